@@ -1,0 +1,90 @@
+//! The host's CPUs, and the exporter itself.
+
+use super::{Metric, Values};
+use crate::model::{Cpu, CpuReading, DimensionKind, Group, Kind, Position, Unit};
+
+pub const METRICS: &[Metric] = &[
+    Metric {
+        name: "amd_cpu_info",
+        kind: Kind::Info,
+        unit: Unit::None,
+        groups: &[Group::Cpu],
+        labels: &["cpu", "vendor_id", "model_name", "family", "model", "socket", "core_id", "apic_id"],
+        help: "Each logical CPU's identity. On aarch64, vendor_id, family and model are the implementer, \
+               architecture and part.",
+        values: Values::Cpu(|host, out| {
+            for cpu in host.cpus.iter() {
+                out.at(position(host, cpu))
+                    .known("vendor_id", &cpu.vendor_id)
+                    .known("model_name", &cpu.model_name)
+                    .known("family", &cpu.family)
+                    .known("model", &cpu.model)
+                    .known("socket", &cpu.socket)
+                    .known("core_id", &cpu.core_id)
+                    .known("apic_id", &cpu.apic_id)
+                    .info();
+            }
+        }),
+    },
+    Metric {
+        name: "amd_cpu_sockets",
+        kind: Kind::Gauge,
+        unit: Unit::None,
+        groups: &[Group::Cpu],
+        labels: &[],
+        help: "CPU sockets that have a CPU online.",
+        values: Values::Cpu(|host, out| out.value(host.sockets.map(|sockets| sockets as f64))),
+    },
+    Metric {
+        name: "amd_cpu_frequency_hertz",
+        kind: Kind::Gauge,
+        unit: Unit::Hertz,
+        groups: &[Group::Cpu],
+        labels: &["cpu"],
+        help: "Each logical CPU's present frequency, from cpufreq or else /proc/cpuinfo.",
+        values: Values::Cpu(|host, out| {
+            for (cpu, &hertz) in host.cpus.iter().zip(&host.hertz) {
+                out.at(position(host, cpu)).value(hertz);
+            }
+        }),
+    },
+    Metric {
+        name: "amd_exporter_build_info",
+        kind: Kind::Info,
+        unit: Unit::None,
+        groups: &[],
+        labels: &["version", "simulated"],
+        help: "The exporter's version.",
+        values: Values::Exporter(|_, out| out.label("version", env!("CARGO_PKG_VERSION")).mark_if_simulated().info()),
+    },
+    Metric {
+        name: "amd_exporter_source_up",
+        kind: Kind::Gauge,
+        unit: Unit::None,
+        groups: &[],
+        labels: &["source"],
+        help: "1 if the source (sysfs, amdsmi or cpu) worked in this poll. A source that is not in use is left out.",
+        values: Values::Exporter(|poll, out| {
+            for source in &poll.sources {
+                out.label("source", source.name).value(f64::from(source.up));
+            }
+        }),
+    },
+    Metric {
+        name: "amd_exporter_source_duration_seconds",
+        kind: Kind::Gauge,
+        unit: Unit::Seconds,
+        groups: &[],
+        labels: &["source"],
+        help: "How long the source took in this poll. The time of sysfs includes waiting for amdsmi.",
+        values: Values::Exporter(|poll, out| {
+            for source in &poll.sources {
+                out.label("source", source.name).value(source.duration.map(|took| took.as_secs_f64()));
+            }
+        }),
+    },
+];
+
+fn position(host: &CpuReading, cpu: &Cpu) -> Position {
+    DimensionKind::Cpu.at(cpu.number.into(), host.cpus.len())
+}

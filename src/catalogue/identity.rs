@@ -1,0 +1,105 @@
+//! What each GPU is, and whether it answers.
+
+use smol_str::format_smolstr;
+
+use super::{Metric, Values};
+use crate::model::{Kind, Unit};
+
+pub const METRICS: &[Metric] = &[
+    Metric {
+        name: "amd_gpu_info",
+        kind: Kind::Info,
+        unit: Unit::None,
+        groups: &[],
+        labels: &[
+            "uuid",
+            "serial",
+            "product_name",
+            "model_number",
+            "fru_id",
+            "vendor",
+            "vram_vendor",
+            "gfx_target",
+            "pci_device_id",
+            "vbios_version",
+            "driver_version",
+            "compute_partition",
+            "memory_partition",
+            "numa_node",
+            "simulated",
+        ],
+        help: "The GPU's identity. A string that it does not report is left out.",
+        values: Values::Identity(|gpu, out| {
+            out.known("uuid", &gpu.uuid)
+                .known("serial", &gpu.serial)
+                .known("product_name", &gpu.product_name)
+                .known("model_number", &gpu.model_number)
+                .known("fru_id", &gpu.fru_id)
+                .known("vendor", &gpu.vendor)
+                .known("vram_vendor", &gpu.vram_vendor)
+                .known("gfx_target", &gpu.gfx_target)
+                .known("pci_device_id", &gpu.device_id.map(|id| format_smolstr!("{id:#06x}")))
+                .known("vbios_version", &gpu.vbios_version)
+                .known("driver_version", &gpu.driver_version)
+                .known("compute_partition", &gpu.compute_partition)
+                .known("memory_partition", &gpu.memory_partition)
+                .known("numa_node", &gpu.numa_node)
+                .mark_if_simulated()
+                .info();
+        }),
+    },
+    Metric {
+        name: "amd_gpu_firmware_info",
+        kind: Kind::Info,
+        unit: Unit::None,
+        groups: &[],
+        labels: &["component", "version"],
+        help: "The version of each firmware component, as the driver prints it.",
+        values: Values::Identity(|gpu, out| {
+            for (component, version) in &gpu.firmware {
+                out.label("component", component.clone()).label("version", version.clone()).info();
+            }
+        }),
+    },
+    Metric {
+        name: "amd_gpu_partition_info",
+        kind: Kind::Info,
+        unit: Unit::None,
+        groups: &[],
+        labels: &["partition", "uuid", "render_node"],
+        help: "Each compute partition of a split GPU.",
+        values: Values::Identity(|gpu, out| {
+            for partition in &gpu.partitions {
+                let render_node = partition.render_minor.map(|minor| format_smolstr!("renderD{minor}"));
+                out.at(partition.position).known("uuid", &partition.uuid).known("render_node", &render_node).info();
+            }
+        }),
+    },
+    Metric {
+        name: "amd_gpu_backend_info",
+        kind: Kind::Info,
+        unit: Unit::None,
+        groups: &[],
+        labels: &["backend"],
+        help: "The back end that last served the GPU: amdsmi or sysfs.",
+        values: Values::Gpu(|gpu, out| out.label("backend", gpu.backend.name()).info()),
+    },
+    Metric {
+        name: "amd_gpu_up",
+        kind: Kind::Gauge,
+        unit: Unit::None,
+        groups: &[],
+        labels: &[],
+        help: "1 if the GPU answered within its deadline or is asleep; 0 if it did not answer or has vanished.",
+        values: Values::Gpu(|gpu, out| out.value(f64::from(gpu.reading.is_some()))),
+    },
+    Metric {
+        name: "amd_gpu_suspended",
+        kind: Kind::Gauge,
+        unit: Unit::None,
+        groups: &[],
+        labels: &[],
+        help: "1 if the GPU is asleep. It is not woken, so memory is its only reading.",
+        values: Values::Reading(|gpu, out| out.value(gpu.suspended.map(f64::from))),
+    },
+];

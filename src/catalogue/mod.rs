@@ -1,0 +1,106 @@
+//! Every metric, one row each. The scrape, `list` and docs/metrics.md all follow from these tables.
+
+mod activity;
+mod host;
+mod identity;
+mod links;
+mod samples;
+mod sensors;
+
+use samples::Samples;
+use smol_str::ToSmolStr;
+
+use crate::model::{
+    CpuReading, Device, Family, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames, Readings, Snapshot,
+    Unit,
+};
+
+pub const DEVICE_LABELS: [&str; 2] = ["device", "pci_address"];
+
+pub struct Metric {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub unit: Unit,
+    /// Served if any of these is on; always, if there are none.
+    pub groups: &'static [Group],
+    /// Those that its series may have, besides [`DEVICE_LABELS`].
+    pub labels: &'static [&'static str],
+    pub help: &'static str,
+    values: Values,
+}
+
+/// What a metric's samples come from.
+enum Values {
+    /// Each GPU, even one that is down.
+    Gpu(fn(&Gpu, &mut Samples)),
+    Identity(fn(&Identity, &mut Samples)),
+    Reading(fn(&GpuReading, &mut Samples)),
+    Cpu(fn(&CpuReading, &mut Samples)),
+    Exporter(fn(&Readings, &mut Samples)),
+}
+
+/// With a title for the reference.
+pub const SECTIONS: &[(&str, &[Metric])] = &[
+    ("GPU identity and state", identity::METRICS),
+    ("Activity, clocks and throttling", activity::METRICS),
+    ("Sensors and memory", sensors::METRICS),
+    ("PCIe and XGMI", links::METRICS),
+    ("CPU and exporter", host::METRICS),
+];
+
+pub fn metrics() -> impl Iterator<Item = &'static Metric> {
+    SECTIONS.iter().flat_map(|(_, metrics)| *metrics)
+}
+
+pub fn snapshot(readings: &Readings, groups: Groups, names: LabelNames) -> Snapshot {
+    let device = |gpu: &Gpu| {
+        let [number, address] = DEVICE_LABELS;
+        let labels = [Label::new(number, gpu.number.to_smolstr()), Label::new(address, gpu.address.to_smolstr())];
+        Device { number: gpu.number, labels }
+    };
+    let served = metrics().filter(|metric| metric.groups.is_empty() || groups.has_any(metric.groups));
+    let families = served.map(|metric| family(metric, readings, groups, names));
+    Snapshot {
+        devices: readings.gpus.iter().map(device).collect(),
+        families: families.filter(|family| !family.samples.is_empty()).collect(),
+        why_no_gpus: readings.why_no_gpus.clone(),
+    }
+}
+
+fn family(metric: &Metric, readings: &Readings, groups: Groups, names: LabelNames) -> Family {
+    let mut out = Samples::new(metric, groups, names, readings.simulated);
+    let mut for_each_gpu = |values: &dyn Fn(&Gpu, &mut Samples)| {
+        for (index, gpu) in readings.gpus.iter().enumerate() {
+            out.start_device(index, readings.gpus.len());
+            values(gpu, &mut out);
+        }
+    };
+    match metric.values {
+        Values::Gpu(values) => for_each_gpu(&values),
+        Values::Identity(values) => for_each_gpu(&|gpu, out| gpu.identity.iter().for_each(|known| values(known, out))),
+        Values::Reading(values) => for_each_gpu(&|gpu, out| gpu.reading.iter().for_each(|read| values(read, out))),
+        Values::Cpu(values) => readings.cpu.iter().for_each(|cpu| values(cpu, &mut out)),
+        Values::Exporter(values) => values(readings, &mut out),
+    }
+    out.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// prometheus-client checks none of this.
+    #[test]
+    fn names_are_distinct_and_end_in_their_unit_and_kind() {
+        let mut seen = std::collections::HashSet::new();
+        for Metric { name, kind, unit, help, .. } in metrics() {
+            assert!(name.starts_with("amd_") && name.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'), "{name}");
+            assert_eq!(name.ends_with("_total"), *kind == Kind::Counter, "{name}");
+            assert_eq!(name.ends_with("_info"), *kind == Kind::Info, "{name}");
+            let stem = name.trim_end_matches("_total");
+            assert!(unit.suffix().is_none_or(|suffix| stem.ends_with(&format!("_{suffix}"))), "{name}");
+            assert!(seen.insert(stem), "{name}");
+            assert!(help.ends_with('.') && !help.contains(['\\', '"', '\n', '|']), "{name}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Polling: each source on a thread of its own, and scrapes that wait for them only until a deadline.
+
+mod poll;
+mod roster;
+mod totals;
+mod worker;
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow};
+use poll::Poll;
+pub use roster::BeforePoll;
+use roster::Roster;
+use worker::Worker;
+
+use crate::{
+    config::{BackendChoice, Settings},
+    model::{Group, Groups, Readings},
+    source::{amdsmi, cpu::CpuSource},
+};
+
+/// Scrapes that arrive this soon after a poll began share it, even if it has ended.
+const SHARING_WINDOW: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifetime {
+    /// One poll: counters are the hardware's own figures.
+    OnePoll,
+    /// Many polls: counters are running totals.
+    Server,
+}
+
+pub struct Collector {
+    roster: Worker<Roster>,
+    cpu: Worker<CpuSource>,
+    latest: Mutex<Option<Arc<Poll>>>,
+    simulated: bool,
+}
+
+impl Collector {
+    pub fn new(settings: &Settings, lifetime: Lifetime, before_poll: Option<BeforePoll>) -> anyhow::Result<Self> {
+        let library = (settings.backend != BackendChoice::Sysfs).then(|| {
+            Arc::new(amdsmi::Library::new(amdsmi::Options {
+                path: settings.amdsmi_library.clone(),
+                root: settings.root.clone(),
+                required: settings.backend == BackendChoice::Amdsmi,
+            }))
+        });
+        if let Some(library) = library.as_ref().filter(|_| settings.backend == BackendChoice::Amdsmi) {
+            library
+                .require()
+                .map_err(|why| anyhow!("--backend amdsmi: {why}; try --amdsmi.library or --backend sysfs"))?;
+        }
+        let roster = Roster::new(settings, lifetime, library, before_poll);
+        Ok(Self {
+            roster: Worker::spawn("roster".into(), roster).context("cannot start a thread")?,
+            cpu: Worker::spawn("cpu".into(), CpuSource::new(&settings.root)).context("cannot start a thread")?,
+            latest: Mutex::new(None),
+            simulated: settings.demo.is_some(),
+        })
+    }
+
+    /// Fresh readings of at least `groups`, from whatever has answered within `timeout`.
+    pub async fn collect(&self, groups: Groups, timeout: Duration) -> Readings {
+        let deadline = Instant::now() + timeout;
+        let poll = self.join_or_start(groups, deadline);
+        poll.wait(deadline).await;
+        Readings { simulated: self.simulated, ..poll.readings() }
+    }
+
+    fn join_or_start(&self, mut groups: Groups, deadline: Instant) -> Arc<Poll> {
+        let mut latest = lock(&self.latest);
+        if let Some(poll) = latest.as_ref().filter(|poll| poll.is_running() || poll.started.elapsed() < SHARING_WINDOW)
+        {
+            if poll.groups.covers(groups) {
+                return poll.clone();
+            }
+            // Each poll of a burst covers the one before, so that no mix of requests makes many.
+            groups = groups | poll.groups;
+        }
+        let (poll, ticket) = Poll::start(groups, deadline, latest.as_deref());
+        if groups.has(Group::Cpu) {
+            let ticket = ticket.clone();
+            self.cpu.submit(deadline, move |cpu| {
+                let started = Instant::now();
+                let reading = cpu.read();
+                ticket.post_cpu(reading, started.elapsed());
+            });
+        }
+        self.roster.submit(deadline, move |roster| roster.poll(&ticket));
+        latest.insert(poll).clone()
+    }
+}
+
+/// A panic in one job must not take the later ones with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,105 @@
+//! One poll under way: workers post what they find, and each scrape takes what is there at its deadline.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::watch;
+
+use super::{lock, roster::Seat};
+use crate::{
+    model::{CpuReading, GpuReading, Group, Groups, Readings, SourceStatus, Text},
+    source::amdsmi::LibraryUse,
+};
+
+pub struct Poll {
+    pub groups: Groups,
+    pub started: Instant,
+    pub deadline: Instant,
+    board: Mutex<Board>,
+    /// Closed when the last ticket is dropped.
+    open: watch::Receiver<()>,
+}
+
+#[derive(Default)]
+struct Board {
+    seats: Vec<Arc<Seat>>,
+    why_no_gpus: Option<Text>,
+    scan: Option<Duration>,
+    gpus: BTreeMap<u16, GpuReport>,
+    cpu: Option<(Option<Arc<CpuReading>>, Duration)>,
+}
+
+pub struct GpuReport {
+    pub reading: Arc<GpuReading>,
+    pub library: LibraryUse,
+    pub duration: Duration,
+}
+
+/// Held by each job of a poll. However a job ends, or if it never runs, dropping this tells the scrapes.
+#[derive(Clone)]
+pub struct Ticket {
+    pub poll: Arc<Poll>,
+    _open: watch::Sender<()>,
+}
+
+impl Poll {
+    pub fn start(groups: Groups, deadline: Instant, previous: Option<&Self>) -> (Arc<Self>, Ticket) {
+        // If the scan for devices should hang, the known ones are reported as down.
+        let seats = previous.map(|previous| lock(&previous.board).seats.clone()).unwrap_or_default();
+        let (_open, open) = watch::channel(());
+        let board = Mutex::new(Board { seats, ..Board::default() });
+        let poll = Arc::new(Self { groups, started: Instant::now(), deadline, board, open });
+        (poll.clone(), Ticket { poll, _open })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.open.has_changed().is_ok() && Instant::now() < self.deadline
+    }
+
+    pub async fn wait(&self, deadline: Instant) {
+        let _ = tokio::time::timeout_at(deadline.min(self.deadline).into(), self.open.clone().changed()).await;
+    }
+
+    pub fn readings(&self) -> Readings {
+        let board = lock(&self.board);
+        let reading = |seat: &Seat| board.gpus.get(&seat.number).map(|report| report.reading.clone());
+        let reports = board.gpus.values();
+
+        let slowest = reports.clone().map(|report| report.duration).max().unwrap_or_default();
+        let duration = board.scan.map(|scan| scan + slowest);
+        let mut sources = vec![SourceStatus { name: "sysfs", up: board.scan.is_some(), duration }];
+        if let Some(up) = reports.clone().filter_map(|report| report.library.running).min() {
+            let duration = Some(reports.map(|report| report.library.duration).sum());
+            sources.push(SourceStatus { name: "amdsmi", up, duration });
+        }
+        let (cpu, duration) = board.cpu.clone().map_or((None, None), |(cpu, duration)| (cpu, Some(duration)));
+        if self.groups.has(Group::Cpu) {
+            sources.push(SourceStatus { name: "cpu", up: cpu.is_some(), duration });
+        }
+        Readings {
+            gpus: board.seats.iter().map(|seat| seat.report(reading(seat))).collect(),
+            why_no_gpus: board.why_no_gpus.clone(),
+            cpu,
+            sources,
+            simulated: false,
+        }
+    }
+}
+
+impl Ticket {
+    pub fn post_seats(&self, seats: Vec<Arc<Seat>>, why_no_gpus: Option<Text>, duration: Duration) {
+        let mut board = lock(&self.poll.board);
+        (board.seats, board.why_no_gpus, board.scan) = (seats, why_no_gpus, Some(duration));
+    }
+
+    pub fn post_gpu(&self, number: u16, report: GpuReport) {
+        lock(&self.poll.board).gpus.insert(number, report);
+    }
+
+    pub fn post_cpu(&self, reading: Option<CpuReading>, duration: Duration) {
+        lock(&self.poll.board).cpu = Some((reading.map(Arc::new), duration));
+    }
+}

@@ -1,0 +1,97 @@
+//! The command and its flags.
+
+use std::{collections::BTreeMap, ffi::OsString};
+
+use anyhow::anyhow;
+use clap::{
+    Arg, ArgAction,
+    error::{ContextKind, ErrorKind},
+};
+
+use super::table::{DEMO, SETTINGS, Setting};
+use crate::source::amdsmi;
+
+pub enum Command {
+    Serve,
+    Once,
+    List {
+        json: bool,
+    },
+    Reference,
+    AmdsmiHelper,
+    /// The text of `--help` or `--version`.
+    Print(String),
+}
+
+/// By setting name.
+pub type Flags = BTreeMap<&'static str, String>;
+
+const AFTER_HELP: &str = "\
+A flag wins over its variable (--web.listen-address is AMD_EXPORTER_WEB_LISTEN_ADDRESS), which wins over the file.
+
+Examples:
+  amd-exporter                            serve on port 9450
+  amd-exporter --demo                     serve a simulated node
+  amd-exporter once --metrics temp,power  print one scrape";
+
+fn flag(setting: &Setting) -> Arg {
+    let flag = Arg::new(setting.name).long(setting.name).value_name(setting.placeholder).global(true);
+    match setting.default {
+        _ if setting.name == DEMO.name => {
+            flag.num_args(0..=1).require_equals(true).default_missing_value("true").help(setting.help)
+        }
+        "" => flag.help(setting.help),
+        default => flag.help(format!("{} [default: {default}]", setting.help)),
+    }
+}
+
+fn grammar() -> clap::Command {
+    let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
+    clap::Command::new(env!("CARGO_PKG_NAME"))
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Prometheus exporter for AMD GPUs and CPUs. Without a command, it serves /metrics.")
+        .after_help(AFTER_HELP)
+        .args_override_self(true)
+        .args(SETTINGS.iter().map(flag))
+        .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
+        .subcommand(clap::Command::new("list").about("Show the metrics and strings that this machine offers").arg(json))
+        .subcommand(clap::Command::new("reference").hide(true))
+        .subcommand(clap::Command::new(amdsmi::child::COMMAND).hide(true))
+}
+
+pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Command, Flags)> {
+    let matches = match grammar().try_get_matches_from(arguments) {
+        Ok(matches) => matches,
+        Err(error) if !error.use_stderr() => return Ok((Command::Print(error.to_string()), Flags::new())),
+        Err(error) => return Err(anyhow!(one_line(&error))),
+    };
+    let command = match matches.subcommand() {
+        None => Command::Serve,
+        Some(("once", _)) => Command::Once,
+        Some(("list", list)) => Command::List { json: list.get_flag("json") },
+        Some(("reference", _)) => Command::Reference,
+        Some(_) => Command::AmdsmiHelper,
+    };
+    let given = |setting: &Setting| Some((setting.name, matches.get_one::<String>(setting.name)?.clone()));
+    Ok((command, SETTINGS.iter().filter_map(given).collect()))
+}
+
+fn one_line(error: &clap::Error) -> String {
+    let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    match error.kind() {
+        ErrorKind::UnknownArgument => {
+            let flags: Vec<_> = SETTINGS.iter().map(|setting| format!("--{}", setting.name)).collect();
+            format!("unknown argument {:?}; choose from {}", context(ContextKind::InvalidArg), flags.join(", "))
+        }
+        ErrorKind::InvalidSubcommand => {
+            format!(
+                "unknown command {:?}; choose from once, list, or none to serve",
+                context(ContextKind::InvalidSubcommand)
+            )
+        }
+        _ => format!(
+            "{}; see --help",
+            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")
+        ),
+    }
+}

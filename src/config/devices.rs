@@ -1,0 +1,82 @@
+//! The value of `--devices`.
+
+use std::{ops::RangeInclusive, str::FromStr};
+
+use crate::model::PciAddress;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DeviceChoice {
+    All,
+    Some(Vec<Pick>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pick {
+    Numbers(RangeInclusive<u16>),
+    Address(PciAddress),
+}
+
+impl DeviceChoice {
+    pub fn includes(&self, number: u16, address: PciAddress) -> bool {
+        let Self::Some(picks) = self else { return true };
+        picks.iter().any(|pick| match pick {
+            Pick::Numbers(numbers) => numbers.contains(&number),
+            Pick::Address(picked) => *picked == address,
+        })
+    }
+
+    /// The first choice that is none of `gpus`, which are in order of number.
+    pub fn unmatched(&self, gpus: &[PciAddress]) -> Option<String> {
+        let Self::Some(picks) = self else { return None };
+        picks.iter().find_map(|pick| match pick {
+            Pick::Numbers(numbers) => (usize::from(*numbers.end()) >= gpus.len()).then(|| numbers.end().to_string()),
+            Pick::Address(address) => (!gpus.contains(address)).then(|| address.to_string()),
+        })
+    }
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.split('-').map(str::trim).collect::<Vec<_>>().join("-").to_lowercase();
+        let words = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|word| !word.is_empty());
+        match words.collect::<Vec<_>>().as_slice() {
+            [] | ["all"] => Ok(Self::All),
+            ["none"] => Ok(Self::Some(Vec::new())),
+            words => words.iter().map(|word| pick(word)).collect::<Result<_, _>>().map(Self::Some),
+        }
+    }
+}
+
+fn pick(word: &str) -> Result<Pick, String> {
+    let (first, last) = word.split_once('-').unwrap_or((word, word));
+    match (first.parse::<u16>(), last.parse::<u16>(), word.parse()) {
+        (Ok(first), Ok(last), _) if first <= last => Ok(Pick::Numbers(first..=last)),
+        (Ok(first), Ok(last), _) => Err(format!("the range {word} runs backwards; write {last}-{first}")),
+        (.., Ok(address)) => Ok(Pick::Address(address)),
+        _ => Err(format!(
+            "{word:?} is no GPU; choose all, none, or a list of numbers (0), ranges (2-5) and PCI addresses (0000:05:00.0)"
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_list_of_ranges_picks_exactly_its_numbers() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..500 {
+            let ranges: Vec<_> = (0..random.usize(1..4)).map(|_| random.u16(..20)).map(|n| n..=n + n % 3).collect();
+            let (dash, comma) = (random.choice(["-", " - "]).unwrap(), random.choice([",", " ", "; "]).unwrap());
+            let words: Vec<_> = ranges.iter().map(|range| format!("{}{dash}{}", range.start(), range.end())).collect();
+            let choice: DeviceChoice = words.join(comma).parse().unwrap();
+            for number in 0..25 {
+                let expected = ranges.iter().any(|range| range.contains(&number));
+                assert_eq!(choice.includes(number, PciAddress::new(0, 0)), expected, "{words:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Settings from flags, the environment and a TOML file, validated once.
+
+mod command_line;
+mod devices;
+mod layers;
+mod table;
+mod values;
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use anyhow::{bail, ensure};
+pub use command_line::{Command, Flags, parse as parse_command_line};
+pub use devices::DeviceChoice;
+use layers::Layers;
+use tracing::level_filters::LevelFilter;
+pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
+
+use crate::{
+    model::{Groups, LabelNames},
+    simulate::Preset,
+};
+
+pub struct Settings {
+    /// `None` is the word `none`.
+    pub listen: Option<ListenAddress>,
+    pub root: PathBuf,
+    pub backend: BackendChoice,
+    pub amdsmi_library: Option<PathBuf>,
+    pub groups: Groups,
+    pub devices: DeviceChoice,
+    pub timeout: Duration,
+    pub label_names: LabelNames,
+    pub demo: Option<Preset>,
+    pub log_level: LevelFilter,
+    pub log_format: LogFormat,
+    /// Variables with our prefix that are neither settings nor Kubernetes' doing.
+    pub stray_variables: Vec<String>,
+}
+
+/// `flags` holds the settings that the command line gave.
+pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
+    let layers = Layers::read(flags, environment)?;
+    let mut settings = Settings {
+        listen: layers.get(&table::LISTEN_ADDRESS, values::listen_address)?,
+        root: layers.get(&table::ROOTFS, values::folder)?,
+        backend: layers.get(&table::BACKEND, |text| values::choose(text, values::BACKENDS))?,
+        amdsmi_library: layers.get(&table::AMDSMI_LIBRARY, values::library)?,
+        groups: layers.get(&table::METRICS, str::parse)?,
+        devices: layers.get(&table::DEVICES, str::parse)?,
+        timeout: layers.get(&table::TIMEOUT, values::timeout)?,
+        label_names: layers.get(&table::INSTANCE_LABEL, values::label_names)?,
+        demo: layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?,
+        log_level: layers.get(&table::LOG_LEVEL, |text| values::choose(text, values::LOG_LEVELS))?,
+        log_format: layers.get(&table::LOG_FORMAT, |text| values::choose(text, values::LOG_FORMATS))?,
+        stray_variables: layers.stray_variables,
+    };
+    if settings.demo.is_some() {
+        ensure!(settings.root.as_os_str() == "/", "--demo brings its own files; leave out --path.rootfs or --demo");
+        if settings.backend == BackendChoice::Amdsmi {
+            bail!("amd-smi cannot read the files of --demo; leave out --backend amdsmi or --demo");
+        }
+        settings.backend = BackendChoice::Sysfs;
+    }
+    Ok(settings)
+}

@@ -1,0 +1,70 @@
+//! A Prometheus exporter for AMD GPUs and CPUs. The program is the product: its one public item runs it.
+
+mod catalogue;
+mod collect;
+mod command;
+mod config;
+mod helper;
+mod model;
+mod output;
+mod server;
+mod simulate;
+mod source;
+#[cfg(test)]
+mod testing;
+
+use std::{env, io, process::ExitCode};
+
+use config::{Command, Flags, LogFormat, Settings};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing_subscriber::{Layer, layer::SubscriberExt, util::SubscriberInitExt};
+
+/// Runs the command that this process's arguments name.
+///
+/// The calling program must do nothing else first: the exporter starts it again as its helper process.
+pub fn main() -> ExitCode {
+    match config::parse_command_line(env::args_os()).and_then(|(command, flags)| run(command, flags)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("amd-exporter: {}", format!("{error:#}").replace(char::is_control, " "));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match command {
+        Command::Serve => runtime()?.block_on(command::serve(prepare(flags)?)),
+        Command::Once => runtime()?.block_on(command::once(prepare(flags)?)),
+        Command::List { json } => runtime()?.block_on(command::list(prepare(flags)?, json)),
+        Command::Reference => command::print(&output::reference::markdown()),
+        Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
+        Command::Print(text) => command::print(&text),
+    }
+}
+
+fn prepare(flags: Flags) -> anyhow::Result<Settings> {
+    let settings = config::load(flags, env::vars_os())?;
+    let log = match settings.log_format {
+        LogFormat::Logfmt => {
+            let format = tracing_logfmt::builder().with_target(false).with_span_name(false).with_span_path(false);
+            format.layer().with_writer(io::stderr).boxed()
+        }
+        LogFormat::Json => tracing_subscriber::fmt::layer()
+            .json()
+            .flatten_event(true)
+            .with_target(false)
+            .with_writer(io::stderr)
+            .boxed(),
+    };
+    tracing_subscriber::registry().with(log).with(settings.log_level).init();
+    for variable in &settings.stray_variables {
+        tracing::warn!("ignoring {variable}, which is no setting; see --help");
+    }
+
+    // About 40 files stay open for each GPU, and the usual soft limit is 1024.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    Ok(settings)
+}

@@ -1,0 +1,26 @@
+//! What is known of the host's processors.
+
+use std::sync::Arc;
+
+use super::Text;
+
+/// One logical CPU. Architectures differ in which of these they report.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cpu {
+    pub number: u16,
+    pub vendor_id: Option<Text>,
+    pub model_name: Option<Text>,
+    pub family: Option<Text>,
+    pub model: Option<Text>,
+    pub socket: Option<Text>,
+    pub core_id: Option<Text>,
+    pub apic_id: Option<Text>,
+}
+
+#[derive(Debug)]
+pub struct CpuReading {
+    pub cpus: Arc<[Cpu]>,
+    pub sockets: Option<usize>,
+    /// In the order of `cpus`.
+    pub hertz: Vec<Option<f64>>,
+}

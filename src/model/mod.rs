@@ -1,0 +1,22 @@
+//! Plain data that the other layers pass to each other. Nothing here does I/O.
+
+mod address;
+mod cpu;
+mod dimension;
+mod group;
+mod identity;
+mod poll;
+mod reading;
+mod snapshot;
+
+pub use address::PciAddress;
+pub use cpu::{Cpu, CpuReading};
+pub use dimension::{DimensionKind, LabelNames, Position};
+pub use group::{Group, Groups};
+pub use identity::{Identity, Partition, XgmiPeer};
+pub use poll::{Backend, Gpu, Readings, SourceStatus};
+pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
+pub use snapshot::{Device, Family, Kind, Label, LabelValue, Sample, Snapshot, Unit};
+
+/// Text that is cheap to clone: names, label values and device strings.
+pub type Text = smol_str::SmolStr;

@@ -1,0 +1,49 @@
+//! Everything that one poll found.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{CpuReading, GpuReading, Identity, PciAddress, Text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Readings {
+    pub gpus: Vec<Gpu>,
+    pub why_no_gpus: Option<Text>,
+    pub cpu: Option<Arc<CpuReading>>,
+    pub sources: Vec<SourceStatus>,
+    pub simulated: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    pub number: u16,
+    pub address: PciAddress,
+    /// Outlives a failed poll, so that a GPU that is down can still be named.
+    pub identity: Option<Arc<Identity>>,
+    pub backend: Backend,
+    /// Absent if the GPU missed its deadline or has vanished.
+    pub reading: Option<Arc<GpuReading>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Backend {
+    Amdsmi,
+    #[default]
+    Sysfs,
+}
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amdsmi => "amdsmi",
+            Self::Sysfs => "sysfs",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SourceStatus {
+    pub name: &'static str,
+    pub up: bool,
+    /// Absent if the source did not answer.
+    pub duration: Option<Duration>,
+}

@@ -1,0 +1,168 @@
+//! One GPU's readings, in base units. What is unknown is `None` or left out of its list.
+
+use std::time::Duration;
+
+use super::{Backend, Position, Text, XgmiPeer};
+
+/// A named piece of a GPU: a block, sensor, rail or pool, and which copy if there are several.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Part {
+    pub name: Text,
+    pub position: Option<Position>,
+    /// The compute partition that has this piece to itself, on a split GPU.
+    pub partition: Option<Position>,
+}
+
+impl Part {
+    pub fn named(name: &'static str) -> Self {
+        Self { name: Text::new_static(name), ..Self::default() }
+    }
+
+    pub fn at(name: &'static str, position: Position) -> Self {
+        Self { position: Some(position), ..Self::named(name) }
+    }
+}
+
+/// Values of one quantity, one for each piece that has it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parts(pub Vec<(Part, f64)>);
+
+impl Parts {
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.0.iter().find(|(part, _)| part.name == name).map(|&(_, value)| value)
+    }
+
+    pub fn push(&mut self, part: Part, value: f64) {
+        self.0.push((part, value));
+    }
+
+    pub fn replace(&mut self, name: &'static str, value: f64) {
+        self.0.retain(|(part, _)| part.name != name);
+        self.push(Part::named(name), value);
+    }
+
+    /// Calls `read` only if `name` has no value yet, so that a second source costs nothing when the first answered.
+    pub fn fill(&mut self, name: &'static str, read: impl FnOnce() -> Option<f64>) {
+        if self.get(name).is_none() {
+            self.0.extend(read().map(|value| (Part::named(name), value)));
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GpuReading {
+    /// Absent if this poll had nothing to ask either back end.
+    pub backend: Option<Backend>,
+    pub suspended: Option<bool>,
+    pub busy: Parts,
+    pub engine_busy: Parts,
+    pub temperatures: Parts,
+    pub critical_temperatures: Parts,
+    pub emergency_temperatures: Parts,
+    pub power: Option<f64>,
+    pub power_cap: Option<f64>,
+    pub default_power_cap: Option<f64>,
+    pub max_power_cap: Option<f64>,
+    pub voltages: Parts,
+    pub memory_used: Parts,
+    pub memory_size: Parts,
+    pub clocks: Parts,
+    pub max_clocks: Parts,
+    pub performance_level: Option<Text>,
+    pub fan_rpm: Option<f64>,
+    pub max_fan_rpm: Option<f64>,
+    pub fan_duty: Option<f64>,
+    /// 1 or 0 for each reason.
+    pub throttling: Parts,
+    pub ecc: Vec<EccCounts>,
+    pub retired_pages: Parts,
+    pub pcie_width: Option<f64>,
+    pub max_pcie_width: Option<f64>,
+    pub pcie_speed: Option<f64>,
+    pub max_pcie_speed: Option<f64>,
+    pub pcie_errors: Parts,
+    pub xgmi_width: Option<f64>,
+    pub xgmi_speed: Option<f64>,
+    pub xgmi_up: Vec<(Position, bool)>,
+    pub xgmi_peers: Vec<XgmiPeer>,
+    pub accumulators: Vec<Accumulator>,
+    pub clock: TableClock,
+}
+
+impl GpuReading {
+    pub fn totals(&self, counted: Counted) -> impl Iterator<Item = (&Part, f64)> {
+        self.accumulators.iter().filter(move |each| each.counted == counted).map(|each| (&each.part, each.total))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EccCounts {
+    pub block: Text,
+    pub correctable: u64,
+    pub uncorrectable: u64,
+    pub deferred: Option<u64>,
+}
+
+/// When the accumulators were sampled.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TableClock {
+    /// Stamped by the driver.
+    pub since_boot: Option<Duration>,
+    pub since_firmware_start: Option<Duration>,
+    /// Firmware cycles: the denominator of the time accumulators.
+    pub cycles: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counted {
+    Energy,
+    Busy,
+    EngineBusy,
+    Throttled,
+    EngineThrottled,
+    PcieReplays,
+    PcieReplayRollovers,
+    PcieRecoveries,
+    PcieNaks,
+    XgmiBytes,
+}
+
+/// A count kept by the hardware, which may wrap or start again.
+#[derive(Clone, Debug)]
+pub struct Accumulator {
+    pub counted: Counted,
+    pub part: Part,
+    pub count: u64,
+    pub scale: Scale,
+    /// In base units. A source sets the hardware's own figure; a server replaces it with its running total.
+    pub total: f64,
+}
+
+impl Accumulator {
+    pub fn new(counted: Counted, part: Part, count: u64, scale: Scale) -> Self {
+        Self { counted, part, count, scale, total: count as f64 * scale.step() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scale {
+    /// Each firmware cycle adds up to `per_cycle`: 100 for a percentage, 1 for a flag.
+    Time { per_cycle: f64 },
+    /// Each count is `step` base units, of which a second cannot bring more than `most_per_second`.
+    Amount { step: f64, most_per_second: f64, wraps: bool },
+    /// Rare events, counted in 32 bits.
+    Events,
+}
+
+impl Scale {
+    /// The length of a firmware cycle by AMD's header.
+    pub const CYCLE_SECONDS: f64 = 1e-3;
+
+    pub fn step(self) -> f64 {
+        match self {
+            Self::Time { per_cycle } => Self::CYCLE_SECONDS / per_cycle,
+            Self::Amount { step, .. } => step,
+            Self::Events => 1.0,
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Snapshots as text, for programs and for people. Nothing here reads hardware.
+
+pub mod listing;
+pub mod prometheus;
+pub mod reference;
+pub mod status_page;

@@ -1,0 +1,84 @@
+//! The HTTP routes.
+
+mod listener;
+mod request;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    extract::{Query, State},
+    http::{HeaderMap, StatusCode, header},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
+pub use listener::listen;
+use tower_http::{CompressionLevel, compression::CompressionLayer};
+
+use crate::{
+    catalogue,
+    collect::Collector,
+    model::{Groups, LabelNames, Snapshot},
+    output::{prometheus, status_page},
+};
+
+pub struct Exporter {
+    pub collector: Collector,
+    pub groups: Groups,
+    pub timeout: Duration,
+    pub label_names: LabelNames,
+    /// Set when the first poll has ended.
+    pub ready: AtomicBool,
+}
+
+impl Exporter {
+    pub async fn snapshot(&self, groups: Groups, timeout: Duration) -> Snapshot {
+        let readings = self.collector.collect(groups, timeout).await;
+        self.ready.store(true, Ordering::Relaxed);
+        catalogue::snapshot(&readings, groups, self.label_names)
+    }
+}
+
+pub fn routes(exporter: Arc<Exporter>) -> Router {
+    Router::new()
+        .route("/metrics", get(metrics).layer(CompressionLayer::new().quality(CompressionLevel::Fastest)))
+        .route("/-/healthy", get(async || "Healthy.\n"))
+        .route("/-/ready", get(ready))
+        .route("/", get(status))
+        .fallback(async || (StatusCode::NOT_FOUND, "Not found. The metrics are at /metrics.\n"))
+        .with_state(exporter)
+}
+
+async fn metrics(
+    State(exporter): State<Arc<Exporter>>,
+    Query(query): Query<Vec<(String, String)>>,
+    headers: HeaderMap,
+) -> Response {
+    let groups = match request::groups(&query, exporter.groups) {
+        Ok(groups) => groups,
+        Err(why) => return (StatusCode::BAD_REQUEST, format!("collect[]: {why}\n")).into_response(),
+    };
+    let format = request::format(&headers);
+    let snapshot = exporter.snapshot(groups, request::timeout(&headers, exporter.timeout)).await;
+    match prometheus::encode(snapshot, format) {
+        Ok(page) => ([(header::CONTENT_TYPE, format.content_type()), (header::VARY, "accept")], page).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn ready(State(exporter): State<Arc<Exporter>>) -> (StatusCode, &'static str) {
+    match exporter.ready.load(Ordering::Relaxed) {
+        true => (StatusCode::OK, "Ready.\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "The first poll has not ended yet.\n"),
+    }
+}
+
+async fn status(State(exporter): State<Arc<Exporter>>) -> Html<String> {
+    Html(status_page::html(&exporter.snapshot(exporter.groups, exporter.timeout).await))
+}

@@ -1,0 +1,30 @@
+//! The processors of a simulated node.
+
+use std::io;
+
+use super::{Node, Tree};
+
+const FOLDER: &str = "sys/devices/system/cpu";
+
+pub fn write(tree: &Tree, node: &Node) -> io::Result<()> {
+    let count = node.sockets * node.cores_per_socket;
+    let paragraph = |cpu: usize| {
+        let (socket, core) = (cpu / node.cores_per_socket, cpu % node.cores_per_socket);
+        format!(
+            "processor\t: {cpu}\nvendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: 17\n\
+             model name\t: AMD Simulated {}-Core Processor\ncpu MHz\t\t: 3000.000\nphysical id\t: {socket}\n\
+             core id\t\t: {core}\napicid\t\t: {}\n\n",
+            node.cores_per_socket,
+            2 * cpu,
+        )
+    };
+    tree.bytes("proc/cpuinfo", (0..count).map(paragraph).collect::<String>().as_bytes())?;
+    tree.files(FOLDER, &[("online", &format!("0-{}", count - 1))])
+}
+
+pub fn advance(tree: &Tree, node: &Node, seconds: f64) -> io::Result<()> {
+    (0..node.sockets * node.cores_per_socket).try_for_each(|cpu| {
+        let kilohertz = 3_100_000.0 + 600_000.0 * (seconds / 9.0 + cpu as f64).sin();
+        tree.files(&format!("{FOLDER}/cpu{cpu}/cpufreq"), &[("scaling_cur_freq", &(kilohertz as u64))])
+    })
+}

@@ -1,0 +1,12 @@
+//! AMD's libamd_smi, hosted by a child process.
+
+pub mod child;
+mod client;
+mod ffi;
+mod layouts;
+mod library;
+mod protocol;
+mod search;
+
+pub use client::{Client, Task};
+pub use library::{Library, LibraryUse, Options};

@@ -1,0 +1,68 @@
+//! What the server and its amd-smi child say to each other. Both are the same binary.
+
+use std::{fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::PciAddress;
+
+/// The first message: the files to try, in order.
+#[derive(Serialize, Deserialize)]
+pub struct Load(pub Vec<PathBuf>);
+
+pub type Hello = Result<Loaded, LoadError>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Loaded {
+    pub path: PathBuf,
+    pub release: Release,
+    /// With each one's unique id. A split GPU is listed once for each partition.
+    pub gpus: Vec<(PciAddress, Option<u64>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum LoadError {
+    /// With the loader's complaints about files that exist.
+    NotFound(Vec<String>),
+    /// Trying again will not help.
+    Unusable(String),
+    InitFailed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// In the order of `amdsmi_temperature_type_t`.
+pub const SENSORS: [&str; 3] = ["edge", "junction", "memory"];
+/// With their `amdsmi_memory_type_t`.
+pub const POOLS: [(&str, u32); 2] = [("vram", 0), ("gtt", 2)];
+
+/// The default asks for nothing, and only shows that the child is alive.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Request {
+    /// An index into [`Loaded::gpus`].
+    pub gpu: usize,
+    pub table: bool,
+    pub pools: [bool; POOLS.len()],
+    pub temperature_limits: bool,
+    pub power_cap: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answer {
+    /// `amdsmi_gpu_metrics_t`, or why the call failed.
+    pub table: Option<Result<serde_bytes::ByteBuf, String>>,
+    pub used_bytes: [Option<u64>; POOLS.len()],
+    pub critical_celsius: [Option<u64>; SENSORS.len()],
+    pub emergency_celsius: [Option<u64>; SENSORS.len()],
+    pub cap_microwatts: Option<u64>,
+}

@@ -1,0 +1,109 @@
+//! The host's logical CPUs and their frequencies.
+
+mod cpuinfo;
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::file;
+use crate::model::{Cpu, CpuReading, Text};
+
+/// 8192 CPUs, the kernel's most, take about 14 MiB.
+const CPUINFO_LIMIT: usize = 32 << 20;
+
+pub struct CpuSource {
+    cpuinfo: PathBuf,
+    sysfs: PathBuf,
+    known: Option<Known>,
+    logged: bool,
+}
+
+/// Kept until the set of CPUs changes.
+struct Known {
+    online: Option<String>,
+    cpus: Arc<[Cpu]>,
+    sockets: Option<usize>,
+    cpuinfo_has_frequency: bool,
+}
+
+impl CpuSource {
+    pub fn new(root: &Path) -> Self {
+        let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
+        Self { cpuinfo, sysfs, known: None, logged: false }
+    }
+
+    pub fn read(&mut self) -> Option<CpuReading> {
+        self.try_read()
+            .inspect_err(|why| {
+                if !std::mem::replace(&mut self.logged, true) {
+                    tracing::warn!(file = %self.cpuinfo.display(), "no CPU metrics: {why}");
+                }
+            })
+            .ok()
+    }
+
+    fn try_read(&mut self) -> Result<CpuReading, String> {
+        let online = file::text(&self.sysfs.join("online"));
+        // Where sysfs does not tell which CPUs are online, cpuinfo must.
+        let mut text = if online.is_none() { Some(self.read_cpuinfo()?) } else { None };
+        let unchanged = |known: &Known| {
+            let numbers = known.cpus.iter().map(|cpu| cpu.number);
+            known.online == online && text.as_ref().is_none_or(|text| cpuinfo::numbers(text).eq(numbers))
+        };
+        let known = match self.known.take().filter(unchanged) {
+            Some(known) => known,
+            None => {
+                let read = text.take().map_or_else(|| self.read_cpuinfo(), Ok)?;
+                self.identify(text.insert(read), online)?
+            }
+        };
+
+        let mut hertz: Vec<_> = known.cpus.iter().map(|cpu| self.cpufreq(cpu.number)).collect();
+        if known.cpuinfo_has_frequency
+            && hertz.contains(&None)
+            && let Some(text) = text.or_else(|| self.read_cpuinfo().ok())
+        {
+            for (number, value) in cpuinfo::frequencies(&text) {
+                if let Ok(index) = known.cpus.binary_search_by_key(&number, |cpu| cpu.number) {
+                    hertz[index].get_or_insert(value);
+                }
+            }
+        }
+        let known = self.known.insert(known);
+        Ok(CpuReading { cpus: known.cpus.clone(), sockets: known.sockets, hertz })
+    }
+
+    fn read_cpuinfo(&self) -> Result<String, String> {
+        let bytes = file::read(&self.cpuinfo, CPUINFO_LIMIT).map_err(|error| error.to_string())?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn identify(&self, text: &str, online: Option<String>) -> Result<Known, String> {
+        let mut cpus = cpuinfo::identities(text);
+        if cpus.is_empty() {
+            return Err("it lists no processor".into());
+        }
+        for cpu in &mut cpus {
+            cpu.socket = cpu.socket.take().or_else(|| self.topology(cpu.number, "physical_package_id"));
+            cpu.core_id = cpu.core_id.take().or_else(|| self.topology(cpu.number, "core_id"));
+        }
+        let sockets: Option<HashSet<&Text>> = cpus.iter().map(|cpu| cpu.socket.as_ref()).collect();
+        let sockets = sockets.map(|sockets| sockets.len());
+        let cpuinfo_has_frequency = cpuinfo::frequencies(text).next().is_some();
+        Ok(Known { online, cpus: cpus.into(), sockets, cpuinfo_has_frequency })
+    }
+
+    /// The kernel writes -1 for what it does not know.
+    fn topology(&self, cpu: u16, name: &str) -> Option<Text> {
+        let text = file::text(&self.sysfs.join(format!("cpu{cpu}/topology/{name}")))?;
+        text.parse::<u32>().ok().map(|_| text.into())
+    }
+
+    fn cpufreq(&self, cpu: u16) -> Option<f64> {
+        let text = file::text(&self.sysfs.join(format!("cpu{cpu}/cpufreq/scaling_cur_freq")))?;
+        text.parse::<u32>().ok().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| f64::from(kilohertz) * 1e3)
+    }
+}

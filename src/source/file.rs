@@ -1,0 +1,58 @@
+//! Reading one kernel file, with a limit on its size.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::Path,
+};
+
+use crate::model::Text;
+
+/// A sysfs attribute is at most a page, and pages are at most this large.
+pub const ATTRIBUTE_LIMIT: usize = 64 << 10;
+/// Longer than any real name, and short enough for a label.
+const LABEL_LIMIT: usize = 256;
+
+pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit { Err(too_long(limit)) } else { Ok(bytes) }
+}
+
+pub fn too_long(limit: usize) -> io::Error {
+    io::Error::other(format!("it is longer than the limit of {limit} bytes"))
+}
+
+/// Some capture tools pad files with NULs.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}')
+}
+
+/// For files whose absence needs no explanation.
+pub fn text(path: &Path) -> Option<String> {
+    let bytes = read(path, ATTRIBUTE_LIMIT).ok()?;
+    Some(trim(&String::from_utf8_lossy(&bytes)).to_owned())
+}
+
+/// Text that is fit to be a label. An unwritten EEPROM gives bytes that are not.
+pub fn label(text: &str) -> Option<Text> {
+    let printable = !text.contains(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER);
+    (printable && (1..=LABEL_LIMIT).contains(&text.len())).then(|| text.into())
+}
+
+pub fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
+}
+
+/// The names in a folder, in order; none if it cannot be listed.
+pub fn names_in(path: &Path) -> Vec<String> {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort_unstable();
+    names
+}
+
+/// The value of `key` in lines of the form `key value`, `key: value` or `key=value`.
+pub fn property<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix([' ', ':', '='])?.trim()))
+}

@@ -1,0 +1,198 @@
+//! A folder of device files that is read on every poll: cheaply, and with each fault logged once.
+//!
+//! Files stay open, since `pread` costs a quarter of open, read and close. That is safe: the kernel makes a sysfs
+//! file's content anew on each read, and an open one does not stop its device or driver from being removed.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Display,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::fs::{FileExt, MetadataExt},
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::{Duration, Instant, SystemTime},
+};
+
+use rustix::io::Errno;
+
+use super::file;
+use crate::model::Text;
+
+/// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
+const LISTING_LIFE: Duration = Duration::from_secs(60);
+/// File times are this coarse at worst, so a listing made sooner after a change may have missed the next.
+const TIMESTAMP_GRAIN: Duration = Duration::from_millis(20);
+const PAGE: usize = 4096;
+
+/// Inode, link count and time of last change.
+type Stamp = (u64, u64, SystemTime);
+
+pub struct Folder {
+    path: PathBuf,
+    stamp: Option<Stamp>,
+    expires: Instant,
+    files: BTreeMap<Text, Option<File>>,
+    /// Files that have answered and then disappeared.
+    lost: HashSet<Text>,
+    logged: HashSet<Text>,
+    buffer: Vec<u8>,
+}
+
+impl Folder {
+    pub fn new(path: PathBuf) -> Self {
+        let (files, lost, logged, buffer) = Default::default();
+        Self { path, stamp: None, expires: Instant::now(), files, lost, logged, buffer }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn move_to(&mut self, path: PathBuf) {
+        self.path = path;
+    }
+
+    pub fn exists(&self) -> bool {
+        self.stamp.is_some()
+    }
+
+    /// Call before each round of reads. Returns whether the folder was listed anew.
+    pub fn refresh(&mut self) -> bool {
+        let stamp = fs::metadata(&self.path).and_then(|meta| Ok((meta.ino(), meta.nlink(), meta.modified()?))).ok();
+        if stamp == self.stamp && Instant::now() < self.expires {
+            return false;
+        }
+        let unsettled = stamp.is_some_and(|(.., changed)| changed.elapsed().is_ok_and(|age| age < TIMESTAMP_GRAIN));
+        self.expires = Instant::now() + if unsettled { Duration::ZERO } else { LISTING_LIFE };
+        self.stamp = stamp;
+        let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), None)).collect();
+        let before = std::mem::replace(&mut self.files, listed);
+        for (name, held) in before {
+            if held.is_some() && !self.has(&name) {
+                self.lost.insert(name);
+            }
+        }
+        true
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.files.keys()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.files.contains_key(name)
+    }
+
+    /// Logs the absence of a file that this device ought to have.
+    pub fn expect(&mut self, name: &str) {
+        if !self.has(name) {
+            self.complain(name, "it is missing");
+        }
+    }
+
+    pub fn complain(&mut self, name: &str, why: impl Display) {
+        if self.logged.insert(name.into()) {
+            tracing::warn!(file = %self.path.join(name).display(), "no readings from this file: {why}");
+        }
+    }
+
+    /// A file that the kernel returns in one read. If `decode` refuses it, that is logged.
+    pub fn decode<T, E: Display>(&mut self, name: &str, decode: impl FnOnce(&[u8]) -> Result<T, E>) -> Option<T> {
+        self.decode_up_to(name, None, decode)
+    }
+
+    pub fn parse<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        self.decode(name, |bytes| parse_text(bytes, parse))
+    }
+
+    /// A file that the kernel returns in pieces.
+    pub fn parse_long<T>(&mut self, name: &str, limit: usize, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        self.decode_up_to(name, Some(limit), |bytes| parse_text(bytes, parse))
+    }
+
+    pub fn number<T: FromStr>(&mut self, name: &str) -> Option<T> {
+        self.parse(name, |text| text.parse().ok())
+    }
+
+    /// An empty file is a string that the device does not have.
+    pub fn label(&mut self, name: &str) -> Option<Text> {
+        self.parse(name, |text| if text.is_empty() { Some(None) } else { file::label(text).map(Some) })?
+    }
+
+    fn decode_up_to<T, E: Display>(
+        &mut self,
+        name: &str,
+        limit: Option<usize>,
+        decode: impl FnOnce(&[u8]) -> Result<T, E>,
+    ) -> Option<T> {
+        let Some(held) = self.files.get_mut(name) else {
+            if self.lost.contains(name) {
+                self.expect(name);
+            }
+            return None;
+        };
+        let read = match held {
+            Some(file) => read_held(file, limit, &mut self.buffer),
+            None => open_and_read(&self.path.join(name), limit, &mut self.buffer, held),
+        };
+        match read {
+            Ok(length) => decode(&self.buffer[..length]).map_err(|why| self.complain(name, why)).ok(),
+            Err(error) => {
+                *held = None;
+                // The driver creates some files that the chip then cannot answer.
+                let unsupported = matches!(Errno::from_io_error(&error), Some(Errno::NODATA | Errno::OPNOTSUPP));
+                if !unsupported {
+                    self.complain(name, error);
+                }
+                None
+            }
+        }
+    }
+}
+
+fn parse_text<T>(bytes: &[u8], parse: impl FnOnce(&str) -> Option<T>) -> Result<T, String> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = file::trim(&text);
+    parse(text).ok_or_else(|| format!("unexpected content {:?}", text.chars().take(60).collect::<String>()))
+}
+
+fn open_and_read(
+    path: &Path,
+    limit: Option<usize>,
+    buffer: &mut Vec<u8>,
+    held: &mut Option<File>,
+) -> io::Result<usize> {
+    let mut file = File::open(path)?;
+    let length = read_pieces(limit, buffer, |into, _| file.read(into))?;
+    *held = file.metadata()?.is_file().then_some(file);
+    Ok(length)
+}
+
+fn read_held(file: &File, limit: Option<usize>, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    read_pieces(limit, buffer, |into, offset| file.read_at(into, offset))
+}
+
+/// Without a `limit`, a read that leaves room in the buffer is the whole file: another would ask the firmware again.
+fn read_pieces(
+    limit: Option<usize>,
+    buffer: &mut Vec<u8>,
+    mut read: impl FnMut(&mut [u8], u64) -> io::Result<usize>,
+) -> io::Result<usize> {
+    let most = limit.unwrap_or(file::ATTRIBUTE_LIMIT);
+    let mut length = 0;
+    loop {
+        if buffer.len() <= length {
+            buffer.resize((2 * length).max(PAGE + 1), 0);
+        }
+        let count = read(&mut buffer[length..], length as u64)?;
+        length += count;
+        if length > most {
+            *buffer = Vec::new();
+            return Err(file::too_long(most));
+        }
+        if count == 0 || limit.is_none() && length < buffer.len() {
+            return Ok(length);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! The chips whose readings need special treatment, by PCI device id.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chip {
+    Mi100,
+    Mi200,
+    Mi300 { xccs: usize },
+    Rdna2,
+    Rdna3OrLater,
+    Renoir,
+    Other,
+}
+
+impl Chip {
+    pub fn of(device_id: Option<u16>) -> Self {
+        match device_id.unwrap_or(0) {
+            0x7388..=0x7390 => Self::Mi100,
+            0x7408..=0x7410 => Self::Mi200,
+            0x74a0 | 0x74b4 => Self::Mi300 { xccs: 6 },
+            0x74a2 | 0x74a8 | 0x74b6 | 0x74bc => Self::Mi300 { xccs: 4 },
+            0x74a1..=0x74bf | 0x75a0..=0x75a3 | 0x75b0..=0x75b3 => Self::Mi300 { xccs: 8 },
+            0x73a0..=0x73ff | 0x7420..=0x743f => Self::Rdna2,
+            0x7440..=0x749f | 0x7550..=0x759f => Self::Rdna3OrLater,
+            0x15e7 | 0x1636 | 0x1638 | 0x164c => Self::Renoir,
+            _ => Self::Other,
+        }
+    }
+
+    pub fn always_has_table(self) -> bool {
+        self != Self::Other
+    }
+}

@@ -1,0 +1,151 @@
+//! The hwmon folder: limits, and the sensors of GPUs whose table lacks them.
+
+use std::path::{Path, PathBuf};
+
+use super::Chip;
+use crate::{
+    model::{GpuReading, Group, Groups},
+    source::{file, folder::Folder},
+};
+
+struct Channel {
+    label: &'static str,
+    input: &'static str,
+    /// What the channel is on kernels that give no labels.
+    usual: &'static str,
+}
+
+const TEMPERATURES: [(Channel, &str, &str); 3] = [
+    (Channel { label: "temp1_label", input: "temp1_input", usual: "edge" }, "temp1_crit", "temp1_emergency"),
+    (Channel { label: "temp2_label", input: "temp2_input", usual: "junction" }, "temp2_crit", "temp2_emergency"),
+    (Channel { label: "temp3_label", input: "temp3_input", usual: "memory" }, "temp3_crit", "temp3_emergency"),
+];
+
+const VOLTAGES: [Channel; 3] = [
+    Channel { label: "in0_label", input: "in0_input", usual: "gfx" },
+    Channel { label: "in1_label", input: "in1_input", usual: "soc" },
+    Channel { label: "in2_label", input: "in2_input", usual: "board" },
+];
+
+/// The driver's labels, and our names for them.
+const LABELS: [(&str, &str); 6] = [
+    ("edge", "edge"),
+    ("junction", "junction"),
+    ("mem", "memory"),
+    ("vddgfx", "gfx"),
+    ("vddnb", "soc"),
+    ("vddboard", "board"),
+];
+
+/// The firmware's "not available", which the driver scales like a reading.
+const SENTINEL: f64 = 65535.0;
+
+pub struct Hwmon {
+    parent: PathBuf,
+    folder: Folder,
+    sensors: [Option<&'static str>; 3],
+    rails: [Option<&'static str>; 3],
+}
+
+impl Hwmon {
+    pub fn new(device: &Path) -> Self {
+        let parent = device.join("hwmon");
+        Self { folder: Folder::new(parent.join("hwmon0")), parent, sensors: [None; 3], rails: [None; 3] }
+    }
+
+    pub fn fill(&mut self, groups: Groups, chip: Chip, apu: bool, reading: &mut GpuReading) {
+        self.refresh();
+        if groups.has(Group::Temp) {
+            self.temperatures(reading);
+        }
+        if groups.has(Group::Power) {
+            self.power(apu, reading);
+        }
+        if groups.has(Group::Clock) {
+            // Their tables repeat an old average while the graphics clock sleeps.
+            if chip == Chip::Rdna3OrLater
+                && let Some(hertz) = self.hertz("freq1_input")
+            {
+                reading.clocks.replace("gfx", hertz);
+            }
+            reading.clocks.fill("gfx", || self.hertz("freq1_input"));
+            reading.clocks.fill("umc", || self.hertz("freq2_input").filter(|&hertz| hertz > 0.0));
+        }
+        if groups.has(Group::Fan) {
+            reading.fan_rpm = reading.fan_rpm.or_else(|| self.value("fan1_input", 1.0));
+            reading.max_fan_rpm = self.positive("fan1_max", 1.0);
+            reading.fan_duty = self.value("pwm1", 255.0).filter(|&duty| duty <= 1.0);
+        }
+    }
+
+    fn refresh(&mut self) {
+        let mut changed = self.folder.refresh();
+        // The folder's number changes when the driver is reloaded.
+        if !self.folder.exists()
+            && let Some(name) = file::names_in(&self.parent).first()
+        {
+            self.folder.move_to(self.parent.join(name));
+            changed |= self.folder.refresh();
+        }
+        if changed {
+            (self.sensors, self.rails) = ([None; 3], [None; 3]);
+        }
+    }
+
+    fn temperatures(&mut self, reading: &mut GpuReading) {
+        for (index, (channel, critical, emergency)) in TEMPERATURES.iter().enumerate() {
+            self.sensors[index] = self.sensors[index].or_else(|| self.name(channel));
+            let Some(sensor) = self.sensors[index] else { continue };
+            let mut celsius = |name| {
+                let millidegrees = self.folder.number::<i64>(name)?;
+                // Missing sensors read 0, and unset limits absolute zero.
+                (millidegrees != 0 && (-200_000..255_000).contains(&millidegrees)).then(|| millidegrees as f64 / 1e3)
+            };
+            reading.temperatures.fill(sensor, || celsius(channel.input));
+            reading.critical_temperatures.fill(sensor, || celsius(critical));
+            reading.emergency_temperatures.fill(sensor, || celsius(emergency));
+        }
+    }
+
+    fn power(&mut self, apu: bool, reading: &mut GpuReading) {
+        // The unit of an APU's table depends on its firmware, which only the driver knows.
+        if apu || reading.power.is_none() {
+            let watts = self.positive("power1_average", 1e6).or_else(|| self.positive("power1_input", 1e6));
+            reading.power = watts.or(reading.power);
+        }
+        if self.folder.has("power1_cap_max") {
+            self.folder.expect("power1_cap");
+        }
+        reading.power_cap = reading.power_cap.or_else(|| self.positive("power1_cap", 1e6));
+        reading.default_power_cap = self.positive("power1_cap_default", 1e6);
+        reading.max_power_cap = self.positive("power1_cap_max", 1e6);
+        for (index, channel) in VOLTAGES.iter().enumerate() {
+            self.rails[index] = self.rails[index].or_else(|| self.name(channel));
+            if let Some(rail) = self.rails[index] {
+                reading.voltages.fill(rail, || self.positive(channel.input, 1e3));
+            }
+        }
+    }
+
+    fn name(&mut self, channel: &Channel) -> Option<&'static str> {
+        if !self.folder.has(channel.label) {
+            return Some(channel.usual);
+        }
+        self.folder.expect(channel.input);
+        self.folder.parse(channel.label, |text| LABELS.iter().find(|(label, _)| *label == text).map(|&(_, name)| name))
+    }
+
+    fn hertz(&mut self, name: &str) -> Option<f64> {
+        self.folder.number::<u64>(name).map(|hertz| hertz as f64).filter(|&hertz| hertz < SENTINEL * 1e6)
+    }
+
+    fn value(&mut self, name: &str, per_unit: f64) -> Option<f64> {
+        let raw = self.folder.number::<i64>(name).filter(|&raw| raw >= 0 && raw != i64::from(u32::MAX))?;
+        Some(raw as f64 / per_unit).filter(|&value| value < SENTINEL)
+    }
+
+    /// For quantities that cannot be 0 on a running GPU.
+    fn positive(&mut self, name: &str, per_unit: f64) -> Option<f64> {
+        self.value(name, per_unit).filter(|&value| value > 0.0)
+    }
+}

@@ -1,0 +1,136 @@
+//! Which GPUs the amdgpu driver has, and where their files are.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::kfd;
+use crate::{
+    model::{PciAddress, Text},
+    source::file,
+};
+
+const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
+
+/// Where one GPU is.
+pub struct Site {
+    pub address: PciAddress,
+    pub folder: PathBuf,
+    pub driver_version: Option<Text>,
+    /// In order of partition. Empty where KFD is missing or the device cgroup hides this GPU.
+    pub kfd_nodes: Vec<kfd::Node>,
+    /// The platform devices that stand for partitions, of all GPUs, by render minor.
+    pub partition_devices: Arc<BTreeMap<u32, PathBuf>>,
+}
+
+pub struct Inventory {
+    /// In PCI order.
+    pub sites: Vec<Arc<Site>>,
+    pub why_no_gpus: Option<Text>,
+}
+
+/// Keeps the inventory until the driver's devices or KFD's topology change.
+pub struct Scanner {
+    root: PathBuf,
+    known: Option<(Fingerprint, Arc<Inventory>)>,
+}
+
+#[derive(PartialEq)]
+struct Fingerprint {
+    addresses: Option<Vec<PciAddress>>,
+    generation: Option<String>,
+}
+
+impl Scanner {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.into(), known: None }
+    }
+
+    pub fn scan(&mut self) -> Arc<Inventory> {
+        // Taken before the survey, so that a change in its midst brings another.
+        let now = Fingerprint { addresses: bound_addresses(&self.root), generation: kfd::generation(&self.root) };
+        match &self.known {
+            Some((before, inventory)) if *before == now => inventory.clone(),
+            _ => {
+                let inventory = Arc::new(survey(&self.root, now.addresses.as_deref()));
+                self.known.insert((now, inventory)).1.clone()
+            }
+        }
+    }
+}
+
+/// `None` if the driver is not loaded.
+fn bound_addresses(root: &Path) -> Option<Vec<PciAddress>> {
+    let entries = fs::read_dir(root.join(DRIVER)).ok()?.flatten();
+    let mut addresses: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    addresses.sort_unstable();
+    Some(addresses)
+}
+
+fn survey(root: &Path, addresses: Option<&[PciAddress]>) -> Inventory {
+    let Some(addresses @ [_, ..]) = addresses else {
+        return Inventory { sites: Vec::new(), why_no_gpus: Some(why_no_gpus(root, addresses.is_some()).into()) };
+    };
+    // The driver that ships with the kernel has no version of its own.
+    let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
+    let driver_version = versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?));
+    let mut nodes = kfd::nodes_by_gpu(root, addresses);
+    let partition_devices = Arc::new(partition_devices(root));
+    let site = |&address: &PciAddress| {
+        let link = root.join(DRIVER).join(address.to_string());
+        Arc::new(Site {
+            address,
+            folder: link.canonicalize().unwrap_or(link),
+            driver_version: driver_version.clone(),
+            kfd_nodes: nodes.remove(&address).unwrap_or_default(),
+            partition_devices: partition_devices.clone(),
+        })
+    };
+    Inventory { sites: addresses.iter().map(site).collect(), why_no_gpus: None }
+}
+
+fn partition_devices(root: &Path) -> BTreeMap<u32, PathBuf> {
+    let platform = root.join("sys/devices/platform");
+    let names = file::names_in(&platform).into_iter().filter(|name| name.starts_with("amdgpu_xcp"));
+    names.map(|name| platform.join(name)).filter_map(|folder| Some((render_minor(&folder)?, folder))).collect()
+}
+
+pub fn render_minor(device: &Path) -> Option<u32> {
+    file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok())
+}
+
+fn why_no_gpus(root: &Path, driver_loaded: bool) -> String {
+    let devices = root.join("sys/bus/pci/devices");
+    let elsewhere = file::names_in(&devices).into_iter().find_map(|address| {
+        let uevent = file::text(&devices.join(&address).join("uevent"))?;
+        let class = file::hex(file::property(&uevent, "PCI_CLASS")?)? >> 16;
+        // A display controller or an accelerator.
+        let is_gpu = file::property(&uevent, "PCI_ID")?.starts_with("1002:") && matches!(class, 0x03 | 0x12);
+        let driver = file::property(&uevent, "DRIVER").map_or("no driver".into(), |name| format!("the {name} driver"));
+        is_gpu.then(|| format!("the AMD GPU at {address} has {driver}, not amdgpu"))
+    });
+    elsewhere.unwrap_or_else(|| match driver_loaded {
+        true => "the amdgpu driver is loaded but has no device".into(),
+        false => format!("the amdgpu driver is not loaded ({} is missing)", root.join(DRIVER).display()),
+    })
+}
+
+/// Reads `power/runtime_status`.
+pub fn is_asleep(status: &str) -> Option<bool> {
+    match status {
+        "suspended" | "suspending" => Some(true),
+        "active" | "resuming" | "unsupported" | "error" => Some(false),
+        _ => None,
+    }
+}
+
+/// A GPU under `root` that is asleep, or that the kernel may put to sleep.
+pub fn gpu_that_may_sleep(root: &Path) -> Option<PciAddress> {
+    bound_addresses(root)?.into_iter().find(|address| {
+        let read = |name| file::text(&root.join(DRIVER).join(format!("{address}/power/{name}"))).unwrap_or_default();
+        read("control") == "auto" || is_asleep(&read("runtime_status")) == Some(true)
+    })
+}

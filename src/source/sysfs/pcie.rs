@@ -1,0 +1,92 @@
+//! The PCIe link between a card and its slot.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    model::{Accumulator, Counted, GpuReading, Part, Scale},
+    source::{
+        file,
+        folder::Folder,
+        table::{Field, Table},
+    },
+};
+
+/// The severity, its file of AER counts, and the line of that file that totals them.
+const AER: [(&str, &str, &str); 3] = [
+    ("correctable", "aer_dev_correctable", "TOTAL_ERR_COR"),
+    ("nonfatal", "aer_dev_nonfatal", "TOTAL_ERR_NONFATAL"),
+    ("fatal", "aer_dev_fatal", "TOTAL_ERR_FATAL"),
+];
+
+pub fn width(lanes: u64) -> Option<f64> {
+    matches!(lanes, 1 | 2 | 4 | 8 | 12 | 16 | 32).then_some(lanes as f64)
+}
+
+/// Other values occur: a generation's number on Navi 31 with Linux 6.1, and 320 cut to a byte in table 1.0.
+pub fn speed(tenths_of_gigatransfers: u64) -> Option<f64> {
+    matches!(tenths_of_gigatransfers, 25 | 50 | 80 | 160 | 320 | 640 | 1280)
+        .then_some(tenths_of_gigatransfers as f64 * 1e8)
+}
+
+/// `Some(None)` is the kernel's "Unknown".
+fn parse_speed(text: &str) -> Option<Option<f64>> {
+    match text.split_once(" GT/s") {
+        Some((giga, _)) => Some(speed((giga.parse::<f64>().ok()? * 10.0) as u64)),
+        None => text.starts_with("Unknown").then_some(None),
+    }
+}
+
+pub struct Link {
+    /// Many cards hold a bridge of their own. The GPU's link to that always looks full; the bridge has the real one.
+    outer: Folder,
+    slot: Option<PathBuf>,
+    max_width: Option<f64>,
+    max_speed: Option<f64>,
+}
+
+impl Link {
+    pub fn new(device: &Path) -> Self {
+        let is_amd = |folder: &&Path| file::text(&folder.join("vendor")).as_deref() == Some("0x1002");
+        let outer = device.ancestors().skip(1).take_while(is_amd).last().unwrap_or(device);
+        Self {
+            outer: Folder::new(outer.into()),
+            slot: outer.parent().map(Into::into),
+            max_width: None,
+            max_speed: None,
+        }
+    }
+
+    pub fn fill(&mut self, device: &mut Folder, table: Option<&Table>, reading: &mut GpuReading) {
+        if self.outer.refresh() || self.max_width.is_none() || self.max_speed.is_none() {
+            self.max_width = self.shared_maximum("max_link_width", |text| Some(width(text.parse().ok()?)));
+            self.max_speed = self.shared_maximum("max_link_speed", parse_speed);
+        }
+        (reading.max_pcie_width, reading.max_pcie_speed) = (self.max_width, self.max_speed);
+        reading.pcie_width = reading.pcie_width.or_else(|| width(self.outer.number("current_link_width")?));
+        reading.pcie_speed = reading.pcie_speed.or_else(|| self.outer.parse("current_link_speed", parse_speed)?);
+
+        // The table's count is another one, so a table that fails for a moment must not be replaced by the file.
+        let table_lacks_replays = table.map_or(!device.has("gpu_metrics"), |table| {
+            table.width(Field::SystemClock).is_some() && table.width(Field::PcieReplays).is_none()
+        });
+        if table_lacks_replays
+            && let Some(count) = device.number("pcie_replay_count").filter(|&count| count != u64::MAX)
+        {
+            reading.accumulators.push(Accumulator::new(Counted::PcieReplays, Part::default(), count, Scale::Events));
+        }
+
+        let has_bridge = self.outer.path() != device.path();
+        for (severity, name, key) in AER {
+            let total = |folder: &mut Folder| folder.parse(name, |text| file::property(text, key)?.parse::<u64>().ok());
+            let on_bridge = if has_bridge && self.outer.has(name) { total(&mut self.outer) } else { Some(0) };
+            reading.pcie_errors.fill(severity, || Some(total(device)? as f64 + on_bridge? as f64));
+        }
+    }
+
+    /// The lesser of what the card and the slot can do.
+    fn shared_maximum(&mut self, name: &str, parse: fn(&str) -> Option<Option<f64>>) -> Option<f64> {
+        let card = self.outer.parse(name, parse)??;
+        let slot = self.slot.as_ref().and_then(|slot| parse(&file::text(&slot.join(name))?)?);
+        Some(slot.map_or(card, |slot| slot.min(card)))
+    }
+}

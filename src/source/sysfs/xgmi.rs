@@ -1,0 +1,75 @@
+//! Which GPU is at the far end of each XGMI link.
+
+use std::{collections::BTreeMap, fs};
+
+use crate::{
+    model::{DimensionKind, PciAddress, XgmiPeer},
+    source::{
+        file,
+        folder::Folder,
+        table::{Revision, Table},
+    },
+};
+
+const LINKS: usize = 8;
+/// The port of each link, in tables that list links in the firmware's order (`amdgpu_xgmi_get_ext_link`).
+const PORT_OF_FIRMWARE_LINK: [usize; LINKS] = [0, 3, 1, 2, 7, 6, 4, 5];
+
+/// The wiring, read once: the peer on each port.
+#[derive(Default)]
+pub struct Ports {
+    peers: Option<BTreeMap<usize, PciAddress>>,
+    in_firmware_order: bool,
+}
+
+impl Ports {
+    pub fn peers(&mut self, device: &mut Folder, table: Option<&Table>) -> Vec<XgmiPeer> {
+        if let Some(table) = table {
+            self.in_firmware_order = (Revision(1, 4)..=Revision(1, 6)).contains(&table.revision);
+        }
+        if self.peers.as_ref().is_none_or(BTreeMap::is_empty) {
+            self.peers = read(device);
+        }
+        let size = self.peers.iter().flatten().fold(LINKS, |size, (port, _)| size.max(port + 1));
+        let peer = |(&port, &address)| {
+            let link = PORT_OF_FIRMWARE_LINK.iter().position(|&own| own == port).filter(|_| self.in_firmware_order);
+            XgmiPeer { link: DimensionKind::Link.at(link.unwrap_or(port), size), address }
+        };
+        self.peers.iter().flatten().map(peer).collect()
+    }
+}
+
+fn read(device: &mut Folder) -> Option<BTreeMap<usize, PciAddress>> {
+    let nodes = device.parse("xgmi_port_num", parse)?;
+    let address = |node: u8| {
+        let target = fs::read_link(device.path().join(format!("xgmi_hive_info/node{node}"))).ok()?;
+        target.file_name()?.to_str()?.parse().ok()
+    };
+    Some(nodes.into_iter().filter_map(|(port, node)| Some((port.into(), address(node)?))).collect())
+}
+
+/// Lines such as `01:03 ->  02:07`, in hex: this node and port, then the peer's. Gives each port's peer node.
+fn parse(text: &str) -> Option<Vec<(u8, u8)>> {
+    let number = |text: &str| u8::try_from(file::hex(text.trim())?).ok();
+    let link = |line: &str| {
+        let (near, far) = line.split_once("->")?;
+        Some((number(near.split_once(':')?.1)?, number(far.split_once(':')?.0)?))
+    };
+    text.lines().map(link).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn each_line_is_one_port_or_the_file_is_refused() {
+        let valid = "01:03 ->  02:07\n01:04 ->  0a:01";
+        assert_eq!(parse(valid), Some(vec![(3, 2), (4, 10)]));
+        for bytes in mutations(valid.as_bytes()) {
+            let text = String::from_utf8_lossy(&bytes);
+            assert!(parse(&text).is_none_or(|ports| ports.len() == text.lines().count()));
+        }
+    }
+}
