@@ -14,6 +14,7 @@ mod values;
 use std::{io, path::Path};
 
 use tree::Tree;
+pub use values::Values;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Preset {

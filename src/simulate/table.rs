@@ -3,7 +3,7 @@
 //! A field list reads like the C struct: a type holds for the names that follow it, `name*4` is an array, and each
 //! field is aligned to its width.
 
-use super::{Gpu, values::Values};
+use super::{Gpu, Values};
 
 const RADEON_SENSORS: &str = "u16 temperature_edge temperature_hotspot temperature_mem temperature_vrgfx \
     temperature_vrsoc temperature_vrmem average_gfx_activity average_umc_activity average_mm_activity \

@@ -33,16 +33,14 @@ pub struct Folder {
     stamp: Option<Stamp>,
     expires: Instant,
     files: BTreeMap<Text, Option<File>>,
-    /// Files that have answered and then disappeared.
-    lost: HashSet<Text>,
     logged: HashSet<Text>,
     buffer: Vec<u8>,
 }
 
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
-        let (files, lost, logged, buffer) = Default::default();
-        Self { path, stamp: None, expires: Instant::now(), files, lost, logged, buffer }
+        let (files, logged, buffer) = Default::default();
+        Self { path, stamp: None, expires: Instant::now(), files, logged, buffer }
     }
 
     pub fn path(&self) -> &Path {
@@ -68,10 +66,9 @@ impl Folder {
         self.stamp = stamp;
         let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), None)).collect();
         let before = std::mem::replace(&mut self.files, listed);
-        for (name, held) in before {
-            if held.is_some() && !self.has(&name) {
-                self.lost.insert(name);
-            }
+        // A file that has answered ought to stay. If the whole folder has gone, that is said once.
+        for (name, _) in before.iter().filter(|(_, held)| held.is_some()) {
+            self.expect(if self.exists() { name } else { "" });
         }
         true
     }
@@ -126,12 +123,7 @@ impl Folder {
         limit: Option<usize>,
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Option<T> {
-        let Some(held) = self.files.get_mut(name) else {
-            if self.lost.contains(name) {
-                self.expect(name);
-            }
-            return None;
-        };
+        let held = self.files.get_mut(name)?;
         let read = match held {
             Some(file) => read_held(file, limit, &mut self.buffer),
             None => open_and_read(&self.path.join(name), limit, &mut self.buffer, held),

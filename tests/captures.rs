@@ -1,0 +1,188 @@
+//! Tables and topologies of real machines, and layouts computed from AMD's headers.
+//!
+//! These are other people's files, so they are not in this repository: `AMD_TEST_DATA` names their folder.
+
+mod support;
+
+use std::{
+    collections::BTreeSet,
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use support::{Gpu, Machine, Model, Run, STAND_IN_SOURCE, Values, assert_close};
+use tempfile::TempDir;
+
+const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
+
+fn data(path: &str) -> PathBuf {
+    Path::new(&env::var_os("AMD_TEST_DATA").expect("AMD_TEST_DATA is not set; see docs/testing.md")).join(path)
+}
+
+fn unpack() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let mut tar = Command::new("tar");
+    Run::of(tar.arg("-xzf").arg(data("captures/machines.tar.gz")).args(["--no-same-owner", "-C"]).arg(folder.path()))
+        .succeeded();
+    folder
+}
+
+/// With the row of titles first.
+fn rows(path: &Path) -> Vec<Vec<String>> {
+    let text = fs::read_to_string(path).unwrap();
+    text.lines().filter(|line| !line.starts_with('#')).map(|line| line.split('\t').map(Into::into).collect()).collect()
+}
+
+/// A card whose only readings are a captured table.
+fn card_with_table(capture: &Path, model: Model, device_id: u16) -> Machine {
+    let machine = Machine::with([Gpu { device_id, ..Gpu::new(0, model) }]);
+    machine.remove(0, &["hwmon", "gpu_busy_percent", "pp_dpm_sclk", "pp_dpm_mclk"]);
+    let card = fs::read_dir(capture.join("sys/class/drm")).unwrap().next().unwrap().unwrap().path();
+    machine.put(0, "gpu_metrics", fs::read(card.join("device/gpu_metrics")).unwrap());
+    machine
+}
+
+#[test]
+fn captured_tables_give_their_expected_values() {
+    let captures = unpack();
+    for (name, model, device_id) in [
+        ("table-mi100", Model::Radeon, 0x738c),
+        ("table-rdna2-load", Model::Radeon, 0x73bf),
+        ("table-apu-v2_2-load", Model::Apu, 0x163f),
+    ] {
+        let capture = captures.path().join(name);
+        let scrape = card_with_table(&capture, model, device_id).once();
+        let expected = &rows(&capture.join("expected.tsv"))[1..];
+        assert!(expected.len() >= 5);
+        for row in expected {
+            let selector = match (row[1].as_str(), row[2].as_str()) {
+                ("busy_ratio", _) => r#"amd_gpu_busy_ratio{block="gfx"}"#.into(),
+                ("temperature_celsius", sensor) => format!(r#"amd_gpu_temperature_celsius{{sensor="{sensor}"}}"#),
+                ("clock_hertz", block) => {
+                    format!(r#"amd_gpu_clock_hertz{{block="{}"}}"#, block.replace("memory", "umc"))
+                }
+                (quantity, _) => format!("amd_gpu_{quantity}"),
+            };
+            // Rows of one quantity are alternatives.
+            let mut allowed =
+                expected.iter().filter(|other| other[1..3] == row[1..3]).map(|other| other[3].parse().ok());
+            let served = scrape.values(&selector);
+            assert!(allowed.any(|value: Option<f64>| served == value.as_slice()), "{name}: {selector} is {served:?}");
+        }
+    }
+}
+
+#[test]
+fn an_mi100_counts_energy_in_joules() {
+    let captures = unpack();
+    let capture = captures.path().join("table-mi100");
+    let machine = card_with_table(&capture, Model::Radeon, 0x738c);
+    let server = machine.serve(&[]);
+    let before = server.scrape().value("amd_gpu_energy_joules_total");
+    machine.put(0, "gpu_metrics", fs::read(capture.join("gpu_metrics.later")).unwrap());
+    assert_close(server.scrape().value("amd_gpu_energy_joules_total") - before, 370.0);
+}
+
+#[test]
+fn an_idle_rx_7600s_is_not_throttled() {
+    let captures = unpack();
+    let root = captures.path().join("rdna3-rx7600s");
+    let scrape = Machine::with([]).run(&["once", "--path.rootfs", root.to_str().unwrap()]).scrape();
+    assert_eq!(scrape.values("amd_gpu_throttle_active"), [0.0; 7]);
+}
+
+#[test]
+fn captured_topologies_give_their_gpus_and_partitions() {
+    let captures = unpack();
+    for (name, device_id, target, partitions) in
+        [("kfd-mi210x8", 0x740f, "gfx90a", 0), ("kfd-mi300x-cpx", 0x74a1, "gfx942", 63)]
+    {
+        // The captures have no PCI devices, so the simulator supplies them, with nothing that KFD could tell instead.
+        let nodes = captures.path().join(name).join(NODES);
+        let bus = |node: std::io::Result<fs::DirEntry>| {
+            let properties = fs::read_to_string(node.unwrap().path().join("properties")).unwrap();
+            let location: u16 =
+                properties.lines().find_map(|line| line.strip_prefix("location_id ")).unwrap().parse().unwrap();
+            Some((location >> 8) as u8).filter(|&bus| bus > 0)
+        };
+        let buses: BTreeSet<_> = fs::read_dir(&nodes).unwrap().filter_map(bus).collect();
+        let machine = Machine::with(buses.iter().enumerate().map(|(n, &bus)| Gpu {
+            bus,
+            device_id,
+            ..Gpu::new(n, Model::Mi300x)
+        }));
+        (0..8).for_each(|gpu| machine.remove(gpu, &["unique_id", "current_compute_partition"]));
+        fs::remove_dir_all(machine.root().join(NODES)).unwrap();
+        fs::rename(nodes, machine.root().join(NODES)).unwrap();
+
+        let scrape = machine.once();
+        assert_eq!(scrape.count(&format!(r#"amd_gpu_info{{gfx_target="{target}"}}"#)), 8);
+        assert_eq!([scrape.labels("amd_gpu_info", "uuid").len(), scrape.count("amd_gpu_power_watts")], [8, 8]);
+        for label in ["uuid", "render_node"] {
+            assert_eq!(scrape.labels("amd_gpu_partition_info", label).len(), partitions);
+        }
+    }
+}
+
+/// The other tests hold the decoder to the simulator, and this holds the simulator to the kernel's header.
+#[test]
+fn the_simulator_packs_each_field_where_the_kernel_has_it() {
+    let mut checked = 0;
+    for row in &rows(&data("facts/gpu-metrics-offsets.tsv"))[1..] {
+        let Some((format, content)) = row[0].strip_prefix("gpu_metrics_v").and_then(|name| name.split_once('_')) else {
+            continue;
+        };
+        let gpu = Gpu { revision: (format.parse().unwrap(), content.parse().unwrap()), ..Gpu::new(0, Model::Mi300x) };
+        let [offset, width, count] = [2, 3, 4].map(|column| row[column].parse::<usize>().unwrap());
+        let (name, span) = match row[1].as_str() {
+            "(total)" => {
+                assert_eq!(gpu.table(&Values::default()).len(), width, "{row:?}");
+                continue;
+            }
+            name if name.starts_with("throttle_residency") => continue,
+            "xcp_stats" => ("gfx_busy_inst".into(), offset..offset + 32),
+            name => (
+                name.replace("vcn_activity", "vcn_busy").replace("jpeg_activity", "jpeg_busy"),
+                offset..offset + width * count,
+            ),
+        };
+        let mut values = Values::default();
+        values.set_all(if row[1].starts_with("average") { row[1].clone() } else { name }.leak(), [0; 40]);
+        let table = gpu.table(&values);
+        assert_eq!(
+            (4..table.len()).filter(|&at| table[at] == 0).collect::<Vec<_>>(),
+            span.collect::<Vec<_>>(),
+            "{row:?}"
+        );
+        checked += 1;
+    }
+    assert!(checked > 400);
+}
+
+/// Likewise for the stand-in and the headers of the library's releases.
+#[test]
+fn the_stand_in_has_the_struct_of_each_release() {
+    let rows = rows(&data("facts/amdsmi-layouts.tsv"));
+    assert_eq!(rows[0].len(), 2 + 13);
+    let folder = TempDir::new().unwrap();
+    for (column, release) in rows[0].iter().enumerate().skip(2) {
+        let mut numbers = release.split('(').next().unwrap().split('.');
+        let (major, minor) = (numbers.next().unwrap(), numbers.next().unwrap_or("0"));
+        let mut source = format!(
+            "#define MAJOR {major}\n#define MINOR {minor}\n#define FOLDER \"\"\n#include {STAND_IN_SOURCE:?}\n"
+        );
+        for row in rows.iter().filter(|row| row[0] == "gpu_metrics" && row[column] != "-") {
+            let field = row[1].replace("xcp_stats.", "xcp_stats[0].");
+            source += &match row[column].split_once('/') {
+                Some((offset, size)) => format!(
+                    "_Static_assert(offsetof(struct table, {field}) == {offset} && sizeof ((struct table *)0)->{field} == {size}, \"\");\n"
+                ),
+                None => format!("_Static_assert(sizeof(struct table) == {}, \"\");\n", row[column]),
+            };
+        }
+        assert!(source.lines().count() > 50);
+        fs::write(folder.path().join("check.c"), source).unwrap();
+        Run::of(Command::new("cc").arg("-fsyntax-only").arg(folder.path().join("check.c"))).succeeded();
+    }
+}

@@ -1,0 +1,42 @@
+//! The docs agree with the program.
+
+use std::{collections::BTreeSet, fs};
+
+use crate::support::{Machine, Run, exporter};
+
+const METRICS: &str = include_str!("../../docs/metrics.md");
+const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
+
+#[test]
+fn the_reference_is_current() {
+    let generated = Run::of(&mut exporter(&["reference"]));
+    assert!(
+        generated.succeeded() == METRICS,
+        "docs/metrics.md is stale: run `cargo run -- reference > docs/metrics.md`"
+    );
+}
+
+#[test]
+fn every_documented_metric_is_served_by_some_demo() {
+    let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"].map(|demo| Run::of(&mut exporter(&["once", demo])).scrape());
+    let served: BTreeSet<_> = scrapes.iter().flat_map(|scrape| scrape.names()).collect();
+    assert_eq!(
+        METRICS.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect::<BTreeSet<_>>(),
+        served
+    );
+}
+
+#[test]
+fn every_flag_is_documented_and_the_example_file_is_accepted() {
+    let help = Run::of(&mut exporter(&["--help"]));
+    let flags: Vec<_> =
+        help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()).collect();
+    assert!(flags.len() > 10);
+    flags.iter().for_each(|flag| assert!(CONFIGURATION.contains(&format!("| `--{flag}`")), "{flag}"));
+
+    let machine = Machine::mi300x(1, (1, 9), 1);
+    let path = machine.root().join("example.toml");
+    fs::write(&path, CONFIGURATION.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0).unwrap();
+    let scrape = machine.run(&["once", "--config.file", path.to_str().unwrap()]).scrape();
+    assert_eq!([scrape.count("amd_gpu_power_watts"), scrape.count("amd_cpu_info")], [1, 0]);
+}

@@ -1,0 +1,175 @@
+//! Devices that sleep, hang or give nonsense.
+
+use std::fs;
+
+use crate::support::{Machine, Model, Scrape, eventually};
+
+fn lost_families(before: &Scrape, after: &Scrape) -> String {
+    let lost =
+        before.0.keys().filter(|key| !after.0.contains_key(key)).map(|(name, _)| name.trim_start_matches("amd_gpu_"));
+    let mut lost: Vec<_> = lost.collect();
+    lost.dedup();
+    lost.join(" ")
+}
+
+#[test]
+fn a_garbled_cut_or_missing_file_loses_only_its_own_readings_and_is_logged_once() {
+    let faults: [Option<&[u8]>; 4] = [Some(b"\xff\x00 7 junk\n"), Some(b""), Some(&[b'1'; 100_000]), None];
+    for fault in faults {
+        let machine = Machine::mi300x(2, (1, 9), 1);
+        let server = machine.serve(&[]);
+        let whole = server.scrape();
+        for (file, families) in [
+            ("mem_info_vram_used", "memory_used_bytes"),
+            ("hwmon/power1_cap", "power_cap_watts"),
+            ("hwmon/temp2_crit", "temperature_limit_celsius"),
+            ("power_dpm_force_performance_level", "performance_level_info"),
+            ("aer_dev_fatal", "pcie_errors_total"),
+            ("power/runtime_status", "suspended"),
+            ("ras/gfx_err_count", "ecc_errors_total"),
+        ] {
+            let good = fs::read(machine.file(0, file)).unwrap();
+            fault.map_or_else(|| machine.remove(0, &[file]), |bytes| machine.put(0, file, bytes));
+            server.scrape();
+            let damaged = server.scrape();
+            assert_eq!(lost_families(&whole, &damaged), families, "{file}");
+            assert!(damaged.gpu_differences(&whole).len() <= 2, "{file}");
+            assert_eq!(server.times_logged(machine.file(0, file).to_str().unwrap()), 1, "{file}: {}", server.log());
+            machine.put(0, file, good);
+        }
+        assert_eq!(server.scrape().gpu_differences(&whole), [""; 0]);
+    }
+}
+
+#[test]
+fn a_table_that_cannot_be_decoded_is_said_once_and_hwmon_and_memory_stay() {
+    let good = fs::read(Machine::mi300x(1, (1, 5), 1).file(0, "gpu_metrics")).unwrap();
+    let with_revision = |format, content| [&good[..2], &[format, content], &good[4..]].concat();
+    for (table, why) in [
+        (with_revision(1, 42), "table revision 1.42 is unknown"),
+        (with_revision(1, 4), "has 288 bytes, not 360"),
+        (good[..100].to_vec(), "cut short: 100 of 360 bytes"),
+    ] {
+        let machine = Machine::mi300x(1, (1, 5), 1);
+        machine.put(0, "gpu_metrics", table);
+        machine.put(0, "hwmon/power1_input", "321000000\n");
+        let server = machine.serve(&[]);
+        let scrape = server.scrape();
+        scrape.expect("amd_gpu_up 1 \n amd_gpu_power_watts 321 \n amd_gpu_energy_joules_total absent");
+        assert_eq!([scrape.count("amd_gpu_temperature_celsius"), scrape.count("amd_gpu_memory_used_bytes")], [2, 2]);
+        assert_eq!([server.times_logged("level=warn"), server.times_logged(why)], [1, 1], "{}", server.log());
+    }
+}
+
+#[test]
+fn a_sentence_in_place_of_ecc_counts_is_no_zero() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&[]);
+    for (content, expected) in
+        [("ue: 0\nce: 7\n", "7"), ("Query currently inaccessible\n", "absent"), ("ue: 0\nce: 8\n", "8")]
+    {
+        machine.put(0, "ras/umc_err_count", content);
+        server
+            .scrape()
+            .expect(&format!(r#"amd_gpu_ecc_errors_total{{block="umc",severity="correctable"}} {expected}"#));
+    }
+}
+
+#[test]
+fn a_reading_appears_as_soon_as_it_is_there() {
+    let machine = Machine::one(Model::Radeon);
+    machine.set(0, &[("average_socket_power", 0), ("energy_accumulator", 0)]);
+    fs::rename(machine.file(0, "hwmon"), machine.file(0, "later")).unwrap();
+    let server = machine.serve(&[]);
+    let names = [
+        "amd_gpu_power_watts",
+        "amd_gpu_energy_joules_total",
+        "amd_gpu_power_cap_watts",
+        r#"amd_gpu_busy_ratio{block="gfx"}"#,
+    ];
+    let scrape = server.scrape();
+    assert_eq!(names.map(|name| scrape.count(name)), [0, 0, 0, 1]);
+
+    machine.set(0, &[]);
+    fs::rename(machine.file(0, "later"), machine.file(0, "hwmon")).unwrap();
+    let scrape = server.scrape();
+    assert_eq!(names.map(|name| scrape.count(name)), [1; 4]);
+}
+
+#[test]
+fn a_sleeping_gpu_is_up_and_is_not_woken() {
+    let machine = Machine::one(Model::Radeon);
+    machine.put(0, "power/runtime_status", "suspended\n");
+    let watch = machine.watch(0, &["", "hwmon/", "..", "../..", "../../.."]);
+    let server = machine.serve(&[]);
+    let scrape = server.scrape();
+    scrape.expect("amd_gpu_suspended 1 \n amd_gpu_up 1 \n amd_gpu_info 1 \n amd_gpu_power_watts absent");
+    assert_eq!(scrape.count("amd_gpu_memory_used_bytes"), 2);
+    let safe = ["uevent", "vendor", "revision", "unique_id", "vbios_version", "numa_node"];
+    let mut touched = watch.touched();
+    touched.retain(|name| !name.starts_with("mem_info_") && !safe.contains(&name.as_str()));
+    assert_eq!(touched, [].into());
+
+    machine.put(0, "power/runtime_status", "active\n");
+    assert_eq!(server.scrape().count("amd_gpu_power_watts"), 1);
+}
+
+#[test]
+fn files_that_harm_when_read_are_never_opened() {
+    let harmful = ["pcie_bw", "xgmi_error", "psp_vbflash", "usbc_pd_fw"];
+    for machine in [Machine::one(Model::Mi300x), Machine::one(Model::Radeon)] {
+        harmful.iter().for_each(|name| machine.put(0, name, "0\n"));
+        let watch = machine.watch(0, &[""]);
+        machine.once();
+        machine.run(&["list"]).succeeded();
+        let touched = watch.touched();
+        assert!(touched.contains("gpu_metrics") && harmful.iter().all(|&name| !touched.contains(name)), "{touched:?}");
+    }
+}
+
+#[test]
+fn a_gpu_that_never_answers_is_down_alone_and_comes_back() {
+    let machine = Machine::mi300x(3, (1, 9), 1);
+    let server = machine.serve(&["--collect.timeout", "10m"]);
+    let whole = server.scrape();
+    let threads = server.count("task");
+    let release = machine.hang(1, "gpu_metrics");
+
+    // Only the header makes the first of these end, and the others must not wait at all.
+    server.scrape_with("/metrics", &[("x-prometheus-scrape-timeout-seconds", "1.5")]);
+    for _ in 0..5 {
+        let scrape = server.scrape();
+        assert_eq!(scrape.values("amd_gpu_up"), [1.0, 0.0, 1.0]);
+        scrape.expect("amd_gpu_info{device=\"1\"} 1 \n amd_gpu_power_watts{device=\"1\"} absent");
+        assert!(scrape.gpu_differences(&whole).iter().all(|series| series.contains(r#""device": "1""#)));
+    }
+    assert_eq!((server.count("task"), server.times_logged("missed its deadline")), (threads, 1));
+
+    release();
+    eventually("the GPU is whole again", || server.scrape().gpu_differences(&whole).is_empty().then_some(()));
+}
+
+#[test]
+fn once_ends_at_its_deadline_too() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    let _hung = machine.hang(0, "gpu_metrics");
+    let scrape = machine.run(&["once", "--collect.timeout", "1s"]).scrape();
+    assert_eq!((scrape.values("amd_gpu_up"), scrape.count("amd_gpu_info")), (vec![0.0, 1.0], 2));
+}
+
+#[test]
+fn descriptors_stay_flat_while_files_fail_and_return() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&[]);
+    server.scrape();
+    let descriptors = server.count("fd");
+    for _ in 0..10 {
+        machine.remove(0, &["mem_info_vram_used"]);
+        fs::create_dir(machine.file(0, "mem_info_vram_used")).unwrap();
+        server.scrape().expect(r#"amd_gpu_memory_used_bytes{pool="vram"} absent"#);
+        machine.remove(0, &["mem_info_vram_used"]);
+        machine.put(0, "mem_info_vram_used", "5\n");
+        server.scrape().expect(r#"amd_gpu_memory_used_bytes{pool="vram"} 5"#);
+    }
+    eventually("the last connection closes", || (server.count("fd") <= descriptors).then_some(()));
+}

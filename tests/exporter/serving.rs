@@ -1,0 +1,104 @@
+//! The routes, formats and lifetime of the server.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    thread,
+};
+
+use flate2::read::GzDecoder;
+use rustix::process::Signal;
+
+use crate::support::{Machine, Model, Scrape, Server};
+
+#[test]
+fn both_formats_and_gzip_hold_the_same_samples() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&[]);
+    let text = server.get("/metrics", &[]);
+    assert_eq!(text.headers["content-type"], "text/plain; version=0.0.4; charset=utf-8");
+    assert!(text.text().contains("# TYPE amd_gpu_energy_joules_total counter\n") && !text.text().contains("# EOF"));
+
+    let open = server.get("/metrics", &[("accept", "application/openmetrics-text;version=1.0.0")]);
+    assert_eq!(open.headers["content-type"], "application/openmetrics-text; version=1.0.0; charset=utf-8");
+    assert!(open.text().contains("# UNIT amd_gpu_energy_joules joules\n") && open.text().ends_with("# EOF\n"));
+
+    let (packed, mut unpacked) = (server.get("/metrics", &[("accept-encoding", "gzip")]), String::new());
+    assert_eq!(packed.headers["content-encoding"], "gzip");
+    GzDecoder::new(packed.body.as_slice()).read_to_string(&mut unpacked).unwrap();
+
+    let refused = server.get("/metrics", &[("accept-encoding", "gzip;q=0")]);
+    for page in [open.text(), &unpacked, refused.text()] {
+        assert_eq!(Scrape::parse(page).gpu_differences(&Scrape::parse(text.text())), [""; 0]);
+    }
+}
+
+#[test]
+fn the_other_routes() {
+    let machine = Machine::one(Model::Radeon);
+    let server = machine.serve(&[]);
+    assert_eq!(
+        ["/-/healthy", "/-/ready", "/", "/metric"].map(|path| server.get(path, &[]).status),
+        [200, 200, 200, 404]
+    );
+    assert!(
+        server
+            .get("/", &[])
+            .text()
+            .contains("<td>0<td>0000:05:00.0<td>AMD Radeon RX 6900 XT<td><td>sysfs<td>yes<td>no")
+    );
+}
+
+#[test]
+fn each_scrape_polls_afresh_and_nothing_is_read_between_them() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&[]);
+    for watts in [300, 400] {
+        machine.set(0, &[("curr_socket_power", watts)]);
+        assert_eq!(server.scrape().value("amd_gpu_power_watts"), watts as f64);
+    }
+    let watch = machine.watch(0, &["", "power"]);
+    server.get("/-/healthy", &[]);
+    server.get("/-/ready", &[]);
+    assert!(watch.touched().is_empty());
+}
+
+#[test]
+fn scrapes_that_arrive_during_a_poll_share_it() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    let release = machine.hang(0, "gpu_metrics");
+    let server = Server::start_without_waiting(&mut machine.command(&["--collect.timeout", "10m"]));
+    assert_eq!([server.get("/-/healthy", &[]).status, server.get("/-/ready", &[]).status], [200, 503]);
+    let impatient = || server.scrape_with("/metrics", &[("x-prometheus-scrape-timeout-seconds", "1")]);
+    let first = impatient();
+    assert_eq!(first.values("amd_gpu_up"), [0.0, 1.0]);
+
+    machine.set(1, &[("curr_socket_power", 1)]);
+    thread::scope(|scope| {
+        for scrape in [0; 4].map(|_| scope.spawn(impatient)) {
+            assert_eq!(scrape.join().unwrap().values("amd_gpu_power_watts"), first.values("amd_gpu_power_watts"));
+        }
+    });
+    release();
+}
+
+#[test]
+fn a_signal_ends_it_cleanly_even_with_a_hung_gpu_and_a_silent_client() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let machine = Machine::one(Model::Mi300x);
+        let _hung = machine.hang(0, "gpu_metrics");
+        let mut server = machine.serve(&["--collect.timeout", "100ms"]);
+        let mut silent = TcpStream::connect(&server.address).unwrap();
+        silent.write_all(b"GET /metr").unwrap();
+        assert_eq!(server.stop(signal).code(), Some(0));
+    }
+}
+
+#[test]
+fn logs_are_logfmt_or_json_and_have_a_level() {
+    let machine = Machine::one(Model::Apu);
+    assert!(machine.run(&["once"]).log.contains(r#"level=info message="found GPUs" found=1"#));
+    assert_eq!(machine.run(&["once", "--log.level", "WARN"]).log, "");
+    let line: serde_json::Value = serde_json::from_str(&machine.run(&["once", "--log.format", "json"]).log).unwrap();
+    assert_eq!((line["message"].as_str(), line["found"].as_u64()), (Some("found GPUs"), Some(1)));
+}

@@ -1,0 +1,126 @@
+//! A real Prometheus and promtool, found on the PATH.
+
+mod support;
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::Value;
+use support::{Machine, Model, Run, Server, eventually, exporter, get};
+use tempfile::{NamedTempFile, TempDir};
+
+const PROTOCOLS: [&str; 2] = ["PrometheusText0.0.4", "OpenMetricsText1.0.0"];
+
+struct Prometheus {
+    child: Child,
+    address: String,
+    _folder: TempDir,
+}
+
+impl Prometheus {
+    /// With one job for each format, named after it.
+    fn scraping(target: &Server) -> Self {
+        let folder = TempDir::new().unwrap();
+        let job = |protocol| {
+            let target = &target.address;
+            format!(
+                "- {{job_name: {protocol}, scrape_protocols: [{protocol}], static_configs: [{{targets: ['{target}']}}]}}\n"
+            )
+        };
+        let config = format!("global: {{scrape_interval: 1s}}\nscrape_configs:\n{}", PROTOCOLS.map(job).concat());
+        fs::write(folder.path().join("prometheus.yml"), config).unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let child = Command::new("prometheus")
+            .args([
+                "--config.file=prometheus.yml",
+                "--storage.tsdb.path=data",
+                &format!("--web.listen-address={address}"),
+            ])
+            .current_dir(folder.path())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("prometheus is not on the PATH; see docs/testing.md");
+        Self { child, address, _folder: folder }
+    }
+
+    fn api(&self, path: &str) -> Value {
+        let reply = get(&format!("http://{}/api/v1/{path}", self.address), &[]).ok();
+        reply.and_then(|reply| serde_json::from_slice::<Value>(&reply.body).ok()).unwrap_or_default()["data"].take()
+    }
+
+    /// Labels and value of each series.
+    fn query(&self, expression: &str) -> Vec<(Value, f64)> {
+        let encoded: String = expression.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let result = self.api(&format!("query?query={encoded}"))["result"].take();
+        let series = result.as_array().into_iter().flatten();
+        series.map(|series| (series["metric"].clone(), series["value"][1].as_str().unwrap().parse().unwrap())).collect()
+    }
+
+    fn await_scrapes(&self, count: usize) {
+        eventually("Prometheus scrapes both formats", || {
+            (self.query(&format!("sum_over_time(up[5m]) >= {count}")).len() == PROTOCOLS.len()).then_some(())
+        });
+    }
+}
+
+impl Drop for Prometheus {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+#[test]
+fn prometheus_stores_every_series_from_both_formats_and_rates_agree_with_gauges() {
+    let server = Server::start(&mut exporter(&["--demo"]));
+    let prometheus = Prometheus::scraping(&server);
+    prometheus.await_scrapes(8);
+    let page = server.scrape();
+    for job in PROTOCOLS {
+        let stored = prometheus.query(&format!(r#"{{job="{job}",__name__=~"amd_.*"}}"#));
+        assert_eq!(stored.len(), page.0.len());
+        assert_eq!(
+            stored.iter().map(|(labels, _)| labels["__name__"].as_str().unwrap()).collect::<BTreeSet<_>>(),
+            page.names()
+        );
+        assert!(stored.iter().all(|(labels, _)| labels.get("exported_instance").is_none()));
+    }
+    // Only OpenMetrics carries units, so this shows that each job got its own format.
+    let metadata = prometheus.api("targets/metadata?metric=amd_gpu_power_watts");
+    let unit = |job| &metadata.as_array().unwrap().iter().find(|entry| entry["target"]["job"] == job).unwrap()["unit"];
+    assert_eq!(PROTOCOLS.map(unit), ["", "watts"]);
+
+    for (counter, gauge, series) in
+        [("energy_joules_total", "power_watts", 16), ("busy_seconds_total", "busy_ratio", 32)]
+    {
+        let quotients = prometheus.query(&format!("rate(amd_gpu_{counter}[6s]) / avg_over_time(amd_gpu_{gauge}[6s])"));
+        assert_eq!(quotients.len(), series);
+        assert!(quotients.iter().all(|(_, quotient)| (0.9..1.1).contains(quotient)), "{quotients:?}");
+    }
+}
+
+#[test]
+fn a_devices_text_reaches_prometheus_unchanged() {
+    let (machine, name) = (Machine::one(Model::Mi300x), r#"a "quoted" \n name, é} 1 # x"#);
+    machine.put(0, "product_name", name);
+    let server = machine.serve(&[]);
+    let prometheus = Prometheus::scraping(&server);
+    prometheus.await_scrapes(1);
+    let names: Vec<_> =
+        prometheus.query("amd_gpu_info").into_iter().map(|(mut labels, _)| labels["product_name"].take()).collect();
+    assert_eq!(names, [name; 2]);
+}
+
+#[test]
+fn promtool_finds_nothing_to_say() {
+    for node in ["false", "mi300x", "mi300x-cpx", "radeon", "apu"] {
+        let page = NamedTempFile::new().unwrap();
+        fs::write(&page, Run::of(&mut exporter(&["once", &format!("--demo={node}")])).succeeded()).unwrap();
+        let check = Run::of(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(&page).unwrap()));
+        assert_eq!((check.succeeded(), check.log.as_str()), ("", ""));
+    }
+}

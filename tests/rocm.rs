@@ -1,0 +1,167 @@
+//! AMD's real library and CLI on the simulator. Needs `tests/tools/install rocm`.
+
+mod support;
+
+use std::process::Command;
+
+use serde_json::Value;
+use support::{BINARY, Gpu, Machine, Model, Node, Preset, Run, Scrape, assert_close};
+
+/// ROCm 10.1 and 6.1.2.
+const NEW: &str = "sid";
+const OLD: &str = "trixie";
+const MIB: f64 = 1_048_576.0;
+
+fn on_node(suite: &str, machine: &Machine, command: &[&str]) -> Run {
+    Run::of(
+        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/on-node"))
+            .arg(suite)
+            .arg(machine.root())
+            .args(command),
+    )
+}
+
+fn once(suite: &str, machine: &Machine, backend: &str) -> Scrape {
+    on_node(suite, machine, &[BINARY, "once", "--backend", backend]).scrape()
+}
+
+#[track_caller]
+fn assert_same_as_the_driver(scrape: &Scrape, machine: &Machine, backend: &str) {
+    let gpu = &machine.node.gpus[0];
+    assert_eq!(scrape.labels("amd_gpu_backend_info", "backend"), [backend], "{gpu:?}");
+    assert_eq!(scrape.gpu_differences(&machine.once()), [""; 0], "{gpu:?}");
+}
+
+#[test]
+fn both_back_ends_agree_with_amds_cli() {
+    let machine = Machine::of(Node::preset(Preset::Mi300x));
+    let [list, fixed, metric] = ["list", "static", "metric"].map(|command| {
+        let json: Value =
+            serde_json::from_str(on_node(NEW, &machine, &["amd-smi", command, "--json"]).succeeded()).unwrap();
+        json.get("gpu_data").unwrap_or(&json).clone()
+    });
+    let fields = [
+        (&metric, "/usage/gfx_activity", 0.01, "busy_ratio", r#"block="gfx""#),
+        (&metric, "/usage/umc_activity", 0.01, "busy_ratio", r#"block="umc""#),
+        (&metric, "/usage/gfx_busy_inst/xcp_0/6", 0.01, "engine_busy_ratio", r#"xcc="6""#),
+        (&metric, "/usage/vcn_busy/xcp_0/3", 0.01, "engine_busy_ratio", r#"block="vcn",block_instance="3""#),
+        (&metric, "/usage/jpeg_busy/xcp_0/39", 0.01, "engine_busy_ratio", r#"block="jpeg",block_instance="39""#),
+        (&metric, "/power/socket_power", 1.0, "power_watts", ""),
+        (&metric, "/temperature/hotspot", 1.0, "temperature_celsius", r#"sensor="junction""#),
+        (&metric, "/temperature/mem", 1.0, "temperature_celsius", r#"sensor="memory""#),
+        (&metric, "/clock/gfx_7/clk", 1e6, "clock_hertz", r#"xcc="7""#),
+        (&metric, "/clock/gfx_7/max_clk", 1e6, "clock_max_hertz", r#"block="gfx""#),
+        (&metric, "/clock/mem_0/clk", 1e6, "clock_hertz", r#"block="umc""#),
+        (&metric, "/pcie/width", 1.0, "pcie_link_width", ""),
+        (&metric, "/pcie/speed", 1e9, "pcie_link_speed_transfers_per_second", ""),
+        (&metric, "/pcie/replay_count", 1.0, "pcie_replays_total", ""),
+        (&metric, "/pcie/nak_received_count", 1.0, "pcie_naks_total", r#"direction="received""#),
+        (&metric, "/mem_usage/used_vram", MIB, "memory_used_bytes", r#"pool="vram""#),
+        (&metric, "/mem_usage/total_gtt", MIB, "memory_size_bytes", r#"pool="gtt""#),
+        (
+            &metric,
+            "/ecc_blocks/UMC/correctable_count",
+            1.0,
+            "ecc_errors_total",
+            r#"block="umc",severity="correctable""#,
+        ),
+        (&fixed, "/limit/ppt0/socket_power_limit", 1.0, "power_cap_watts", ""),
+        (
+            &fixed,
+            "/limit/shutdown_vram_temperature",
+            1.0,
+            "temperature_limit_celsius",
+            r#"sensor="memory",limit="emergency""#,
+        ),
+    ];
+    for backend in ["amdsmi", "sysfs"] {
+        let scrape = once(NEW, &machine, backend);
+        assert_eq!(scrape.labels("amd_gpu_backend_info", "backend"), [backend]);
+        for gpu in 0..8 {
+            let (address, board) = (format!("pci_address={}", list[gpu]["bdf"]), &fixed[gpu]["board"]);
+            scrape.expect(&format!(
+                "amd_gpu_info{{{address},uuid={},serial={},product_name={},model_number={},fru_id={},vendor={}}} 1",
+                list[gpu]["uuid"],
+                board["product_serial"],
+                board["product_name"],
+                board["model_number"],
+                board["fru_id"],
+                board["manufacturer_name"],
+            ));
+            for (command, path, factor, name, labels) in fields {
+                let field = command[gpu].pointer(path).unwrap_or_else(|| panic!("amd-smi has no {path}"));
+                let theirs =
+                    field.get("value").unwrap_or(field).as_f64().unwrap_or_else(|| panic!("{path} is {field}"));
+                assert_close(scrape.value(&format!("amd_gpu_{name}{{{address},{labels}}}")), theirs * factor);
+            }
+        }
+    }
+}
+
+#[test]
+fn both_back_ends_give_the_same_page_for_every_table() {
+    let tables = [(NEW, 4..=9), (OLD, 4..=5)].into_iter().flat_map(|(suite, tables)| tables.map(move |n| (suite, n)));
+    for (suite, content) in tables {
+        let machine = Machine::mi300x(2, (1, content), 1);
+        assert_same_as_the_driver(&once(suite, &machine, "auto"), &machine, "amdsmi");
+    }
+    for suite in [NEW, OLD] {
+        for content in 1..=3 {
+            let machine = Machine::with([Gpu { revision: (1, content), ..Gpu::new(0, Model::Radeon) }]);
+            assert_same_as_the_driver(&once(suite, &machine, "amdsmi"), &machine, "amdsmi");
+        }
+    }
+}
+
+#[test]
+fn both_back_ends_give_the_same_page_for_split_gpus() {
+    for (suite, content, partitions) in [(OLD, 5, 8), (NEW, 6, 2), (NEW, 7, 4), (NEW, 8, 8), (NEW, 9, 2), (NEW, 9, 8)] {
+        let machine = Machine::mi300x(2, (1, content), partitions);
+        assert_same_as_the_driver(&once(suite, &machine, "auto"), &machine, "amdsmi");
+    }
+}
+
+#[test]
+fn what_the_library_cannot_decode_comes_from_the_driver() {
+    for (suite, machine) in
+        [(OLD, Machine::mi300x(1, (1, 9), 1)), (OLD, Machine::one(Model::Apu)), (NEW, Machine::one(Model::Apu))]
+    {
+        assert_same_as_the_driver(&once(suite, &machine, "auto"), &machine, "sysfs");
+    }
+}
+
+#[test]
+fn the_library_makes_no_zero_of_a_damaged_file() {
+    for (suite, content) in
+        [NEW, OLD].into_iter().flat_map(|suite| [Some("junk\n"), Some(""), None].map(|content| (suite, content)))
+    {
+        let machine = Machine::mi300x(1, (1, 5), 1);
+        for name in ["mem_info_vram_used", "hwmon/power1_cap", "hwmon/temp2_crit", "ras/umc_err_count"] {
+            content.map_or_else(|| machine.remove(0, &[name]), |content| machine.put(0, name, content));
+        }
+        let scrape = once(suite, &machine, "amdsmi");
+        scrape.expect("amd_gpu_power_cap_watts absent \n amd_gpu_memory_used_bytes{pool=\"vram\"} absent");
+        assert_eq!(scrape.gpu_differences(&machine.once()), [""; 0]);
+    }
+}
+
+#[test]
+fn a_hung_gpu_does_not_cost_the_others_the_library() {
+    for suite in [NEW, OLD] {
+        let machine = Machine::mi300x(3, (1, 5), 1);
+        let _hung = machine.hang(1, "gpu_metrics");
+        let scrape = once(suite, &machine, "amdsmi");
+        assert_eq!(scrape.values("amd_gpu_up"), [1.0, 0.0, 1.0]);
+        assert_eq!(scrape.labels(r#"amd_gpu_backend_info{backend="amdsmi"}"#, "device"), ["0", "2"]);
+    }
+}
+
+#[test]
+fn under_another_root_the_library_serves_only_the_same_cards() {
+    for suite in [NEW, OLD] {
+        let (host, tree) = (Machine::mi300x(2, (1, 5), 1), Machine::mi300x(2, (1, 5), 1));
+        tree.put(0, "unique_id", "0123456789abcdef\n");
+        let scrape = on_node(suite, &host, &[BINARY, "once", "--path.rootfs", tree.root().to_str().unwrap()]).scrape();
+        assert_eq!(scrape.labels(r#"amd_gpu_backend_info{backend="amdsmi"}"#, "device"), ["1"]);
+    }
+}

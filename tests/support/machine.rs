@@ -1,0 +1,134 @@
+//! A simulated machine in a temporary folder, and ways to change it under a running exporter.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    mem::MaybeUninit,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use rustix::fs::{CWD, Mode, OFlags, inotify, mkfifoat};
+use tempfile::TempDir;
+
+use super::{Gpu, Model, Node, Preset, Run, Scrape, Server, Values, exporter};
+
+pub struct Machine {
+    pub node: Node,
+    folder: TempDir,
+}
+
+impl Machine {
+    pub fn of(node: Node) -> Self {
+        let folder = TempDir::new().unwrap();
+        node.write(folder.path()).unwrap();
+        Self { node, folder }
+    }
+
+    pub fn with(gpus: impl IntoIterator<Item = Gpu>) -> Self {
+        Self::of(Node { gpus: gpus.into_iter().collect(), sockets: 1, cores_per_socket: 2 })
+    }
+
+    pub fn one(model: Model) -> Self {
+        Self::with([Gpu::new(0, model)])
+    }
+
+    pub fn mi300x(count: usize, revision: (u8, u8), partitions: usize) -> Self {
+        Self::with((0..count).map(|index| Gpu { revision, partitions, ..Gpu::new(index, Model::Mi300x) }))
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// `name` is under the GPU's folder; `hwmon/` stands for its hwmon folder.
+    pub fn file(&self, gpu: usize, name: &str) -> PathBuf {
+        let gpu = &self.node.gpus[gpu];
+        match name.strip_prefix("hwmon/") {
+            Some(name) => self.root().join(gpu.hwmon_folder()).join(name),
+            None => self.root().join(gpu.folder()).join(name),
+        }
+    }
+
+    pub fn put(&self, gpu: usize, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.file(gpu, name), content).unwrap();
+    }
+
+    pub fn remove(&self, gpu: usize, names: &[&str]) {
+        for path in names.iter().map(|name| self.file(gpu, name)) {
+            if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+        }
+    }
+
+    /// Writes the GPU's table as it is at time 0, with some fields set.
+    pub fn set(&self, gpu: usize, fields: &[(&'static str, u64)]) {
+        self.edit(gpu, |values| fields.iter().for_each(|&(field, value)| _ = values.set(field, value)));
+    }
+
+    pub fn edit(&self, gpu: usize, change: impl FnOnce(&mut Values)) {
+        let mut values = self.node.gpus[gpu].values(0.0);
+        change(&mut values);
+        self.put(gpu, "gpu_metrics", self.node.gpus[gpu].table(&values));
+    }
+
+    /// Makes reading the file block, until the returned function puts it back.
+    pub fn hang(&self, gpu: usize, name: &str) -> impl FnOnce() + use<> {
+        let path = self.file(gpu, name);
+        let (saved, pipe) = (path.with_extension("saved"), path.with_extension("pipe"));
+        fs::rename(&path, &saved).unwrap();
+        mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+        fs::hard_link(&pipe, &path).unwrap();
+        move || {
+            fs::rename(saved, path).unwrap();
+            drop(rustix::fs::open(pipe, OFlags::RDWR, Mode::empty()).unwrap());
+        }
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = exporter(arguments);
+        command.env("AMD_EXPORTER_PATH_ROOTFS", self.root()).env("AMD_EXPORTER_BACKEND", "sysfs");
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Run {
+        Run::of(&mut self.command(arguments))
+    }
+
+    pub fn once(&self) -> Scrape {
+        self.run(&["once"]).scrape()
+    }
+
+    pub fn serve(&self, arguments: &[&str]) -> Server {
+        Server::start(&mut self.command(arguments))
+    }
+
+    /// Watches the files in some of a GPU's folders.
+    pub fn watch(&self, gpu: usize, folders: &[&str]) -> Watch {
+        Watch::new(folders.iter().map(|folder| self.file(gpu, folder)))
+    }
+}
+
+pub struct Watch(OwnedFd);
+
+impl Watch {
+    pub fn new(folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        let watcher = inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC).unwrap();
+        for folder in folders {
+            inotify::add_watch(&watcher, folder, inotify::WatchFlags::OPEN | inotify::WatchFlags::ACCESS).unwrap();
+        }
+        Self(watcher)
+    }
+
+    /// The files opened or read since the last call.
+    pub fn touched(&self) -> BTreeSet<String> {
+        let (mut buffer, mut names) = ([MaybeUninit::uninit(); 4096], BTreeSet::new());
+        let mut events = inotify::Reader::new(&self.0, &mut buffer);
+        while let Ok(event) = events.next() {
+            if !event.events().contains(inotify::ReadFlags::ISDIR) {
+                names.extend(event.file_name().map(|name| name.to_string_lossy().into_owned()));
+            }
+        }
+        names
+    }
+}

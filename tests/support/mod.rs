@@ -1,0 +1,20 @@
+//! What the test programs share: simulated machines, the real binary, and its pages.
+
+#![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
+
+mod machine;
+mod program;
+mod scrape;
+#[path = "../../src/simulate/mod.rs"]
+pub mod simulate;
+mod stand_in;
+
+pub use machine::{Machine, Watch};
+pub use program::{BINARY, Reply, Run, Server, eventually, exporter, get};
+pub use scrape::Scrape;
+pub use simulate::{Gpu, Model, Node, Preset, Values};
+pub use stand_in::{STAND_IN_SOURCE, StandIn};
+
+pub fn assert_close(actual: f64, expected: f64) {
+    assert!((actual - expected).abs() <= 1e-6 * expected.abs().max(1.0), "{actual} is not {expected}");
+}

@@ -1,0 +1,175 @@
+//! Running the real binary.
+
+use std::{
+    env, fs,
+    process::{Child, Command, ExitStatus, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
+
+use super::Scrape;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_amd-exporter");
+/// Scrapes closer together than 50 ms share a poll.
+const PAST_SHARING: Duration = Duration::from_millis(55);
+
+/// With none of the caller's settings.
+pub fn exporter(arguments: &[&str]) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(arguments).env_remove("ROCM_PATH");
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AMD_EXPORTER_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Waits for something that must happen, for much longer than it should take.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        sleep(Duration::from_millis(10));
+    }
+}
+
+pub struct Run {
+    pub status: ExitStatus,
+    pub output: String,
+    pub log: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let done = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { status: done.status, output: text(&done.stdout), log: text(&done.stderr) }
+    }
+
+    #[track_caller]
+    pub fn succeeded(&self) -> &str {
+        assert!(self.status.success(), "{}\n{}", self.output, self.log);
+        &self.output
+    }
+
+    #[track_caller]
+    pub fn scrape(&self) -> Scrape {
+        Scrape::parse(self.succeeded())
+    }
+
+    #[track_caller]
+    pub fn expect_refusal(&self, words: &[&str]) {
+        assert_eq!(
+            (self.status.code(), self.output.as_str(), self.log.lines().count()),
+            (Some(1), "", 1),
+            "{}",
+            self.log
+        );
+        words.iter().for_each(|word| assert!(self.log.contains(word), "no {word:?} in: {}", self.log));
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: ureq::http::HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
+    }
+}
+
+pub fn get(url: &str, headers: &[(&str, &str)]) -> Result<Reply, ureq::Error> {
+    let request = ureq::get(url).config().http_status_as_error(false).proxy(None);
+    let request = request.timeout_global(Some(Duration::from_secs(30))).build();
+    let mut reply = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).call()?;
+    Ok(Reply {
+        status: reply.status().as_u16(),
+        headers: reply.headers().clone(),
+        body: reply.body_mut().read_to_vec()?,
+    })
+}
+
+/// An exporter that serves on loopback until it is dropped.
+pub struct Server {
+    child: Child,
+    log: NamedTempFile,
+    pub address: String,
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        let server = Self::start_without_waiting(command);
+        eventually("the exporter is ready", || (server.get("/-/ready", &[]).status == 200).then_some(()));
+        server
+    }
+
+    pub fn start_without_waiting(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        command.args(["--web.listen-address", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(log.reopen().unwrap());
+        let mut server = Self { child: command.spawn().unwrap(), log, address: String::new() };
+        server.address = eventually("the exporter listens", || {
+            assert_eq!(server.child.try_wait().unwrap(), None, "{}", server.log());
+            let log = server.log();
+            let (port, _) = log.split_once("127.0.0.1:")?.1.split_once(|c: char| !c.is_ascii_digit())?;
+            Some(format!("127.0.0.1:{port}"))
+        });
+        server
+    }
+
+    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Reply {
+        get(&format!("http://{}{path}", self.address), headers).unwrap()
+    }
+
+    /// From a poll of its own.
+    pub fn scrape(&self) -> Scrape {
+        self.scrape_with("/metrics", &[])
+    }
+
+    pub fn scrape_with(&self, path: &str, headers: &[(&str, &str)]) -> Scrape {
+        sleep(PAST_SHARING);
+        let reply = self.get(path, headers);
+        assert_eq!(reply.status, 200, "{}", reply.text());
+        Scrape::parse(reply.text())
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    pub fn times_logged(&self, text: &str) -> usize {
+        self.log().lines().filter(|line| line.contains(text)).count()
+    }
+
+    /// How many entries `/proc/PID/<folder>` has: `task` for threads, `fd` for descriptors.
+    pub fn count(&self, folder: &str) -> usize {
+        fs::read_dir(format!("/proc/{}/{folder}", self.child.id())).unwrap().count()
+    }
+
+    pub fn children(&self) -> Vec<i32> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let lists = threads.map(|thread| fs::read_to_string(thread.unwrap().path().join("children")).unwrap());
+        lists.collect::<String>().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        eventually("the exporter ends", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if self.child.try_wait().unwrap().is_none() {
+            self.stop(Signal::TERM);
+        }
+    }
+}
