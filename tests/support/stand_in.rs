@@ -29,11 +29,13 @@ impl StandIn {
         Run::of(&mut compiler).succeeded();
 
         let stand_in = Self { folder, library };
-        let gpus = machine.node.gpus.iter().enumerate();
-        let id = |index| fs::read_to_string(machine.file(index, "unique_id")).unwrap_or("0\n".into());
-        stand_in
-            .put("gpus", &gpus.clone().map(|(index, gpu)| format!("{:x} {}", gpu.bus, id(index))).collect::<String>());
-        gpus.for_each(|(_, gpu)| stand_in.report(gpu, &gpu.values(0.0)));
+        let mut list = String::new();
+        for gpu in &machine.node.gpus {
+            let id = fs::read_to_string(machine.file(gpu.index, "unique_id")).unwrap_or("0\n".into());
+            list += &format!("{:x} {id}", gpu.bus);
+            stand_in.report(gpu, &gpu.values(0.0));
+        }
+        stand_in.put("gpus", &list);
         stand_in
     }
 
