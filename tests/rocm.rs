@@ -132,8 +132,9 @@ fn what_the_library_cannot_decode_comes_from_the_driver() {
 
 #[test]
 fn the_library_makes_no_zero_of_a_damaged_file() {
-    for (suite, content) in
-        [NEW, OLD].into_iter().flat_map(|suite| [Some("junk\n"), Some(""), None].map(|content| (suite, content)))
+    for (suite, content) in [NEW, OLD]
+        .into_iter()
+        .flat_map(|suite| [Some("junk\n"), Some("12x4\n"), Some(""), None].map(|content| (suite, content)))
     {
         let machine = Machine::mi300x(1, (1, 5), 1);
         for name in ["mem_info_vram_used", "hwmon/power1_cap", "hwmon/temp2_crit", "ras/umc_err_count"] {
@@ -142,6 +143,28 @@ fn the_library_makes_no_zero_of_a_damaged_file() {
         let scrape = once(suite, &machine, "amdsmi");
         scrape.expect("amd_gpu_power_cap_watts absent \n amd_gpu_memory_used_bytes{pool=\"vram\"} absent");
         assert_eq!(scrape.gpu_differences(&machine.once()), [""; 0]);
+    }
+}
+
+/// The library itself then succeeds, with an old table or with another GPU's.
+#[test]
+fn a_table_that_stops_being_readable_gives_no_old_or_borrowed_values() {
+    const SCRIPT: &str = r#"
+        "$0" --backend amdsmi --web.listen-address 127.0.0.1:9450 &
+        scrape() { exec 3<>/dev/tcp/127.0.0.1/9450 && printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3 && sed '1,/^\r$/d' <&3; }
+        for _ in $(seq 300); do (scrape) 2>/dev/null | grep -q 'backend="amdsmi"' && break; sleep 0.1; done
+        (scrape) >/dev/null; truncate -s "$2" "$1"; sleep 0.1; scrape"#;
+    for (suite, content, length) in [(OLD, 5, "0"), (NEW, 8, "0"), (NEW, 8, "4"), (NEW, 8, "100"), (NEW, 9, "0")] {
+        let machine = Machine::mi300x(3, (1, content), 1);
+        let table = machine.file(1, "gpu_metrics");
+        let scrape =
+            on_node(suite, &machine, &["bash", "-c", SCRIPT, BINARY, table.to_str().unwrap(), length]).scrape();
+        assert_eq!(scrape.labels(r#"amd_gpu_backend_info{backend="amdsmi"}"#, "device"), ["0", "2"]);
+        let mut differences = scrape.gpu_differences(&machine.once());
+        // A server's times start at 0, and it remembers the order of the links.
+        differences.retain(|series| !series.contains("_seconds_total") || series.contains("None"));
+        differences.retain(|series| !series.contains("xgmi_link_info"));
+        assert_eq!(differences, [""; 0]);
     }
 }
 

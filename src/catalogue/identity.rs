@@ -90,8 +90,9 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::None,
         groups: &[],
         labels: &[],
-        help: "1 if the GPU answered within its deadline or is asleep; 0 if it did not answer or has vanished.",
-        values: Values::Gpu(|gpu, out| out.value(f64::from(gpu.reading.is_some()))),
+        help: "1 if the GPU answered or is asleep; 0 if it missed its deadline, has vanished, or gives only errors, \
+               as during a reset.",
+        values: Values::Gpu(|gpu, out| out.value(f64::from(gpu.is_up()))),
     },
     Metric {
         name: "amd_gpu_suspended",

@@ -58,7 +58,7 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::None,
         groups: &[Group::Pcie],
         labels: &[],
-        help: "PCIe packets sent again.",
+        help: "PCIe packets sent again. Before MI300, the negative acknowledgements sent and received.",
         values: Values::Reading(|gpu, out| out.total(gpu, Counted::PcieReplays)),
     },
     Metric {

@@ -6,7 +6,7 @@ mod totals;
 mod worker;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -37,6 +37,7 @@ pub struct Collector {
     roster: Worker<Roster>,
     cpu: Worker<CpuSource>,
     latest: Mutex<Option<Arc<Poll>>>,
+    hung_scan: Once,
     simulated: bool,
 }
 
@@ -59,15 +60,18 @@ impl Collector {
             roster: Worker::spawn("roster".into(), roster).context("cannot start a thread")?,
             cpu: Worker::spawn("cpu".into(), CpuSource::new(&settings.root)).context("cannot start a thread")?,
             latest: Mutex::new(None),
+            hung_scan: Once::new(),
             simulated: settings.demo.is_some(),
         })
     }
 
     /// Fresh readings of at least `groups`, from whatever has answered within `timeout`.
     pub async fn collect(&self, groups: Groups, timeout: Duration) -> Readings {
-        let deadline = Instant::now() + timeout;
-        let poll = self.join_or_start(groups, deadline);
-        poll.wait(deadline).await;
+        let poll = self.join_or_start(groups, Instant::now() + timeout);
+        poll.wait(timeout).await;
+        if !poll.has_scanned() {
+            self.hung_scan.call_once(|| tracing::warn!("no GPU readings: {}", poll::SCAN_HUNG));
+        }
         Readings { simulated: self.simulated, ..poll.readings() }
     }
 

@@ -14,6 +14,8 @@ use crate::{
     source::amdsmi::LibraryUse,
 };
 
+pub const SCAN_HUNG: &str = "listing the driver's devices and KFD's topology missed its deadline";
+
 pub struct Poll {
     pub groups: Groups,
     pub started: Instant,
@@ -59,8 +61,13 @@ impl Poll {
         self.open.has_changed().is_ok() && Instant::now() < self.deadline
     }
 
-    pub async fn wait(&self, deadline: Instant) {
-        let _ = tokio::time::timeout_at(deadline.min(self.deadline).into(), self.open.clone().changed()).await;
+    /// Each scrape has its own `timeout`, counted from the poll's start.
+    pub async fn wait(&self, timeout: Duration) {
+        let _ = tokio::time::timeout_at((self.started + timeout).into(), self.open.clone().changed()).await;
+    }
+
+    pub fn has_scanned(&self) -> bool {
+        lock(&self.board).scan.is_some()
     }
 
     pub fn readings(&self) -> Readings {
@@ -81,7 +88,10 @@ impl Poll {
         }
         Readings {
             gpus: board.seats.iter().map(|seat| seat.report(reading(seat))).collect(),
-            why_no_gpus: board.why_no_gpus.clone(),
+            why_no_gpus: board
+                .why_no_gpus
+                .clone()
+                .or((board.scan.is_none() && board.seats.is_empty()).then(|| SCAN_HUNG.into())),
             cpu,
             sources,
             simulated: false,

@@ -100,8 +100,10 @@ impl Roster {
             }
         }
         let is_news = previous.is_none() || self.addresses.len() > seen_before;
-        match self.why_no_gpus(inventory) {
-            _ if !is_news => {}
+        if !is_news {
+            return;
+        }
+        match &inventory.why_no_gpus {
             Some(why) => tracing::info!("no GPU metrics: {why}"),
             None => {
                 tracing::info!(found = self.addresses.len(), chosen = self.chosen.len(), "found GPUs");
@@ -161,13 +163,14 @@ impl Seat {
     pub fn report(&self, reading: Option<Arc<GpuReading>>) -> Gpu {
         let Self { number, address, .. } = *self;
         let mut known = lock(&self.known);
-        match (std::mem::replace(&mut known.down, reading.is_none()), known.down) {
+        let gpu = Gpu { number, address, identity: known.identity.clone(), backend: known.backend, reading };
+        match (std::mem::replace(&mut known.down, !gpu.is_up()), known.down) {
             (false, true) => {
-                tracing::warn!(device = number, gpu = %address, "the GPU has vanished or missed its deadline")
+                tracing::warn!(device = number, gpu = %address, "the GPU missed its deadline, gives only errors or has vanished")
             }
             (true, false) => tracing::info!(device = number, gpu = %address, "the GPU answers again"),
             _ => {}
         }
-        Gpu { number, address, identity: known.identity.clone(), backend: known.backend, reading }
+        gpu
     }
 }

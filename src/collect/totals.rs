@@ -13,6 +13,8 @@ const WRAP: u64 = 1 << 32;
 const SLACK_SECONDS: f64 = 1.0;
 const SLACK_FACTOR: f64 = 2.0;
 const MOST_EVENTS_PER_SECOND: f64 = 1e4;
+/// The driver's clock also runs while the host is suspended, but a stamp this far ahead of ours is taken for garbage.
+const LARGEST_CLOCK_GAP: Duration = Duration::from_secs(86_400);
 /// Firmware that is this much younger than the boot has been restarted since.
 const LONGEST_BOOT: Duration = Duration::from_secs(600);
 
@@ -39,6 +41,10 @@ struct Observation {
 impl Totals {
     pub fn update(&mut self, reading: &mut GpuReading, at: Instant) {
         self.naps += u64::from(reading.suspended == Some(true));
+        // The driver stamps every table, so one of nothing but zeros is garbled.
+        if reading.clock.since_boot == Some(Duration::ZERO) && reading.accumulators.iter().all(|each| each.count == 0) {
+            reading.accumulators.clear();
+        }
         for accumulator in &mut reading.accumulators {
             let Accumulator { counted, part, count, scale, .. } = &*accumulator;
             let now = Observation { count: *count, clock: reading.clock, at, naps: self.naps };
@@ -66,13 +72,18 @@ fn starting_total(accumulator: &Accumulator, clock: TableClock) -> f64 {
 
 fn increase(before: Observation, now: Observation, scale: Scale) -> f64 {
     let by_driver = before.clock.since_boot.zip(now.clock.since_boot).and_then(|(before, now)| now.checked_sub(before));
-    let elapsed = by_driver.filter(|elapsed| !elapsed.is_zero()).unwrap_or(now.at - before.at).as_secs_f64();
+    let by_us = now.at - before.at;
+    let by_driver = by_driver.filter(|&elapsed| !elapsed.is_zero() && elapsed < by_us + LARGEST_CLOCK_GAP);
+    let elapsed = by_driver.unwrap_or(by_us).as_secs_f64();
     let most = |per_second: f64| per_second * (elapsed + SLACK_SECONDS) * SLACK_FACTOR;
     // A long sleep would make any fall look like a wrap.
     let stayed_awake = before.naps == now.naps;
 
     let cycles = before.clock.cycles.zip(now.clock.cycles);
     let cycles = cycles.map(|(before, now)| rise(before, now, most(1.0 / Scale::CYCLE_SECONDS), stayed_awake));
+    if by_driver.is_some() && cycles.flatten().is_some_and(|cycles| cycles as f64 > most(1.0 / Scale::CYCLE_SECONDS)) {
+        return 0.0; // No firmware runs that fast: this table or the last was wrong.
+    }
     let (most_counts, wraps) = match scale {
         Scale::Time { per_cycle } => (most(per_cycle / Scale::CYCLE_SECONDS), true),
         Scale::Amount { step, most_per_second, wraps } => (most(most_per_second / step), wraps),
@@ -91,6 +102,8 @@ fn increase(before: Observation, now: Observation, scale: Scale) -> f64 {
     match (scale, cycles.flatten()) {
         (Scale::Time { .. }, Some(0)) => 0.0,
         (Scale::Time { per_cycle }, Some(cycles)) => (counts as f64 / per_cycle / cycles as f64).min(1.0) * elapsed,
+        // No GPU counts that fast: this count or the last was wrong.
+        _ if counts as f64 > most_counts => 0.0,
         _ => counts as f64 * scale.step(),
     }
 }
@@ -118,7 +131,11 @@ mod tests {
     }
 
     fn at(seconds: u64, cycles: Option<u64>) -> TableClock {
-        TableClock { since_boot: Some(Duration::from_secs(seconds)), since_firmware_start: None, cycles }
+        TableClock {
+            since_boot: Some(Duration::from_secs(seconds) + Duration::from_nanos(1)),
+            since_firmware_start: None,
+            cycles,
+        }
     }
 
     #[test]
@@ -157,6 +174,16 @@ mod tests {
                 assert!(total >= before && total.is_finite());
                 before = total;
             }
+        }
+    }
+
+    #[test]
+    fn one_wrong_count_adds_no_lifetime() {
+        for wrong in [1, 1 << 40] {
+            let mut totals = Totals::default();
+            let counts = [(10, 4_000_000), (11, wrong), (12, 4_001_000), (13, 4_001_500)];
+            let [.., last] = counts.map(|(seconds, count)| observe(&mut totals, JOULES, count, at(seconds, None)));
+            assert!((4_000_500.0..=4_001_500.0).contains(&last), "{last}");
         }
     }
 

@@ -8,7 +8,7 @@ use clap::{
     error::{ContextKind, ErrorKind},
 };
 
-use super::table::{DEMO, SETTINGS, Setting};
+use super::table::{DEMO, DEVICES, METRICS, SETTINGS, Setting};
 use crate::source::amdsmi;
 
 pub enum Command {
@@ -35,7 +35,9 @@ Examples:
   amd-exporter once --metrics temp,power  print one scrape";
 
 fn flag(setting: &Setting) -> Arg {
-    let flag = Arg::new(setting.name).long(setting.name).value_name(setting.placeholder).global(true);
+    let is_list = [METRICS.name, DEVICES.name].contains(&setting.name);
+    let action = if is_list { ArgAction::Append } else { ArgAction::Set };
+    let flag = Arg::new(setting.name).long(setting.name).value_name(setting.placeholder).action(action).global(true);
     match setting.default {
         _ if setting.name == DEMO.name => {
             flag.num_args(0..=1).require_equals(true).default_missing_value("true").help(setting.help)
@@ -72,7 +74,9 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         Some(("reference", _)) => Command::Reference,
         Some(_) => Command::AmdsmiHelper,
     };
-    let given = |setting: &Setting| Some((setting.name, matches.get_one::<String>(setting.name)?.clone()));
+    let given = |setting: &Setting| {
+        Some((setting.name, matches.get_many::<String>(setting.name)?.cloned().collect::<Vec<_>>().join(",")))
+    };
     Ok((command, SETTINGS.iter().filter_map(given).collect()))
 }
 
@@ -80,7 +84,10 @@ fn one_line(error: &clap::Error) -> String {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     match error.kind() {
         ErrorKind::UnknownArgument => {
-            let flags: Vec<_> = SETTINGS.iter().map(|setting| format!("--{}", setting.name)).collect();
+            let flags: Vec<_> = SETTINGS
+                .iter()
+                .map(|setting| format!("--{}{}", setting.name, if setting.name == DEMO.name { "[=NODE]" } else { "" }))
+                .collect();
             format!("unknown argument {:?}; choose from {}", context(ContextKind::InvalidArg), flags.join(", "))
         }
         ErrorKind::InvalidSubcommand => {

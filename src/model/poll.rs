@@ -24,6 +24,12 @@ pub struct Gpu {
     pub reading: Option<Arc<GpuReading>>,
 }
 
+impl Gpu {
+    pub fn is_up(&self) -> bool {
+        self.reading.as_ref().is_some_and(|reading| !reading.refused)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
     Amdsmi,

@@ -54,6 +54,8 @@ pub struct GpuReading {
     /// Absent if this poll had nothing to ask either back end.
     pub backend: Option<Backend>,
     pub suspended: Option<bool>,
+    /// The GPU is awake, yet the driver gave errors in place of its live values: it is in reset, or lost.
+    pub refused: bool,
     pub busy: Parts,
     pub engine_busy: Parts,
     pub temperatures: Parts,
@@ -90,6 +92,10 @@ pub struct GpuReading {
 }
 
 impl GpuReading {
+    pub fn has_live_value(&self) -> bool {
+        self.power.is_some() || [&self.busy, &self.temperatures, &self.clocks].iter().any(|parts| !parts.0.is_empty())
+    }
+
     pub fn totals(&self, counted: Counted) -> impl Iterator<Item = (&Part, f64)> {
         self.accumulators.iter().filter(move |each| each.counted == counted).map(|each| (&each.part, each.total))
     }

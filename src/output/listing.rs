@@ -10,7 +10,7 @@ use tabwriter::TabWriter;
 
 use crate::{
     catalogue::{self, Metric},
-    model::{Group, Groups, LabelValue, Snapshot},
+    model::{Device, Group, Groups, LabelValue, Snapshot},
 };
 
 const ALWAYS: &str = "always";
@@ -29,6 +29,7 @@ pub struct Listing {
 struct DeviceEntry {
     device: u16,
     pci_address: String,
+    asleep: bool,
 }
 
 #[derive(Serialize)]
@@ -71,11 +72,14 @@ impl Listing {
             GroupEntry { name: group.name(), available, devices }
         };
         let groups = groups.iter().map(group_entry).collect();
-        let devices = base.devices.iter();
+        let suspended = base.family("amd_gpu_suspended").map_or(&[][..], |family| &family.samples);
+        let device_entry = |(index, gpu): (usize, &Device)| DeviceEntry {
+            device: gpu.number,
+            pci_address: gpu.labels[1].text().into(),
+            asleep: suspended.iter().any(|sample| sample.device == Some(index as u16) && sample.value == 1.0),
+        };
         Self {
-            devices: devices
-                .map(|gpu| DeviceEntry { device: gpu.number, pci_address: gpu.labels[1].text().into() })
-                .collect(),
+            devices: base.devices.iter().enumerate().map(device_entry).collect(),
             why_no_gpus: base.why_no_gpus.as_deref().map(Into::into),
             groups,
             metrics,
@@ -87,6 +91,9 @@ impl Listing {
         let mut out = TabWriter::new(Vec::new());
         if let Some(why) = &self.why_no_gpus {
             writeln!(out, "No GPU metrics: {why}.\n")?;
+        }
+        for DeviceEntry { device, .. } in self.devices.iter().filter(|device| device.asleep) {
+            writeln!(out, "Device {device} is asleep and was not woken. It has more metrics when it is awake.\n")?;
         }
         writeln!(out, "GROUP\tAVAILABLE\tON")?;
         for group in &self.groups {

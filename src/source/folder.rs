@@ -34,13 +34,14 @@ pub struct Folder {
     expires: Instant,
     files: BTreeMap<Text, Option<File>>,
     logged: HashSet<Text>,
+    last_read_refused: bool,
     buffer: Vec<u8>,
 }
 
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
         let (files, logged, buffer) = Default::default();
-        Self { path, stamp: None, expires: Instant::now(), files, logged, buffer }
+        Self { path, stamp: None, expires: Instant::now(), files, logged, buffer, last_read_refused: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -79,6 +80,11 @@ impl Folder {
 
     pub fn has(&self, name: &str) -> bool {
         self.files.contains_key(name)
+    }
+
+    /// Whether the kernel answered the last read with an error, as it does during a reset.
+    pub fn last_read_refused(&self) -> bool {
+        self.last_read_refused
     }
 
     /// Logs the absence of a file that this device ought to have.
@@ -123,6 +129,7 @@ impl Folder {
         limit: Option<usize>,
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Option<T> {
+        self.last_read_refused = false;
         let held = self.files.get_mut(name)?;
         let read = match held {
             Some(file) => read_held(file, limit, &mut self.buffer),
@@ -135,6 +142,7 @@ impl Folder {
                 // The driver creates some files that the chip then cannot answer.
                 let unsupported = matches!(Errno::from_io_error(&error), Some(Errno::NODATA | Errno::OPNOTSUPP));
                 if !unsupported {
+                    self.last_read_refused = error.raw_os_error().is_some();
                     self.complain(name, error);
                 }
                 None
@@ -174,8 +182,9 @@ fn read_pieces(
     let most = limit.unwrap_or(file::ATTRIBUTE_LIMIT);
     let mut length = 0;
     loop {
-        if buffer.len() <= length {
-            buffer.resize((2 * length).max(PAGE + 1), 0);
+        // The kernel gives only whole lines, and nothing if the next does not fit.
+        if buffer.len() <= length + PAGE {
+            buffer.resize(2 * length + PAGE + 1, 0);
         }
         let count = read(&mut buffer[length..], length as u64)?;
         length += count;
@@ -185,6 +194,21 @@ fn read_pieces(
         }
         if count == 0 || limit.is_none() && length < buffer.len() {
             return Ok(length);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_file_is_read_whole_though_the_kernel_gives_only_whole_lines_and_a_page_at_most() {
+        const LINE: usize = 28;
+        for lines in [0, 1, 146, 147, 292, 2000] {
+            let kernel =
+                |into: &mut [u8], offset| Ok((lines * LINE - offset as usize).min(into.len().min(PAGE) / LINE * LINE));
+            assert_eq!(read_pieces(Some(1 << 20), &mut Vec::new(), kernel).unwrap(), lines * LINE);
         }
     }
 }

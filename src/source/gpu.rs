@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use super::{
     amdsmi::{self, Library, LibraryUse},
     sysfs::{self, Chip, DeviceFiles, Presence, Site},
-    table::{self, Table},
+    table,
 };
 use crate::model::{Backend, GpuReading, Group, Groups};
 
@@ -32,57 +32,37 @@ impl GpuSource {
         let Presence { identity, suspended } = presence;
         let mut reading = GpuReading { suspended: *suspended, ..GpuReading::default() };
         let mut library_use = LibraryUse::default();
-        let wants_memory = groups.has(Group::MemUsage);
+        if groups.has(Group::MemUsage) {
+            self.files.fill_memory(&mut reading);
+        }
+        if *suspended == Some(true) {
+            return (reading, library_use);
+        }
+
+        let chip = Chip::of(identity.device_id);
         let wants_table = groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS);
-        if wants_memory {
-            self.files.fill_memory_sizes(&mut reading);
+        let mut table = wants_table.then(|| self.files.table(chip)).flatten();
+        if let Some(library) = self.library.as_mut().filter(|_| wants_table || groups.has(Group::MemUsage)) {
+            let task = amdsmi::Task { identity, groups, wants_table, deadline: library_deadline };
+            let served = library.read(&task, &mut table, || self.files.table(chip), &mut reading, &mut library_use);
+            reading.backend = Some(if served.is_ok() { Backend::Amdsmi } else { Backend::Sysfs });
         }
 
-        if *suspended != Some(true) {
-            let chip = Chip::of(identity.device_id);
-            let has_table = self.files.has_table();
-            let mut own_table = OwnTable { files: &mut self.files, chip, read: None };
-            let mut table = None;
-            if let Some(library) = self.library.as_mut().filter(|_| wants_table || wants_memory) {
-                let task = amdsmi::Task { identity, groups, wants_table, deadline: library_deadline };
-                let served = has_table.then(|| library.read(&task, &mut own_table, &mut reading, &mut library_use));
-                reading.backend = Some(if matches!(served, Some(Ok(_))) { Backend::Amdsmi } else { Backend::Sysfs });
-                table = served.and_then(|served| served.ok()?);
-            }
-            if wants_table && table.is_none() {
-                own_table.get();
-                table = own_table.read.flatten();
-            }
-            if groups.has_any(ENGINE_GROUPS) {
-                self.files.complete_engines(&mut table, identity);
-            }
-            if let Some(table) = &table {
-                table::interpret(table, chip, &mut reading);
-                sysfs::assign_engines(identity, table, &mut reading);
-            }
-            self.files.fill(groups, chip, table.as_ref(), &mut reading);
+        // The driver refuses during a reset, but has no such guard on the partitions' tables.
+        let refused = wants_table && self.files.table_refused;
+        if groups.has_any(ENGINE_GROUPS) && !refused {
+            self.files.complete_engines(&mut table, identity);
         }
-
-        if wants_memory {
-            self.files.fill_memory_use(&mut reading);
+        if let Some(table) = &table {
+            table::interpret(table, chip, &mut reading);
+            sysfs::assign_engines(identity, table, &mut reading);
+        }
+        self.files.fill(groups, chip, table.as_ref(), &mut reading);
+        if refused && !reading.has_live_value() {
+            // It may just have fallen asleep.
+            reading.suspended = self.files.is_asleep();
+            reading.refused = reading.suspended != Some(true);
         }
         (reading, library_use)
-    }
-}
-
-/// The driver's table, read at most once in a poll and only if it is needed.
-pub struct OwnTable<'a> {
-    files: &'a mut DeviceFiles,
-    chip: Chip,
-    read: Option<Option<Table>>,
-}
-
-impl OwnTable<'_> {
-    pub fn get(&mut self) -> Option<&Table> {
-        self.read.get_or_insert_with(|| self.files.table(self.chip)).as_ref()
-    }
-
-    pub fn if_read(&self) -> Option<&Table> {
-        self.read.as_ref()?.as_ref()
     }
 }

@@ -101,13 +101,15 @@ fn successes_of_all_ones_or_zero_are_no_samples() {
         .set("power_cap", 0xffff_ffff)
         .set("pcie_replay_count_acc", 65535);
     library.report(gpu, &values);
-    machine.remove(0, &["mem_info_vram_used", "mem_info_gtt_used", "hwmon/power1_cap"]);
+    machine.remove(0, &["hwmon/power1_cap"]);
+    machine.put(0, "mem_info_vram_used", "4096\n");
     Run::of(&mut library.command(&machine, "amdsmi", &["once", "--devices", "0"])).scrape().expect(
         r#"amd_gpu_backend_info{backend="amdsmi"} 1
         amd_gpu_energy_joules_total absent
         amd_gpu_pcie_naks_total{direction="sent"} absent
         amd_gpu_throttled_seconds_total{reason="power"} absent
-        amd_gpu_memory_used_bytes absent
+        amd_gpu_memory_used_bytes{pool="vram"} 4096
+        amd_gpu_memory_used_bytes{pool="gtt"} 20971520
         amd_gpu_power_cap_watts absent
         amd_gpu_voltage_volts absent
         amd_gpu_pcie_replays_total 65535"#,

@@ -48,6 +48,8 @@ fn a_group_that_is_off_costs_no_reads() {
     assert!(!identity.contains("gpu_metrics") && identity.contains("serial_number"));
     let own = |groups| touched_by(groups).difference(&identity).cloned().collect::<Vec<_>>().join(" ");
     assert_eq!(own("cpu"), "");
+    machine.run(&["once", "--metrics", "mem_usage", "--backend", "auto"]).succeeded();
+    assert!(!watch.touched().contains("gpu_metrics"));
     assert_eq!(own("busy"), "gpu_metrics");
     assert_eq!(own("mem_usage"), "mem_info_gtt_total mem_info_gtt_used mem_info_vram_total mem_info_vram_used");
     assert_eq!(own("power"), "gpu_metrics power1_cap power1_cap_default power1_cap_max");
@@ -81,10 +83,12 @@ fn collect_narrows_a_scrape_and_its_reads() {
 fn chosen_devices_keep_their_numbers_and_the_others_are_not_read() {
     let machine = Machine::mi300x(6, (1, 9), 1);
     let watch = machine.watch(1, &["", "hwmon/"]);
-    for (choice, expected) in [("0,2-4", "0234"), ("0000:55:00.0, 25:00.0", "25"), ("None", ""), ("5-9", "5")] {
+    for (choice, expected) in
+        [("0,2-4", "0234"), ("0000:55:00.0, 25:00.0", "25"), ("None", ""), ("5-9", "5"), ("9", "")]
+    {
         let run = machine.run(&["once", "--devices", choice]);
         assert_eq!(run.scrape().labels("amd_gpu_up", "device").concat(), expected);
-        assert_eq!(run.log.contains("--devices names 9, but there is no such GPU"), choice == "5-9");
+        assert_eq!(run.log.contains("--devices names 9, but there is no such GPU"), choice.ends_with('9'));
     }
     assert_eq!(watch.touched(), BTreeSet::new());
 }

@@ -101,3 +101,24 @@ fn a_restarted_exporter_shows_prometheus_no_false_increase() {
     assert_eq!(served.value(ENERGY), hardware.value(ENERGY), "64 bits never wrap, so this goes on where it was");
     assert_eq!(served.value(BUSY), 0.0, "the hardware's figure may be less than an earlier total");
 }
+
+#[test]
+fn one_table_of_zeros_or_noise_adds_no_more_than_the_time_that_passed() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for is_noise in [false, true, true, true] {
+        let machine = Machine::mi300x(1, (1, 8), 1);
+        let server = machine.serve(&[]);
+        let before = server.scrape();
+        let mut table = std::fs::read(machine.file(0, "gpu_metrics")).unwrap();
+        table[4..].fill_with(|| if is_noise { random.u8(..) } else { 0 });
+        machine.put(0, "gpu_metrics", table);
+        server.scrape();
+        machine.node.advance(machine.root(), 30.0).unwrap();
+        let after = server.scrape();
+        let traffic = r#"amd_gpu_xgmi_bytes_total{link="1",direction="read"}"#;
+        for (selector, most_per_second) in [(BUSY, 1.0), (THROTTLED, 1.0), (ENERGY, 750.0), (traffic, 4e9)] {
+            let rise = after.value(selector) - before.value(selector);
+            assert!((0.0..=30.0 * most_per_second).contains(&rise), "{selector} rose by {rise}");
+        }
+    }
+}

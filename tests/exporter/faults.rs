@@ -173,3 +173,35 @@ fn descriptors_stay_flat_while_files_fail_and_return() {
     }
     eventually("the last connection closes", || (server.count("fd") <= descriptors).then_some(()));
 }
+
+#[test]
+fn a_gpu_in_reset_is_down_and_its_unguarded_files_are_left_alone() {
+    let machine = Machine::mi300x(1, (1, 9), 8);
+    let server = machine.serve(&[]);
+    // A folder in a file's place makes reading it fail with an error of the kernel.
+    let refuse = |name: &str| {
+        machine.remove(0, &[name]);
+        fs::create_dir(machine.file(0, name)).unwrap();
+    };
+    let watch = machine.watch(0, &["", "xcp"]);
+    refuse("gpu_metrics");
+    server.scrape().expect("amd_gpu_up 1");
+    ["gpu_busy_percent", "pp_dpm_sclk", "pp_dpm_mclk", "pp_dpm_socclk", "pp_dpm_fclk", "pp_dpm_vclk", "pp_dpm_dclk"]
+        .into_iter()
+        .for_each(refuse);
+    ["temp2", "temp3", "power1", "freq1", "freq2"]
+        .into_iter()
+        .for_each(|channel| refuse(&format!("hwmon/{channel}_input")));
+    server.scrape().expect("amd_gpu_up 0 \n amd_gpu_info{compute_partition=\"CPX\"} 1");
+    let touched = watch.touched();
+    assert!(!touched.contains("xcp_metrics") && !touched.contains("current_compute_partition"), "{touched:?}");
+}
+
+#[test]
+fn a_scan_for_devices_that_hangs_is_said_and_the_cpu_is_served() {
+    let machine = Machine::one(Model::Mi300x);
+    let _hung = machine.hang(0, "../../../virtual/kfd/kfd/topology/nodes/1/properties");
+    let run = machine.run(&["once", "--collect.timeout", "1s"]);
+    run.scrape().expect("amd_exporter_source_up{source=\"sysfs\"} 0 \n amd_cpu_sockets 1");
+    assert!(run.log.contains("topology missed its deadline"), "{}", run.log);
+}

@@ -47,11 +47,12 @@ fn virtual_functions_differ_by_address_and_show_no_sentinel() {
     for (gpu, unique_id) in ["0000000000000000\n", "ffffffffffffffff\n"].into_iter().enumerate() {
         machine.put(gpu, "unique_id", unique_id);
         machine.put(gpu, "serial_number", "\n");
+        machine.put(gpu, "current_memory_partition", "UNKNOWN\n");
         machine.put(gpu, "fru_id", [0xff; 16]);
         machine.set(gpu, &[("num_partition", u64::MAX)]);
     }
     let scrape = machine.once();
-    assert_eq!(scrape.count(r#"amd_gpu_info{uuid="",serial="",fru_id=""}"#), 2);
+    assert_eq!(scrape.count(r#"amd_gpu_info{uuid="",serial="",fru_id="",memory_partition=""}"#), 2);
     assert_eq!(scrape.count(r#"amd_gpu_engine_busy_ratio{block="gfx",partition=""}"#), 16);
     assert!(scrape.0.keys().flat_map(|(_, labels)| labels.values()).all(|value| !value.is_empty()));
 }

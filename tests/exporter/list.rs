@@ -51,7 +51,7 @@ fn json_says_the_same() {
     let find = |list: &str, key: &str, value: &str| {
         listing[list].as_array().unwrap().iter().find(|entry| entry[key] == value).unwrap().clone()
     };
-    assert_eq!(listing["devices"][2], json!({"device": 2, "pci_address": "0000:25:00.0"}));
+    assert_eq!(listing["devices"][2], json!({"device": 2, "pci_address": "0000:25:00.0", "asleep": false}));
     assert_eq!(find("groups", "name", "fan"), json!({"name": "fan", "available": true, "devices": [2]}));
     let traffic = find("metrics", "name", "amd_gpu_xgmi_bytes_total");
     assert_eq!(
@@ -59,4 +59,11 @@ fn json_says_the_same() {
         json!(["xgmi", "counter", "bytes", [0, 1], [["link", 8]]])
     );
     assert_eq!(find("strings", "value", "gfx942"), json!({"name": "gfx_target", "value": "gfx942", "devices": [0, 1]}));
+}
+
+#[test]
+fn a_sleeping_gpu_is_not_passed_off_as_one_without_sensors() {
+    let machine = Machine::one(Model::Radeon);
+    machine.put(0, "power/runtime_status", "suspended\n");
+    assert_lines(&machine, &["Device 0 is asleep and was not woken. It has more metrics when it is awake."]);
 }

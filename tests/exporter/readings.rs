@@ -105,7 +105,7 @@ fn every_radeon_table_gives_the_same_readings() {
     for content in 0..=3 {
         let machine = Machine::with([Gpu { revision: (1, content), ..Gpu::new(0, Model::Radeon) }]);
         machine.remove(0, &["hwmon", "gpu_busy_percent", "pp_dpm_sclk", "pp_dpm_mclk"]);
-        machine.put(0, "pcie_replay_count", "9\n");
+
         machine.set(
             0,
             &[
@@ -147,7 +147,7 @@ fn every_radeon_table_gives_the_same_readings() {
             amd_gpu_fan_rpm 0
             amd_gpu_pcie_link_width 1
             amd_gpu_pcie_link_speed_transfers_per_second 2.5e9
-            amd_gpu_pcie_replays_total 9"#,
+            amd_gpu_pcie_replays_total absent"#,
             if content == 3 { "thermal" } else { "unspecified" },
             if content == 3 { "1.025" } else { "absent" },
         ));
@@ -215,6 +215,7 @@ fn a_card_without_a_table_is_read_from_hwmon() {
     machine.remove(0, &["gpu_metrics", "hwmon/temp1_label"]);
     for (name, value) in [
         ("gpu_busy_percent", 11),
+        ("pcie_replay_count", 9),
         ("mem_busy_percent", 2),
         ("vcn_busy_percent", 5),
         ("hwmon/temp1_input", 44_500),
@@ -242,6 +243,7 @@ fn a_card_without_a_table_is_read_from_hwmon() {
         amd_gpu_voltage_volts{rail="gfx"} 0.975
         amd_gpu_fan_rpm 595
         amd_gpu_fan_max_rpm 3400
+        amd_gpu_pcie_replays_total 9
         amd_gpu_fan_duty_ratio 0.2
         amd_gpu_clock_hertz{block="gfx"} 798080000
         amd_gpu_pcie_link_speed_transfers_per_second 16e9"#,

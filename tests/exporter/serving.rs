@@ -9,7 +9,7 @@ use std::{
 use flate2::read::GzDecoder;
 use rustix::process::Signal;
 
-use crate::support::{Machine, Model, Scrape, Server};
+use crate::support::{Machine, Model, Scrape, Server, eventually};
 
 #[test]
 fn both_formats_and_gzip_hold_the_same_samples() {
@@ -101,4 +101,20 @@ fn logs_are_logfmt_or_json_and_have_a_level() {
     assert_eq!(machine.run(&["once", "--log.level", "WARN"]).log, "");
     let line: serde_json::Value = serde_json::from_str(&machine.run(&["once", "--log.format", "json"]).log).unwrap();
     assert_eq!((line["message"].as_str(), line["found"].as_u64()), (Some("found GPUs"), Some(1)));
+}
+
+#[test]
+fn an_impatient_scrape_does_not_cut_short_one_that_shares_its_poll() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&["--collect.timeout", "10m"]);
+    let (release, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(0, &["power"]));
+    thread::scope(|scope| {
+        let impatient =
+            scope.spawn(|| server.scrape_with("/metrics", &[("x-prometheus-scrape-timeout-seconds", "2.5")]));
+        eventually("the poll begins", || watch.touched().pop_first());
+        let patient = scope.spawn(|| server.scrape());
+        assert_eq!(impatient.join().unwrap().value("amd_gpu_up"), 0.0);
+        release();
+        assert_eq!(patient.join().unwrap().value("amd_gpu_up"), 1.0);
+    });
 }

@@ -22,6 +22,7 @@ fn a_flag_wins_over_a_variable_which_wins_over_the_file() {
     assert_eq!(devices(command.env("AMD_EXPORTER_DEVICES", "01")), "1");
     assert_eq!(devices(command.env("AMD_EXPORTER_DEVICES", "")), "012");
     assert_eq!(devices(command.arg("--devices=2")), "2");
+    assert_eq!(devices(command.arg("--devices=0")), "02", "a list may be given in parts");
     assert_eq!(devices(&mut machine.command(&["--devices", "1", "once"])), "1");
     let file = machine.root().join("exporter.toml");
     assert_eq!(devices(machine.command(&["once"]).env("AMD_EXPORTER_CONFIG_FILE", file)), "0");

@@ -10,10 +10,7 @@ use super::{
 use crate::{
     helper::Backoff,
     model::{GpuReading, Group, Groups, Identity, PciAddress},
-    source::{
-        gpu::OwnTable,
-        table::{Field, Revision, Table},
-    },
+    source::table::{Revision, Table},
 };
 
 pub struct Task<'a> {
@@ -29,8 +26,8 @@ pub struct Declined;
 pub struct Client {
     library: Arc<Library>,
     address: PciAddress,
-    /// A table read from the driver. Having one also shows that the GPU answers, before it can hang the child.
-    shape: Option<Table>,
+    /// Whether the last poll that wanted a table had to do without the library. Narrower polls follow it.
+    declined: bool,
     retry_at: Instant,
     backoff: Backoff,
     logged: bool,
@@ -38,42 +35,57 @@ pub struct Client {
 
 impl Client {
     pub fn new(library: Arc<Library>, address: PciAddress) -> Self {
-        Self { library, address, shape: None, retry_at: Instant::now(), backoff: Backoff::default(), logged: false }
+        Self { library, address, declined: false, retry_at: Instant::now(), backoff: Backoff::default(), logged: false }
     }
 
-    /// Adds the cheap calls' answers to `reading`, and returns the table if `task` wants one.
+    /// Puts the library's values in `table`, which holds the driver's, and in `reading`.
+    ///
+    /// When the library cannot read a table it still succeeds: 27.1 with the last one, and 24.5 with another GPU's.
+    /// So its table counts only if the driver's could be read both before and after. That also keeps a GPU that hangs
+    /// from taking the child with it.
     pub fn read(
         &mut self,
         task: &Task,
-        own: &mut OwnTable,
+        table: &mut Option<Table>,
+        read_again: impl FnOnce() -> Option<Table>,
         reading: &mut GpuReading,
         usage: &mut LibraryUse,
-    ) -> Result<Option<Table>, Declined> {
-        // Put back only on success, so that after any trouble the driver's table is looked at first.
-        let shape = self.shape.take().or_else(|| own.get().cloned()).ok_or(Declined)?;
-        let can_match = task.identity.unique_id.is_some() || !self.library.needs_unique_id();
-        if shape.revision.is_apu() || !can_match {
+    ) -> Result<(), Declined> {
+        if task.identity.unique_id.is_none() && self.library.needs_unique_id() || self.declined && !task.wants_table {
             return Err(Declined);
         }
+        if !task.wants_table {
+            believe(&self.ask(task, reading, usage)?.0, reading);
+            return Ok(());
+        }
+        self.declined = true;
+        table.as_ref().filter(|table| !table.revision.is_apu()).ok_or(Declined)?;
+        let (answer, layout) = self.ask(task, reading, usage)?;
+        *table = read_again();
+        let own = table.as_mut().ok_or(Declined)?;
+        match &answer.table {
+            Some(Ok(bytes)) if Revision::of(bytes) == Some(own.revision) => layout.overlay(bytes, own),
+            Some(Err(why)) => return Err(self.decline(&format!("{why} (the driver's table is {})", own.revision))),
+            _ => return Err(self.decline("its table is not of the driver's revision")),
+        }
+        believe(&answer, reading);
+        self.declined = false;
+        Ok(())
+    }
+
+    fn ask(
+        &mut self,
+        task: &Task,
+        reading: &GpuReading,
+        usage: &mut LibraryUse,
+    ) -> Result<(Answer, &'static layouts::Known), Declined> {
         let may_ask = Instant::now() >= self.retry_at;
         let request = if may_ask { request(task, reading) } else { Request::default() };
-        let (answer, layout) =
-            match self.library.ask((self.address, task.identity.unique_id), request, task.deadline, usage) {
-                Ok(answered) if may_ask => answered,
-                Err(Refusal::UnknownGpu) => return Err(self.decline("it does not list this GPU")),
-                _ => return Err(Declined),
-            };
-        let table = match &answer.table {
-            None => None,
-            Some(Ok(bytes)) if Revision::of(bytes) == Some(shape.revision) => {
-                Some(complete(layout.decode(bytes, &shape), &shape, own))
-            }
-            Some(Ok(_)) => return Err(self.decline("its table is not of the driver's revision")),
-            Some(Err(why)) => return Err(self.decline(&format!("{why} (the driver's table is {})", shape.revision))),
-        };
-        believe(&answer, reading);
-        self.shape = Some(own.if_read().cloned().unwrap_or(shape));
-        Ok(table)
+        match self.library.ask((self.address, task.identity.unique_id), request, task.deadline, usage) {
+            Ok(answered) if may_ask => Ok(answered),
+            Err(Refusal::UnknownGpu) => Err(self.decline("it does not list this GPU")),
+            _ => Err(Declined),
+        }
     }
 
     fn decline(&mut self, why: &str) -> Declined {
@@ -90,7 +102,10 @@ impl Client {
 fn request(task: &Task, reading: &GpuReading) -> Request {
     // Asked about a pool that the driver does not manage, the library forks and opens /dev/kfd. Asked about a split
     // GPU, it may answer for one partition.
-    let has_pool = |pool| reading.memory_size.get(pool).is_some() && task.identity.partitions.is_empty();
+    let has_pool = |pool| {
+        reading.memory_size.get(pool).and(reading.memory_used.get(pool)).is_some()
+            && task.identity.partitions.is_empty()
+    };
     Request {
         gpu: 0,
         table: task.wants_table,
@@ -100,26 +115,14 @@ fn request(task: &Task, reading: &GpuReading) -> Request {
     }
 }
 
-/// Takes from the driver's table what the library's struct has no room for.
-fn complete(mut table: Table, shape: &Table, own: &mut OwnTable) -> Table {
-    for field in shape.fields() {
-        if layouts::lacks(&table, shape, field) {
-            // This one is needed only on the first poll, which reads the driver's table anyway.
-            match if field == Field::FirmwareClock { own.if_read() } else { own.get() } {
-                Some(own) => table.copy(field, own),
-                None => table.set(field, 0, []),
-            }
-        }
-    }
-    table
-}
-
 /// The library reports some failures as a successful 0 or all ones. Those are left for the driver's files to settle.
 fn believe(answer: &Answer, reading: &mut GpuReading) {
     let real =
         |value: Option<u64>| value.filter(|&value| !matches!(value, 0 | 0xffff_ffff | u64::MAX)).map(|v| v as f64);
     for ((pool, _), used) in POOLS.into_iter().zip(answer.used_bytes) {
-        reading.memory_used.fill(pool, || real(used));
+        if let Some(used) = real(used) {
+            reading.memory_used.replace(pool, used);
+        }
     }
     for (index, sensor) in SENSORS.into_iter().enumerate() {
         let limit = |limits: [_; SENSORS.len()]| real(limits[index]).filter(|&celsius| celsius < 255.0);

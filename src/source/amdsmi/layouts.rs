@@ -2,7 +2,7 @@
 
 use super::protocol::Release;
 use crate::source::table::{
-    Field::{self, *},
+    Field::*,
     Revision, Table,
     layout::{Layout, PartitionBlocks, Slot, array, one},
 };
@@ -139,17 +139,23 @@ pub fn known(release: Release) -> Option<&'static Known> {
 }
 
 impl Known {
-    /// `shape` is a table that the driver gave for the same GPU. The library makes up zeros for fields that the
-    /// driver's revision lacks, and widens sentinels, so only the driver's fields are taken, at the driver's widths.
-    pub fn decode(&self, bytes: &[u8], shape: &Table) -> Table {
-        let revision = shape.revision;
-        let width = |slot: &Slot| shape.width(slot.field).filter(|_| is_faithful(slot, revision));
-        let mut table = Table::new(revision);
-        self.layout.decode(bytes, &mut table, width);
-        if revision < Revision(1, 4) {
-            BEFORE_1_4.decode(bytes, &mut table, width);
+    /// Replaces the values of the driver's table with the library's, wherever the library's struct has room for them.
+    ///
+    /// The library makes up zeros for fields that the driver's revision lacks, and widens sentinels, so only the
+    /// driver's fields are taken, at the driver's widths.
+    pub fn overlay(&self, bytes: &[u8], own: &mut Table) {
+        let width = |slot: &Slot| own.width(slot.field).filter(|_| is_faithful(slot, own.revision));
+        let mut theirs = Table::new(own.revision);
+        self.layout.decode(bytes, &mut theirs, width);
+        if own.revision < Revision(1, 4) {
+            BEFORE_1_4.decode(bytes, &mut theirs, width);
         }
-        table
+        for field in theirs.fields() {
+            let length = own.array(field).len();
+            if length <= 1 || theirs.array(field).len() == length {
+                own.copy(field, &theirs);
+            }
+        }
     }
 }
 
@@ -163,10 +169,4 @@ fn is_faithful(slot: &Slot, revision: Revision) -> bool {
         }
         _ => true,
     }
-}
-
-/// Whether the library's table falls short of the driver's in `field`.
-pub fn lacks(table: &Table, shape: &Table, field: Field) -> bool {
-    let length = shape.array(field).len();
-    table.width(field).is_none() || length > 1 && table.array(field).len() != length
 }

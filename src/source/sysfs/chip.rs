@@ -5,6 +5,7 @@ pub enum Chip {
     Mi100,
     Mi200,
     Mi300 { xccs: usize },
+    Rdna1,
     Rdna2,
     Rdna3OrLater,
     Renoir,
@@ -19,11 +20,16 @@ impl Chip {
             0x74a0 | 0x74b4 => Self::Mi300 { xccs: 6 },
             0x74a2 | 0x74a8 | 0x74b6 | 0x74bc => Self::Mi300 { xccs: 4 },
             0x74a1..=0x74bf | 0x75a0..=0x75a3 | 0x75b0..=0x75b3 => Self::Mi300 { xccs: 8 },
+            0x7310..=0x7362 => Self::Rdna1,
             0x73a0..=0x73ff | 0x7420..=0x743f => Self::Rdna2,
             0x7440..=0x749f | 0x7550..=0x759f => Self::Rdna3OrLater,
             0x15e7 | 0x1636 | 0x1638 | 0x164c => Self::Renoir,
             _ => Self::Other,
         }
+    }
+
+    pub fn is_rdna(self) -> bool {
+        matches!(self, Self::Rdna1 | Self::Rdna2 | Self::Rdna3OrLater)
     }
 
     pub fn always_has_table(self) -> bool {

@@ -26,7 +26,11 @@ pub fn nodes_by_gpu(root: &Path, gpus: &[PciAddress]) -> BTreeMap<PciAddress, Ve
     let mut found: BTreeMap<_, Vec<Node>> = BTreeMap::new();
     for name in file::names_in(&folder) {
         let read = |file| file::text(&folder.join(&name).join(file));
-        let Some((gpu, mut node)) = read("properties").and_then(|text| parse(&text, gpus)) else { continue };
+        let Some(properties) = read("properties") else { continue };
+        if ["simd_count", "location_id"].iter().any(|key| file::property(&properties, key).is_none()) {
+            tracing::warn!(file = %folder.join(&name).join("properties").display(), "ignoring a garbled KFD node");
+        }
+        let Some((gpu, mut node)) = parse(&properties, gpus) else { continue };
         node.memory_bytes = read("mem_banks/0/properties").and_then(|text| number(&text, "size_in_bytes"));
         found.entry(gpu).or_default().push(node);
     }

@@ -36,6 +36,8 @@ pub struct DeviceFiles {
     link: pcie::Link,
     xgmi: xgmi::Ports,
     partition_tables: partitions::Tables,
+    /// The driver answered the last read of the table with an error.
+    pub table_refused: bool,
 }
 
 /// What is learned of a GPU before any of its readings.
@@ -55,6 +57,7 @@ impl DeviceFiles {
             link: pcie::Link::new(&site.folder),
             xgmi: xgmi::Ports::default(),
             partition_tables: partitions::Tables::default(),
+            table_refused: false,
             site,
         }
     }
@@ -64,36 +67,43 @@ impl DeviceFiles {
         if site.folder != self.site.folder {
             *self = Self::new(site.clone());
         }
-        let mut changed = self.device.refresh() || !Arc::ptr_eq(site, &self.site);
+        let (relisted, moved) = (self.device.refresh(), !Arc::ptr_eq(site, &self.site));
         self.site = site.clone();
         if !self.device.exists() {
             return None;
         }
-        self.power.refresh();
-        let suspended = self.power.parse("runtime_status", inventory::is_asleep);
+        let suspended = self.is_asleep();
 
-        // These two ask the hardware, and fail during a reset: then the modes are as they were.
-        let known = self.identity.as_deref();
-        let mut mode = |name| if suspended == Some(true) { None } else { self.device.label(name) };
-        let compute = mode("current_compute_partition").or_else(|| known?.compute_partition.clone());
-        changed |= known.is_none_or(|known| known.compute_partition != compute);
-        if changed {
-            let memory = mode("current_memory_partition").or_else(|| known?.memory_partition.clone());
+        // Linux 6.12 reads a register for these even in mid-reset, and then warns with a backtrace. So they are kept
+        // until KFD's topology changes, as it does when they do.
+        let known = self.identity.as_deref().filter(|_| !moved);
+        let before = known.map(|known| [known.compute_partition.clone(), known.memory_partition.clone()]);
+        let mut modes = before.clone().unwrap_or_default();
+        for (mode, name) in modes.iter_mut().zip(["current_compute_partition", "current_memory_partition"]) {
+            if mode.is_none() && suspended != Some(true) {
+                *mode = self.device.label(name).filter(|mode| mode != "UNKNOWN");
+            }
+        }
+        if relisted || before.as_ref() != Some(&modes) {
+            let [compute, memory] = modes;
             self.identity = Some(Arc::new(identity::read(&mut self.device, site, compute, memory)));
             self.xgmi = xgmi::Ports::default();
         }
         Some(Presence { identity: self.identity.clone()?, suspended })
     }
 
-    pub fn has_table(&self) -> bool {
-        self.device.has("gpu_metrics")
+    pub fn is_asleep(&mut self) -> Option<bool> {
+        self.power.refresh();
+        self.power.parse("runtime_status", inventory::is_asleep)
     }
 
     pub fn table(&mut self, chip: Chip) -> Option<Table> {
         if chip.always_has_table() {
             self.device.expect("gpu_metrics");
         }
-        self.device.decode("gpu_metrics", Table::of_device)
+        let table = self.device.decode("gpu_metrics", Table::of_device);
+        self.table_refused = self.device.last_read_refused();
+        table
     }
 
     /// Completes the per-engine values of `table` from the partitions' own tables, if it needs that.
@@ -102,21 +112,13 @@ impl DeviceFiles {
     }
 
     /// Safe on a sleeping GPU.
-    pub fn fill_memory_sizes(&mut self, reading: &mut GpuReading) {
+    pub fn fill_memory(&mut self, reading: &mut GpuReading) {
         for (pool, used, size) in POOLS {
-            if self.device.has(used) {
+            if self.device.has(used) || self.device.has(size) {
+                self.device.expect(used);
                 self.device.expect(size);
             }
             reading.memory_size.fill(pool, || bytes(&mut self.device, size).filter(|&size| size > 0.0));
-        }
-    }
-
-    /// Safe on a sleeping GPU.
-    pub fn fill_memory_use(&mut self, reading: &mut GpuReading) {
-        for (pool, used, size) in POOLS {
-            if self.device.has(size) {
-                self.device.expect(used);
-            }
             reading.memory_used.fill(pool, || bytes(&mut self.device, used));
         }
     }
@@ -145,7 +147,7 @@ impl DeviceFiles {
             dpm::fill(&mut self.device, reading);
         }
         if groups.has(Group::Pcie) {
-            self.link.fill(&mut self.device, table, reading);
+            self.link.fill(&mut self.device, chip, table, reading);
         }
         if groups.has(Group::Xgmi) {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);

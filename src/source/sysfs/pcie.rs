@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Chip;
 use crate::{
     model::{Accumulator, Counted, GpuReading, Part, Scale},
     source::{
@@ -56,7 +57,7 @@ impl Link {
         }
     }
 
-    pub fn fill(&mut self, device: &mut Folder, table: Option<&Table>, reading: &mut GpuReading) {
+    pub fn fill(&mut self, device: &mut Folder, chip: Chip, table: Option<&Table>, reading: &mut GpuReading) {
         if self.outer.refresh() || self.max_width.is_none() || self.max_speed.is_none() {
             self.max_width = self.shared_maximum("max_link_width", |text| Some(width(text.parse().ok()?)));
             self.max_speed = self.shared_maximum("max_link_speed", parse_speed);
@@ -67,9 +68,11 @@ impl Link {
 
         // The table's count is another one, so a table that fails for a moment must not be replaced by the file.
         let table_lacks_replays = table.map_or(!device.has("gpu_metrics"), |table| {
-            table.width(Field::SystemClock).is_some() && table.width(Field::PcieReplays).is_none()
+            table.is_of_device() && table.width(Field::PcieReplays).is_none()
         });
+        // On RDNA, kernels that have the file always put 0 in it.
         if table_lacks_replays
+            && !chip.is_rdna()
             && let Some(count) = device.number("pcie_replay_count").filter(|&count| count != u64::MAX)
         {
             reading.accumulators.push(Accumulator::new(Counted::PcieReplays, Part::default(), count, Scale::Events));

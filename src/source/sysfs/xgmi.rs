@@ -19,20 +19,22 @@ const PORT_OF_FIRMWARE_LINK: [usize; LINKS] = [0, 3, 1, 2, 7, 6, 4, 5];
 #[derive(Default)]
 pub struct Ports {
     peers: Option<BTreeMap<usize, PciAddress>>,
-    in_firmware_order: bool,
+    /// Unknown until a table has been seen.
+    in_firmware_order: Option<bool>,
 }
 
 impl Ports {
     pub fn peers(&mut self, device: &mut Folder, table: Option<&Table>) -> Vec<XgmiPeer> {
-        if let Some(table) = table {
-            self.in_firmware_order = (Revision(1, 4)..=Revision(1, 6)).contains(&table.revision);
+        if let Some(table) = table.filter(|table| table.is_of_device()) {
+            self.in_firmware_order = Some((Revision(1, 4)..=Revision(1, 6)).contains(&table.revision));
         }
+        let Some(in_firmware_order) = self.in_firmware_order else { return Vec::new() };
         if self.peers.as_ref().is_none_or(BTreeMap::is_empty) {
             self.peers = read(device);
         }
         let size = self.peers.iter().flatten().fold(LINKS, |size, (port, _)| size.max(port + 1));
         let peer = |(&port, &address)| {
-            let link = PORT_OF_FIRMWARE_LINK.iter().position(|&own| own == port).filter(|_| self.in_firmware_order);
+            let link = PORT_OF_FIRMWARE_LINK.iter().position(|&own| own == port).filter(|_| in_firmware_order);
             XgmiPeer { link: DimensionKind::Link.at(link.unwrap_or(port), size), address }
         };
         self.peers.iter().flatten().map(peer).collect()

@@ -147,8 +147,8 @@ fn sensors(table: &Table, chip: Chip, reading: &mut GpuReading) {
         _ => nonzero(table, Power).map(|power| power / if apu { 1e3 } else { 1.0 }),
     };
     // A Radeon's fan may stand still; a passively cooled card reports 0 too.
-    let has_fan = matches!(chip, Chip::Rdna2 | Chip::Rdna3OrLater);
-    reading.fan_rpm = table.value(FanSpeed).filter(|&rpm| rpm > 0 || has_fan).map(|rpm| rpm as f64);
+
+    reading.fan_rpm = table.value(FanSpeed).filter(|&rpm| rpm > 0 || chip.is_rdna()).map(|rpm| rpm as f64);
 }
 
 fn clocks(table: &Table, clocks: &mut Parts) {

@@ -100,6 +100,11 @@ impl Table {
         Some(self.columns[field as usize].width).filter(|&width| width > 0)
     }
 
+    /// Whether it came from the GPU's own file, rather than from its partitions' alone.
+    pub fn is_of_device(&self) -> bool {
+        self.width(Field::SystemClock).is_some()
+    }
+
     /// The fields that this table's revision has, filled or not.
     pub fn fields(&self) -> impl Iterator<Item = Field> {
         Field::VARIANTS.iter().copied().filter(|&field| self.width(field).is_some())
