@@ -1,10 +1,12 @@
-//! A Prometheus exporter for AMD GPUs and CPUs. The program is the product: its one public item runs it.
+//! A Prometheus and OpenTelemetry exporter for AMD GPUs and CPUs. The program is the product: its one public item runs it.
 
 mod catalogue;
 mod collect;
 mod command;
 mod config;
+mod exporter;
 mod helper;
+mod logging;
 mod model;
 mod output;
 mod server;
@@ -13,15 +15,15 @@ mod source;
 #[cfg(test)]
 mod testing;
 
-use std::{env, io, process::ExitCode};
+use std::{env, process::ExitCode};
 
-use config::{Command, Flags, LogFormat, Settings};
+use config::{Command, Flags, Settings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tracing_subscriber::{Layer, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// Runs the command that this process's arguments name.
 ///
-/// The calling program must do nothing else first: the exporter starts it again as its helper process.
+/// The calling program must do nothing else first: the exporter changes its environment, and starts it again as its
+/// helper process.
 pub fn main() -> ExitCode {
     match config::parse_command_line(env::args_os()).and_then(|(command, flags)| run(command, flags)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -46,19 +48,8 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
 
 fn prepare(flags: Flags) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
-    let log = match settings.log_format {
-        LogFormat::Logfmt => {
-            let format = tracing_logfmt::builder().with_target(false).with_span_name(false).with_span_path(false);
-            format.layer().with_writer(io::stderr).boxed()
-        }
-        LogFormat::Json => tracing_subscriber::fmt::layer()
-            .json()
-            .flatten_event(true)
-            .with_target(false)
-            .with_writer(io::stderr)
-            .boxed(),
-    };
-    tracing_subscriber::registry().with(log).with(settings.log_level).init();
+    config::remove_otel_variables();
+    logging::start(&settings);
     for variable in &settings.stray_variables {
         tracing::warn!("ignoring {variable}, which is no setting; see --help");
     }

@@ -5,18 +5,20 @@ mod support;
 use std::{
     collections::BTreeSet,
     fs::{self, File},
-    net::TcpListener,
-    process::{Child, Command, Stdio},
+    process::Command,
 };
 
 use serde_json::Value;
-use support::{Machine, Model, Run, Server, eventually, exporter, get};
+use support::{
+    Machine, Model, Run, Server, eventually, exporter,
+    service::{Service, api, free_address, query},
+};
 use tempfile::{NamedTempFile, TempDir};
 
 const PROTOCOLS: [&str; 2] = ["PrometheusText0.0.4", "OpenMetricsText1.0.0"];
 
 struct Prometheus {
-    child: Child,
+    _service: Service,
     address: String,
     _folder: TempDir,
 }
@@ -33,44 +35,23 @@ impl Prometheus {
         };
         let config = format!("global: {{scrape_interval: 1s}}\nscrape_configs:\n{}", PROTOCOLS.map(job).concat());
         fs::write(folder.path().join("prometheus.yml"), config).unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let child = Command::new("prometheus")
-            .args([
-                "--config.file=prometheus.yml",
-                "--storage.tsdb.path=data",
-                &format!("--web.listen-address={address}"),
-            ])
-            .current_dir(folder.path())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("prometheus is not on the PATH; see docs/testing.md");
-        Self { child, address, _folder: folder }
+        let (address, mut command) = (free_address(), Command::new("prometheus"));
+        command.args([
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            &format!("--web.listen-address={address}"),
+        ]);
+        Self { _service: Service::start(command.current_dir(folder.path()), &address), address, _folder: folder }
     }
 
-    fn api(&self, path: &str) -> Value {
-        let reply = get(&format!("http://{}/api/v1/{path}", self.address), &[]).ok();
-        reply.and_then(|reply| serde_json::from_slice::<Value>(&reply.body).ok()).unwrap_or_default()["data"].take()
-    }
-
-    /// Labels and value of each series.
     fn query(&self, expression: &str) -> Vec<(Value, f64)> {
-        let encoded: String = expression.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        let result = self.api(&format!("query?query={encoded}"))["result"].take();
-        let series = result.as_array().into_iter().flatten();
-        series.map(|series| (series["metric"].clone(), series["value"][1].as_str().unwrap().parse().unwrap())).collect()
+        query(&self.address, expression)
     }
 
     fn await_scrapes(&self, count: usize) {
         eventually("Prometheus scrapes both formats", || {
             (self.query(&format!("sum_over_time(up[5m]) >= {count}")).len() == PROTOCOLS.len()).then_some(())
         });
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        self.child.kill().unwrap();
-        self.child.wait().unwrap();
     }
 }
 
@@ -90,7 +71,7 @@ fn prometheus_stores_every_series_from_both_formats_and_rates_agree_with_gauges(
         assert!(stored.iter().all(|(labels, _)| labels.get("exported_instance").is_none()));
     }
     // Only OpenMetrics carries units, so this shows that each job got its own format.
-    let metadata = prometheus.api("targets/metadata?metric=amd_gpu_power_watts");
+    let metadata = api(&prometheus.address, "targets/metadata?metric=amd_gpu_power_watts");
     let unit = |job| &metadata.as_array().unwrap().iter().find(|entry| entry["target"]["job"] == job).unwrap()["unit"];
     assert_eq!(PROTOCOLS.map(unit), ["", "watts"]);
 

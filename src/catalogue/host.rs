@@ -83,6 +83,24 @@ pub const METRICS: &[Metric] = &[
             }
         }),
     },
+    Metric {
+        name: "amd_exporter_otlp_pushes_total",
+        kind: Kind::Counter,
+        unit: Unit::None,
+        groups: &[],
+        labels: &[],
+        help: "OTLP pushes that have ended, well or not. Left out while OTLP is off.",
+        values: Values::Exporter(|poll, out| out.value(poll.pushes.map(|pushes| pushes.all as f64))),
+    },
+    Metric {
+        name: "amd_exporter_otlp_push_failures_total",
+        kind: Kind::Counter,
+        unit: Unit::None,
+        groups: &[],
+        labels: &[],
+        help: "OTLP pushes that failed or were rejected in part.",
+        values: Values::Exporter(|poll, out| out.value(poll.pushes.map(|pushes| pushes.failed as f64))),
+    },
 ];
 
 fn position(host: &CpuReading, cpu: &Cpu) -> Position {

@@ -94,7 +94,7 @@ impl Poll {
                 .or((board.scan.is_none() && board.seats.is_empty()).then(|| SCAN_HUNG.into())),
             cpu,
             sources,
-            simulated: false,
+            ..Readings::default()
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What each command does with its settings.
 
+mod push;
 mod serve;
 
 use std::{

@@ -1,17 +1,21 @@
-//! The default command: serve until told to stop.
+//! The default command: serve and push until told to stop.
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::ensure;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::oneshot,
 };
 
+use super::push::Pushing;
 use crate::{
     collect::Lifetime,
     config::Settings,
-    server::{self, Exporter},
+    exporter::Exporter,
+    output::otlp::{self, Host},
+    server,
+    source::cpu::CpuSource,
 };
 
 /// How long scrapes that are under way may take to finish.
@@ -19,27 +23,50 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let address =
-        settings.listen.as_ref().context("--web.listen-address none leaves nothing to do; give :PORT or HOST:PORT")?;
-    let listener = server::listen(address).await?;
+    ensure!(
+        settings.listen.is_some() || settings.otlp.is_some(),
+        "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT or --otlp.endpoint"
+    );
+    settings.otlp.iter().try_for_each(otlp::check_certificates)?;
+    let listener = match &settings.listen {
+        Some(address) => Some(server::listen(address).await?),
+        None => None,
+    };
     let (collector, _demo) = super::start(&mut settings, Lifetime::Server)?;
-    let Settings { groups, timeout, label_names, .. } = settings;
-    let exporter = Arc::new(Exporter { collector, groups, timeout, label_names, ready: false.into() });
-    tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-
-    // The first poll logs what the machine has, and starts the counters.
-    let first = exporter.clone();
-    tokio::spawn(async move { first.snapshot(groups, timeout).await });
+    let exporter = Arc::new(Exporter::new(collector, &settings));
 
     let (stop, stopped) = oneshot::channel::<()>();
-    let server = axum::serve(listener, server::routes(exporter)).with_graceful_shutdown(async { drop(stopped.await) });
-    let server = tokio::spawn(server.into_future());
+    let mut serving = None;
+    if let Some(listener) = listener {
+        tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+        let server = axum::serve(listener, server::routes(exporter.clone()));
+        serving = Some(tokio::spawn(server.with_graceful_shutdown(async { drop(stopped.await) }).into_future()));
+    }
+    let pushing = match settings.otlp.clone() {
+        Some(otlp) => Some(Pushing::start(otlp, host(&settings), exporter.clone())?),
+        None => {
+            // The first poll logs what the machine has, and starts the counters.
+            tokio::spawn(async move { exporter.snapshot(exporter.groups, exporter.timeout).await });
+            None
+        }
+    };
+
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
     tracing::info!("stopping");
     drop(stop);
-    let _ = tokio::time::timeout(GRACE, server).await;
+    if let Some(serving) = serving {
+        let _ = tokio::time::timeout(GRACE, serving).await;
+    }
+    if let Some(pushing) = pushing {
+        pushing.stop().await;
+    }
     Ok(())
+}
+
+fn host(settings: &Settings) -> Host {
+    let cpu = CpuSource::new(&settings.root).try_read().ok().and_then(|reading| reading.cpus.first().cloned());
+    Host { name: rustix::system::uname().nodename().to_string_lossy().into(), cpu }
 }

@@ -28,6 +28,7 @@ pub type Flags = BTreeMap<&'static str, String>;
 
 const AFTER_HELP: &str = "\
 A flag wins over its variable (--web.listen-address is AMD_EXPORTER_WEB_LISTEN_ADDRESS), which wins over the file.
+OpenTelemetry's standard OTEL_* variables rank between those last two.
 
 Examples:
   amd-exporter                            serve on port 9450
@@ -37,7 +38,12 @@ Examples:
 fn flag(setting: &Setting) -> Arg {
     let is_list = [METRICS.name, DEVICES.name].contains(&setting.name);
     let action = if is_list { ArgAction::Append } else { ArgAction::Set };
-    let flag = Arg::new(setting.name).long(setting.name).value_name(setting.placeholder).action(action).global(true);
+    let flag = Arg::new(setting.name)
+        .long(setting.name)
+        .value_name(setting.placeholder)
+        .action(action)
+        .global(true)
+        .help_heading(if setting.name.starts_with("otlp.") { "OTLP" } else { "Options" });
     match setting.default {
         _ if setting.name == DEMO.name => {
             flag.num_args(0..=1).require_equals(true).default_missing_value("true").help(setting.help)
@@ -51,7 +57,7 @@ fn grammar() -> clap::Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
     clap::Command::new(env!("CARGO_PKG_NAME"))
         .version(env!("CARGO_PKG_VERSION"))
-        .about("Prometheus exporter for AMD GPUs and CPUs. Without a command, it serves /metrics.")
+        .about("Prometheus and OTLP exporter for AMD GPUs and CPUs. Without a command, it serves /metrics.")
         .after_help(AFTER_HELP)
         .args_override_self(true)
         .args(SETTINGS.iter().map(flag))

@@ -1,4 +1,4 @@
-//! The three places that a setting can come from, merged so that an error can name the right one.
+//! The places that a setting can come from, merged so that an error can name the right one.
 
 use std::{collections::BTreeMap, ffi::OsString, path::Path};
 
@@ -16,11 +16,13 @@ use super::{
 use crate::source::file;
 
 const FILE_LIMIT: usize = 1 << 20;
+/// Each setting is merged by itself, under this key.
+const VALUE: &str = "value";
 
 pub struct Layers {
-    merged: Figment,
-    values: Dict,
-    pub stray_variables: Vec<String>,
+    /// The weakest first.
+    given: Vec<Given>,
+    variables: BTreeMap<String, String>,
 }
 
 /// One setting from one place. Values stay text: figment would read the variable `0123` as a number.
@@ -36,40 +38,59 @@ impl Provider for Given {
     }
 
     fn data(&self) -> figment::Result<Map<Profile, Dict>> {
-        Ok(Profile::Default.collect(Dict::from([(self.setting.name.into(), self.text.trim().into())])))
+        Ok(Profile::Default.collect(Dict::from([(VALUE.into(), self.text.trim().into())])))
     }
 }
 
 impl Layers {
     pub fn read(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Self> {
         let lossy = |text: OsString| text.to_string_lossy().into_owned();
-        let mut variables: BTreeMap<_, _> = environment.map(|(name, value)| (lossy(name), lossy(value))).collect();
-        let mut merged = Figment::new();
+        let variables = environment.map(|(name, value)| (lossy(name), lossy(value))).collect();
+        let mut layers = Self { given: Vec::new(), variables };
         for setting in SETTINGS {
-            if let Some((origin, text)) = variables.remove_entry(&setting.variable()) {
-                merged = merged.merge(Given { setting, text, origin });
-            }
-            if let Some(text) = flags.get(setting.name) {
-                merged = merged.merge(Given { setting, text: text.clone(), origin: format!("--{}", setting.name) });
-            }
+            let (variable, flag) = (setting.variable(), format!("--{}", setting.name));
+            let standard = setting.standard.iter().map(|&name| (layers.variable(name).map(Into::into), name.into()));
+            let own = [(layers.variables.get(&variable).cloned(), variable), (flags.get(setting.name).cloned(), flag)];
+            let given: Vec<_> =
+                standard.chain(own).filter_map(|(text, origin)| Some(Given { setting, text: text?, origin })).collect();
+            layers.given.extend(given);
         }
-        let path = merged.extract::<BTreeMap<String, String>>()?.remove(CONFIG_FILE.name);
-        if let Some(path) = path.filter(|path| !path.is_empty()) {
-            merged = read_file(&path)
-                .with_context(|| format!("config file {path}"))?
-                .into_iter()
-                .fold(merged, Figment::join);
+        let path = layers.get(&CONFIG_FILE, |path| Ok(path.to_owned()))?;
+        if !path.is_empty() {
+            layers.given.splice(..0, read_file(&path).with_context(|| format!("config file {path}"))?);
         }
-        let stray_variables = variables.into_keys().filter(|name| is_stray(name)).collect();
-        Ok(Self { values: merged.data()?.remove(&Profile::Default).unwrap_or_default(), merged, stray_variables })
+        Ok(layers)
     }
 
     /// An empty value means the default.
     pub fn get<T>(&self, setting: &Setting, parse: impl FnOnce(&str) -> Result<T, String>) -> anyhow::Result<T> {
-        let value = self.values.get(setting.name);
-        let text = value.and_then(Value::as_str).filter(|text| !text.is_empty()).unwrap_or(setting.default);
-        let origin = value.and_then(|value| self.merged.get_metadata(value.tag()));
-        parse(text).map_err(|why| anyhow!("{}: {why}", origin.map_or(setting.name, |origin| &origin.name)))
+        let (text, origin) = self.strongest(setting).unwrap_or_else(|| (String::new(), setting.name.into()));
+        parse(if text.is_empty() { setting.default } else { &text }).map_err(|why| anyhow!("{origin}: {why}"))
+    }
+
+    /// The flag, variable or key that gives a setting its value.
+    pub fn origin(&self, setting: &Setting) -> Option<String> {
+        Some(self.strongest(setting)?.1)
+    }
+
+    fn strongest(&self, setting: &Setting) -> Option<(String, String)> {
+        let merged =
+            self.given.iter().filter(|given| given.setting.name == setting.name).fold(Figment::new(), Figment::merge);
+        Some((merged.extract_inner(VALUE).ok()?, merged.find_metadata(VALUE)?.name.to_string()))
+    }
+
+    /// As OpenTelemetry has it, an empty variable is one that is not set.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(|text| text.trim()).filter(|text| !text.is_empty())
+    }
+
+    pub fn forget_standard_variables(&mut self) {
+        self.given.retain(|given| !given.setting.standard.contains(&given.origin.as_str()));
+    }
+
+    pub fn stray_variables(&self) -> Vec<String> {
+        let is_setting = |name: &str| SETTINGS.iter().any(|setting| setting.variable() == name);
+        self.variables.keys().filter(|name| is_stray(name) && !is_setting(name)).cloned().collect()
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod command_line;
 mod devices;
+mod environment;
 mod layers;
+pub mod otlp;
 mod table;
 mod values;
 
@@ -11,6 +13,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use anyhow::{bail, ensure};
 pub use command_line::{Command, Flags, parse as parse_command_line};
 pub use devices::DeviceChoice;
+pub use environment::remove_otel_variables;
 use layers::Layers;
 use tracing::level_filters::LevelFilter;
 pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
@@ -33,13 +36,14 @@ pub struct Settings {
     pub demo: Option<Preset>,
     pub log_level: LevelFilter,
     pub log_format: LogFormat,
+    pub otlp: Option<otlp::OtlpSettings>,
     /// Variables with our prefix that are neither settings nor Kubernetes' doing.
     pub stray_variables: Vec<String>,
 }
 
 /// `flags` holds the settings that the command line gave.
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
-    let layers = Layers::read(flags, environment)?;
+    let mut layers = Layers::read(flags, environment)?;
     let mut settings = Settings {
         listen: layers.get(&table::LISTEN_ADDRESS, values::listen_address)?,
         root: layers.get(&table::ROOTFS, values::folder)?,
@@ -52,7 +56,8 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         demo: layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?,
         log_level: layers.get(&table::LOG_LEVEL, |text| values::choose(text, values::LOG_LEVELS))?,
         log_format: layers.get(&table::LOG_FORMAT, |text| values::choose(text, values::LOG_FORMATS))?,
-        stray_variables: layers.stray_variables,
+        otlp: otlp::load(&mut layers)?,
+        stray_variables: layers.stray_variables(),
     };
     if settings.demo.is_some() {
         ensure!(settings.root.as_os_str() == "/", "--demo brings its own files; leave out --path.rootfs or --demo");

@@ -7,12 +7,22 @@ pub struct Setting {
     pub placeholder: &'static str,
     pub default: &'static str,
     pub help: &'static str,
+    /// OpenTelemetry's variables for it, the weakest first.
+    pub standard: &'static [&'static str],
 }
 
 impl Setting {
+    const fn or_standard(self, standard: &'static [&'static str]) -> Self {
+        Self { standard, ..self }
+    }
+
     pub fn variable(&self) -> String {
         VARIABLE_PREFIX.to_owned() + &self.name.to_uppercase().replace(['.', '-'], "_")
     }
+}
+
+const fn setting(name: &'static str, placeholder: &'static str, default: &'static str, help: &'static str) -> Setting {
+    Setting { name, placeholder, default, help, standard: &[] }
 }
 
 pub const SETTINGS: &[Setting] = &[
@@ -28,57 +38,75 @@ pub const SETTINGS: &[Setting] = &[
     DEMO,
     LOG_LEVEL,
     LOG_FORMAT,
+    OTLP_ENDPOINT,
+    OTLP_PROTOCOL,
+    OTLP_INTERVAL,
+    OTLP_TIMEOUT,
+    OTLP_PUSH_TIMEOUT,
+    OTLP_TEMPORALITY,
+    OTLP_NAMES,
+    OTLP_COMPRESSION,
+    OTLP_HEADERS,
+    OTLP_RESOURCE_ATTRIBUTES,
+    OTLP_CA_FILE,
+    OTLP_CERT_FILE,
+    OTLP_KEY_FILE,
 ];
 
-pub const LISTEN_ADDRESS: Setting = Setting {
-    name: "web.listen-address",
-    placeholder: "ADDRESS",
-    default: ":9450",
-    help: "Where to serve: :PORT, HOST:PORT or [::1]:PORT",
-};
-pub const CONFIG_FILE: Setting =
-    Setting { name: "config.file", placeholder: "FILE", default: "", help: "A TOML file of settings" };
-pub const ROOTFS: Setting =
-    Setting { name: "path.rootfs", placeholder: "FOLDER", default: "/", help: "Where the host's sys/ and proc/ are" };
-pub const BACKEND: Setting =
-    Setting { name: "backend", placeholder: "NAME", default: "auto", help: "How to read GPUs: amdsmi, sysfs or auto" };
-pub const AMDSMI_LIBRARY: Setting = Setting {
-    name: "amdsmi.library",
-    placeholder: "PATH",
-    default: "",
-    help: "libamd_smi or its folder; else $ROCM_PATH/lib, /opt/rocm*/lib and the loader's path are searched",
-};
-pub const METRICS: Setting = Setting {
-    name: "metrics",
-    placeholder: "GROUPS",
-    default: "all",
-    help: "Groups of metrics, such as busy,temp,power, or none; `list` shows them",
-};
-pub const DEVICES: Setting = Setting {
-    name: "devices",
-    placeholder: "GPUS",
-    default: "all",
-    help: "GPUs by number (0,2-5) or PCI address, or none",
-};
-pub const TIMEOUT: Setting = Setting {
-    name: "collect.timeout",
-    placeholder: "DURATION",
-    default: "3s",
-    help: "Each device's deadline; a scrape's own timeout shortens it",
-};
-pub const INSTANCE_LABEL: Setting = Setting {
-    name: "labels.instance",
-    placeholder: "NAME",
-    default: "block_instance",
-    help: "The name of the label that tells a block's copies apart",
-};
-pub const DEMO: Setting = Setting {
-    name: "demo",
-    placeholder: "NODE",
-    default: "false",
-    help: "Serve a simulated 8 x MI300X node, or =mi300x-cpx, =radeon or =apu",
-};
-pub const LOG_LEVEL: Setting =
-    Setting { name: "log.level", placeholder: "LEVEL", default: "info", help: "error, warn, info or debug" };
-pub const LOG_FORMAT: Setting =
-    Setting { name: "log.format", placeholder: "FORMAT", default: "logfmt", help: "logfmt or json" };
+pub const LISTEN_ADDRESS: Setting = setting(
+    "web.listen-address",
+    "ADDRESS",
+    ":9450",
+    "Where to serve: :PORT, HOST:PORT, [::1]:PORT, or none to only push",
+);
+pub const CONFIG_FILE: Setting = setting("config.file", "FILE", "", "A TOML file of settings");
+pub const ROOTFS: Setting = setting("path.rootfs", "FOLDER", "/", "Where the host's sys/ and proc/ are");
+pub const BACKEND: Setting = setting("backend", "NAME", "auto", "How to read GPUs: amdsmi, sysfs or auto");
+pub const AMDSMI_LIBRARY: Setting = setting(
+    "amdsmi.library",
+    "PATH",
+    "",
+    "libamd_smi or its folder; else $ROCM_PATH/lib, /opt/rocm*/lib and the loader's path are searched",
+);
+pub const METRICS: Setting =
+    setting("metrics", "GROUPS", "all", "Groups of metrics, such as busy,temp,power, or none; `list` shows them");
+pub const DEVICES: Setting = setting("devices", "GPUS", "all", "GPUs by number (0,2-5) or PCI address, or none");
+pub const TIMEOUT: Setting =
+    setting("collect.timeout", "DURATION", "3s", "Each device's deadline; a scrape's own timeout shortens it");
+pub const INSTANCE_LABEL: Setting =
+    setting("labels.instance", "NAME", "block_instance", "The name of the label that tells a block's copies apart");
+pub const DEMO: Setting =
+    setting("demo", "NODE", "false", "Serve a simulated 8 x MI300X node, or =mi300x-cpx, =radeon or =apu");
+pub const LOG_LEVEL: Setting = setting("log.level", "LEVEL", "info", "error, warn, info or debug");
+pub const LOG_FORMAT: Setting = setting("log.format", "FORMAT", "logfmt", "logfmt or json");
+
+pub const OTLP_ENDPOINT: Setting =
+    setting("otlp.endpoint", "URL", "", "Push to this collector, such as http://localhost:4318")
+        .or_standard(&["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"]);
+pub const OTLP_PROTOCOL: Setting = setting("otlp.protocol", "NAME", "http/protobuf", "http/protobuf or grpc")
+    .or_standard(&["OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL"]);
+pub const OTLP_INTERVAL: Setting = setting("otlp.interval", "DURATION", "60s", "The time between pushes")
+    .or_standard(&["OTEL_METRIC_EXPORT_INTERVAL"]);
+pub const OTLP_TIMEOUT: Setting =
+    setting("otlp.timeout", "DURATION", "10s", "The limit on one request and its retries")
+        .or_standard(&["OTEL_EXPORTER_OTLP_TIMEOUT", "OTEL_EXPORTER_OTLP_METRICS_TIMEOUT"]);
+pub const OTLP_PUSH_TIMEOUT: Setting =
+    setting("otlp.push-timeout", "DURATION", "30s", "The limit on all the requests of a push")
+        .or_standard(&["OTEL_METRIC_EXPORT_TIMEOUT"]);
+pub const OTLP_TEMPORALITY: Setting = setting("otlp.temporality", "NAME", "cumulative", "cumulative or delta")
+    .or_standard(&["OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"]);
+pub const OTLP_NAMES: Setting = setting("otlp.names", "NAME", "native", "native, or semconv for hw.* and system.cpu.*");
+pub const OTLP_COMPRESSION: Setting = setting("otlp.compression", "NAME", "none", "none or gzip")
+    .or_standard(&["OTEL_EXPORTER_OTLP_COMPRESSION", "OTEL_EXPORTER_OTLP_METRICS_COMPRESSION"]);
+pub const OTLP_HEADERS: Setting =
+    setting("otlp.headers", "PAIRS", "", "key=value,key=value; give secrets by variable or file")
+        .or_standard(&["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_METRICS_HEADERS"]);
+pub const OTLP_RESOURCE_ATTRIBUTES: Setting =
+    setting("otlp.resource-attributes", "PAIRS", "", "key=value,key=value").or_standard(&["OTEL_RESOURCE_ATTRIBUTES"]);
+pub const OTLP_CA_FILE: Setting =
+    setting("otlp.ca-file", "FILE", "", "PEM certificates to trust in place of the system's")
+        .or_standard(&["OTEL_EXPORTER_OTLP_CERTIFICATE", "OTEL_EXPORTER_OTLP_METRICS_CERTIFICATE"]);
+pub const OTLP_CERT_FILE: Setting = setting("otlp.cert-file", "FILE", "", "A PEM client certificate, for mutual TLS")
+    .or_standard(&["OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "OTEL_EXPORTER_OTLP_METRICS_CLIENT_CERTIFICATE"]);
+pub const OTLP_KEY_FILE: Setting = setting("otlp.key-file", "FILE", "", "The client certificate's PEM key")
+    .or_standard(&["OTEL_EXPORTER_OTLP_CLIENT_KEY", "OTEL_EXPORTER_OTLP_METRICS_CLIENT_KEY"]);

@@ -3,6 +3,7 @@
 use std::{
     fmt,
     net::Ipv6Addr,
+    ops::RangeInclusive,
     path::{self, PathBuf},
     time::Duration,
 };
@@ -115,10 +116,14 @@ pub fn library(text: &str) -> Result<Option<PathBuf>, String> {
 }
 
 pub fn timeout(text: &str) -> Result<Duration, String> {
-    let timeout = humantime::parse_duration(&text.to_lowercase()).ok();
-    timeout
-        .filter(|timeout| (SHORTEST_TIMEOUT..=LONGEST_TIMEOUT).contains(timeout))
-        .ok_or_else(|| format!("{text:?} is no duration from 50ms to 10m; write it with its unit, such as 3s or 500ms"))
+    duration(text, SHORTEST_TIMEOUT..=LONGEST_TIMEOUT)
+}
+
+pub fn duration(text: &str, range: RangeInclusive<Duration>) -> Result<Duration, String> {
+    humantime::parse_duration(&text.to_lowercase()).ok().filter(|duration| range.contains(duration)).ok_or_else(|| {
+        let [shortest, longest] = [*range.start(), *range.end()].map(humantime::format_duration);
+        format!("{text:?} is no duration from {shortest} to {longest}; write it with its unit, such as 3s or 500ms")
+    })
 }
 
 pub fn label_names(name: &str) -> Result<LabelNames, String> {

@@ -14,7 +14,7 @@ pub use cpu::{Cpu, CpuReading};
 pub use dimension::{DimensionKind, LabelNames, Position};
 pub use group::{Group, Groups};
 pub use identity::{Identity, Partition, XgmiPeer};
-pub use poll::{Backend, Gpu, Readings, SourceStatus};
+pub use poll::{Backend, Gpu, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Sample, Snapshot, Unit};
 

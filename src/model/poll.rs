@@ -11,6 +11,14 @@ pub struct Readings {
     pub cpu: Option<Arc<CpuReading>>,
     pub sources: Vec<SourceStatus>,
     pub simulated: bool,
+    /// Absent while OTLP is off.
+    pub pushes: Option<PushCounts>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PushCounts {
+    pub all: u64,
+    pub failed: u64,
 }
 
 #[derive(Clone, Debug)]

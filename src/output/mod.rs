@@ -1,6 +1,7 @@
-//! Snapshots as text, for programs and for people. Nothing here reads hardware.
+//! Snapshots for programs and for people. Nothing here reads hardware.
 
 pub mod listing;
+pub mod otlp;
 pub mod prometheus;
 pub mod reference;
 pub mod status_page;

@@ -3,13 +3,7 @@
 mod listener;
 mod request;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
 
 use axum::{
     Router,
@@ -22,28 +16,9 @@ pub use listener::listen;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
 use crate::{
-    catalogue,
-    collect::Collector,
-    model::{Groups, LabelNames, Snapshot},
+    exporter::Exporter,
     output::{prometheus, status_page},
 };
-
-pub struct Exporter {
-    pub collector: Collector,
-    pub groups: Groups,
-    pub timeout: Duration,
-    pub label_names: LabelNames,
-    /// Set when the first poll has ended.
-    pub ready: AtomicBool,
-}
-
-impl Exporter {
-    pub async fn snapshot(&self, groups: Groups, timeout: Duration) -> Snapshot {
-        let readings = self.collector.collect(groups, timeout).await;
-        self.ready.store(true, Ordering::Relaxed);
-        catalogue::snapshot(&readings, groups, self.label_names)
-    }
-}
 
 pub fn routes(exporter: Arc<Exporter>) -> Router {
     Router::new()
@@ -73,7 +48,7 @@ async fn metrics(
 }
 
 async fn ready(State(exporter): State<Arc<Exporter>>) -> (StatusCode, &'static str) {
-    match exporter.ready.load(Ordering::Relaxed) {
+    match exporter.has_polled() {
         true => (StatusCode::OK, "Ready.\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "The first poll has not ended yet.\n"),
     }

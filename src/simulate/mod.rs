@@ -59,7 +59,7 @@ impl Gpu {
             Model::Radeon => (0x73bf, (1, 3)),
             Model::Apu => (0x150e, (3, 0)),
         };
-        Self { index, model, device_id, bus: 0x05 + 0x10 * index as u8, revision, partitions: 1 }
+        Self { index, model, device_id, bus: (0x05 + 0x10 * index) as u8, revision, partitions: 1 }
     }
 
     pub fn address(&self) -> String {

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, fs};
 
-use crate::support::{Machine, Run, exporter};
+use crate::support::{Machine, Receiver, Run, Server, exporter};
 
 const METRICS: &str = include_str!("../../docs/metrics.md");
+const OTLP: &str = include_str!("../../docs/otlp.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
 #[test]
@@ -18,7 +19,9 @@ fn the_reference_is_current() {
 
 #[test]
 fn every_documented_metric_is_served_by_some_demo() {
-    let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"].map(|demo| Run::of(&mut exporter(&["once", demo])).scrape());
+    let receiver = Receiver::start();
+    let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"]
+        .map(|demo| Server::start(&mut exporter(&[demo, "--otlp.endpoint", &receiver.url])).scrape());
     let served: BTreeSet<_> = scrapes.iter().flat_map(|scrape| scrape.names()).collect();
     assert_eq!(
         METRICS.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect::<BTreeSet<_>>(),
@@ -32,7 +35,7 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     let flags: Vec<_> =
         help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()).collect();
     assert!(flags.len() > 10);
-    flags.iter().for_each(|flag| assert!(CONFIGURATION.contains(&format!("| `--{flag}`")), "{flag}"));
+    flags.iter().for_each(|flag| assert!([CONFIGURATION, OTLP].concat().contains(&format!("| `--{flag}`")), "{flag}"));
 
     let machine = Machine::mi300x(1, (1, 9), 1);
     let path = machine.root().join("example.toml");

@@ -103,6 +103,11 @@ impl Machine {
         Server::start(&mut self.command(arguments))
     }
 
+    /// Pushes to `url` ten times a second.
+    pub fn pushing(&self, url: &str, arguments: &[&str]) -> Command {
+        self.command(&[&["--otlp.endpoint", url, "--otlp.interval", "100ms"], arguments].concat())
+    }
+
     /// Watches the files in some of a GPU's folders.
     pub fn watch(&self, gpu: usize, folders: &[&str]) -> Watch {
         Watch::new(folders.iter().map(|folder| self.file(gpu, folder)))

@@ -3,14 +3,19 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
 mod machine;
+mod pki;
 mod program;
+mod receiver;
 mod scrape;
+pub mod service;
 #[path = "../../src/simulate/mod.rs"]
 pub mod simulate;
 mod stand_in;
 
 pub use machine::{Machine, Watch};
+pub use pki::Pki;
 pub use program::{BINARY, Reply, Run, Server, eventually, exporter, get};
+pub use receiver::{Behaviour, PROTOCOLS, Receiver};
 pub use scrape::Scrape;
 pub use simulate::{Gpu, Model, Node, Preset, Values};
 pub use stand_in::{STAND_IN_SOURCE, StandIn};

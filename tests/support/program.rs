@@ -19,9 +19,12 @@ const PAST_SHARING: Duration = Duration::from_millis(55);
 /// With none of the caller's settings.
 pub fn exporter(arguments: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
-    command.args(arguments).env_remove("ROCM_PATH");
-    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AMD_EXPORTER_")) {
-        command.env_remove(name);
+    command.args(arguments);
+    let prefixes = ["AMD_EXPORTER_", "OTEL_", "ROCM_PATH", "NODE_NAME", "K8S_NODE_NAME", "KUBERNETES_", "SSL_CERT_"];
+    for (name, _) in env::vars_os() {
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
     }
     command
 }
@@ -119,7 +122,7 @@ impl Server {
         server.address = eventually("the exporter listens", || {
             assert_eq!(server.child.try_wait().unwrap(), None, "{}", server.log());
             let log = server.log();
-            let (port, _) = log.split_once("127.0.0.1:")?.1.split_once(|c: char| !c.is_ascii_digit())?;
+            let (port, _) = log.split_once("address=127.0.0.1:")?.1.split_once(|c: char| !c.is_ascii_digit())?;
             Some(format!("127.0.0.1:{port}"))
         });
         server
@@ -154,10 +157,22 @@ impl Server {
         fs::read_dir(format!("/proc/{}/{folder}", self.child.id())).unwrap().count()
     }
 
-    pub fn children(&self) -> Vec<i32> {
+    fn of_each_thread(&self, file: &str) -> Vec<String> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
-        let lists = threads.map(|thread| fs::read_to_string(thread.unwrap().path().join("children")).unwrap());
-        lists.collect::<String>().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+        threads.filter_map(|thread| fs::read_to_string(thread.unwrap().path().join(file)).ok()).collect()
+    }
+
+    pub fn children(&self) -> Vec<i32> {
+        self.of_each_thread("children").concat().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+    }
+
+    pub fn thread_names(&self) -> Vec<String> {
+        self.of_each_thread("comm")
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        let nanoseconds = |line: &String| line.split(' ').next().unwrap().parse::<u64>().unwrap();
+        Duration::from_nanos(self.of_each_thread("schedstat").iter().map(nanoseconds).sum())
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {

@@ -45,7 +45,7 @@ impl CpuSource {
             .ok()
     }
 
-    fn try_read(&mut self) -> Result<CpuReading, String> {
+    pub fn try_read(&mut self) -> Result<CpuReading, String> {
         let online = file::text(&self.sysfs.join("online"));
         // Where sysfs does not tell which CPUs are online, cpuinfo must.
         let mut text = if online.is_none() { Some(self.read_cpuinfo()?) } else { None };

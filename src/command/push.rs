@@ -1,0 +1,110 @@
+//! Pushing on a timer. It has a thread of its own, so that no collector can delay a scrape.
+
+use std::{pin::pin, sync::Arc, thread, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    runtime,
+    sync::oneshot,
+    time::{self, MissedTickBehavior},
+};
+
+use crate::{
+    config::otlp::OtlpSettings,
+    exporter::Exporter,
+    output::otlp::{Host, Pusher},
+};
+
+/// When stopping: how long a push under way may go on, and how long the last one may take to poll, and in all.
+const GRACE: Duration = Duration::from_secs(1);
+const LAST_POLL: Duration = Duration::from_secs(1);
+const LAST_PUSH: Duration = Duration::from_secs(3);
+/// A collector that words each refusal anew cannot fill the log.
+const MOST_CAUSES: usize = 5;
+
+pub struct Pushing {
+    stop: oneshot::Sender<()>,
+    ended: oneshot::Receiver<()>,
+}
+
+impl Pushing {
+    pub fn start(settings: OtlpSettings, host: Host, exporter: Arc<Exporter>) -> anyhow::Result<Self> {
+        let ((stop, stopped), (end, ended)) = (oneshot::channel(), oneshot::channel());
+        let (endpoint, interval) = (settings.endpoint_for_log(), settings.interval);
+        tracing::info!(endpoint, interval = %humantime::format_duration(interval), "pushing over OTLP");
+        if !settings.uses_tls() && (settings.ca_file.is_some() || settings.client_identity.is_some()) {
+            tracing::warn!("the OTLP certificates are not used, since the endpoint is not https");
+        }
+        let runtime = runtime::Builder::new_current_thread().enable_all().thread_name("otlp-dns").build()?;
+        let thread = thread::Builder::new().name("otlp".into()).spawn(move || {
+            let pushes = Pushes { pusher: Pusher::new(settings, &host), exporter, endpoint, causes: Vec::new() };
+            runtime.block_on(pushes.run(interval, stopped));
+            let _ = end.send(());
+        });
+        thread.context("cannot start a thread")?;
+        Ok(Self { stop, ended })
+    }
+
+    /// Makes a last push.
+    pub async fn stop(self) {
+        drop(self.stop);
+        if time::timeout(GRACE + LAST_PUSH, self.ended).await.is_err() {
+            tracing::warn!("the last OTLP push did not end in time");
+        }
+    }
+}
+
+struct Pushes {
+    pusher: Pusher,
+    exporter: Arc<Exporter>,
+    endpoint: String,
+    /// Those logged since the last success, without their digits.
+    causes: Vec<String>,
+}
+
+impl Pushes {
+    async fn run(mut self, interval: Duration, stopped: oneshot::Receiver<()>) {
+        let (mut ticks, mut stopped) = (time::interval(interval), pin!(stopped));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let timeout = self.exporter.timeout;
+        loop {
+            tokio::select! {
+                biased;
+                _ = &mut stopped => break,
+                _ = ticks.tick() => {}
+            }
+            let mut push = pin!(self.push(timeout));
+            tokio::select! {
+                () = &mut push => {}
+                _ = &mut stopped => {
+                    let _ = time::timeout(GRACE, push).await;
+                    break;
+                }
+            }
+        }
+        self.push(timeout.min(LAST_POLL)).await;
+    }
+
+    async fn push(&mut self, poll_timeout: Duration) {
+        let snapshot = self.exporter.snapshot(self.exporter.groups, poll_timeout).await;
+        let result = self.pusher.push(snapshot).await;
+        self.exporter.count_push(result.is_ok());
+        match result {
+            Ok(()) if self.causes.is_empty() => {}
+            Ok(()) => {
+                self.causes.clear();
+                tracing::info!(endpoint = self.endpoint, "OTLP pushes succeed again");
+            }
+            Err(cause) => {
+                let kind = cause.replace(|c: char| c.is_ascii_digit(), "");
+                if self.causes.len() < MOST_CAUSES && !self.causes.contains(&kind) {
+                    self.causes.push(kind);
+                    tracing::warn!(
+                        endpoint = self.endpoint,
+                        "an OTLP push failed, and later ones will try again: {cause}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Why a push failed.
+//!
+//! opentelemetry-otlp returns only a general error, and success for a request that was rejected in part. The rest is
+//! in its debug events, which can also hold header values. So they are listened to here and never reach the log.
+
+use std::{
+    error::Error,
+    fmt::Debug,
+    iter,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use axum::http::Response;
+use opentelemetry_http::{Bytes, HttpError};
+use prost::Message;
+use tracing::{Event, Subscriber, field::Field, instrument::WithSubscriber};
+use tracing_subscriber::{Layer, layer::Context, prelude::*};
+
+use crate::config::otlp::{OtlpSettings, Protocol};
+
+const LONGEST_CAUSE: usize = 400;
+/// A shorter value, such as a tenant's number, would be found in every status code.
+const SHORTEST_SECRET: usize = 4;
+const HTTP_FAILURE: &str = "HttpFailure";
+
+#[derive(Clone, Default)]
+pub struct Heard {
+    /// Of the last attempt that failed.
+    pub cause: Option<String>,
+    pub rejection: Option<String>,
+}
+
+struct Listener(Arc<Mutex<Heard>>);
+
+pub async fn listening<T>(future: impl Future<Output = T>) -> (T, Heard) {
+    let heard = Arc::new(Mutex::new(Heard::default()));
+    let output = future.with_subscriber(tracing_subscriber::registry().with(Listener(heard.clone()))).await;
+    (output, heard.lock().unwrap_or_else(PoisonError::into_inner).clone())
+}
+
+impl<S: Subscriber> Layer<S> for Listener {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let field = |name: &str| {
+            let mut text = String::new();
+            event.record(&mut |field: &Field, value: &dyn Debug| {
+                if field.name() == name {
+                    text = format!("{value:?}").trim_matches('"').into();
+                }
+            });
+            text
+        };
+        let mut heard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match event.metadata().name() {
+            HTTP_FAILURE => heard.cause = Some(field("cause")),
+            "TonicMetricsClient.ExportFailed" => {
+                heard.cause = Some(format!("gRPC status {}: {}", field("grpc_code"), field("grpc_message")));
+            }
+            name if name.ends_with(".PartialSuccess") && field("rejected_data_points") != "0" => {
+                let (count, why) = (field("rejected_data_points"), field("error_message"));
+                heard.rejection = Some(format!("the collector rejected {count} points: {why}"));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The part of `google.rpc.Status` that explains a refusal.
+#[derive(Message)]
+struct Status {
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
+pub fn note_http(result: &Result<Response<Bytes>, HttpError>) {
+    let cause = match result {
+        Ok(response) if response.status().is_success() => return,
+        Ok(response) => {
+            let (status, body) = (response.status(), response.body());
+            let is_protobuf =
+                response.headers().get("content-type").is_some_and(|kind| kind == "application/x-protobuf");
+            let decoded = Status::decode(body.as_ref()).ok().filter(|_| is_protobuf).map(|status| status.message);
+            format!("HTTP status {status}: {}", decoded.unwrap_or_else(|| String::from_utf8_lossy(body).into()))
+        }
+        Err(error) => {
+            let chain = iter::successors(Some(&**error as &dyn Error), |&error| error.source());
+            chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+        }
+    };
+    tracing::event!(name: HTTP_FAILURE, tracing::Level::TRACE, cause = %cause);
+}
+
+/// For gRPC the crate's error has what went wrong below the protocol, and its event what the collector said.
+pub fn explain(error: &str, heard: Option<String>) -> String {
+    match error.split_once("gRPC code: ") {
+        Some((_, below)) if below.contains(": ") => format!("gRPC status {below}"),
+        _ => heard.unwrap_or_else(|| error.into()),
+    }
+}
+
+pub fn timed_out(limit: Duration) -> String {
+    format!("no answer within {}", humantime::format_duration(limit))
+}
+
+/// One short line, without any header value that the collector may have echoed, and with a remedy where one is known.
+pub fn fit_for_log(cause: &str, settings: &OtlpSettings) -> String {
+    let mut cause = cause.to_owned();
+    for value in settings.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes())) {
+        // The word after `Bearer` or `Basic` is as secret as the whole.
+        for secret in [&*value, value.rsplit(' ').next().unwrap_or_default()]
+            .into_iter()
+            .filter(|text| text.len() >= SHORTEST_SECRET)
+        {
+            let escaped = format!("{secret:?}");
+            cause = cause.replace(secret, "<header>").replace(escaped.trim_matches('"'), "<header>");
+        }
+    }
+    let line: String = cause.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(LONGEST_CAUSE).collect();
+    let remedy = match (settings.protocol, settings.endpoint.port_u16()) {
+        _ if ["larger than max", "too large", "Too Large"].iter().any(|words| line.contains(words)) => {
+            "; raise the receiver's limit on a request's size, or narrow --metrics"
+        }
+        (Protocol::Http, Some(4317)) => "; port 4317 is usually for --otlp.protocol grpc",
+        (Protocol::Grpc, Some(4318)) => "; port 4318 is usually for --otlp.protocol http/protobuf",
+        _ => "",
+    };
+    line.trim_end_matches(':').to_owned() + remedy
+}

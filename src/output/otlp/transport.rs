@@ -1,0 +1,77 @@
+//! The connection to the collector, over gRPC or HTTP.
+
+use std::time::Duration;
+
+use axum::http::{HeaderMap, Request, Response};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, hyper::HyperClient};
+use opentelemetry_otlp::{Compression, MetricExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
+use opentelemetry_sdk::metrics::{data::ResourceMetrics, exporter::PushMetricExporter};
+use tonic::{metadata::MetadataMap, transport::Endpoint};
+
+use super::{diagnosis, tls};
+use crate::config::otlp::{OtlpSettings, Protocol};
+
+pub struct Transport {
+    exporter: MetricExporter,
+    timeout: Duration,
+}
+
+impl Transport {
+    /// Connects only when first used.
+    pub fn new(settings: &OtlpSettings) -> anyhow::Result<Self> {
+        let OtlpSettings { endpoint, timeout, .. } = settings;
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(settings)?).https_or_http();
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+
+        let headers = settings.headers.clone();
+        let exporter = match settings.protocol {
+            Protocol::Grpc => {
+                let connector = connector.enable_http2().wrap_connector(tcp);
+                let channel = Endpoint::from(endpoint.clone()).connect_with_connector_lazy(connector);
+                let builder = MetricExporter::builder().with_tonic().with_channel(channel).with_timeout(*timeout);
+                let builder = builder.with_metadata(MetadataMap::from_headers(headers));
+                if settings.gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
+            }
+            Protocol::Http => {
+                let inner = HyperClient::new(connector.enable_http1().wrap_connector(tcp), 2 * *timeout, None);
+                let builder =
+                    MetricExporter::builder().with_http().with_protocol(opentelemetry_otlp::Protocol::HttpBinary);
+                let builder = builder.with_endpoint(endpoint.to_string()).with_timeout(*timeout);
+                let builder = builder.with_http_client(Client { inner, headers });
+                if settings.gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
+            }
+        };
+        Ok(Self { exporter: exporter?, timeout: *timeout })
+    }
+
+    /// With the crate's retries, which heed Retry-After. `Ok(Some(_))` is a request that was accepted only in part.
+    pub async fn send(&self, metrics: &ResourceMetrics) -> Result<Option<String>, String> {
+        let (outcome, heard) =
+            diagnosis::listening(tokio::time::timeout(self.timeout, self.exporter.export(metrics))).await;
+        match outcome {
+            Ok(Ok(())) => Ok(heard.rejection),
+            Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), heard.cause)),
+            Err(_) => Err(heard.cause.unwrap_or_else(|| diagnosis::timed_out(self.timeout))),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Client {
+    inner: HyperClient<HttpsConnector<HttpConnector>>,
+    headers: HeaderMap,
+}
+
+#[async_trait::async_trait]
+impl HttpClient for Client {
+    async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        request.headers_mut().extend(self.headers.clone());
+        let result = self.inner.send_bytes(request).await;
+        diagnosis::note_http(&result);
+        result
+    }
+}

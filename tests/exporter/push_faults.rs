@@ -1,0 +1,108 @@
+//! Collectors that are down, slow, throttling or rejecting.
+
+use rustix::process::Signal;
+
+use crate::support::{Behaviour, Machine, Model, PROTOCOLS, Receiver, Server, assert_close, eventually};
+
+const FAILURES: &str = "amd_exporter_otlp_push_failures_total";
+
+fn await_failures(server: &Server, more: f64) {
+    let target = server.scrape().value(FAILURES) + more;
+    eventually("pushes fail", || (server.scrape().value(FAILURES) >= target).then_some(()));
+}
+
+#[test]
+fn each_fault_is_logged_once_with_its_cause_and_no_increase_is_lost() {
+    for protocol in PROTOCOLS {
+        for (fault, cause) in [
+            (None, "Connection refused"),
+            (Some(Behaviour::Hang), "no answer within 1s"),
+            (Some(Behaviour::Throttle), "slow down"),
+            (Some(Behaviour::Refuse), "bad token <header>"),
+            (Some(Behaviour::RejectPart), "rejected 7 points: too old"),
+        ] {
+            let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
+            let url = receiver.url.clone();
+            let mut command = machine.pushing(&url, &["--otlp.protocol", protocol, "--log.level", "debug"]);
+            command
+                .env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer hunter22")
+                .env("OTEL_EXPORTER_OTLP_TIMEOUT", "1000");
+            let server = Server::start(&mut command);
+            let before = receiver.next().points().value("amd.gpu.energy");
+
+            fault.inspect(|&fault| receiver.behave(fault));
+            let receiver = fault.and(Some(receiver));
+            await_failures(&server, 1.0);
+            machine.node.advance(machine.root(), 67.0).unwrap();
+            await_failures(&server, 2.0);
+            assert_eq!(server.times_logged(cause), 1, "{protocol}: {}", server.log());
+
+            let receiver = receiver.unwrap_or_else(|| Receiver::on(url.trim_start_matches("http://")));
+            receiver.behave(Behaviour::Accept);
+            let after = receiver.fresh().points();
+            assert_close(after.value("amd.gpu.energy") - before, 644.0 * 67.0);
+            assert!(after.value("amd.exporter.otlp_push_failures") >= 3.0);
+            assert!(server.times_logged("succeed again") >= 1);
+            let pages = ["/", "/metrics"].map(|path| server.get(path, &[]).text().to_owned());
+            assert!(!(server.log() + &pages.concat()).contains("hunter22"));
+        }
+    }
+}
+
+#[test]
+fn a_collector_that_never_answers_holds_up_neither_scrapes_nor_the_end() {
+    for protocol in PROTOCOLS {
+        let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
+        receiver.behave(Behaviour::Hang);
+        let flags = ["--otlp.protocol", protocol, "--otlp.timeout", "1h", "--otlp.push-timeout", "1h"];
+        let mut server = Server::start(&mut machine.pushing(&receiver.url, &flags));
+        for watts in [300, 400] {
+            machine.set(0, &[("curr_socket_power", watts)]);
+            server.scrape().expect(&format!("amd_gpu_power_watts {watts} \n amd_exporter_otlp_pushes_total 0"));
+        }
+        assert!(server.stop(Signal::TERM).success());
+    }
+}
+
+#[test]
+fn failed_pushes_leave_no_connections_or_threads_behind() {
+    for protocol in PROTOCOLS {
+        let (machine, receiver) = (Machine::with([]), Receiver::start());
+        receiver.behave(Behaviour::Hang);
+        let server = Server::start(
+            &mut machine.pushing(&receiver.url, &["--otlp.protocol", protocol, "--otlp.timeout", "50ms"]),
+        );
+        await_failures(&server, 2.0);
+        let (descriptors, threads) = (server.count("fd"), server.count("task"));
+        await_failures(&server, 20.0);
+        assert!(server.count("fd") <= descriptors + 4 && server.count("task") == threads, "{protocol}");
+    }
+}
+
+#[test]
+fn sigterm_makes_a_last_push_from_a_fresh_poll() {
+    for protocol in PROTOCOLS {
+        let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
+        let mut server =
+            Server::start(&mut machine.pushing(&receiver.url, &["--otlp.protocol", protocol, "--otlp.interval", "1h"]));
+        receiver.next();
+        machine.set(0, &[("curr_socket_power", 123)]);
+        std::thread::sleep(std::time::Duration::from_millis(60));
+        assert!(server.stop(Signal::TERM).success());
+        assert_eq!(
+            receiver.take_all().iter().map(|push| push.points().value("amd.gpu.power")).collect::<Vec<_>>(),
+            [123.0]
+        );
+    }
+}
+
+#[test]
+fn a_push_and_a_scrape_share_one_poll() {
+    let (machine, receiver) = (Machine::mi300x(2, (1, 9), 1), Receiver::start());
+    let (_hung, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(1, &["ras"]));
+    let server = Server::start_without_waiting(&mut machine.pushing(&receiver.url, &["--otlp.interval", "1h"]));
+    eventually("the push's poll has read a table", || watch.touched().pop_first());
+    machine.set(1, &[("curr_socket_power", 1)]);
+    let scraped = server.scrape().value("amd_gpu_power_watts");
+    assert!(scraped > 1.0 && scraped == receiver.next().points().value("amd.gpu.power"));
+}
