@@ -17,7 +17,7 @@ fn cost(server: &Server, round: impl Fn()) -> f64 {
 
 fn main() {
     println!("{:>6} {:>7} {:>10} {:>10} {:>10}", "GPUs", "series", "scrape", "HTTP push", "gRPC push");
-    for count in [4, 8, 43] {
+    for count in [5, 46] {
         let machine = Machine::with((0..count).map(|n| Gpu { bus: 5 + 4 * n as u8, ..Gpu::new(n, Model::Mi300x) }));
         let server = machine.serve(&[]);
         let (series, scrape) = (server.scrape().0.len(), cost(&server, || drop(server.scrape())));

@@ -38,7 +38,10 @@ pub fn write(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
     }
     for partition in 0..if gpu.model == Model::Mi300x { 8 } else { 1 } {
         let (parent, minor) = (gpu.partition_folder(partition), gpu.render_minor() + partition);
-        drm_node(tree, &parent, &format!("card{}", minor - 127), minor - 127)?;
+        // Card minors end where render minors begin, so a very large node has only the latter.
+        if minor - 127 < 128 {
+            drm_node(tree, &parent, &format!("card{}", minor - 127), minor - 127)?;
+        }
         drm_node(tree, &parent, &format!("renderD{minor}"), minor)?;
         if partition > 0 {
             tree.files(&parent, &[("uevent", &format!("MODALIAS=platform:{}", last_name(&parent)))])?;
