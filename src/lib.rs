@@ -50,9 +50,7 @@ fn prepare(flags: Flags) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();
     logging::start(&settings);
-    for variable in &settings.stray_variables {
-        tracing::warn!("ignoring {variable}, which is no setting; see --help");
-    }
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     // About 40 files stay open for each GPU, and the usual soft limit is 1024.
     let maximum = getrlimit(Resource::Nofile).maximum;

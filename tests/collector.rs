@@ -154,7 +154,11 @@ fn tls_trusts_the_systems_roots_and_says_what_is_wrong_with_a_certificate() {
             Server::start(site.aim(&mut command, protocol, protocol).env("SSL_CERT_FILE", roots.file("ca.pem")))
         };
         await_failure(&start(&stranger, true), "UnknownIssuer");
-        await_failure(&start(&pki, false), "");
+        let nameless = start(&pki, false);
+        eventually("the log points to the certificate", || {
+            nameless.log().to_lowercase().contains("certificate").then_some(())
+        });
+        drop(nameless);
         let _server = start(&pki, true);
         site.await_value(&format!(r#"amd_gpu_up{{service_instance_id="{protocol}"}}"#), |up| up == 1.0);
     }

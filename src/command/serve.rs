@@ -25,7 +25,8 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     ensure!(
         settings.listen.is_some() || settings.otlp.is_some(),
-        "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT or --otlp.endpoint"
+        "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT, or --otlp.endpoint \
+         with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
     settings.otlp.iter().try_for_each(otlp::check_certificates)?;
     let listener = match &settings.listen {

@@ -23,6 +23,8 @@ pub struct Layers {
     /// The weakest first.
     given: Vec<Given>,
     variables: BTreeMap<String, String>,
+    /// Why standard variables were passed over.
+    ignored: Vec<String>,
 }
 
 /// One setting from one place. Values stay text: figment would read the variable `0123` as a number.
@@ -46,7 +48,7 @@ impl Layers {
     pub fn read(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Self> {
         let lossy = |text: OsString| text.to_string_lossy().into_owned();
         let variables = environment.map(|(name, value)| (lossy(name), lossy(value))).collect();
-        let mut layers = Self { given: Vec::new(), variables };
+        let mut layers = Self { given: Vec::new(), variables, ignored: Vec::new() };
         for setting in SETTINGS {
             let (variable, flag) = (setting.variable(), format!("--{}", setting.name));
             let standard = setting.standard.iter().map(|&name| (layers.variable(name).map(Into::into), name.into()));
@@ -66,6 +68,39 @@ impl Layers {
     pub fn get<T>(&self, setting: &Setting, parse: impl FnOnce(&str) -> Result<T, String>) -> anyhow::Result<T> {
         let (text, origin) = self.strongest(setting).unwrap_or_else(|| (String::new(), setting.name.into()));
         parse(if text.is_empty() { setting.default } else { &text }).map_err(|why| anyhow!("{origin}: {why}"))
+    }
+
+    /// Like [`Self::get`], but passes over a malformed standard variable, as OpenTelemetry's specification asks.
+    pub fn get_leniently<T>(
+        &mut self,
+        setting: &Setting,
+        parse: impl Fn(&str, bool) -> Result<T, String>,
+    ) -> anyhow::Result<T> {
+        loop {
+            let standard = self.origin(setting).filter(|origin| setting.standard.contains(&origin.as_str()));
+            match (self.get(setting, |text| parse(text, standard.is_some())), standard) {
+                (Err(error), Some(variable)) => {
+                    self.given.retain(|given| given.origin != variable);
+                    self.ignored.push(format!("ignoring {error}"));
+                }
+                (result, _) => return result,
+            }
+        }
+    }
+
+    /// The values from every place, the weakest first.
+    pub fn get_all<T>(
+        &mut self,
+        setting: &Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> anyhow::Result<Vec<T>> {
+        let mut values = Vec::new();
+        while self.origin(setting).is_some() {
+            values.insert(0, self.get_leniently(setting, |text, _| parse(text))?);
+            let used = self.origin(setting);
+            self.given.retain(|given| Some(&given.origin) != used.as_ref());
+        }
+        Ok(values)
     }
 
     /// The flag, variable or key that gives a setting its value.
@@ -88,9 +123,13 @@ impl Layers {
         self.given.retain(|given| !given.setting.standard.contains(&given.origin.as_str()));
     }
 
-    pub fn stray_variables(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<String> {
         let is_setting = |name: &str| SETTINGS.iter().any(|setting| setting.variable() == name);
-        self.variables.keys().filter(|name| is_stray(name) && !is_setting(name)).cloned().collect()
+        let strays = self.variables.keys().filter(|name| is_stray(name) && !is_setting(name));
+        strays
+            .map(|name| format!("ignoring {name}, which is no setting; see --help"))
+            .chain(self.ignored.clone())
+            .collect()
     }
 }
 

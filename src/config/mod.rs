@@ -37,8 +37,8 @@ pub struct Settings {
     pub log_level: LevelFilter,
     pub log_format: LogFormat,
     pub otlp: Option<otlp::OtlpSettings>,
-    /// Variables with our prefix that are neither settings nor Kubernetes' doing.
-    pub stray_variables: Vec<String>,
+    /// For the log, once it has started.
+    pub warnings: Vec<String>,
 }
 
 /// `flags` holds the settings that the command line gave.
@@ -57,7 +57,7 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         log_level: layers.get(&table::LOG_LEVEL, |text| values::choose(text, values::LOG_LEVELS))?,
         log_format: layers.get(&table::LOG_FORMAT, |text| values::choose(text, values::LOG_FORMATS))?,
         otlp: otlp::load(&mut layers)?,
-        stray_variables: layers.stray_variables(),
+        warnings: layers.warnings(),
     };
     if settings.demo.is_some() {
         ensure!(settings.root.as_os_str() == "/", "--demo brings its own files; leave out --path.rootfs or --demo");

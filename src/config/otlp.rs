@@ -102,35 +102,38 @@ pub fn load(layers: &mut Layers) -> anyhow::Result<Option<OtlpSettings>> {
         (Some(certificate), Some(key)) => Some((certificate, key)),
         _ => bail!("an OTLP client certificate and its key go together; set both --otlp.cert-file and --otlp.key-file"),
     };
-    let variable = |name| layers.variable(name).map(str::to_owned);
+    let ca_file = file(&table::OTLP_CA_FILE)?;
+    let mut resource_attributes = layers.get_all(&table::OTLP_RESOURCE_ATTRIBUTES, pairs)?.concat();
+    // An unset shell variable leaves one empty, which must not erase the node's name.
+    resource_attributes.retain(|(_, value)| !value.is_empty());
     let settings = OtlpSettings {
         endpoint: endpoint.unwrap_or_default(),
         protocol,
         interval: time(layers, &table::OTLP_INTERVAL, false)?,
         timeout: time(layers, &table::OTLP_TIMEOUT, true)?,
         push_timeout: time(layers, &table::OTLP_PUSH_TIMEOUT, true)?,
-        temporality: layers.get(&table::OTLP_TEMPORALITY, |text| choose(text, TEMPORALITIES))?,
+        temporality: layers.get_leniently(&table::OTLP_TEMPORALITY, |text, _| choose(text, TEMPORALITIES))?,
         names: layers.get(&table::OTLP_NAMES, |text| choose(text, NAMES))?,
-        gzip: layers.get(&table::OTLP_COMPRESSION, |text| choose(text, COMPRESSIONS))?,
-        headers: layers.get(&table::OTLP_HEADERS, headers)?,
-        ca_file: file(&table::OTLP_CA_FILE)?,
+        gzip: layers.get_leniently(&table::OTLP_COMPRESSION, |text, _| choose(text, COMPRESSIONS))?,
+        headers: layers.get_leniently(&table::OTLP_HEADERS, |text, _| headers(text))?,
+        ca_file,
         client_identity,
-        resource_attributes: layers.get(&table::OTLP_RESOURCE_ATTRIBUTES, pairs)?,
-        service_name: variable("OTEL_SERVICE_NAME"),
-        kubernetes_node: variable("K8S_NODE_NAME").or(variable("NODE_NAME")),
-        in_pod: variable("KUBERNETES_SERVICE_HOST").is_some(),
+        resource_attributes,
+        service_name: layers.variable("OTEL_SERVICE_NAME").map(Into::into),
+        kubernetes_node: layers.variable("K8S_NODE_NAME").or(layers.variable("NODE_NAME")).map(Into::into),
+        in_pod: layers.variable("KUBERNETES_SERVICE_HOST").is_some(),
     };
     Ok(is_on.then_some(settings))
 }
 
 /// The standard variables are bare milliseconds, and for a timeout 0 means no limit.
-fn time(layers: &Layers, setting: &Setting, is_timeout: bool) -> anyhow::Result<Duration> {
-    let is_standard = layers.origin(setting).is_some_and(|origin| setting.standard.contains(&origin.as_str()));
-    let range = if is_timeout { Duration::from_millis(1)..=DAY } else { Duration::from_millis(100)..=DAY };
-    layers.get(setting, |text| match text.parse::<u64>() {
-        Ok(0) if is_standard && is_timeout => Ok(DAY),
-        Ok(_) if is_standard => duration(&format!("{text}ms"), range),
-        _ => duration(text, range),
+fn time(layers: &mut Layers, setting: &Setting, is_timeout: bool) -> anyhow::Result<Duration> {
+    let shortest = Duration::from_millis(if is_timeout { 1 } else { 100 });
+    layers.get_leniently(setting, |text, is_standard| match text.parse::<u64>() {
+        _ if !is_standard => duration(text, shortest..=DAY),
+        Ok(0) if is_timeout => Ok(DAY),
+        Ok(milliseconds @ 1..) => Ok(Duration::from_millis(milliseconds).clamp(shortest, DAY)),
+        _ => Err(format!("{text:?} is no number of milliseconds")),
     })
 }
 
@@ -176,9 +179,9 @@ fn endpoint(text: &str, protocol: Protocol, rule: PathRule, insecure: bool) -> R
 /// `key=value,key=value`, with values percent-encoded. An error never shows the text, which may be a secret.
 fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     let pair = |(index, entry): (usize, &str)| {
-        let (key, value) = entry.split_once('=').filter(|(key, _)| !key.trim().is_empty()).unzip();
-        let value = value.and_then(|value| percent_decode_str(value.trim()).decode_utf8().ok());
-        let pair = key.zip(value).map(|(key, value)| (key.trim().into(), value.into()));
+        let decode = |text: &str| Some(percent_decode_str(text.trim()).decode_utf8().ok()?.into_owned());
+        let parts = entry.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+        let pair = parts.and_then(|(key, value)| decode(key).zip(decode(value)));
         pair.ok_or_else(|| format!("entry {} is not key=value; separate entries with commas", index + 1))
     };
     text.split(',').filter(|entry| !entry.trim().is_empty()).enumerate().map(pair).collect()

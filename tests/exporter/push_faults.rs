@@ -1,8 +1,10 @@
 //! Collectors that are down, slow, throttling or rejecting.
 
+use std::net::TcpListener;
+
 use rustix::process::Signal;
 
-use crate::support::{Behaviour, Machine, Model, PROTOCOLS, Receiver, Server, assert_close, eventually};
+use crate::support::{Behaviour, Machine, Model, PROTOCOLS, Pki, Receiver, Server, assert_close, eventually};
 
 const FAILURES: &str = "amd_exporter_otlp_push_failures_total";
 
@@ -18,14 +20,14 @@ fn each_fault_is_logged_once_with_its_cause_and_no_increase_is_lost() {
             (None, "Connection refused"),
             (Some(Behaviour::Hang), "no answer within 1s"),
             (Some(Behaviour::Throttle), "slow down"),
-            (Some(Behaviour::Refuse), "bad token <header>"),
+            (Some(Behaviour::Refuse), "bad token <hidden>"),
             (Some(Behaviour::RejectPart), "rejected 7 points: too old"),
         ] {
             let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
             let url = receiver.url.clone();
             let mut command = machine.pushing(&url, &["--otlp.protocol", protocol, "--log.level", "debug"]);
             command
-                .env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer hunter22")
+                .env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer hunter22\\/x")
                 .env("OTEL_EXPORTER_OTLP_TIMEOUT", "1000");
             let server = Server::start(&mut command);
             let before = receiver.next().points().value("amd.gpu.energy");
@@ -66,16 +68,19 @@ fn a_collector_that_never_answers_holds_up_neither_scrapes_nor_the_end() {
 
 #[test]
 fn failed_pushes_leave_no_connections_or_threads_behind() {
-    for protocol in PROTOCOLS {
-        let (machine, receiver) = (Machine::with([]), Receiver::start());
-        receiver.behave(Behaviour::Hang);
-        let server = Server::start(
-            &mut machine.pushing(&receiver.url, &["--otlp.protocol", protocol, "--otlp.timeout", "50ms"]),
-        );
-        await_failures(&server, 2.0);
-        let (descriptors, threads) = (server.count("fd"), server.count("task"));
-        await_failures(&server, 20.0);
-        assert!(server.count("fd") <= descriptors + 4 && server.count("task") == threads, "{protocol}");
+    let (machine, receiver, pki) = (Machine::with([]), Receiver::start(), Pki::new());
+    receiver.behave(Behaviour::Hang);
+    // The kernel accepts for it, and no TLS handshake ever ends.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    for url in [receiver.url.clone(), format!("https://{}", silent.local_addr().unwrap())] {
+        for protocol in PROTOCOLS {
+            let mut command = machine.pushing(&url, &["--otlp.protocol", protocol, "--otlp.timeout", "50ms"]);
+            let server = Server::start(command.env("SSL_CERT_FILE", pki.file("ca.pem")));
+            await_failures(&server, 2.0);
+            let (descriptors, threads) = (server.count("fd"), server.count("task"));
+            await_failures(&server, 20.0);
+            assert!(server.count("fd") <= descriptors + 4 && server.count("task") == threads, "{protocol} {url}");
+        }
     }
 }
 

@@ -106,10 +106,6 @@ fn a_malformed_setting_or_certificate_stops_start_up_and_names_the_cause() {
         ("ENDPOINT=http://me:secret@localhost", &["user name"]),
         ("ENDPOINT=http://localhost/v1/metrics PROTOCOL=grpc", &["path"]),
         ("PROTOCOL=http/json", &["OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf, grpc"]),
-        ("COMPRESSION=zip", &["none, gzip"]),
-        ("TIMEOUT=soon", &["\"soon\" is no duration"]),
-        ("HEADERS=a=1,secret", &["OTEL_EXPORTER_OTLP_HEADERS", "entry 2"]),
-        ("HEADERS=a=secret%0A", &["entry 1"]),
         ("CERTIFICATE=missing.pem", &["missing.pem", "No such file"]),
         ("CERTIFICATE=client.key", &["client.key", "no PEM certificate"]),
         ("CERTIFICATE=cut.pem", &["CA certificate cut.pem"]),
@@ -127,4 +123,24 @@ fn a_malformed_setting_or_certificate_stops_start_up_and_names_the_cause() {
         assert!(!run.log.contains("secret"), "{}", run.log);
     }
     machine.run(&["once", "--otlp.protocol", "udp"]).expect_refusal(&["--otlp.protocol", "\"udp\""]);
+}
+
+#[test]
+fn other_malformed_standard_variables_are_passed_over_with_a_warning() {
+    let (machine, receiver) = (Machine::with([]), Receiver::start());
+    let malformed = [
+        ("OTEL_EXPORTER_OTLP_METRICS_COMPRESSION", "zip"),
+        ("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "bogus"),
+        ("OTEL_EXPORTER_OTLP_METRICS_TIMEOUT", "-1"),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "soon"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "a=1,secret"),
+        ("OTEL_EXPORTER_OTLP_METRICS_HEADERS", "a=secret%0A"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "a=b,c"),
+    ];
+    let weaker = [("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"), ("OTEL_EXPORTER_OTLP_TIMEOUT", "2147483647")];
+    let server = Server::start(machine.command(&["--otlp.endpoint", &receiver.url]).envs(malformed).envs(weaker));
+    assert_eq!(receiver.next().headers["content-encoding"], "gzip");
+    assert_eq!(malformed.map(|(name, _)| server.times_logged(&format!("ignoring {name}:"))), [1; 7]);
+    assert_eq!([server.times_logged("level=warn"), server.times_logged("secret")], [7, 0]);
+    machine.run(&["once", "--otlp.compression", "zip"]).expect_refusal(&["none, gzip"]);
 }

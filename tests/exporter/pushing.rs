@@ -187,6 +187,11 @@ fn the_resource_names_the_service_the_host_and_the_node() {
     assert_eq!(resource(&[]), (plain.clone(), 0));
     assert_eq!(resource(&[in_pod]), (plain, 1));
     assert_eq!(resource(&[in_pod, ("NODE_NAME", "n7")]), ("amd-exporter n7 n7 n7 -".into(), 0));
+    let empty = ("OTEL_RESOURCE_ATTRIBUTES", "k8s.node.name=,host.name=,te%61m=x");
+    assert_eq!(resource(&[("NODE_NAME", "n7"), empty]).0, "amd-exporter n7 n7 n7 x");
+    let both =
+        [("OTEL_RESOURCE_ATTRIBUTES", "k8s.node.name=n9,team=x"), ("AMD_EXPORTER_OTLP_RESOURCE_ATTRIBUTES", "team=y")];
+    assert_eq!(resource(&both).0, "amd-exporter n9 n9 n9 y");
     let attributes = ("OTEL_RESOURCE_ATTRIBUTES", "k8s.node.name=n8, team=a%2Cb,service.name=weaker");
     assert_eq!(resource(&[in_pod, attributes, ("OTEL_SERVICE_NAME", "gpus")]), ("gpus n8 n8 n8 a,b".into(), 0));
 }

@@ -99,30 +99,41 @@ pub fn explain(error: &str, heard: Option<String>) -> String {
 }
 
 pub fn timed_out(limit: Duration) -> String {
-    format!("no answer within {}", humantime::format_duration(limit))
+    format!("no answer within {}", humantime::format_duration(Duration::from_millis(limit.as_millis() as u64)))
 }
 
-/// One short line, without any header value that the collector may have echoed, and with a remedy where one is known.
+const CLOSED: &str = "; if the collector is running, check the scheme, the protocol and the client certificate";
+const TOO_LARGE: &str = "; raise the receiver's limit on a request's size, or narrow --metrics";
+
+/// Words of a cause, and what to do about it.
+const REMEDIES: &[(&str, &str)] = &[
+    ("larger than max", TOO_LARGE),
+    ("too large", TOO_LARGE),
+    ("causedasendentity", "; the collector's certificate is a CA's, so give it one with CA:FALSE"),
+    // A server that refuses a client's certificate often closes before its alert can be read.
+    ("broken pipe", CLOSED),
+    ("connection reset", CLOSED),
+    ("connection closed", CLOSED),
+];
+
+/// One short line, without any secret that the collector may have echoed, and with a remedy where one is known.
 pub fn fit_for_log(cause: &str, settings: &OtlpSettings) -> String {
-    let mut cause = cause.to_owned();
-    for value in settings.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes())) {
+    // Quoting, as in JSON, would hide a secret from the search.
+    let mut cause = cause.replace('\\', "");
+    let headers = settings.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()).replace('\\', ""));
+    for value in headers.chain(settings.endpoint.query().map(Into::into)) {
         // The word after `Bearer` or `Basic` is as secret as the whole.
-        for secret in [&*value, value.rsplit(' ').next().unwrap_or_default()]
-            .into_iter()
-            .filter(|text| text.len() >= SHORTEST_SECRET)
-        {
-            let escaped = format!("{secret:?}");
-            cause = cause.replace(secret, "<header>").replace(escaped.trim_matches('"'), "<header>");
+        for secret in [&value, value.rsplit(' ').next().unwrap_or_default()] {
+            if secret.len() >= SHORTEST_SECRET {
+                cause = cause.replace(secret, "<hidden>");
+            }
         }
     }
     let line: String = cause.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(LONGEST_CAUSE).collect();
     let remedy = match (settings.protocol, settings.endpoint.port_u16()) {
-        _ if ["larger than max", "too large", "Too Large"].iter().any(|words| line.contains(words)) => {
-            "; raise the receiver's limit on a request's size, or narrow --metrics"
-        }
         (Protocol::Http, Some(4317)) => "; port 4317 is usually for --otlp.protocol grpc",
         (Protocol::Grpc, Some(4318)) => "; port 4318 is usually for --otlp.protocol http/protobuf",
-        _ => "",
+        _ => REMEDIES.iter().find(|(words, _)| line.to_lowercase().contains(words)).map_or("", |(_, remedy)| remedy),
     };
     line.trim_end_matches(':').to_owned() + remedy
 }

@@ -9,6 +9,8 @@ mod semconv;
 mod tls;
 mod transport;
 
+use std::time::Instant;
+
 use deltas::Deltas;
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
@@ -76,17 +78,14 @@ impl Pusher {
         if self.settings.temporality == Temporality::Delta {
             self.deltas.convert(&mut streams);
         }
-        let limit = self.settings.push_timeout;
-        let sent = tokio::time::timeout(limit, self.send(streams)).await;
-        sent.unwrap_or_else(|_| Err(diagnosis::timed_out(limit)))
-            .map_err(|why| diagnosis::fit_for_log(&why, &self.settings))
+        self.send(streams).await.map_err(|why| diagnosis::fit_for_log(&why, &self.settings))
     }
 
     async fn send(&mut self, mut streams: Vec<Stream>) -> Result<(), String> {
         let transport = self.transport.take().map_or_else(|| Transport::new(&self.settings), Ok);
         let transport = transport.map_err(|error| format!("{error:#}"))?;
         let most_bytes = if self.settings.protocol == Protocol::Grpc { GRPC_REQUEST_BYTES } else { HTTP_REQUEST_BYTES };
-        let (mut requests, mut rejection) = (0, None);
+        let (mut requests, mut rejection, started) = (0, None, Instant::now());
         while streams.iter().any(|stream| !stream.points.is_empty()) {
             // A cumulative sum must keep one start time. A delta starts at its pipeline's last collection, which
             // must be in the last push and not in this one's previous request.
@@ -95,7 +94,8 @@ impl Pusher {
                 self.pipelines.push(Pipeline::new(&self.settings, self.resource.clone()));
             }
             let metrics = self.pipelines[slot].take_request(&mut streams, most_bytes)?;
-            rejection = transport.send(&metrics).await?.or(rejection);
+            let time_left = self.settings.push_timeout.saturating_sub(started.elapsed());
+            rejection = transport.send(&metrics, time_left).await?.or(rejection);
             requests += 1;
         }
         self.transport = Some(transport);

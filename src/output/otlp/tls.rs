@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, anyhow, ensure};
 use rustls::{
-    ClientConfig, RootCertStore,
+    ClientConfig, Error, RootCertStore,
     crypto::aws_lc_rs,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
@@ -21,9 +21,12 @@ pub fn client_config(settings: &OtlpSettings) -> anyhow::Result<ClientConfig> {
     let parse_key =
         |pem: Vec<u8>| PrivateKeyDer::from_pem_slice(&pem).map_err(|_| anyhow!("it has no unencrypted PEM key"));
     let secret = read(key).and_then(parse_key).with_context(|| format!("OTLP client key {}", key.display()))?;
-    builder
-        .with_client_auth_cert(certificates, secret)
-        .with_context(|| format!("OTLP client certificate {} and key {} make no pair", chain.display(), key.display()))
+    builder.with_client_auth_cert(certificates, secret).map_err(|error| match error {
+        Error::InvalidCertificate(why) => {
+            anyhow!("OTLP client certificate {} must be a valid one of X.509 version 3: {why}", chain.display())
+        }
+        _ => anyhow!("OTLP client certificate {} and key {} make no pair: {error}", chain.display(), key.display()),
+    })
 }
 
 /// A CA file replaces the system's roots.
@@ -40,11 +43,13 @@ fn roots(settings: &OtlpSettings) -> anyhow::Result<RootCertStore> {
 }
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<_, _>>()?;
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
+    let certificates = certificates.map_err(|_| anyhow!("its PEM is garbled or cut short"))?;
     ensure!(!certificates.is_empty(), "it has no PEM certificate");
     Ok(certificates)
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    Ok(file::trim(&String::from_utf8_lossy(&file::read(path, FILE_LIMIT)?)).into())
+    // Files that were joined may each have brought a BOM.
+    Ok(String::from_utf8_lossy(&file::read(path, FILE_LIMIT)?).replace('\u{feff}', "").into())
 }

@@ -31,7 +31,9 @@ impl Transport {
         let exporter = match settings.protocol {
             Protocol::Grpc => {
                 let connector = connector.enable_http2().wrap_connector(tcp);
-                let channel = Endpoint::from(endpoint.clone()).connect_with_connector_lazy(connector);
+                // The channel's task outlives us, and would keep its socket and request while a TLS handshake hangs.
+                let endpoint = Endpoint::from(endpoint.clone()).connect_timeout(settings.push_timeout.min(*timeout));
+                let channel = endpoint.connect_with_connector_lazy(connector);
                 let builder = MetricExporter::builder().with_tonic().with_channel(channel).with_timeout(*timeout);
                 let builder = builder.with_metadata(MetadataMap::from_headers(headers));
                 if settings.gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
@@ -49,13 +51,13 @@ impl Transport {
     }
 
     /// With the crate's retries, which heed Retry-After. `Ok(Some(_))` is a request that was accepted only in part.
-    pub async fn send(&self, metrics: &ResourceMetrics) -> Result<Option<String>, String> {
-        let (outcome, heard) =
-            diagnosis::listening(tokio::time::timeout(self.timeout, self.exporter.export(metrics))).await;
+    pub async fn send(&self, metrics: &ResourceMetrics, time_left: Duration) -> Result<Option<String>, String> {
+        let limit = self.timeout.min(time_left);
+        let (outcome, heard) = diagnosis::listening(tokio::time::timeout(limit, self.exporter.export(metrics))).await;
         match outcome {
             Ok(Ok(())) => Ok(heard.rejection),
             Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), heard.cause)),
-            Err(_) => Err(heard.cause.unwrap_or_else(|| diagnosis::timed_out(self.timeout))),
+            Err(_) => Err(heard.cause.unwrap_or_else(|| diagnosis::timed_out(limit))),
         }
     }
 }
