@@ -5,28 +5,18 @@ mod support;
 
 use support::{Gpu, Machine, Model, PROTOCOLS, Receiver, Server};
 
-const ROUNDS: u32 = 50;
-
-/// Milliseconds for each round.
-fn cost(server: &Server, round: impl Fn()) -> f64 {
-    (0..3).for_each(|_| round());
-    let before = server.cpu_time();
-    (0..ROUNDS).for_each(|_| round());
-    ((server.cpu_time() - before) / ROUNDS).as_secs_f64() * 1e3
-}
-
 fn main() {
     println!("{:>6} {:>7} {:>10} {:>10} {:>10}", "GPUs", "series", "scrape", "HTTP push", "gRPC push");
     for count in [5, 46] {
         let machine = Machine::with((0..count).map(|n| Gpu { bus: 5 + 4 * n as u8, ..Gpu::new(n, Model::Mi300x) }));
         let server = machine.serve(&[]);
-        let (series, scrape) = (server.scrape().0.len(), cost(&server, || drop(server.scrape())));
+        let (series, scrape) = (server.scrape().0.len(), server.cpu_milliseconds_of(|| drop(server.scrape())));
         let [http, grpc] = PROTOCOLS.map(|protocol| {
             let receiver = Receiver::start();
             let server = Server::start(
                 &mut machine.pushing(&receiver.url, &["--otlp.protocol", protocol, "--otlp.interval", "250ms"]),
             );
-            cost(&server, || drop(receiver.next()))
+            server.cpu_milliseconds_of(|| drop(receiver.next()))
         });
         println!("{count:>6} {series:>7} {scrape:>7.1} ms {http:>7.1} ms {grpc:>7.1} ms");
     }

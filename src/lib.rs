@@ -39,9 +39,10 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
     match command {
         Command::Serve => runtime()?.block_on(command::serve(prepare(flags)?)),
         Command::Once => runtime()?.block_on(command::once(prepare(flags)?)),
-        Command::List { json } => runtime()?.block_on(command::list(prepare(flags)?, json)),
+        Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags)?, listed, json)),
         Command::Reference => command::print(&output::reference::markdown()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
+        Command::CountersHelper => Ok(source::counters::child::run()?),
         Command::Print(text) => command::print(&text),
     }
 }

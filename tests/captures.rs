@@ -11,7 +11,10 @@ use std::{
     process::Command,
 };
 
-use support::{Gpu, Machine, Model, Run, STAND_IN_SOURCE, Values, assert_close};
+use support::{
+    Gpu, Machine, Model, Run, STAND_IN_SOURCE, THUNK_FAMILIES, THUNKS, Values, assert_close, thunk_blocks,
+    thunk_machine,
+};
 use tempfile::TempDir;
 
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
@@ -184,5 +187,24 @@ fn the_stand_in_has_the_struct_of_each_release() {
         assert!(source.lines().count() > 50);
         fs::write(folder.path().join("check.c"), source).unwrap();
         Run::of(Command::new("cc").arg("-fsyntax-only").arg(folder.path().join("check.c"))).succeeded();
+    }
+}
+
+#[test]
+fn the_real_thunks_list_the_blocks_that_were_recorded_from_them() {
+    let rows = rows(&data("facts/thunk-blocks.tsv"));
+    let machine = thunk_machine(&THUNK_FAMILIES.map(|(_, device_id, version)| (device_id, version)));
+    for thunk in THUNKS {
+        let listed = thunk_blocks(thunk, &machine);
+        assert_eq!(listed.len(), THUNK_FAMILIES.len());
+        for ((family, ..), (_, blocks)) in THUNK_FAMILIES.iter().zip(listed) {
+            let column = rows[0].iter().position(|name| name == family).unwrap();
+            let recorded = rows[1..].iter().filter(|row| row[column] != "-");
+            let recorded: BTreeSet<_> =
+                recorded.map(|row| format!("{} {}", row[0].to_lowercase(), row[column])).collect();
+            let listed =
+                blocks.iter().map(|(name, block)| format!("{name} {}/{}", block["counter_count"], block["slots"]));
+            assert_eq!(listed.collect::<BTreeSet<_>>(), recorded, "{thunk} {family}");
+        }
     }
 }

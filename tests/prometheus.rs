@@ -85,6 +85,32 @@ fn prometheus_stores_every_series_from_both_formats_and_rates_agree_with_gauges(
 }
 
 #[test]
+fn the_documented_queries_on_counters_agree_with_the_derived_gauges() {
+    let server = Server::start(&mut exporter(&["--demo", "--devices", "0,2", "--counters", "default"]));
+    let prometheus = Prometheus::scraping(&server);
+    prometheus.await_scrapes(8);
+    let blocks =
+        include_str!("../docs/counters.md").split("```promql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let queries: Vec<_> =
+        blocks.flat_map(|block| block.split("\n\n")).map(|query| query.split_once('\n').unwrap()).collect();
+    assert_eq!(queries.len(), 9);
+    for (comment, query) in queries {
+        let query = query.replace("_total{", &format!("_total{{job=\"{}\",", PROTOCOLS[0]));
+        let query = query.replace("_units", &format!("_units{{job=\"{}\"}}", PROTOCOLS[0]));
+        let Some(gauge) = comment.strip_prefix("# amd_") else {
+            assert_eq!(prometheus.query(&query).len(), 2 * 128, "{query}");
+            continue;
+        };
+        let quotients =
+            prometheus.query(&format!("({query}) / on (device) avg by (device) (avg_over_time(amd_{gauge}[10m]))"));
+        assert!(
+            quotients.len() == 2 && quotients.iter().all(|(_, quotient)| (0.95..1.05).contains(quotient)),
+            "{gauge}: {quotients:?}"
+        );
+    }
+}
+
+#[test]
 fn a_devices_text_reaches_prometheus_unchanged() {
     let (machine, name) = (Machine::one(Model::Mi300x), r#"a "quoted" \n name, é} 1 # x"#);
     machine.put(0, "product_name", name);
@@ -100,7 +126,11 @@ fn a_devices_text_reaches_prometheus_unchanged() {
 fn promtool_finds_nothing_to_say() {
     for node in ["false", "mi300x", "mi300x-cpx", "radeon", "apu"] {
         let page = NamedTempFile::new().unwrap();
-        fs::write(&page, Run::of(&mut exporter(&["once", &format!("--demo={node}")])).succeeded()).unwrap();
+        fs::write(
+            &page,
+            Run::of(&mut exporter(&["once", &format!("--demo={node}"), "--counters", "default,GPU_UTIL"])).succeeded(),
+        )
+        .unwrap();
         let check = Run::of(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(&page).unwrap()));
         assert_eq!((check.succeeded(), check.log.as_str()), ("", ""));
     }

@@ -2,24 +2,13 @@
 
 mod support;
 
-use std::process::Command;
-
 use serde_json::Value;
-use support::{BINARY, Gpu, Machine, Model, Node, Preset, Run, Scrape, assert_close};
+use support::{BINARY, Gpu, Machine, Model, Node, Preset, Run, Scrape, assert_close, on_node};
 
 /// ROCm 10.1 and 6.1.2.
 const NEW: &str = "sid";
 const OLD: &str = "trixie";
 const MIB: f64 = 1_048_576.0;
-
-fn on_node(suite: &str, machine: &Machine, command: &[&str]) -> Run {
-    Run::of(
-        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/on-node"))
-            .arg(suite)
-            .arg(machine.root())
-            .args(command),
-    )
-}
 
 fn once(suite: &str, machine: &Machine, backend: &str) -> Scrape {
     on_node(suite, machine, &[BINARY, "once", "--backend", backend]).scrape()

@@ -63,7 +63,7 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::None,
         groups: &[],
         labels: &["source"],
-        help: "1 if the source (sysfs, amdsmi or cpu) worked in this poll. A source that is not in use is left out.",
+        help: "1 if the source (sysfs, amdsmi, counters or cpu) worked in this poll. A source that is not in use is left out.",
         values: Values::Exporter(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(f64::from(source.up));
@@ -76,7 +76,8 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::Seconds,
         groups: &[],
         labels: &["source"],
-        help: "How long the source took in this poll. The time of sysfs includes waiting for amdsmi.",
+        help: "How long the source took in this poll. The time of sysfs includes waiting for amdsmi, and that of \
+               counters is their last cycle.",
         values: Values::Exporter(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(source.duration.map(|took| took.as_secs_f64()));

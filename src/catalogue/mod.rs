@@ -1,6 +1,7 @@
 //! Every metric, one row each. The scrape, `list` and docs/metrics.md all follow from these tables.
 
 mod activity;
+mod counters;
 mod host;
 mod identity;
 mod links;
@@ -11,8 +12,8 @@ use samples::Samples;
 use smol_str::ToSmolStr;
 
 use crate::model::{
-    CpuReading, Device, Family, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames, Readings, Snapshot,
-    Unit,
+    CounterReading, CpuReading, Device, Family, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames,
+    Readings, Snapshot, Unit,
 };
 
 pub const DEVICE_LABELS: [&str; 2] = ["device", "pci_address"];
@@ -35,6 +36,7 @@ enum Values {
     Gpu(fn(&Gpu, &mut Samples)),
     Identity(fn(&Identity, &mut Samples)),
     Reading(fn(&GpuReading, &mut Samples)),
+    Counters(fn(&CounterReading, &mut Samples)),
     Cpu(fn(&CpuReading, &mut Samples)),
     Exporter(fn(&Readings, &mut Samples)),
 }
@@ -45,6 +47,7 @@ pub const SECTIONS: &[(&str, &[Metric])] = &[
     ("Activity, clocks and throttling", activity::METRICS),
     ("Sensors and memory", sensors::METRICS),
     ("PCIe and XGMI", links::METRICS),
+    ("Hardware counters", counters::METRICS),
     ("CPU and exporter", host::METRICS),
 ];
 
@@ -79,6 +82,7 @@ fn family(metric: &Metric, readings: &Readings, groups: Groups, names: LabelName
         Values::Gpu(values) => for_each_gpu(&values),
         Values::Identity(values) => for_each_gpu(&|gpu, out| gpu.identity.iter().for_each(|known| values(known, out))),
         Values::Reading(values) => for_each_gpu(&|gpu, out| gpu.reading.iter().for_each(|read| values(read, out))),
+        Values::Counters(values) => for_each_gpu(&|gpu, out| gpu.counters.iter().for_each(|read| values(read, out))),
         Values::Cpu(values) => readings.cpu.iter().for_each(|cpu| values(cpu, &mut out)),
         Values::Exporter(values) => values(readings, &mut out),
     }
@@ -94,7 +98,10 @@ mod tests {
     fn names_are_distinct_and_end_in_their_unit_and_kind() {
         let mut seen = std::collections::HashSet::new();
         for Metric { name, kind, unit, help, .. } in metrics() {
-            assert!(name.starts_with("amd_") && name.bytes().all(|c| c.is_ascii_lowercase() || c == b'_'), "{name}");
+            assert!(
+                name.starts_with("amd_") && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'_')),
+                "{name}"
+            );
             assert_eq!(name.ends_with("_total"), *kind == Kind::Counter, "{name}");
             assert_eq!(name.ends_with("_info"), *kind == Kind::Info, "{name}");
             let stem = name.trim_end_matches("_total");

@@ -49,7 +49,8 @@ impl Samples {
     pub fn at(&mut self, position: impl Into<Option<Position>>) -> &mut Self {
         if let Some(position) = position.into() {
             let name = LabelNames::DEFAULT.of(position.dimension.kind);
-            debug_assert!(self.declared.contains(&name), "{} does not declare {name}", self.family.name);
+            let is_known = self.declared.contains(&name) || name.starts_with("dimension_");
+            debug_assert!(is_known, "{} does not declare {name}", self.family.name);
             self.family.labels.push(self.names.label(position));
         }
         self

@@ -1,5 +1,6 @@
 //! Polling: each source on a thread of its own, and scrapes that wait for them only until a deadline.
 
+mod counters;
 mod poll;
 mod roster;
 mod totals;
@@ -11,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use counters::Counters;
 use poll::Poll;
 pub use roster::BeforePoll;
 use roster::Roster;
@@ -19,7 +21,7 @@ use worker::Worker;
 use crate::{
     config::{BackendChoice, Settings},
     model::{Group, Groups, Readings},
-    source::{amdsmi, cpu::CpuSource},
+    source::{amdsmi, counters::Profiler, cpu::CpuSource},
 };
 
 /// Scrapes that arrive this soon after a poll began share it, even if it has ended.
@@ -34,15 +36,23 @@ pub enum Lifetime {
 }
 
 pub struct Collector {
+    /// Absent while hardware counters are off.
+    pub counters: Option<Counters>,
     roster: Worker<Roster>,
     cpu: Worker<CpuSource>,
     latest: Mutex<Option<Arc<Poll>>>,
     hung_scan: Once,
     simulated: bool,
+    lifetime: Lifetime,
 }
 
 impl Collector {
-    pub fn new(settings: &Settings, lifetime: Lifetime, before_poll: Option<BeforePoll>) -> anyhow::Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        lifetime: Lifetime,
+        before_poll: Option<BeforePoll>,
+        profiler: Option<Box<dyn Profiler>>,
+    ) -> anyhow::Result<Self> {
         let library = (settings.backend != BackendChoice::Sysfs).then(|| {
             Arc::new(amdsmi::Library::new(amdsmi::Options {
                 path: settings.amdsmi_library.clone(),
@@ -56,7 +66,10 @@ impl Collector {
                 .map_err(|why| anyhow!("--backend amdsmi: {why}; try --amdsmi.library or --backend sysfs"))?;
         }
         let roster = Roster::new(settings, lifetime, library, before_poll);
+        let counters = profiler.map(|profiler| Counters::start(settings, lifetime, profiler));
         Ok(Self {
+            counters: counters.transpose().context("cannot start a thread")?,
+            lifetime,
             roster: Worker::spawn("roster".into(), roster).context("cannot start a thread")?,
             cpu: Worker::spawn("cpu".into(), CpuSource::new(&settings.root)).context("cannot start a thread")?,
             latest: Mutex::new(None),
@@ -72,7 +85,15 @@ impl Collector {
         if !poll.has_scanned() {
             self.hung_scan.call_once(|| tracing::warn!("no GPU readings: {}", poll::SCAN_HUNG));
         }
-        Readings { simulated: self.simulated, ..poll.readings() }
+        let mut readings = Readings { simulated: self.simulated, ..poll.readings() };
+        if let Some(counters) = &self.counters {
+            counters.follow(&readings);
+            // A single poll waits for its cycle first.
+            if self.lifetime == Lifetime::Server && groups.has(Group::Counters) {
+                counters.add_to(&mut readings);
+            }
+        }
+        readings
     }
 
     fn join_or_start(&self, mut groups: Groups, deadline: Instant) -> Arc<Poll> {

@@ -163,7 +163,8 @@ impl Seat {
     pub fn report(&self, reading: Option<Arc<GpuReading>>) -> Gpu {
         let Self { number, address, .. } = *self;
         let mut known = lock(&self.known);
-        let gpu = Gpu { number, address, identity: known.identity.clone(), backend: known.backend, reading };
+        let gpu =
+            Gpu { number, address, identity: known.identity.clone(), backend: known.backend, reading, counters: None };
         match (std::mem::replace(&mut known.down, !gpu.is_up()), known.down) {
             (false, true) => {
                 tracing::warn!(device = number, gpu = %address, "the GPU missed its deadline, gives only errors or has vanished")

@@ -1,38 +1,29 @@
 //! What each command does with its settings.
 
+mod demo;
+mod list;
 mod push;
 mod serve;
 
-use std::{
-    io::{self, Write},
-    time::Instant,
-};
+use std::io::{self, Write};
 
 use anyhow::Context;
+use demo::Demo;
+pub use list::list;
 pub use serve::serve;
-use tempfile::TempDir;
 
 use crate::{
     catalogue,
     collect::{Collector, Lifetime},
-    config::Settings,
+    config::{CounterSettings, Settings},
     model::Readings,
-    output::{
-        listing::Listing,
-        prometheus::{self, Format},
-    },
-    simulate::Node,
+    output::prometheus::{self, Format},
+    source::counters::{ChildProfiler, Profiler},
 };
 
 pub async fn once(mut settings: Settings) -> anyhow::Result<()> {
     let readings = poll_once(&mut settings).await?;
     print(&prometheus::encode(catalogue::snapshot(&readings, settings.groups, settings.label_names), Format::Text)?)
-}
-
-pub async fn list(mut settings: Settings, json: bool) -> anyhow::Result<()> {
-    let readings = poll_once(&mut settings).await?;
-    let listing = Listing::new(settings.groups, |groups| catalogue::snapshot(&readings, groups, settings.label_names));
-    print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? })
 }
 
 /// A reader that has seen enough, such as `head`, is no error.
@@ -44,23 +35,32 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 }
 
 async fn poll_once(settings: &mut Settings) -> anyhow::Result<Readings> {
-    let (collector, _demo) = start(settings, Lifetime::OnePoll)?;
-    Ok(collector.collect(settings.groups, settings.timeout).await)
+    let Started { collector, demo: _demo } = start(settings, Lifetime::OnePoll)?;
+    let mut readings = collector.collect(settings.groups, settings.timeout).await;
+    if let Some(counters) = &collector.counters {
+        counters.finish().map_err(anyhow::Error::msg)?;
+        counters.add_to(&mut readings);
+    }
+    Ok(readings)
 }
 
-/// With the demo's folder, which is removed when dropped.
-fn start(settings: &mut Settings, lifetime: Lifetime) -> anyhow::Result<(Collector, Option<TempDir>)> {
-    let Some(preset) = settings.demo else { return Ok((Collector::new(settings, lifetime, None)?, None)) };
-    let folder = tempfile::Builder::new().prefix("amd-exporter-demo-").tempdir();
-    let folder = folder.context("cannot make a folder for --demo; set TMPDIR to a writable one")?;
-    let (node, root, started) = (Node::preset(preset), folder.path().to_owned(), Instant::now());
-    node.write(&root).context("cannot write the files of --demo")?;
-    tracing::warn!(folder = %root.display(), "demo: all GPU and CPU values are simulated");
-    settings.root = root.clone();
-    let advance = move || {
-        if let Err(error) = node.advance(&root, started.elapsed().as_secs_f64()) {
-            tracing::debug!("cannot update the files of --demo: {error}");
-        }
-    };
-    Ok((Collector::new(settings, lifetime, Some(Box::new(advance)))?, Some(folder)))
+struct Started {
+    collector: Collector,
+    /// Must outlive the collector's use.
+    demo: Option<Demo>,
+}
+
+fn start(settings: &mut Settings, lifetime: Lifetime) -> anyhow::Result<Started> {
+    let demo = settings.demo.map(Demo::new).transpose()?;
+    if let Some(demo) = &demo {
+        settings.root = demo.folder.path().into();
+    }
+    let profiler = settings.counts().then(|| profiler(settings, demo.as_ref()));
+    let collector = Collector::new(settings, lifetime, demo.as_ref().map(Demo::before_poll), profiler)?;
+    Ok(Started { collector, demo })
+}
+
+fn profiler(settings: &Settings, demo: Option<&Demo>) -> Box<dyn Profiler> {
+    let CounterSettings { library, timeout, window, .. } = settings.counters.clone();
+    demo.map_or_else(|| Box::new(ChildProfiler::new(library, timeout, window)) as _, Demo::profiler)
 }

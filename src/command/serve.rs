@@ -8,7 +8,7 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::push::Pushing;
+use super::{Started, push::Pushing};
 use crate::{
     collect::Lifetime,
     config::Settings,
@@ -33,7 +33,8 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
         Some(address) => Some(server::listen(address).await?),
         None => None,
     };
-    let (collector, _demo) = super::start(&mut settings, Lifetime::Server)?;
+    let Started { collector, demo: _demo } = super::start(&mut settings, Lifetime::Server)?;
+    let counters = collector.counters.clone();
     let exporter = Arc::new(Exporter::new(collector, &settings));
 
     let (stop, stopped) = oneshot::channel::<()>();
@@ -63,6 +64,9 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     }
     if let Some(pushing) = pushing {
         pushing.stop().await;
+    }
+    if let Some(counters) = counters {
+        counters.stop();
     }
     Ok(())
 }

@@ -2,25 +2,35 @@
 
 use std::{collections::BTreeMap, ffi::OsString};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use clap::{
     Arg, ArgAction,
     error::{ContextKind, ErrorKind},
 };
 
-use super::table::{DEMO, DEVICES, METRICS, SETTINGS, Setting};
-use crate::source::amdsmi;
+use super::table::{COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, METRICS, SETTINGS, Setting};
+use crate::source::{amdsmi, counters};
 
 pub enum Command {
     Serve,
     Once,
     List {
+        listed: Listed,
         json: bool,
     },
     Reference,
     AmdsmiHelper,
+    CountersHelper,
     /// The text of `--help` or `--version`.
     Print(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Listed {
+    Metrics,
+    Blocks,
+    AllCounters,
+    ChosenCounters,
 }
 
 /// By setting name.
@@ -33,17 +43,24 @@ OpenTelemetry's standard OTEL_* variables rank between those last two.
 Examples:
   amd-exporter                            serve on port 9450
   amd-exporter --demo                     serve a simulated node
-  amd-exporter once --metrics temp,power  print one scrape";
+  amd-exporter once --metrics temp,power  print one scrape
+  amd-exporter --counters default         also count what the compute units, matrix cores and L2 do";
 
 fn flag(setting: &Setting) -> Arg {
-    let is_list = [METRICS.name, DEVICES.name].contains(&setting.name);
+    let is_list = [METRICS.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name].contains(&setting.name);
     let action = if is_list { ArgAction::Append } else { ArgAction::Set };
     let flag = Arg::new(setting.name)
         .long(setting.name)
         .value_name(setting.placeholder)
         .action(action)
         .global(true)
-        .help_heading(if setting.name.starts_with("otlp.") { "OTLP" } else { "Options" });
+        .help_heading(match setting.name.split('.').next() {
+            Some("otlp") => "OTLP",
+            Some("counters") => "Hardware counters",
+            _ => "Options",
+        });
+    // `list --counters` takes no value.
+    let flag = if setting.name == COUNTERS.name { flag.num_args(0..=1) } else { flag };
     match setting.default {
         _ if setting.name == DEMO.name => {
             flag.num_args(0..=1).require_equals(true).default_missing_value("true").help(setting.help)
@@ -55,6 +72,12 @@ fn flag(setting: &Setting) -> Arg {
 
 fn grammar() -> clap::Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
+    let blocks = Arg::new("blocks")
+        .long("blocks")
+        .action(ArgAction::SetTrue)
+        .help("Show the blocks that have hardware counters");
+    let list = clap::Command::new("list")
+        .about("Show this machine's metrics and strings; with --counters, its hardware counters");
     clap::Command::new(env!("CARGO_PKG_NAME"))
         .version(env!("CARGO_PKG_VERSION"))
         .about("Prometheus and OTLP exporter for AMD GPUs and CPUs. Without a command, it serves /metrics.")
@@ -62,9 +85,10 @@ fn grammar() -> clap::Command {
         .args_override_self(true)
         .args(SETTINGS.iter().map(flag))
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
-        .subcommand(clap::Command::new("list").about("Show the metrics and strings that this machine offers").arg(json))
+        .subcommand(list.arg(json).arg(blocks))
         .subcommand(clap::Command::new("reference").hide(true))
         .subcommand(clap::Command::new(amdsmi::child::COMMAND).hide(true))
+        .subcommand(clap::Command::new(counters::child::COMMAND).hide(true))
 }
 
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Command, Flags)> {
@@ -73,13 +97,29 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         Err(error) if !error.use_stderr() => return Ok((Command::Print(error.to_string()), Flags::new())),
         Err(error) => return Err(anyhow!(one_line(&error))),
     };
+    let counters: Option<Vec<&String>> = matches.get_many(COUNTERS.name).map(Iterator::collect);
     let command = match matches.subcommand() {
         None => Command::Serve,
         Some(("once", _)) => Command::Once,
-        Some(("list", list)) => Command::List { json: list.get_flag("json") },
+        Some(("list", list)) => {
+            let listed = match &counters {
+                Some(names) if names.is_empty() => Listed::AllCounters,
+                _ if list.get_flag("blocks") => Listed::Blocks,
+                Some(names) if !names.iter().any(|name| name.eq_ignore_ascii_case(COUNTERS.default)) => {
+                    Listed::ChosenCounters
+                }
+                _ => Listed::Metrics,
+            };
+            Command::List { listed, json: list.get_flag("json") }
+        }
         Some(("reference", _)) => Command::Reference,
+        Some((counters::child::COMMAND, _)) => Command::CountersHelper,
         Some(_) => Command::AmdsmiHelper,
     };
+    ensure!(
+        matches!(command, Command::List { .. }) || counters.is_none_or(|names| !names.is_empty()),
+        "--counters needs a value: off, default, or names from `list --counters`"
+    );
     let given = |setting: &Setting| {
         Some((setting.name, matches.get_many::<String>(setting.name)?.cloned().collect::<Vec<_>>().join(",")))
     };

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, str::FromStr};
 
-use crate::model::PciAddress;
+use crate::model::{PciAddress, words};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DeviceChoice {
@@ -40,7 +40,7 @@ impl FromStr for DeviceChoice {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.split('-').map(str::trim).collect::<Vec<_>>().join("-").to_lowercase();
-        let words = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|word| !word.is_empty());
+        let words = words(&text);
         match words.collect::<Vec<_>>().as_slice() {
             [] | ["all"] => Ok(Self::All),
             ["none"] => Ok(Self::Some(Vec::new())),

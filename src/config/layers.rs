@@ -11,7 +11,7 @@ use figment::{
 
 use super::{
     Flags,
-    table::{CONFIG_FILE, SETTINGS, Setting, VARIABLE_PREFIX},
+    table::{CONFIG_FILE, COUNTERS, SETTINGS, Setting, VARIABLE_PREFIX},
 };
 use crate::source::file;
 
@@ -150,8 +150,10 @@ fn read_file(path: &str) -> anyhow::Result<Vec<Given>> {
     let mut given: Vec<Given> = Vec::new();
     for (key, value) in flatten("", tables) {
         let in_files = SETTINGS.iter().filter(|setting| setting.name != CONFIG_FILE.name);
-        let Some(setting) = in_files.clone().find(|setting| setting.name == key.to_lowercase().replace('_', "-"))
-        else {
+        let name = key.to_lowercase().replace('_', "-");
+        // TOML cannot have `counters` as both a value and a table.
+        let name = if name == "counters.select" { COUNTERS.name } else { &name };
+        let Some(setting) = in_files.clone().find(|setting| setting.name == name) else {
             let names: Vec<_> = in_files.map(|setting| setting.name).collect();
             bail!("unknown key {key:?}; choose from {}", names.join(", "));
         };

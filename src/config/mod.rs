@@ -1,6 +1,7 @@
 //! Settings from flags, the environment and a TOML file, validated once.
 
 mod command_line;
+mod counters;
 mod devices;
 mod environment;
 mod layers;
@@ -11,7 +12,8 @@ mod values;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{bail, ensure};
-pub use command_line::{Command, Flags, parse as parse_command_line};
+pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
+pub use counters::{CounterSettings, KeptDimensions};
 pub use devices::DeviceChoice;
 pub use environment::remove_otel_variables;
 use layers::Layers;
@@ -19,8 +21,9 @@ use tracing::level_filters::LevelFilter;
 pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
 
 use crate::{
-    model::{Groups, LabelNames},
+    model::{Group, Groups, LabelNames},
     simulate::Preset,
+    source::pause::PauseMarker,
 };
 
 pub struct Settings {
@@ -36,29 +39,48 @@ pub struct Settings {
     pub demo: Option<Preset>,
     pub log_level: LevelFilter,
     pub log_format: LogFormat,
+    pause_file: Option<PathBuf>,
+    pub counters: CounterSettings,
     pub otlp: Option<otlp::OtlpSettings>,
     /// For the log, once it has started.
     pub warnings: Vec<String>,
 }
 
+impl Settings {
+    pub fn pause_marker(&self) -> PauseMarker {
+        PauseMarker::new(self.pause_file.as_deref(), &self.root)
+    }
+
+    pub fn counts(&self) -> bool {
+        !self.counters.selection.is_off() && self.groups.has(Group::Counters)
+    }
+}
+
 /// `flags` holds the settings that the command line gave.
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
     let mut layers = Layers::read(flags, environment)?;
+    let label_names = layers.get(&table::INSTANCE_LABEL, values::label_names)?;
+    let demo = layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?;
     let mut settings = Settings {
         listen: layers.get(&table::LISTEN_ADDRESS, values::listen_address)?,
         root: layers.get(&table::ROOTFS, values::folder)?,
         backend: layers.get(&table::BACKEND, |text| values::choose(text, values::BACKENDS))?,
-        amdsmi_library: layers.get(&table::AMDSMI_LIBRARY, values::library)?,
+        amdsmi_library: layers.get(&table::AMDSMI_LIBRARY, values::optional_path)?,
         groups: layers.get(&table::METRICS, str::parse)?,
         devices: layers.get(&table::DEVICES, str::parse)?,
         timeout: layers.get(&table::TIMEOUT, values::timeout)?,
-        label_names: layers.get(&table::INSTANCE_LABEL, values::label_names)?,
-        demo: layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?,
+        label_names,
+        demo,
         log_level: layers.get(&table::LOG_LEVEL, |text| values::choose(text, values::LOG_LEVELS))?,
         log_format: layers.get(&table::LOG_FORMAT, |text| values::choose(text, values::LOG_FORMATS))?,
+        pause_file: layers.get(&table::PAUSE_FILE, values::optional_path)?,
+        counters: counters::load(&layers, label_names, demo.is_some())?,
         otlp: otlp::load(&mut layers)?,
         warnings: layers.warnings(),
     };
+    if !settings.counters.selection.is_off() && !settings.counts() {
+        settings.warnings.push("nothing is counted, since --metrics leaves out the group counters".into());
+    }
     if settings.demo.is_some() {
         ensure!(settings.root.as_os_str() == "/", "--demo brings its own files; leave out --path.rootfs or --demo");
         if settings.backend == BackendChoice::Amdsmi {

@@ -38,6 +38,14 @@ pub const SETTINGS: &[Setting] = &[
     DEMO,
     LOG_LEVEL,
     LOG_FORMAT,
+    PAUSE_FILE,
+    COUNTERS,
+    COUNTERS_DIMENSIONS,
+    COUNTERS_MAX_SERIES,
+    COUNTERS_INTERVAL,
+    COUNTERS_WINDOW,
+    COUNTERS_TIMEOUT,
+    COUNTERS_LIBRARY,
     OTLP_ENDPOINT,
     OTLP_PROTOCOL,
     OTLP_INTERVAL,
@@ -79,6 +87,38 @@ pub const DEMO: Setting =
     setting("demo", "NODE", "false", "Serve a simulated 8 x MI300X node, or =mi300x-cpx, =radeon or =apu");
 pub const LOG_LEVEL: Setting = setting("log.level", "LEVEL", "info", "error, warn, info or debug");
 pub const LOG_FORMAT: Setting = setting("log.format", "FORMAT", "logfmt", "logfmt or json");
+pub const PAUSE_FILE: Setting = setting(
+    "pause.file",
+    "FILE",
+    "",
+    "While this or FILE.* exists, nothing is counted [default: run/amd-exporter/pause under --path.rootfs]",
+);
+
+pub const COUNTERS: Setting = setting(
+    "counters",
+    "NAMES",
+    "off",
+    "Hardware counters to count: default, or names such as TCC_HIT; `list --counters` shows them",
+);
+pub const COUNTERS_DIMENSIONS: Setting = setting(
+    "counters.dimensions",
+    "NAMES",
+    "all",
+    "The dimensions to keep as labels, such as xcc, or none; the others are folded",
+);
+pub const COUNTERS_MAX_SERIES: Setting =
+    setting("counters.max-series", "NUMBER", "20000", "A selection with more series is refused");
+pub const COUNTERS_INTERVAL: Setting =
+    setting("counters.interval", "DURATION", "30s", "The time between cycles of counting");
+pub const COUNTERS_WINDOW: Setting = setting("counters.window", "DURATION", "200ms", "How long each pass counts");
+pub const COUNTERS_TIMEOUT: Setting =
+    setting("counters.timeout", "DURATION", "30s", "The counting child's deadline, its windows aside");
+pub const COUNTERS_LIBRARY: Setting = setting(
+    "counters.library",
+    "PATH",
+    "",
+    "librocprofiler-sdk, libhsakmt or their folder; else they are searched for as libamd_smi is",
+);
 
 pub const OTLP_ENDPOINT: Setting =
     setting("otlp.endpoint", "URL", "", "Push to this collector, such as http://localhost:4318")

@@ -48,21 +48,8 @@ pub const DEMOS: &[(&str, Option<Preset>)] = &[
     ("0", None),
 ];
 
-/// Labels of Prometheus itself, and those set aside for hardware counters, workloads and health.
-const RESERVED_LABELS: &[&str] = &[
-    "job",
-    "le",
-    "quantile",
-    "shader_engine",
-    "shader_array",
-    "wgp",
-    "counter",
-    "check",
-    "namespace",
-    "pod",
-    "container",
-    "job_id",
-];
+/// Labels of Prometheus itself, and those set aside for workloads and health.
+const RESERVED_LABELS: &[&str] = &["job", "le", "quantile", "check", "namespace", "pod", "container", "job_id"];
 
 pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
@@ -110,9 +97,14 @@ pub fn folder(text: &str) -> Result<PathBuf, String> {
     if path.is_dir() { Ok(path) } else { Err(format!("{text:?} is not a folder")) }
 }
 
-/// Absolute, since the loader would search its own path for a bare file name.
-pub fn library(text: &str) -> Result<Option<PathBuf>, String> {
+/// Absolute, since the loader would search its own path for a library's bare name.
+pub fn optional_path(text: &str) -> Result<Option<PathBuf>, String> {
     (!text.is_empty()).then(|| path::absolute(text).map_err(|error| format!("{text:?}: {error}"))).transpose()
+}
+
+pub fn number(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+    let number = text.parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("{text:?} is no whole number from {} to {}", range.start(), range.end()))
 }
 
 pub fn timeout(text: &str) -> Result<Duration, String> {
@@ -133,7 +125,8 @@ pub fn label_names(name: &str) -> Result<LabelNames, String> {
     if !is_valid {
         return Err(format!("{name:?} is no label name; use up to 64 letters, digits and underscores, a letter first"));
     }
-    let in_use = catalogue::metrics().flat_map(|metric| metric.labels).chain(&catalogue::DEVICE_LABELS);
+    let beside_it = catalogue::metrics().filter(|metric| metric.labels.contains(&LabelNames::DEFAULT.instance));
+    let in_use = beside_it.flat_map(|metric| metric.labels).chain(&catalogue::DEVICE_LABELS);
     if name != LabelNames::DEFAULT.instance && in_use.chain(RESERVED_LABELS).any(|&label| label == name) {
         return Err(format!("the label {name:?} is taken; choose another, such as block_instance, instance or index"));
     }

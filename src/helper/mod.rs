@@ -2,6 +2,7 @@
 
 mod backoff;
 mod channel;
+mod transcript;
 
 use std::{
     io,
@@ -15,13 +16,13 @@ use std::{
 };
 
 pub use backoff::Backoff;
-use channel::Channel;
-pub use channel::is_timeout;
+pub use channel::{Channel, is_timeout};
 use rustix::{
     event::{PollFd, PollFlags, poll},
     process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit},
 };
 use serde::{Serialize, de::DeserializeOwned};
+pub use transcript::Transcript;
 
 /// How long a child that is not stuck in the kernel may take to end.
 const EXIT_WAIT: Duration = Duration::from_millis(100);
@@ -31,25 +32,30 @@ pub struct Helper {
     channel: Channel,
 }
 
+/// This binary with a hidden subcommand, and its output discarded.
+pub fn command(subcommand: &str) -> Command {
+    // This path still works after a package upgrade has replaced the file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(env!("CARGO_PKG_NAME")).arg(subcommand).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
+
 impl Helper {
-    /// Runs this binary's hidden `command`. The channel is its standard input, so nothing that it prints can get in.
-    pub fn spawn(command: &str, first_message: &impl Serialize) -> io::Result<Self> {
+    /// The channel is the child's standard input, so nothing that it prints can get in.
+    pub fn spawn(mut command: Command, first_message: &impl Serialize) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        // This path still works after a package upgrade has replaced the file.
-        let child = Command::new("/proc/self/exe")
-            .arg0(env!("CARGO_PKG_NAME"))
-            .arg(command)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
+        let child = command.stdin(OwnedFd::from(theirs)).spawn()?;
         let mut helper = Self { child, channel: Channel::new(ours) };
         helper.channel.send(first_message)?;
         Ok(helper)
     }
 
+    pub fn send(&mut self, request: &impl Serialize) -> io::Result<()> {
+        self.channel.send(request)
+    }
+
     pub fn call<T: DeserializeOwned>(&mut self, request: &impl Serialize, deadline: Instant) -> io::Result<T> {
-        self.channel.send(request)?;
+        self.send(request)?;
         self.receive(deadline)
     }
 
@@ -62,22 +68,24 @@ impl Helper {
         match error.kind() {
             _ if is_timeout(error) => "did not answer in time".into(),
             io::ErrorKind::InvalidData => "sent garbage".into(),
-            _ => self.await_exit().map_or_else(|| format!("failed ({error})"), |status| format!("ended ({status})")),
+            _ => self
+                .await_exit(EXIT_WAIT)
+                .map_or_else(|| format!("failed ({error})"), |status| format!("ended ({status})")),
         }
     }
 
     /// Gives the helper back if it does not end.
     pub fn kill(mut self) -> Option<Self> {
         let _ = self.child.kill();
-        self.await_exit().is_none().then_some(self)
+        self.await_exit(EXIT_WAIT).is_none().then_some(self)
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok()?
     }
 
-    fn await_exit(&mut self) -> Option<ExitStatus> {
-        let deadline = Instant::now() + EXIT_WAIT;
+    pub fn await_exit(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let deadline = Instant::now() + limit;
         while self.exit_status().is_none() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
@@ -91,8 +99,8 @@ impl Drop for Helper {
     }
 }
 
-/// The first thing that a child does. Returns its channel to the server.
-pub fn become_child() -> io::Result<Channel> {
+/// The first thing that a child does. Returns its channel to the server, after whose end it has `grace` to end too.
+pub fn become_child(grace: Duration) -> io::Result<Channel> {
     // A limit of 0 does not stop a dump that is piped to a program; 1 stops both kinds.
     let maximum = getrlimit(Resource::Core).maximum;
     setrlimit(Resource::Core, Rlimit { current: Some(maximum.unwrap_or(1).min(1)), maximum })?;
@@ -103,6 +111,7 @@ pub fn become_child() -> io::Result<Channel> {
     let watched = socket.try_clone()?;
     thread::Builder::new().name("lifeline".into()).spawn(move || {
         while poll(&mut [PollFd::new(&watched, PollFlags::RDHUP)], None).is_err() {}
+        thread::sleep(grace);
         let _ = kill_process(getpid(), Signal::KILL);
     })?;
     Ok(Channel::new(socket))

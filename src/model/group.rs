@@ -94,8 +94,7 @@ impl FromStr for Groups {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let words = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace()).filter(|word| !word.is_empty());
-        let words: Vec<String> = words.map(str::to_lowercase).collect();
+        let words: Vec<String> = super::words(text).map(str::to_lowercase).collect();
         if words.is_empty() {
             return Ok(Self::ALL);
         }

@@ -1,6 +1,8 @@
 //! Plain data that the other layers pass to each other. Nothing here does I/O.
 
 mod address;
+mod counter_status;
+mod counters;
 mod cpu;
 mod dimension;
 mod group;
@@ -8,15 +10,21 @@ mod identity;
 mod poll;
 mod reading;
 mod snapshot;
+mod words;
 
 pub use address::PciAddress;
+pub use counter_status::CounterStatus;
+pub use counters::{
+    Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterValues, Counts, Derived, Place, Quantity,
+};
 pub use cpu::{Cpu, CpuReading};
-pub use dimension::{DimensionKind, LabelNames, Position};
+pub use dimension::{Dimension, DimensionKind, LabelNames, Position};
 pub use group::{Group, Groups};
 pub use identity::{Identity, Partition, XgmiPeer};
 pub use poll::{Backend, Gpu, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Sample, Snapshot, Unit};
+pub use words::words;
 
 /// Text that is cheap to clone: names, label values and device strings.
 pub type Text = smol_str::SmolStr;

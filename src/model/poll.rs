@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{CpuReading, GpuReading, Identity, PciAddress, Text};
+use super::{CounterReading, CpuReading, GpuReading, Identity, PciAddress, Text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
@@ -30,6 +30,8 @@ pub struct Gpu {
     pub backend: Backend,
     /// Absent if the GPU missed its deadline or has vanished.
     pub reading: Option<Arc<GpuReading>>,
+    /// Absent while hardware counters are off.
+    pub counters: Option<Arc<CounterReading>>,
 }
 
 impl Gpu {

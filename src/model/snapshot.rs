@@ -72,6 +72,8 @@ pub enum Unit {
     Hertz,
     Rpm,
     TransfersPerSecond,
+    BytesPerSecond,
+    OperationsPerSecond,
 }
 
 impl Snapshot {
@@ -129,6 +131,8 @@ impl Unit {
             Self::Hertz => "hertz",
             Self::Rpm => "rpm",
             Self::TransfersPerSecond => "transfers_per_second",
+            Self::BytesPerSecond => "bytes_per_second",
+            Self::OperationsPerSecond => "operations_per_second",
         })
     }
 }

@@ -102,8 +102,7 @@ impl Listing {
         }
         writeln!(out, "\nMETRIC\tGROUP\tUNIT\tON\tDIMENSIONS")?;
         for metric in &self.metrics {
-            let dimensions: Vec<_> = metric.dimensions.iter().map(|(name, size)| format!("[{name}, {size}]")).collect();
-            let dimensions = if dimensions.is_empty() { "-".into() } else { dimensions.join(" ") };
+            let dimensions = dimensions_text(metric.dimensions.iter().copied());
             let (unit, devices) = (metric.unit.unwrap_or("-"), devices_text(&metric.devices));
             writeln!(out, "{}\t{}\t{unit}\t{devices}\t{dimensions}", metric.name, metric.group)?;
         }
@@ -117,7 +116,12 @@ impl Listing {
     }
 }
 
-fn devices_text<'a>(devices: impl IntoIterator<Item = &'a u16>) -> String {
+pub fn dimensions_text<'a>(dimensions: impl Iterator<Item = (&'a str, u16)>) -> String {
+    let each: Vec<_> = dimensions.map(|(name, size)| format!("[{name}, {size}]")).collect();
+    if each.is_empty() { "-".into() } else { each.join(" ") }
+}
+
+pub fn devices_text<'a>(devices: impl IntoIterator<Item = &'a u16>) -> String {
     let numbers: Vec<_> = devices.into_iter().map(u16::to_string).collect();
     match numbers.as_slice() {
         [] => "-".into(),

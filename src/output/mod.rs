@@ -1,5 +1,6 @@
 //! Snapshots for programs and for people. Nothing here reads hardware.
 
+pub mod counter_listing;
 pub mod listing;
 pub mod otlp;
 pub mod prometheus;

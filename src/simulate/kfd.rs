@@ -11,7 +11,10 @@ const XGMI_LINK: u64 = 11;
 pub fn write(tree: &Tree, node: &Node) -> io::Result<()> {
     tree.link("sys/class/kfd/kfd", KFD)?;
     tree.folder(&format!("{KFD}/proc"))?;
-    tree.files(&format!("{KFD}/topology"), &[("generation_id", &1)])?;
+    tree.files(
+        &format!("{KFD}/topology"),
+        &[("generation_id", &1), ("system_properties", &"platform_oem 0\nplatform_id 0\nplatform_rev 0")],
+    )?;
     // CPUs first. As on real machines, the GPUs' order is not the bus's.
     let mut gpus: Vec<_> = node.gpus.iter().collect();
     gpus.rotate_left(node.gpus.len() / 2);
@@ -34,26 +37,21 @@ pub fn write(tree: &Tree, node: &Node) -> io::Result<()> {
         let peers = partitions.iter().enumerate().filter(|&(_, &(other, number))| is_peer(other, number));
         let links: Vec<_> =
             [(0, PCIE_LINK)].into_iter().chain(peers.map(|(peer, _)| (node.sockets + peer, XGMI_LINK))).collect();
-        let (gpu_id, memory) = (40_000 + 8 * gpu.index + partition, gpu.vram_bytes() / gpu.partitions as u64);
+        let (gpu_id, memory) = (gpu.kfd_id(partition), gpu.vram_bytes() / gpu.partitions as u64);
         write_node(tree, node.sockets + index, gpu_id, &gpu_properties(gpu, partition), memory, &links)?;
     }
     Ok(())
 }
 
 fn gpu_properties(gpu: &Gpu, partition: usize) -> Vec<(&'static str, u64)> {
-    let (simds, version, xccs) = match gpu.model {
-        Model::Mi300x => (1216, 90402, 8),
-        Model::Radeon => (160, 100_300, 1),
-        Model::Apu => (32, 110_500, 1),
-    };
     vec![
         ("cpu_cores_count", 0),
-        ("simd_count", simds / gpu.partitions as u64),
+        ("simd_count", gpu.simds_per_partition().into()),
         ("array_count", 32 / gpu.partitions as u64),
         ("simd_arrays_per_engine", 1),
         ("cu_per_simd_array", 10),
-        ("simd_per_cu", 4),
-        ("gfx_target_version", version),
+        ("simd_per_cu", gpu.simds_per_cu().into()),
+        ("gfx_target_version", gpu.gfx_version().into()),
         ("vendor_id", 0x1002),
         ("device_id", gpu.device_id.into()),
         ("location_id", u64::from(gpu.bus) << 8 | partition as u64),
@@ -61,7 +59,7 @@ fn gpu_properties(gpu: &Gpu, partition: usize) -> Vec<(&'static str, u64)> {
         ("drm_render_minor", (gpu.render_minor() + partition) as u64),
         ("hive_id", u64::from(gpu.model == Model::Mi300x)),
         ("unique_id", if gpu.model == Model::Apu { 0 } else { gpu.unique_id() }),
-        ("num_xcc", xccs / gpu.partitions as u64),
+        ("num_xcc", gpu.xccs_per_partition() as u64),
     ]
 }
 

@@ -3,6 +3,7 @@
 //! This folder imports nothing from the rest of the crate, and packs its tables from the kernel's field lists where the
 //! decoder has offsets. So neither can hide the other's mistake, and the tests can include it as it is.
 
+mod counters;
 mod cpu;
 mod device;
 mod kfd;
@@ -13,6 +14,7 @@ mod values;
 
 use std::{io, path::Path};
 
+pub use counters::Counter;
 use tree::Tree;
 pub use values::Values;
 
@@ -88,7 +90,35 @@ impl Gpu {
         }
     }
 
-    fn render_minor(&self) -> usize {
+    pub fn kfd_id(&self, partition: usize) -> usize {
+        40_000 + 8 * self.index + partition
+    }
+
+    pub fn gfx_version(&self) -> u32 {
+        match self.model {
+            Model::Mi300x => 90_402,
+            Model::Radeon => 100_300,
+            Model::Apu => 110_500,
+        }
+    }
+
+    pub fn xccs_per_partition(&self) -> usize {
+        if self.model == Model::Mi300x { 8 / self.partitions } else { 1 }
+    }
+
+    pub fn simds_per_partition(&self) -> u32 {
+        match self.model {
+            Model::Mi300x => 1216 / self.partitions as u32,
+            Model::Radeon => 160,
+            Model::Apu => 32,
+        }
+    }
+
+    pub fn simds_per_cu(&self) -> u32 {
+        if self.model == Model::Mi300x { 4 } else { 2 }
+    }
+
+    pub fn render_minor(&self) -> usize {
         128 + 8 * self.index
     }
 

@@ -1,9 +1,13 @@
 //! Readers of hardware. They return typed readings and know no metric names.
 
 pub mod amdsmi;
+pub mod counters;
 pub mod cpu;
 pub mod file;
 mod folder;
 pub mod gpu;
+mod loader;
+pub mod pause;
+mod search;
 pub mod sysfs;
 mod table;

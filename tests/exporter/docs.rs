@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, fs};
 
-use crate::support::{Machine, Receiver, Run, Server, exporter};
+use crate::support::{Machine, Receiver, Run, Server, eventually, exporter};
 
 const METRICS: &str = include_str!("../../docs/metrics.md");
+const COUNTERS: &str = include_str!("../../docs/counters.md");
 const OTLP: &str = include_str!("../../docs/otlp.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
@@ -21,7 +22,12 @@ fn the_reference_is_current() {
 fn every_documented_metric_is_served_by_some_demo() {
     let receiver = Receiver::start();
     let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"]
-        .map(|demo| Server::start(&mut exporter(&[demo, "--otlp.endpoint", &receiver.url])).scrape());
+        .map(|demo| {
+            Server::start(&mut exporter(&[demo, "--otlp.endpoint", &receiver.url, "--counters", "default,GPU_UTIL"]))
+        })
+        .map(|server| {
+            eventually("a cycle", || Some(server.scrape()).filter(|scrape| scrape.reasons(0) != ["starting"]))
+        });
     let served: BTreeSet<_> = scrapes.iter().flat_map(|scrape| scrape.names()).collect();
     assert_eq!(
         METRICS.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect::<BTreeSet<_>>(),
@@ -35,7 +41,9 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     let flags: Vec<_> =
         help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()).collect();
     assert!(flags.len() > 10);
-    flags.iter().for_each(|flag| assert!([CONFIGURATION, OTLP].concat().contains(&format!("| `--{flag}`")), "{flag}"));
+    flags.iter().for_each(|flag| {
+        assert!([CONFIGURATION, COUNTERS, OTLP].concat().contains(&format!("| `--{flag}`")), "{flag}")
+    });
 
     let machine = Machine::mi300x(1, (1, 9), 1);
     let path = machine.root().join("example.toml");

@@ -2,7 +2,10 @@
 
 mod amdsmi;
 mod choosing;
-mod counters;
+mod counter_faults;
+mod counter_listing;
+mod counter_values;
+mod counting;
 mod cpu;
 mod demo;
 mod docs;
@@ -18,3 +21,4 @@ mod serving;
 mod settings;
 #[path = "../support/mod.rs"]
 mod support;
+mod totals;

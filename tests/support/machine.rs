@@ -51,6 +51,15 @@ impl Machine {
         }
     }
 
+    pub fn kfd_node(&self, gpu: usize, partition: usize) -> PathBuf {
+        let id = format!("{}\n", self.node.gpus[gpu].kfd_id(partition));
+        let nodes = fs::read_dir(self.root().join("sys/class/kfd/kfd/topology/nodes")).unwrap();
+        nodes
+            .map(|node| node.unwrap().path())
+            .find(|node| fs::read_to_string(node.join("gpu_id")).unwrap() == id)
+            .unwrap()
+    }
+
     pub fn put(&self, gpu: usize, name: &str, content: impl AsRef<[u8]>) {
         fs::write(self.file(gpu, name), content).unwrap();
     }
@@ -83,6 +92,15 @@ impl Machine {
             fs::rename(saved, path).unwrap();
             drop(rustix::fs::open(pipe, OFlags::RDWR, Mode::empty()).unwrap());
         }
+    }
+
+    pub fn pause(&self) {
+        fs::create_dir_all(self.root().join("run/amd-exporter")).unwrap();
+        fs::write(self.root().join("run/amd-exporter/pause"), "").unwrap();
+    }
+
+    pub fn resume(&self) {
+        fs::remove_file(self.root().join("run/amd-exporter/pause")).unwrap();
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

@@ -3,20 +3,24 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
 mod machine;
+mod node;
 mod pki;
 mod program;
 mod receiver;
 mod scrape;
+pub mod sdk;
 pub mod service;
 #[path = "../../src/simulate/mod.rs"]
 pub mod simulate;
 mod stand_in;
 
 pub use machine::{Machine, Watch};
+pub use node::{THUNK_FAMILIES, THUNKS, on_node, thunk_blocks, thunk_machine, tools};
 pub use pki::Pki;
 pub use program::{BINARY, Reply, Run, Server, eventually, exporter, get};
 pub use receiver::{Behaviour, PROTOCOLS, Receiver};
 pub use scrape::Scrape;
+pub use sdk::{Chip, Sdk};
 pub use simulate::{Gpu, Model, Node, Preset, Values};
 pub use stand_in::{STAND_IN_SOURCE, StandIn};
 

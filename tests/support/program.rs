@@ -66,15 +66,18 @@ impl Run {
         Scrape::parse(self.succeeded())
     }
 
+    /// Before anything was logged.
     #[track_caller]
     pub fn expect_refusal(&self, words: &[&str]) {
-        assert_eq!(
-            (self.status.code(), self.output.as_str(), self.log.lines().count()),
-            (Some(1), "", 1),
-            "{}",
-            self.log
-        );
-        words.iter().for_each(|word| assert!(self.log.contains(word), "no {word:?} in: {}", self.log));
+        self.expect_refusal_last(words);
+        assert_eq!(self.log.lines().count(), 1, "{}", self.log);
+    }
+
+    #[track_caller]
+    pub fn expect_refusal_last(&self, words: &[&str]) {
+        assert_eq!((self.status.code(), self.output.as_str()), (Some(1), ""), "{}", self.log);
+        let last = self.log.lines().last().unwrap_or_default();
+        words.iter().for_each(|word| assert!(last.contains(word), "no {word:?} in: {}", self.log));
     }
 }
 
@@ -173,6 +176,15 @@ impl Server {
     pub fn cpu_time(&self) -> Duration {
         let nanoseconds = |line: &String| line.split(' ').next().unwrap().parse::<u64>().unwrap();
         Duration::from_nanos(self.of_each_thread("schedstat").iter().map(nanoseconds).sum())
+    }
+
+    /// The mean over 50 rounds, after a few to warm up.
+    pub fn cpu_milliseconds_of(&self, round: impl Fn()) -> f64 {
+        const ROUNDS: u32 = 50;
+        (0..3).for_each(|_| round());
+        let before = self.cpu_time();
+        (0..ROUNDS).for_each(|_| round());
+        ((self.cpu_time() - before) / ROUNDS).as_secs_f64() * 1e3
     }
 
     pub fn stop(&mut self, signal: Signal) -> ExitStatus {

@@ -1,4 +1,4 @@
-/* Preloaded in place of the kernel's side of /dev/dri and /dev/kfd. libamd_smi and libdrm stay real.
+/* Preloaded in place of the kernel's side of /dev/dri and /dev/kfd. libamd_smi, libhsakmt and libdrm stay real.
  *
  * A device is a sparse file, so making one needs no privilege: its length holds its major and minor number. What it
  * answers about its GPU comes from the simulated /sys. */
@@ -6,6 +6,7 @@
 #include <amdgpu_drm.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/kfd_ioctl.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-enum { SIZE_TAG = 0x414d, DRM_MAJOR_NUMBER = 226, KFD_GET_VERSION = 1 };
+enum { SIZE_TAG = 0x414d, DRM_MAJOR_NUMBER = 226, MOST_NODES = 128 };
 
 static int stat_at(int dir, const char *path, struct stat *st, int flags) {
     int result = syscall(SYS_newfstatat, dir, path, st, flags);
@@ -32,14 +33,19 @@ int fstat(int fd, struct stat *st) { return stat_at(fd, "", st, AT_EMPTY_PATH); 
 int stat64(const char *path, struct stat64 *st) { return stat(path, (struct stat *)st); }
 int fstat64(int fd, struct stat64 *st) { return fstat(fd, (struct stat *)st); }
 
-/* The simulator gives each GPU eight render minors, the first of them on its PCI device. */
-static uint64_t attribute(unsigned minor, const char *name) {
-    char path[128], text[32] = "";
-    snprintf(path, sizeof path, "/sys/class/drm/renderD%u/device/%s", minor < 128 ? (minor + 127) & ~7u : minor & ~7u, name);
+static uint64_t number_in(const char *path) {
+    char text[32] = "";
     int fd = open(path, O_RDONLY);
     ssize_t length = read(fd, text, sizeof text - 1);
     close(fd);
     return length > 0 ? strtoull(text, NULL, 0) : 0;
+}
+
+/* The simulator gives each GPU eight render minors, the first of them on its PCI device. */
+static uint64_t attribute(unsigned minor, const char *name) {
+    char path[128];
+    snprintf(path, sizeof path, "/sys/class/drm/renderD%u/device/%s", minor < 128 ? (minor + 127) & ~7u : minor & ~7u, name);
+    return number_in(path);
 }
 
 static struct drm_amdgpu_heap_info heap(unsigned minor, const char *total, const char *used) {
@@ -106,10 +112,28 @@ static int drm_ioctl(unsigned minor, unsigned number, void *argument) {
     return 0;
 }
 
-static int kfd_ioctl(unsigned number, uint32_t *version) {
-    if (number != KFD_GET_VERSION) return EINVAL;
-    version[0] = 1, version[1] = 17;
-    return 0;
+static void list_apertures(struct kfd_ioctl_get_process_apertures_new_args *list) {
+    struct kfd_process_device_apertures *apertures = (void *)(uintptr_t)list->kfd_process_device_apertures_ptr;
+    uint32_t count = 0;
+    for (int node = 0; node < MOST_NODES && count < list->num_of_nodes; node++) {
+        char path[128];
+        snprintf(path, sizeof path, "/sys/class/kfd/kfd/topology/nodes/%d/gpu_id", node);
+        uint32_t id = number_in(path);
+        if (id) apertures[count++] = (struct kfd_process_device_apertures){
+            .lds_base = 1ull << 48, .lds_limit = (1ull << 48) + UINT32_MAX, .scratch_base = 2ull << 48,
+            .scratch_limit = (2ull << 48) + UINT32_MAX, .gpuvm_base = 1 << 24, .gpuvm_limit = (1ull << 47) - 1, .gpu_id = id};
+    }
+    list->num_of_nodes = count;
+}
+
+static int kfd_ioctl(unsigned number, void *argument) {
+    switch (number) {
+    case _IOC_NR(AMDKFD_IOC_GET_VERSION): *(struct kfd_ioctl_get_version_args *)argument = (struct kfd_ioctl_get_version_args){1, 17}; return 0;
+    case _IOC_NR(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW): list_apertures(argument); return 0;
+    case _IOC_NR(AMDKFD_IOC_ACQUIRE_VM):
+    case _IOC_NR(AMDKFD_IOC_SET_MEMORY_POLICY): return 0;
+    default: return EINVAL;
+    }
 }
 
 int ioctl(int fd, unsigned long request, ...) {

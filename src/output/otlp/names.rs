@@ -23,6 +23,8 @@ fn unit(unit: Unit) -> (&'static str, &'static str) {
         Unit::Hertz => ("Hz", "_hertz"),
         Unit::Rpm => ("rpm", "_rpm"),
         Unit::TransfersPerSecond => ("{transfer}/s", "_per_second"),
+        Unit::BytesPerSecond => ("By/s", "_bytes_per_second"),
+        Unit::OperationsPerSecond => ("{operation}/s", "_per_second"),
     }
 }
 

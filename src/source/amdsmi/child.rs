@@ -2,14 +2,14 @@
 //!
 //! One at a time, because release 24 decodes every GPU's table in one shared object.
 
-use std::{array, io, path::PathBuf};
+use std::{array, io, path::PathBuf, time::Duration};
 
 use super::{
     ffi::{Api, Handle},
     layouts,
-    protocol::{Answer, Hello, Load, LoadError, Loaded, POOLS, Request},
+    protocol::{Answer, Hello, LoadError, Loaded, POOLS, Request},
 };
-use crate::helper;
+use crate::{helper, source::search::Search};
 
 /// The hidden subcommand that runs this.
 pub const COMMAND: &str = "amdsmi-helper";
@@ -26,9 +26,9 @@ struct Session {
 
 /// Ends with an error when the server closes the channel.
 pub fn run() -> io::Result<()> {
-    let mut channel = helper::become_child()?;
-    let Load(candidates) = channel.receive(None)?;
-    let mut session = match load(candidates) {
+    let mut channel = helper::become_child(Duration::ZERO)?;
+    let found = channel.receive::<Search>(None)?.load(Api::open).map_err(LoadError::NotFound);
+    let mut session = match found.and_then(|(api, path)| start(api, path)) {
         Ok((session, loaded)) => channel.send(&Hello::Ok(loaded)).map(|()| session)?,
         Err(error) => return channel.send(&Hello::Err(error)),
     };
@@ -36,18 +36,6 @@ pub fn run() -> io::Result<()> {
         let answer = session.answer(&channel.receive(None)?);
         channel.send(&answer)?;
     }
-}
-
-fn load(candidates: Vec<PathBuf>) -> Result<(Session, Loaded), LoadError> {
-    let mut complaints = Vec::new();
-    for path in candidates {
-        match Api::open(&path) {
-            Ok(api) => return start(api, path),
-            Err(why) if why.starts_with(&format!("{}: cannot open", path.display())) && !path.exists() => {}
-            Err(why) => complaints.push(format!("{} does not load: {why}", path.display())),
-        }
-    }
-    Err(LoadError::NotFound(complaints))
 }
 
 fn start(mut api: Api, path: PathBuf) -> Result<(Session, Loaded), LoadError> {

@@ -6,16 +6,15 @@
 #![allow(unsafe_code)]
 
 use std::{
-    error::Error,
     ffi::{CStr, c_void},
     path::Path,
     ptr,
 };
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use libloading::os::unix::RTLD_LOCAL;
 
 use super::protocol::Release;
-use crate::model::PciAddress;
+use crate::{model::PciAddress, source::loader::Library};
 
 /// Asking for CPUs too fails the whole call on a host without /dev/hsmp.
 const INIT_GPUS_ONLY: u64 = 2;
@@ -49,25 +48,21 @@ pub struct Api {
 }
 
 impl Api {
-    /// The library stays loaded until the process ends.
     pub fn open(path: &Path) -> Result<Self, String> {
-        // SAFETY: This runs the library's constructors, which is what the child process is for.
-        let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
-        let library: &Library =
-            Box::leak(Box::new(library.map_err(|error| error.source().unwrap_or(&error).to_string())?));
-        // SAFETY: Each field's type is that function's signature in amdsmi.h, and the library is never unloaded.
+        let library = Library::open(path, RTLD_LOCAL)?;
+        // SAFETY: Each field's type is that function's signature in amdsmi.h.
         unsafe {
             Ok(Self {
-                init: library.get(c"amdsmi_init").ok().map(|symbol| *symbol),
-                version: library.get(c"amdsmi_get_lib_version").ok().map(|symbol| *symbol),
-                sockets: library.get(c"amdsmi_get_socket_handles").ok().map(|symbol| *symbol),
-                processors: library.get(c"amdsmi_get_processor_handles").ok().map(|symbol| *symbol),
-                address: library.get(c"amdsmi_get_gpu_device_bdf").ok().map(|symbol| *symbol),
-                uuid: library.get(c"amdsmi_get_gpu_device_uuid").ok().map(|symbol| *symbol),
-                table: library.get(c"amdsmi_get_gpu_metrics_info").ok().map(|symbol| *symbol),
-                memory_usage: library.get(c"amdsmi_get_gpu_memory_usage").ok().map(|symbol| *symbol),
-                temperature: library.get(c"amdsmi_get_temp_metric").ok().map(|symbol| *symbol),
-                power_cap: library.get(c"amdsmi_get_power_cap_info").ok().map(|symbol| *symbol),
+                init: library.function(c"amdsmi_init").ok(),
+                version: library.function(c"amdsmi_get_lib_version").ok(),
+                sockets: library.function(c"amdsmi_get_socket_handles").ok(),
+                processors: library.function(c"amdsmi_get_processor_handles").ok(),
+                address: library.function(c"amdsmi_get_gpu_device_bdf").ok(),
+                uuid: library.function(c"amdsmi_get_gpu_device_uuid").ok(),
+                table: library.function(c"amdsmi_get_gpu_metrics_info").ok(),
+                memory_usage: library.function(c"amdsmi_get_gpu_memory_usage").ok(),
+                temperature: library.function(c"amdsmi_get_temp_metric").ok(),
+                power_cap: library.function(c"amdsmi_get_power_cap_info").ok(),
                 buffer: Box::new(Buffer([0; BUFFER_BYTES])),
             })
         }

@@ -12,13 +12,12 @@ use std::{
 
 use super::{
     child, layouts,
-    protocol::{Answer, Hello, Load, LoadError, Loaded, Request},
-    search::search,
+    protocol::{Answer, Hello, LoadError, Loaded, Request},
 };
 use crate::{
-    helper::{Backoff, Helper, is_timeout},
+    helper::{self, Backoff, Helper, is_timeout},
     model::PciAddress,
-    source::sysfs::gpu_that_may_sleep,
+    source::{search::Search, sysfs::gpu_that_may_sleep},
 };
 
 /// Release 24 can wait 5 s for a lock, and a node with 64 partitions is slow to list.
@@ -179,8 +178,9 @@ impl Supervisor {
     }
 
     fn spawn(&mut self, options: &Options) -> Result<(), String> {
-        let search = search(options.path.as_deref());
-        let helper = Helper::spawn(child::COMMAND, &Load(search.candidates));
+        // Debian calls release 24 `.so.0`.
+        let search = Search::new("libamd_smi.so", &[27, 26, 25, 24, 0], options.path.as_deref());
+        let helper = Helper::spawn(helper::command(child::COMMAND), &search);
         let helper = helper.map_err(|error| format!("cannot start the amd-smi helper: {error}"))?;
         self.state = State::Starting { helper, since: Instant::now(), places: search.places };
         Ok(())

@@ -6,7 +6,6 @@ mod ffi;
 mod layouts;
 mod library;
 mod protocol;
-mod search;
 
 pub use client::{Client, Task};
 pub use library::{Library, LibraryUse, Options};

@@ -6,10 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::PciAddress;
 
-/// The first message: the files to try, in order.
-#[derive(Serialize, Deserialize)]
-pub struct Load(pub Vec<PathBuf>);
-
+/// The answer to the first message, which says where to search.
 pub type Hello = Result<Loaded, LoadError>;
 
 #[derive(Serialize, Deserialize)]

@@ -26,6 +26,23 @@ pub struct Site {
     pub partition_devices: Arc<BTreeMap<u32, PathBuf>>,
 }
 
+/// For use between polls. Each reads its file anew.
+impl Site {
+    pub fn is_asleep(&self) -> bool {
+        file::text(&self.folder.join("power/runtime_status")).and_then(|status| is_asleep(&status)) == Some(true)
+    }
+
+    /// Would wake a sleeping GPU.
+    pub fn performance_level(&self) -> Option<String> {
+        file::text(&self.folder.join("power_dpm_force_performance_level"))
+    }
+
+    /// The state of the peak-TOPS limiter, which some MI300 parts have.
+    pub fn peak_limiter(&self) -> Option<String> {
+        file::text(&self.folder.join("ptl/ptl_enable"))
+    }
+}
+
 pub struct Inventory {
     /// In PCI order.
     pub sites: Vec<Arc<Site>>,

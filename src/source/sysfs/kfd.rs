@@ -9,6 +9,8 @@ const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
 #[derive(Debug, PartialEq)]
 pub struct Node {
     pub partition: usize,
+    /// The `gpu_id` by which KFD's other files and AMD's libraries name it.
+    pub id: Option<u64>,
     pub render_minor: Option<u32>,
     pub gfx_version: Option<u64>,
     pub unique_id: Option<u64>,
@@ -32,6 +34,7 @@ pub fn nodes_by_gpu(root: &Path, gpus: &[PciAddress]) -> BTreeMap<PciAddress, Ve
         }
         let Some((gpu, mut node)) = parse(&properties, gpus) else { continue };
         node.memory_bytes = read("mem_banks/0/properties").and_then(|text| number(&text, "size_in_bytes"));
+        node.id = read("gpu_id").and_then(|text| text.parse().ok());
         found.entry(gpu).or_default().push(node);
     }
     for nodes in found.values_mut() {
@@ -54,6 +57,7 @@ fn parse(properties: &str, gpus: &[PciAddress]) -> Option<(PciAddress, Node)> {
     let (gpu, partition) = if gpus.contains(&location) { (location, 0) } else { location.split_function() };
     let node = Node {
         partition: partition.into(),
+        id: None,
         render_minor: number(properties, "drm_render_minor").and_then(|minor| minor.try_into().ok()),
         gfx_version: number(properties, "gfx_target_version"),
         unique_id: number(properties, "unique_id"),
@@ -74,6 +78,7 @@ mod tests {
         let [whole, function] = ["0001:05:00.0", "0001:05:00.3"].map(|address| address.parse().unwrap());
         let node = |partition| Node {
             partition,
+            id: None,
             render_minor: Some(131),
             gfx_version: None,
             unique_id: None,

@@ -1,0 +1,226 @@
+//! What is to be counted on each GPU, and whether that may be done now.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use super::{
+    board::{Board, Gpus, Report},
+    cycle::{self, Member},
+    tally::Tally,
+};
+use crate::{
+    collect::Lifetime,
+    config::{CounterSettings, Settings},
+    model::{Blocks, CounterReading, CounterStatus, PciAddress},
+    source::{
+        counters::{
+            Fault, Profiler,
+            plan::{self, Plan},
+            survey::{self, Surveyed},
+        },
+        sysfs::{Inventory, Scanner, Site},
+    },
+};
+
+/// Further passes wait for the next cycle, so that a large selection costs a job no more than a small one.
+const PASSES_PER_CYCLE: usize = 4;
+
+pub struct Engine {
+    settings: CounterSettings,
+    lifetime: Lifetime,
+    profiler: Box<dyn Profiler>,
+    scanner: Scanner,
+    /// What `targets` were made from. They are made anew when that changes.
+    surveyed: Option<(Arc<Inventory>, Vec<PciAddress>)>,
+    targets: BTreeMap<PciAddress, Target>,
+    blocks: BTreeMap<PciAddress, Arc<Blocks>>,
+    asleep: BTreeSet<PciAddress>,
+    unknown_names: Option<String>,
+    too_many_series: Option<String>,
+}
+
+struct Target {
+    site: Arc<Site>,
+    /// Or why this GPU is never counted.
+    plan: Result<Plan, Fault>,
+    tallies: Vec<Tally>,
+}
+
+impl Engine {
+    pub fn new(settings: &Settings, lifetime: Lifetime, profiler: Box<dyn Profiler>) -> Self {
+        Self {
+            settings: settings.counters.clone(),
+            lifetime,
+            profiler,
+            scanner: Scanner::new(&settings.root),
+            surveyed: None,
+            targets: BTreeMap::new(),
+            blocks: BTreeMap::new(),
+            asleep: BTreeSet::new(),
+            unknown_names: None,
+            too_many_series: None,
+        }
+    }
+
+    pub fn is_stuck(&mut self) -> bool {
+        self.profiler.is_stuck()
+    }
+
+    pub fn cycle(&mut self, gpus: &Gpus, board: &Board) -> Result<(), Fault> {
+        let inventory = self.scanner.scan();
+        let sites: Vec<_> = inventory.sites.iter().filter(|site| gpus.contains_key(&site.address)).cloned().collect();
+        let addresses: Vec<_> = sites.iter().map(|site| site.address).collect();
+        if self.surveyed.as_ref().is_none_or(|(known, chosen)| !Arc::ptr_eq(known, &inventory) || *chosen != addresses)
+        {
+            if !sites.is_empty() {
+                self.may_load(&inventory, board)?;
+            }
+            self.survey(&sites)?;
+            self.surveyed = Some((inventory.clone(), addresses));
+        }
+        if let Some(why) = &self.too_many_series {
+            return Err(Fault::new(CounterStatus::TooManySeries, why));
+        }
+        if let Some(why) = self.unknown_names.as_ref().filter(|_| self.lifetime == Lifetime::OnePoll) {
+            return Err(Fault::new(CounterStatus::UnknownCounter, why));
+        }
+        // The lock is one for a whole GPU, and old releases keep it until exit. So each partition needs its own child.
+        let rounds = self.targets.values().map(|target| target.tallies.len()).max().unwrap_or(0);
+        if rounds > 0 && !self.profiler.has_capability() {
+            return Err(CounterStatus::NoCapability.into());
+        }
+        let most_passes = if self.lifetime == Lifetime::Server { PASSES_PER_CYCLE } else { usize::MAX };
+        for round in 0..rounds {
+            self.may_load(&inventory, board)?;
+            let mut members = Vec::new();
+            for Target { site, plan, tallies } in self.targets.values_mut() {
+                match (plan, tallies.get_mut(round)) {
+                    (_, Some(tally)) if !gpus[&site.address] => tally.hide(CounterStatus::GpuDown.into()),
+                    (Ok(plan), Some(tally)) => members.push(Member::new(site, plan, tally, most_passes)),
+                    _ => {}
+                }
+            }
+            cycle::count(&mut *self.profiler, members, self.settings.window, board)?;
+        }
+        Ok(())
+    }
+
+    /// The SDK opens every render node, chosen or not, and that wakes a GPU.
+    fn may_load(&mut self, inventory: &Inventory, board: &Board) -> Result<(), CounterStatus> {
+        self.asleep = inventory.sites.iter().filter(|site| site.is_asleep()).map(|site| site.address).collect();
+        match self.asleep.len() {
+            0 => board.proceed_at(Instant::now()),
+            all if all == inventory.sites.len() => Err(CounterStatus::Asleep),
+            _ => Err(CounterStatus::OtherGpuAsleep),
+        }
+    }
+
+    fn survey(&mut self, sites: &[Arc<Site>]) -> Result<(), Fault> {
+        let CounterSettings { selection, dimensions, max_series, .. } = &self.settings;
+        let plan = |profiler: &mut dyn Profiler, gpu: &Surveyed| {
+            let (agent, chosen) = (gpu.agent(), selection.on(gpu.agent(), &gpu.offer));
+            match () {
+                _ if agent.firmware_is_unsafe() => {
+                    Ok(Err(Fault::new(CounterStatus::OldFirmware, format!("it is {}", agent.cp_firmware))))
+                }
+                _ if chosen.is_empty() => Ok(Err(CounterStatus::Unsupported.into())),
+                _ => plan::plan(agent, &gpu.offer, &chosen, |names| profiler.fits(agent.kfd_id, names)).map(Ok),
+            }
+        };
+        let found = match sites {
+            [] => Vec::new(),
+            _ => survey::with_sdk(&mut *self.profiler, sites, plan).inspect_err(|fault| {
+                if fault.status == CounterStatus::NoSdk && self.blocks.len() < sites.len() {
+                    let listed = survey::with_thunk(&mut *self.profiler, sites).unwrap_or_default();
+                    self.blocks = listed.into_iter().map(|(address, blocks)| (address, Arc::new(blocks))).collect();
+                }
+            })?,
+        };
+        self.unknown_names = selection.unknown(found.iter().flatten().map(|(gpu, _)| &gpu.offer));
+        self.blocks.clear();
+
+        let (mut before, mut series) = (std::mem::take(&mut self.targets), 0);
+        for (site, found) in sites.iter().zip(found) {
+            let mut earlier = before.remove(&site.address).map(|target| target.tallies).unwrap_or_default();
+            let mut tallies = Vec::new();
+            let plan = found.and_then(|(gpu, plan)| {
+                self.blocks.insert(site.address, Arc::new(gpu.blocks()));
+                let plan = plan?;
+                for (partition, agent) in gpu.agents {
+                    let tally = Tally::new(agent, partition, dimensions.clone(), &mut earlier);
+                    series += tally.series(&plan, &gpu.offer);
+                    tallies.push(tally);
+                }
+                Ok(plan)
+            });
+            self.targets.insert(site.address, Target { site: site.clone(), plan, tallies });
+        }
+        self.too_many_series = (series > *max_series).then(|| {
+            format!(
+                "these counters would make {series} series, and the limit is {max_series}; choose fewer, fold dimensions \
+                 (as with --counters.dimensions xcc), or raise --counters.max-series"
+            )
+        });
+        Ok(())
+    }
+
+    /// After a cycle that did not reach its end, no GPU has samples until it is counted again.
+    pub fn report(&mut self, outcome: Result<(), CounterStatus>) -> Report {
+        use CounterStatus::{Asleep, DoesNotFit, OtherGpuAsleep, Starting, UnknownCounter};
+        let refusal =
+            self.too_many_series.clone().or(self.unknown_names.clone()).map(|why| format!("--counters: {why}"));
+        let up = match outcome {
+            Ok(()) => Some(true).filter(|_| !self.targets.is_empty()),
+            Err(status) => status.is_fault().then_some(false),
+        };
+        let mut gpus = BTreeMap::new();
+        if let Err(status) = outcome {
+            self.targets
+                .values_mut()
+                .flat_map(|target| &mut target.tallies)
+                .for_each(|tally| tally.hide(status.into()));
+            let asleep = self.asleep.iter().filter(|_| status == OtherGpuAsleep).map(|address| (address, Asleep));
+            for (&address, status) in self.blocks.keys().map(|address| (address, status)).chain(asleep) {
+                gpus.insert(address, CounterReading::nothing(self.blocks.get(&address).cloned(), status));
+            }
+        } else {
+            for (&address, Target { plan, tallies, .. }) in &self.targets {
+                let blocks = self.blocks.get(&address).cloned();
+                let reading = match plan {
+                    Ok(plan) => {
+                        let lasting =
+                            [(self.unknown_names.is_some(), UnknownCounter), (!plan.unfit.is_empty(), DoesNotFit)];
+                        let lasting = lasting.into_iter().filter_map(|(holds, status)| holds.then_some(status));
+                        let counts = tallies.iter().map(|tally| tally.counts(plan, lasting.clone())).collect();
+                        Arc::new(CounterReading { blocks, counts })
+                    }
+                    Err(fault) => CounterReading::nothing(blocks, fault.status),
+                };
+                gpus.insert(address, reading);
+            }
+        }
+        Report { gpus, refusal, ..Report::empty(outcome.err().unwrap_or(Starting), up) }
+    }
+
+    /// What keeps counters from being counted, each with the GPUs that it concerns.
+    pub fn faults(&self) -> Vec<(Fault, Option<String>)> {
+        let mut gpus_by_fault: BTreeMap<Fault, BTreeSet<String>> = BTreeMap::new();
+        for (address, Target { plan, tallies, .. }) in &self.targets {
+            let lasting = match plan {
+                Ok(Plan { unfit, .. }) => {
+                    (!unfit.is_empty()).then(|| Fault::new(CounterStatus::DoesNotFit, unfit.join(", ")))
+                }
+                Err(fault) => Some(fault.clone()),
+            };
+            for fault in lasting.into_iter().chain(tallies.iter().flat_map(Tally::faults)) {
+                gpus_by_fault.entry(fault).or_default().insert(address.to_string());
+            }
+        }
+        let of_gpus = gpus_by_fault.into_iter().map(|(fault, gpus)| (fault, Some(Vec::from_iter(gpus).join(","))));
+        let unknown = self.unknown_names.iter().map(|why| (Fault::new(CounterStatus::UnknownCounter, why), None));
+        unknown.chain(of_gpus).collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! `list`: what this machine offers.
+
+use anyhow::{bail, ensure};
+
+use super::{Started, print};
+use crate::{
+    catalogue,
+    collect::Lifetime,
+    config::{Listed, Settings},
+    model::{CounterStatus, Gpu, Groups},
+    output::{
+        counter_listing::{CounterListing, GpuEntry},
+        listing::Listing,
+    },
+    source::{
+        counters::{Fault, selection::Selection, survey},
+        sysfs::Scanner,
+    },
+};
+
+pub async fn list(mut settings: Settings, listed: Listed, json: bool) -> anyhow::Result<()> {
+    if listed == Listed::Metrics {
+        let readings = super::poll_once(&mut settings).await?;
+        let listing =
+            Listing::new(settings.groups, |groups| catalogue::snapshot(&readings, groups, settings.label_names));
+        return print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? });
+    }
+    let listing = counters(&mut settings, listed).await?;
+    print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? })
+}
+
+async fn counters(settings: &mut Settings, listed: Listed) -> anyhow::Result<CounterListing> {
+    // With no selection, nothing is counted.
+    let selection = std::mem::take(&mut settings.counters.selection);
+    let Started { collector, demo } = super::start(settings, Lifetime::OnePoll)?;
+    let readings = collector.collect(Groups::NONE, settings.timeout).await;
+    let mut listing = CounterListing { why_no_gpus: readings.why_no_gpus, ..CounterListing::default() };
+    if readings.gpus.is_empty() {
+        return Ok(listing);
+    }
+    let (marker, inventory) = (settings.pause_marker(), Scanner::new(&settings.root).scan());
+    ensure!(!marker.is_set(), "listing would open /dev/kfd, but the pause marker {} is set", marker.0.display());
+    if let Some(site) = inventory.sites.iter().find(|site| site.is_asleep()) {
+        bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", site.address);
+    }
+    let site = |address| inventory.sites.iter().find(|site| site.address == address).cloned();
+    let (gpus, sites): (Vec<_>, Vec<_>) =
+        readings.gpus.iter().filter_map(|gpu| Some((gpu, site(gpu.address)?))).unzip();
+
+    let mut profiler = super::profiler(settings, demo.as_ref());
+    match survey::with_sdk(&mut *profiler, &sites, |_, _| Ok(())) {
+        Ok(found) => {
+            let offers = found.iter().flatten().map(|(gpu, ())| &gpu.offer);
+            let selection = if listed == Listed::ChosenCounters { selection } else { Selection::default() };
+            if let Some(why) = selection.unknown(offers) {
+                bail!("--counters: {why}");
+            }
+            for (gpu, found) in gpus.into_iter().zip(found) {
+                listing.devices.push(match found {
+                    Ok((found, ())) => {
+                        let chosen = selection.on(found.agent(), &found.offer);
+                        let shown =
+                            found.offer.iter().filter(|counter| selection.is_off() || chosen.contains(&counter.name));
+                        let counters = (listed != Listed::Blocks).then(|| shown.collect());
+                        GpuEntry::new(gpu, found.blocks()).with_names(&found.offer, counters, settings.label_names)
+                    }
+                    Err(fault) => GpuEntry::unlisted(gpu, fault.to_string()),
+                });
+            }
+        }
+        Err(Fault { status: CounterStatus::NoSdk, detail }) => {
+            let mut found = match survey::with_thunk(&mut *profiler, &sites) {
+                Ok(found) => found,
+                Err(fault) => bail!("{detail}; {}; install ROCm 6.4 or later, or set --counters.library", fault.detail),
+            };
+            let entry = |gpu: &Gpu| match found.remove(&gpu.address) {
+                Some(blocks) => GpuEntry::new(gpu, blocks),
+                None => GpuEntry::unlisted(gpu, "libhsakmt has no table for it; rocprofiler-sdk may know it".into()),
+            };
+            (listing.devices, listing.why_no_sdk) = (gpus.into_iter().map(entry).collect(), Some(detail));
+        }
+        Err(fault) if fault.status == CounterStatus::Failed => bail!("cannot list counters: {}", fault.detail),
+        Err(fault) => bail!("cannot list counters: {fault}"),
+    }
+    Ok(listing)
+}

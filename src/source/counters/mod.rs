@@ -1,0 +1,56 @@
+//! Hardware counters: rocprofiler-sdk in a child process, and what to ask of it.
+
+mod abi;
+pub mod child;
+mod client;
+pub mod formulas;
+mod lock;
+pub mod offer;
+pub mod plan;
+mod protocol;
+mod sdk;
+pub mod selection;
+mod session;
+pub mod survey;
+mod thunk;
+
+use std::collections::BTreeMap;
+
+pub use client::ChildProfiler;
+pub use protocol::{Agent, Fault, Records, Window};
+
+use crate::model::{Block, CounterInfo, Text};
+
+/// The outer error ends the session. The inner one concerns one agent.
+pub type Answer<T> = Result<Result<T, Fault>, Fault>;
+
+/// One session with the SDK at a time, from `open` to `close`. Agents are named by their KFD id.
+pub trait Profiler: Send {
+    /// Only the agents in `counted` can be started. With none, all can be described, and no lock is taken.
+    fn open(&mut self, counted: &[Agent]) -> Result<Vec<Agent>, Fault>;
+    fn counters(&mut self, agent: u64) -> Answer<Vec<CounterInfo>>;
+    fn fits(&mut self, agent: u64, names: &[Text]) -> Result<bool, Fault>;
+    fn start(&mut self, agent: u64, names: &[Text]) -> Answer<()>;
+    fn finish(&mut self, agent: u64) -> Answer<Window>;
+    /// Stops whatever still counts. After this, nothing holds /dev/kfd.
+    fn close(&mut self) -> Result<(), Fault>;
+    /// A session of its own. The blocks of the GPUs with these render minors.
+    fn thunk_blocks(&mut self, render_minors: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, Fault>;
+    /// Whether this process may take the profiler lock.
+    fn has_capability(&self) -> bool;
+    /// Whether a child that was killed is still stuck in the kernel.
+    fn is_stuck(&mut self) -> bool;
+}
+
+impl dyn Profiler + '_ {
+    /// Closes the session however `work` ends.
+    pub fn session<T>(
+        &mut self,
+        counted: &[Agent],
+        work: impl FnOnce(&mut dyn Profiler, Vec<Agent>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let agents = self.open(counted)?;
+        let result = work(self, agents);
+        self.close().and(result)
+    }
+}

@@ -1,0 +1,233 @@
+//! One child's use of the SDK: its agents, their locks, and the windows that are open.
+
+use std::{
+    collections::{BTreeMap, HashMap, hash_map::Entry},
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Agent, Fault, Records, Window,
+    abi::{self, Handle, Status},
+    lock,
+    sdk::{Context, KNOWN_VERSIONS, Sdk},
+};
+use crate::{
+    helper::Transcript,
+    model::{CounterInfo, CounterStatus, Text},
+    source::search::Search,
+};
+
+/// A start or stop switches the peak-TOPS limiter, and two switches within a millisecond can crash the driver.
+const SWITCH_GAP: Duration = Duration::from_millis(2);
+/// Ten counters of the largest block have 3,520.
+const MOST_RECORDS: usize = 1 << 15;
+
+pub struct Session {
+    sdk: Sdk,
+    transcript: Transcript,
+    seats: BTreeMap<u64, Seat>,
+}
+
+struct Seat {
+    handle: Handle,
+    agent: Agent,
+    context: Result<Context, Fault>,
+    /// Listed on first use.
+    counters: Option<Vec<CounterInfo>>,
+    open: Option<OpenWindow>,
+}
+
+struct OpenWindow {
+    context: Context,
+    started: Instant,
+    /// Each with the ids of its dimensions.
+    counters: Vec<(Records, Vec<u64>)>,
+}
+
+impl Session {
+    pub fn open(search: &Search, counted: &[u64], transcript: Transcript) -> Result<Self, Fault> {
+        let found = search.load(Sdk::open);
+        let (sdk, path) = found.map_err(|complaints| Fault::not_found("librocprofiler-sdk", search, complaints))?;
+        let kfd = lock::open_kfd();
+        let mut seats = None;
+        let configured = sdk.configure(|| {
+            let lacks_lock = kfd.as_ref().is_ok_and(|kfd| lock::driver_lacks_it(kfd, sdk.version()));
+            let context = |handle, agent: &Agent| match counted.contains(&agent.kfd_id) {
+                false => Err(CounterStatus::NoAgent.into()),
+                true if lacks_lock => Err(CounterStatus::DriverLacksLock.into()),
+                // Through ROCm 7.1 this takes the lock.
+                true => locking(&transcript, || sdk.context(handle).map_err(failed(&sdk, "setting up counting"))),
+            };
+            let seat = |(handle, agent): (_, Agent)| {
+                (agent.kfd_id, Seat { handle, context: context(handle, &agent), agent, counters: None, open: None })
+            };
+            seats = Some(sdk.agents().map(|agents| agents.into_iter().map(seat).collect()));
+        });
+        configured.map_err(failed(&sdk, "registering"))?;
+        if !KNOWN_VERSIONS.contains(&sdk.version()) {
+            let (major, minor) = (sdk.version() / 10_000, sdk.version() / 100 % 100);
+            let why = format!("{} is version {major}.{minor}, and only 0.6 to 1.x are known", path.display());
+            return Err(Fault::new(CounterStatus::NoSdk, why));
+        }
+        let seats = seats.ok_or_else(|| Fault::failed("the SDK did not initialize its client"))?;
+        let seats = seats.map_err(failed(&sdk, "listing agents"))?;
+        sdk.start_runtime().map_err(|status| match kfd {
+            Ok(_) => Fault::failed(format!("hsa_init failed with status {status:#x}")),
+            Err(error) => Fault::new(CounterStatus::NoAccess, error.to_string()),
+        })?;
+        Ok(Self { sdk, transcript, seats })
+    }
+
+    pub fn agents(&self) -> Vec<Agent> {
+        self.seats.values().map(|seat| seat.agent.clone()).collect()
+    }
+
+    pub fn counters(&mut self, agent: u64) -> Result<Vec<CounterInfo>, Fault> {
+        let Self { sdk, seats, .. } = self;
+        // A counter that the SDK's own back end does not know has no dimensions.
+        let described = |counter: &CounterInfo| CounterInfo {
+            dimensions: shape(sdk, counter).map(|(records, _)| records.dimensions).unwrap_or_default(),
+            ..counter.clone()
+        };
+        Ok(seat(seats, agent)?.counters(sdk)?.iter().map(described).collect())
+    }
+
+    pub fn fits(&mut self, agent: u64, names: &[Text]) -> bool {
+        let Self { sdk, seats, .. } = self;
+        seat(seats, agent).and_then(|seat| seat.config(sdk, names)).map(|config| sdk.destroy_config(config)).is_ok()
+    }
+
+    pub fn start(&mut self, agent: u64, names: &[Text]) -> Result<(), Fault> {
+        let Self { sdk, seats, transcript } = self;
+        let seat = seat(seats, agent)?;
+        let (context, config) = (seat.context.clone()?, seat.config(sdk, names)?);
+        let counters: Result<_, _> = seat.find(sdk, names)?.into_iter().map(|counter| shape(sdk, counter)).collect();
+        let counters = counters.map_err(failed(sdk, "listing dimensions"))?;
+        thread::sleep(SWITCH_GAP);
+        // From ROCm 7.2.1 this takes the lock. That can be slow, and the counters start only at its end.
+        let started = locking(transcript, || {
+            sdk.start(context, config).map(|()| Instant::now()).map_err(failed(sdk, "starting to count"))
+        });
+        if started.is_err() {
+            let _ = stop(sdk, context);
+        }
+        seat.open = Some(OpenWindow { context, started: started?, counters });
+        Ok(())
+    }
+
+    pub fn finish(&mut self, agent: u64) -> Result<Window, Fault> {
+        let Self { sdk, seats, .. } = self;
+        let open = seat(seats, agent)?.open.take().ok_or_else(|| Fault::failed("no window is open"))?;
+        let sampled = sample(sdk, open.context).map_err(failed(sdk, "sampling"));
+        stop(sdk, open.context).map_err(failed(sdk, "stopping"))?;
+        let (records, at) = sampled?;
+        let counters = sort_out(sdk, &records, open.counters).map_err(failed(sdk, "decoding records"))?;
+        Ok(Window { seconds: (at - open.started).as_secs_f64(), counters })
+    }
+}
+
+/// A process that exits with the lock can leave the peak-TOPS limiter off.
+impl Drop for Session {
+    fn drop(&mut self) {
+        for open in self.seats.values().filter_map(|seat| seat.open.as_ref()) {
+            let _ = stop(&self.sdk, open.context);
+        }
+    }
+}
+
+impl Seat {
+    fn counters(&mut self, sdk: &Sdk) -> Result<&[CounterInfo], Fault> {
+        if self.counters.is_none() {
+            let handles = match sdk.counters(self.handle) {
+                Err(abi::ARCHITECTURE_UNSUPPORTED) => Vec::new(),
+                handles => handles.map_err(failed(sdk, "listing counters"))?,
+            };
+            self.counters = Some(handles.into_iter().filter_map(|handle| sdk.info(handle).ok()).collect());
+        }
+        Ok(self.counters.get_or_insert_default())
+    }
+
+    fn find(&mut self, sdk: &Sdk, names: &[Text]) -> Result<Vec<&CounterInfo>, Fault> {
+        let counters = self.counters(sdk)?;
+        let find = |name: &Text| counters.iter().find(|counter| counter.name == *name);
+        names.iter().map(|name| find(name).ok_or_else(|| Fault::failed(format!("{name} is not listed")))).collect()
+    }
+
+    fn config(&mut self, sdk: &Sdk, names: &[Text]) -> Result<Handle, Fault> {
+        let mut handles: Vec<_> = self.find(sdk, names)?.iter().map(|counter| counter.id).collect();
+        sdk.create_config(self.handle, &mut handles).map_err(failed(sdk, "creating a set of counters"))
+    }
+}
+
+fn seat(seats: &mut BTreeMap<u64, Seat>, agent: u64) -> Result<&mut Seat, Fault> {
+    seats.get_mut(&agent).ok_or(CounterStatus::NoAgent.into())
+}
+
+fn failed(sdk: &Sdk, doing: &str) -> impl FnOnce(Status) -> Fault {
+    move |status| Fault::failed(format!("{doing} gave {}", sdk.describe(status)))
+}
+
+/// Runs a call in which the SDK may try for the lock. It reports a refusal only by printing.
+fn locking<T>(transcript: &Transcript, call: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    transcript.take();
+    let result = call();
+    lock::warning_in(transcript.take()).map_or(result, |warning| Err(Fault::new(CounterStatus::LockRefused, warning)))
+}
+
+fn stop(sdk: &Sdk, context: Context) -> Result<(), Status> {
+    thread::sleep(SWITCH_GAP);
+    sdk.stop(context)
+}
+
+/// A counter without values yet, and the ids of its dimensions.
+fn shape(sdk: &Sdk, counter: &CounterInfo) -> Result<(Records, Vec<u64>), Status> {
+    let plain = |(id, name, size): (u64, String, usize)| {
+        let name = Text::from(name.trim_start_matches("DIMENSION_").to_lowercase());
+        (name != "agent").then(|| (id, (name, size.try_into().unwrap_or(u16::MAX))))
+    };
+    let (ids, dimensions) = sdk.dimensions(counter.id)?.into_iter().filter_map(plain).unzip();
+    Ok((Records { name: counter.name.clone(), dimensions, values: Vec::new() }, ids))
+}
+
+/// With the time at which the counters were read, which is taken as the middle of the call.
+fn sample(sdk: &Sdk, context: Context) -> Result<(Vec<abi::Record>, Instant), Status> {
+    let mut records = vec![abi::Record::default(); 4096];
+    loop {
+        let before = Instant::now();
+        match sdk.sample(context, &mut records) {
+            Ok(count) => {
+                let at = before + before.elapsed() / 2;
+                records.truncate(count);
+                return Ok((records, at));
+            }
+            Err((abi::ARRAY_TOO_SMALL, needed)) if (records.len() + 1..=MOST_RECORDS).contains(&needed) => {
+                records.resize(needed, abi::Record::default());
+            }
+            Err((status, _)) => return Err(status),
+        }
+    }
+}
+
+/// Gives each record to its counter. They are joined by name, since their handles need not match.
+fn sort_out(
+    sdk: &Sdk,
+    records: &[abi::Record],
+    mut counters: Vec<(Records, Vec<u64>)>,
+) -> Result<Vec<Records>, Status> {
+    let mut owners = HashMap::new();
+    for record in records {
+        let owner = match owners.entry(sdk.counter_of(record)?) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let name = sdk.info(*new.key())?.name;
+                *new.insert(counters.iter().position(|(counter, _)| counter.name == name))
+            }
+        };
+        if let Some((counter, ids)) = owner.map(|index| &mut counters[index]) {
+            let place = ids.iter().map(|&id| sdk.position_of(record, id).map(|index| index as u16));
+            counter.values.push((place.collect::<Result<_, _>>()?, record.value));
+        }
+    }
+    Ok(counters.into_iter().map(|(counter, _)| counter).collect())
+}
