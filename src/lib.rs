@@ -5,6 +5,7 @@ mod collect;
 mod command;
 mod config;
 mod exporter;
+mod heap;
 mod helper;
 mod logging;
 mod model;
@@ -50,6 +51,7 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
 fn prepare(flags: Flags) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();
+    heap::keep_large_blocks();
     logging::start(&settings);
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 

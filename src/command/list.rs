@@ -39,7 +39,7 @@ async fn counters(settings: &mut Settings, listed: Listed) -> anyhow::Result<Cou
         return Ok(listing);
     }
     let (marker, inventory) = (settings.pause_marker(), Scanner::new(&settings.root).scan());
-    ensure!(!marker.is_set(), "listing would open /dev/kfd, but the pause marker {} is set", marker.0.display());
+    ensure!(!marker.is_set(), "listing would open /dev/kfd, but the pause marker {} is set", marker.path.display());
     if let Some(site) = inventory.sites.iter().find(|site| site.is_asleep()) {
         bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", site.address);
     }

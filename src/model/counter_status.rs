@@ -44,8 +44,8 @@ impl CounterStatus {
     /// With the remedy, for the log and the reference.
     pub fn meaning(self) -> &'static str {
         match self {
-            Self::Ok => "every chosen counter that the GPU has is counted",
-            Self::Starting => "the first cycle has not ended",
+            Self::Ok => "nothing keeps the chosen counters that the GPU has from being counted in their turn",
+            Self::Starting => "no cycle has ended since the start or the last pause",
             Self::Paused => "the pause marker exists",
             Self::Asleep => "the GPU is asleep, and is not woken",
             Self::OtherGpuAsleep => "another GPU is asleep, and loading the SDK would wake it",
@@ -68,7 +68,9 @@ impl CounterStatus {
                 "most of a Radeon's counters read zero unless power_dpm_force_performance_level is profile_standard, \
                  so those are left out"
             }
-            Self::Saturated => "a 32-bit counter filled up, so its window was discarded; shorten --counters.window",
+            Self::Saturated => {
+                "a 32-bit counter filled up, so its window was discarded; set --counters.window below 20ms"
+            }
             Self::BadWindow => "a window lacked records or had impossible values, and was discarded",
             Self::DoesNotFit => {
                 "the SDK refuses a chosen counter, or the inputs of a ratio together; the rest is counted"
@@ -76,7 +78,7 @@ impl CounterStatus {
             Self::UnknownCounter => "--counters names a counter that no GPU has; the others are counted",
             Self::TooManySeries => "the selection is past --counters.max-series, so nothing is counted",
             Self::Failed => "the SDK hung, crashed or gave an error; it is tried again",
-            Self::Stopped => "the SDK failed three times; restart, or set and clear the pause marker, to try again",
+            Self::Stopped => "the SDK failed three times; restart the exporter to try again",
             Self::Stalled => "the thread that counts is stuck in a read of the driver's files",
         }
     }

@@ -54,7 +54,7 @@ pub fn write(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
     let control = if gpu.model == Model::Radeon { "auto" } else { "on" };
     tree.files(&format!("{folder}/power"), &[("runtime_status", &"active"), ("control", &control)])?;
     let firmware = format!("{folder}/fw_version");
-    tree.files(&firmware, &[("smc_fw_version", &"0x00557f00"), ("mec_fw_version", &"0x000000b1")])?;
+    tree.files(&firmware, &[("smc_fw_version", &"0x00557f00"), ("mec_fw_version", &"0x000000c0")])?;
     tree.files(&firmware, &[("sdma_fw_version", &"0x00000018"), ("uvd_fw_version", &"0x00000000")])?;
     tree.files(&hwmon, &[("name", &"amdgpu"), ("power1_label", &"PPT"), ("freq1_label", &"sclk")])?;
     tree.link(&format!("{hwmon}/device"), &folder)?;

@@ -1,23 +1,36 @@
 //! The marker by which an operator asks us to keep off the GPUs.
 
-use std::path::{Path, PathBuf};
-
-use super::file;
+use std::{
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    sync::Once,
+};
 
 const DEFAULT: &str = "run/amd-exporter/pause";
 
-#[derive(Clone)]
-pub struct PauseMarker(pub PathBuf);
+pub struct PauseMarker {
+    pub path: PathBuf,
+    unreadable: Once,
+}
 
 impl PauseMarker {
     pub fn new(chosen: Option<&Path>, root: &Path) -> Self {
-        Self(chosen.map_or_else(|| root.join(DEFAULT), Into::into))
+        Self { path: chosen.map_or_else(|| root.join(DEFAULT), Into::into), unreadable: Once::new() }
     }
 
     /// `pause.ANYTHING` counts too, so that each of several jobs can have a marker of its own.
     pub fn is_set(&self) -> bool {
-        let (Some(folder), Some(name)) = (self.0.parent(), self.0.file_name()) else { return false };
-        let prefix = format!("{}.", name.to_string_lossy());
-        self.0.exists() || file::names_in(folder).iter().any(|other| other.starts_with(&prefix))
+        let (Some(folder), Some(name)) = (self.path.parent(), self.path.file_name()) else { return false };
+        let is_marker = |other: &[u8]| matches!(other.strip_prefix(name.as_encoded_bytes()), Some([] | [b'.', ..]));
+        match fs::read_dir(folder) {
+            Ok(entries) => entries.flatten().any(|entry| is_marker(entry.file_name().as_encoded_bytes())),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => false,
+            Err(error) => {
+                let folder = folder.display();
+                self.unreadable.call_once(|| tracing::warn!(%folder, "taking the pause marker as set, since its folder cannot be listed: {error}"));
+                true
+            }
+        }
     }
 }

@@ -52,21 +52,26 @@ fn scrapes_go_on_while_the_child_hangs() {
 }
 
 #[test]
-fn after_three_failures_it_stops_until_an_operator_lets_it_try_again() {
+fn totals_go_on_after_a_failure_but_the_third_stops_counting_whatever_the_marker_does() {
     let (machine, sdk) = node(1);
-    let server = sdk.serve(&machine, &[]);
+    let server = sdk.serve(&machine, &["--counters.interval", "500ms"]);
     let before = server.await_reason("ok").value(HITS);
     sdk.switch("abort:sample");
-    server.await_reason("stopped").expect_uncounted(0, "stopped");
-    assert_eq!([server.times_logged("reason=failed"), server.times_logged("reason=stopped")], [2, 1]);
+    server.await_reason("failed").expect_uncounted(0, "failed");
     sdk.switch("");
-    assert_rests(&sdk);
-    assert_eq!(server.children(), [0; 0]);
+    assert!(server.await_reason("ok").value(HITS) > before);
 
+    sdk.switch("abort:sample");
+    server.await_reason("stopped").expect_uncounted(0, "stopped");
+    let logged = ["reason=failed", "reason=stopped", "on 0000:05:00.0"].map(|text| server.times_logged(text));
+    assert_eq!(logged, [2, 1, 3]);
+    sdk.switch("");
     machine.pause();
     server.await_reason("paused");
     machine.resume();
-    assert!(server.await_reason("ok").value(HITS) > before);
+    server.await_reason("stopped");
+    assert_rests(&sdk);
+    assert_eq!(server.children(), [0; 0]);
 }
 
 #[test]
@@ -82,7 +87,29 @@ fn one_gpus_errors_leave_the_others_counting() {
             run.log
         );
     }
-    sdk.switch("fail:start").serve(&machine, &[]).await_reason("stopped");
+    sdk.switch("fail:start").once(&machine, &[]).expect(r#"amd_exporter_source_up{source="counters"} 0"#);
+}
+
+#[test]
+fn a_partition_that_keeps_failing_is_given_up_alone() {
+    let machine = Machine::with([Gpu::new(0, Model::Mi300x), Gpu { partitions: 2, ..Gpu::new(1, Model::Mi300x) }]);
+    let sdk = Sdk::new(&machine);
+    let server = sdk.switch("fail:sample@40009").serve(&machine, &[]);
+    let scrape =
+        eventually("it stops", || Some(server.scrape()).filter(|scrape| scrape.reasons(1) == ["ok", "stopped"]));
+    assert_eq!((scrape.reasons(0), sdk.calls("start 40009").len()), (vec!["ok"], 3));
+}
+
+#[test]
+fn a_gpu_that_the_sdk_could_not_describe_is_looked_for_again() {
+    let (machine, sdk) = node(2);
+    // GPU 1's node comes first, so that GPU 0's number in HSA changes with it.
+    for (switch, reason) in [("no_render_node@40008", "no_agent"), ("fail:list@40008", "failed")] {
+        let server = sdk.switch(switch).serve(&machine, &[]);
+        server.await_reason("ok").expect_uncounted(1, reason);
+        sdk.switch("");
+        eventually("both count", || (server.scrape().count(r#"amd_gpu_pmc_status{reason="ok"}"#) == 2).then_some(()));
+    }
 }
 
 #[test]
@@ -114,17 +141,23 @@ fn a_marker_elsewhere_keeps_every_command_off_the_gpu() {
     let marker = ["--pause.file", marker.to_str().unwrap()];
     sdk.once(&machine, &marker).expect_uncounted(0, "paused");
     sdk.run(&machine, &[&["list", "--blocks"], &marker[..]].concat()).expect_refusal_last(&["pause marker"]);
+    // Not even root can list this folder.
+    std::os::unix::fs::symlink("loop", sdk.path("loop")).unwrap();
+    let run = sdk.run(&machine, &["once", "--pause.file", sdk.path("loop/pause").to_str().unwrap()]);
+    run.scrape().expect_uncounted(0, "paused");
+    assert!(run.log.contains("cannot be listed"), "{}", run.log);
     assert_eq!(sdk.calls("load").len(), 0);
 }
 
 #[test]
 fn however_the_server_ends_its_child_stops_counting_first() {
-    for signal in [Signal::TERM, Signal::KILL] {
+    for signal in [Signal::TERM, Signal::HUP, Signal::KILL] {
         let (machine, sdk) = node(1);
         let mut server = sdk.serve(&machine, &["--counters.window", "10s"]);
         eventually("a window opens", || sdk.calls("start").pop());
-        // As systemd and Ctrl-C do.
-        kill_process(Pid::from_raw(server.children()[0]).unwrap(), Signal::TERM).unwrap();
+        // As systemd and a terminal do.
+        let of_child = if signal == Signal::KILL { Signal::INT } else { signal };
+        kill_process(Pid::from_raw(server.children()[0]).unwrap(), of_child).unwrap();
         server.stop(signal);
         eventually("the child has gone", || (!sdk.holds_kfd()).then_some(()));
         assert_eq!(sdk.calls("exit").len(), 2);
@@ -140,19 +173,21 @@ fn a_lock_that_was_not_obtained_gives_no_samples_whenever_the_sdk_takes_it() {
             let mut command = sdk.switch(&format!("lock:{warning}@40008")).command(&machine, &["once"]);
             let scrape =
                 Run::of(command.env("ROCPROFILER_LOG_LEVEL", "fatal").env("ROCPROFILER_LOG_DIR", "logs")).scrape();
-            scrape.expect_uncounted(1, "lock_refused");
+            scrape.expect_uncounted(1, if warning == "kernel" { "driver_lacks_lock" } else { "lock_refused" });
             assert_eq!([scrape.reasons(0), scrape.reasons(2)], [["ok"], ["ok"]]);
         }
     }
 }
 
 #[test]
-fn another_profilers_lock_is_no_failure_and_is_logged_once() {
+fn another_profilers_counters_are_left_alone_and_its_lock_is_no_failure() {
     let (machine, sdk) = node(1);
-    let server = sdk.switch("lock:busy").serve(&machine, &[]);
+    sdk.put("kfd", "18 86 40000");
+    let server = sdk.serve(&machine, &[]);
     eventually("many cycles", || (sdk.calls("exit").len() > 6).then_some(()));
     server.scrape().expect_uncounted(0, "lock_refused");
-    sdk.switch("");
+    assert_eq!(sdk.calls("start").len(), 0);
+    sdk.put("kfd", "18 86");
     server.await_reason("ok");
     assert_eq!(server.times_logged("level=warn"), 1);
 }
@@ -191,7 +226,7 @@ fn what_is_missing_is_named() {
     expect(
         "no_sdk",
         &["--counters.library", sdk.path("kfd.so").to_str().unwrap()],
-        "lacks rocprofiler_force_configure",
+        "unusable: it lacks rocprofiler_force_configure",
     );
     sdk.put("status", "CapEff:\t000001bfffdfffff\n");
     expect("no_capability", &[], "CAP_PERFMON");
@@ -248,6 +283,9 @@ fn a_window_that_lacks_records_or_whose_clock_stood_still_is_discarded() {
     for switch in ["omit:TCC_HIT", "zeros"] {
         sdk.switch(switch).once(&machine, &["--counters", "GRBM_COUNT,TCC_HIT"]).expect_uncounted(0, "bad_window");
     }
+    for counters in ["default", "TCC_HIT"] {
+        sdk.switch("zeros").once(&machine, &["--counters", counters]).expect_uncounted(0, "bad_window");
+    }
     let scrape = sdk.switch("omit:TCC_HIT").once(&machine, &[]);
     assert_eq!([scrape.count("amd_gpu_pmc_occupancy_ratio"), scrape.count("amd_gpu_pmc_l2_hit_ratio")], [1, 0]);
     let impossible = Chip { totals: vec![("TCC_HIT", -1.0), ("TCC_MISS", f64::NAN)], ..Chip::mi300x() };
@@ -293,7 +331,7 @@ fn the_sdk_is_not_loaded_while_any_gpu_sleeps() {
     machine.put(1, "power/runtime_status", "suspended\n");
     server.await_reason("other_gpu_asleep").expect_uncounted(1, "asleep");
     assert_rests(&sdk);
-    assert_eq!(server.times_logged("level=warn"), 0);
+    assert_eq!([server.times_logged("level=warn"), server.times_logged("would wake it: 0000:15:00.0")], [0, 1]);
 }
 
 #[test]

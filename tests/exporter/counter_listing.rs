@@ -26,7 +26,7 @@ fn gpus_that_are_alike_share_a_table_and_listing_counts_nothing() {
     }
     assert!(listed.iter().any(|line| line.starts_with("OccupancyPercent derived -") && line.contains("= 400*reduce(")));
     let blocks = lines(&sdk.run(&machine, &["list", "--blocks", "--devices", "1"]));
-    assert_eq!(blocks[2..], ["BLOCK COUNTERS SLOTS PRIVILEGED", "gl2c 6 4 -", "grbm 2 2 -", "sq 3 8 -"]);
+    assert_eq!(blocks[2..], ["BLOCK COUNTERS SLOTS PRIVILEGED", "gl2c 7 4 -", "grbm 2 2 -", "sq 3 8 -"]);
     assert_eq!([sdk.calls("start").len(), sdk.calls("queue").len()], [0, 0]);
 }
 

@@ -103,8 +103,11 @@ fn a_radeon_has_what_the_catalogue_defines_for_it() {
     let reads =
         ["GL2C_EA_RDREQ_32B", "GL2C_EA_RDREQ_64B", "GL2C_EA_RDREQ_96B", "GL2C_EA_RDREQ_128B"].map(|name| (name, 32.0));
     let totals = [("GRBM_COUNT", 1000.0), ("SQ_WAVE_CYCLES", 96.0 * 8000.0), ("GL2C_HIT", 32.0), ("GL2C_MISS", 96.0)];
-    for (gfx_version, sizes) in [(110_000, 320.0), (120_001, 224.0)] {
-        let scrape = count(Chip { gfx_version, ..Chip::rx7900() }, &[reads, totals].concat());
+    for (gfx_version, sizes) in [(110_000, 320.0), (120_001, 224.0 + 2.0 * 256.0)] {
+        let scrape = count(
+            Chip { gfx_version, ..Chip::rx7900() },
+            &[&reads[..], &totals, &[("GL2C_EA_RDREQ_256B", 64.0)]].concat(),
+        );
         scrape.expect(
             r#"amd_gpu_pmc_occupancy_ratio 0.25
             amd_gpu_pmc_l2_hit_ratio 0.25

@@ -281,6 +281,7 @@ fn the_settings_are_checked_and_can_be_in_a_file() {
         (&["--counters", "TCC_HIT{x}"][..], "no counter's name"),
         (&["--counters", "off,default"], "cannot be combined"),
         (&["--counters"], "needs a value"),
+        (&["--counters", "once"], "no counter's name"),
         (&["--counters.dimensions", "se"], "shader_engine"),
         (&["--counters.max-series", "0"], "from 1 to"),
         (&["--counters.window", "1m"], "to 10s"),

@@ -1,9 +1,11 @@
 /* Preloaded beside the stand-in for librocprofiler-sdk: the process's capabilities, and a /dev/kfd that is FOLDER/kfd.
- * That file holds the interface's minor version, and the number of its profiler ioctl in hex. */
+ * That file holds the interface's minor version, the number of its profiler ioctl in hex, and the KFD id of an agent
+ * that another profiler has locked. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,18 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum { SET_LOCK = 0, TELL_VERSION = 2 };
+static bool held[64];
+
+/* The simulator's KFD ids leave room for eight partitions of each GPU, which share a lock. */
+int stand_in_lock(uint32_t id, bool take) {
+    bool *lock = &held[(id - 40000) / 8];
+    if (*lock == take) return take ? EALREADY : EINVAL;
+    return *lock = take, 0;
+}
+
+bool stand_in_holds_a_lock(void) { return memchr(held, true, sizeof held); }
 
 int open64(const char *path, int flags, ...) {
     va_list arguments;
@@ -25,12 +39,15 @@ int open64(const char *path, int flags, ...) {
 int ioctl(int fd, unsigned long request, ...) {
     va_list arguments;
     va_start(arguments, request);
-    uint32_t *words = va_arg(arguments, uint32_t *), minor, profiler;
+    uint32_t *words = va_arg(arguments, uint32_t *), minor, profiler, taken = 0;
     va_end(arguments);
     if (_IOC_TYPE(request) != 'K') return syscall(SYS_ioctl, fd, request, words);
     char text[32] = "";
-    if (pread(fd, text, sizeof text - 1, 0) < 0 || sscanf(text, "%u %x", &minor, &profiler) != 2) abort();
+    if (pread(fd, text, sizeof text - 1, 0) < 0 || sscanf(text, "%u %x %u", &minor, &profiler, &taken) < 2) abort();
     if (_IOC_NR(request) == 1) return words[0] = 1, words[1] = minor, 0;
-    if (words[0] != 2) abort(); /* any other operation would change the GPU */
-    return _IOC_NR(request) == profiler ? 0 : (errno = ENOTTY, -1);
+    if (_IOC_NR(request) != profiler) return errno = ENOTTY, -1;
+    if (words[0] == TELL_VERSION) return 0;
+    if (words[0] != SET_LOCK || words[3]) abort(); /* anything else would change the GPU */
+    errno = words[1] == taken ? EBUSY : stand_in_lock(words[1], words[2]);
+    return errno ? -1 : 0;
 }

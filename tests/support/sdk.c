@@ -62,6 +62,9 @@ static uint64_t last_context;
 static struct agent *contexts[MOST_AGENTS + 1];
 static bool initializing, configured, runtime_started;
 
+int stand_in_lock(uint32_t id, bool take); /* in kfd.c */
+bool stand_in_holds_a_lock(void);
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -167,14 +170,14 @@ static void lock(struct agent *agent) {
         agent->locked = false;
         if (!strcmp(level, "warning") && !getenv("ROCPROFILER_LOG_DIR")) fprintf(stderr, warnings[each][1], agent->public.id.handle);
     }
-    for (struct agent *other = agents + 1; other < agents + agent_count; other++)
-        if (other != agent && other->gpu == agent->gpu && other->locked) agent->locked = false, note("misuse: two partitions locked");
+    if (agent->locked && stand_in_lock(agent->public.gpu_id, true)) agent->locked = false, note("misuse: locked twice");
 }
 
 static void at_exit(void) {
     trap("exit", NULL);
     for (size_t each = 0; each < agent_count; each++)
         if (agents[each].active) note("misuse: exit with a context active");
+    if (stand_in_holds_a_lock()) note("misuse: exit with a lock");
     note("exit");
 }
 
@@ -326,7 +329,7 @@ status rocprofiler_stop_context(handle context) {
     struct agent *agent = contexts[context.handle];
     trap("stop", agent);
     agent->active = agent->counting = false;
-    agent->locked &= LOCKS_UNTIL_EXIT;
+    if (agent->locked && !LOCKS_UNTIL_EXIT) agent->locked = false, stand_in_lock(agent->public.gpu_id, false);
     return 0;
 }
 

@@ -61,7 +61,11 @@ impl Chip {
         let blocks = vec![
             ("GRBM", "INSTANCE=1", "COUNT GUI_ACTIVE".into()),
             ("SQ", "WGP=4,SHADER_ARRAY=2,SHADER_ENGINE=6", "WAVES BUSY_CYCLES WAVE_CYCLES".into()),
-            ("GL2C", "INSTANCE=32", "HIT MISS EA_RDREQ_32B EA_RDREQ_64B EA_RDREQ_96B EA_RDREQ_128B".into()),
+            (
+                "GL2C",
+                "INSTANCE=32",
+                "HIT MISS EA_RDREQ_32B EA_RDREQ_64B EA_RDREQ_96B EA_RDREQ_128B EA_RDREQ_256B".into(),
+            ),
         ];
         Self { gfx_version: 110_000, xccs: 1, compute_units: 96, firmware: 100, blocks, totals: Vec::new() }
     }

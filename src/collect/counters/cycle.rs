@@ -6,13 +6,20 @@ use super::{board::Board, tally::Tally};
 use crate::{
     model::{CounterStatus, Text},
     source::{
-        counters::{Fault, Profiler, Window, plan::Plan},
+        counters::{
+            Fault, Profiler, Window,
+            formulas::Formula,
+            plan::{Pass, Plan},
+        },
         sysfs::Site,
     },
 };
 
 /// A WGP that is full of waves at 3 GHz fills 32 bits in 22 ms.
 const LONGEST_NARROW_WINDOW: Duration = Duration::from_millis(20);
+
+/// The error by which [`count`] asks for another survey.
+pub const AGENTS_CHANGED: CounterStatus = CounterStatus::Starting;
 
 pub struct Member<'a> {
     site: &'a Site,
@@ -37,31 +44,36 @@ impl<'a> Member<'a> {
     /// Files can block, so they are read only before and after the child runs.
     pub fn new(site: &'a Site, plan: &'a Plan, tally: &'a mut Tally, most_passes: usize) -> Self {
         let restricted = is_restricted(site, tally);
-        let turn =
-            |pass: usize| {
-                let counters =
-                    plan.passes[pass].counters.iter().filter(|counter| !restricted || counter.works_at_any_level);
-                let names: Vec<_> = counters.clone().map(|counter| counter.name.clone()).collect();
-                let narrow = counters.clone().any(|counter| counter.narrow);
-                counters
-                    .clone()
-                    .any(|counter| counter.exported || !plan.passes[pass].formulas.is_empty())
-                    .then_some(Turn { pass, names, narrow, window: None })
-            };
+        let turn = |pass: usize| {
+            let Pass { counters, formulas } = &plan.passes[pass];
+            let counters: Vec<_> =
+                counters.iter().filter(|counter| !restricted || counter.works_at_any_level).collect();
+            let is_whole =
+                |formula: &&Formula| formula.inputs().all(|input| counters.iter().any(|counter| counter.name == input));
+            let is_useful = counters.iter().any(|counter| counter.exported) || formulas.iter().any(is_whole);
+            let names = counters.iter().map(|counter| counter.name.clone()).collect();
+            is_useful.then(|| Turn { pass, names, narrow: counters.iter().any(|counter| counter.narrow), window: None })
+        };
         let in_rotation = (tally.next_pass..plan.passes.len()).chain(0..tally.next_pass);
         let turns = in_rotation.filter_map(turn).take(most_passes).collect();
         Self { site, plan, tally, restricted, peak_limiter: site.peak_limiter(), turns, fault: None }
     }
 
+    fn blame(&self, fault: Fault) -> Fault {
+        Fault::new(fault.status, format!("on {}, {}", self.site.address, fault.detail))
+    }
+
     fn settle(self) {
-        let Self { site, plan, tally, turns, .. } = self;
+        let Self { site, plan, tally, turns, mut fault, .. } = self;
         if self.peak_limiter.is_some()
             && site.peak_limiter() != self.peak_limiter
             && !std::mem::replace(&mut tally.limiter_reported, true)
         {
             tracing::warn!(gpu = %site.address, "counting has left the peak-TOPS limiter changed; see ptl/ptl_enable");
         }
-        if let Some(fault) = self.fault {
+        // One GPU's errors must not end the counting on the others.
+        tally.failures.note(fault.as_mut());
+        if let Some(fault) = fault {
             return tally.hide(fault);
         }
         tally.resume(plan, self.restricted || is_restricted(site, tally));
@@ -86,7 +98,11 @@ pub fn count(
     let agents: Vec<_> = busy.iter().map(|member| member.tally.agent.clone()).collect();
     let steps = busy.iter().map(|member| member.turns.len()).max().unwrap_or(0);
     if steps > 0 {
-        profiler.session(&agents, |profiler, _| {
+        profiler.session(&agents, |profiler, listed| {
+            // When a render node comes or goes, HSA numbers the others anew.
+            if !agents.iter().all(|agent| listed.contains(agent)) {
+                return Err(AGENTS_CHANGED.into());
+            }
             for step in 0..steps {
                 let due = busy
                     .iter_mut()
@@ -102,11 +118,8 @@ pub fn count(
             Ok(())
         })?;
     }
-    // One GPU's errors must not end the counting on the others.
-    let failure = |member: &&mut Member| member.fault.clone().filter(|fault| fault.status == CounterStatus::Failed);
-    let failures: Option<Vec<_>> = busy.iter().map(failure).collect();
     members.into_iter().for_each(Member::settle);
-    failures.and_then(|mut failures| failures.pop()).map_or(Ok(()), Err)
+    Ok(())
 }
 
 fn count_together(
@@ -119,14 +132,17 @@ fn count_together(
     let mut started = Vec::new();
     for member in members {
         board.proceed_at(Instant::now())?;
-        match profiler.start(member.tally.agent.kfd_id, &member.turns[step].names)? {
+        match profiler
+            .start(member.tally.agent.kfd_id, &member.turns[step].names)
+            .map_err(|fault| member.blame(fault))?
+        {
             Ok(()) => started.push((member, Instant::now() + window)),
             Err(fault) => member.fault = Some(fault),
         }
     }
     for (member, end) in started {
         board.proceed_at(end)?;
-        match profiler.finish(member.tally.agent.kfd_id)? {
+        match profiler.finish(member.tally.agent.kfd_id).map_err(|fault| member.blame(fault))? {
             Ok(window) => member.turns[step].window = Some(window),
             Err(fault) => member.fault = Some(fault),
         }

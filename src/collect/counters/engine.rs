@@ -27,6 +27,8 @@ use crate::{
 
 /// Further passes wait for the next cycle, so that a large selection costs a job no more than a small one.
 const PASSES_PER_CYCLE: usize = 4;
+/// Until something that must be installed or granted is looked for again.
+pub const CYCLES_TO_RETRY: u32 = 10;
 
 pub struct Engine {
     settings: CounterSettings,
@@ -35,6 +37,7 @@ pub struct Engine {
     scanner: Scanner,
     /// What `targets` were made from. They are made anew when that changes.
     surveyed: Option<(Arc<Inventory>, Vec<PciAddress>)>,
+    cycles_since_survey: u32,
     targets: BTreeMap<PciAddress, Target>,
     blocks: BTreeMap<PciAddress, Arc<Blocks>>,
     asleep: BTreeSet<PciAddress>,
@@ -49,6 +52,14 @@ struct Target {
     tallies: Vec<Tally>,
 }
 
+impl Target {
+    /// Whether another survey could find what the last did not, as a render node whose permissions came late.
+    fn may_appear(&self) -> bool {
+        let is_passing = |fault: &Fault| matches!(fault.status, CounterStatus::Failed | CounterStatus::NoAgent);
+        self.plan.as_ref().is_err_and(is_passing) && !self.site.kfd_nodes.is_empty()
+    }
+}
+
 impl Engine {
     pub fn new(settings: &Settings, lifetime: Lifetime, profiler: Box<dyn Profiler>) -> Self {
         Self {
@@ -57,6 +68,7 @@ impl Engine {
             profiler,
             scanner: Scanner::new(&settings.root),
             surveyed: None,
+            cycles_since_survey: 0,
             targets: BTreeMap::new(),
             blocks: BTreeMap::new(),
             asleep: BTreeSet::new(),
@@ -73,13 +85,17 @@ impl Engine {
         let inventory = self.scanner.scan();
         let sites: Vec<_> = inventory.sites.iter().filter(|site| gpus.contains_key(&site.address)).cloned().collect();
         let addresses: Vec<_> = sites.iter().map(|site| site.address).collect();
-        if self.surveyed.as_ref().is_none_or(|(known, chosen)| !Arc::ptr_eq(known, &inventory) || *chosen != addresses)
-        {
+        let is_current = self
+            .surveyed
+            .as_ref()
+            .is_some_and(|(known, chosen)| Arc::ptr_eq(known, &inventory) && *chosen == addresses);
+        self.cycles_since_survey = self.cycles_since_survey.saturating_add(1);
+        if !is_current || self.cycles_since_survey >= CYCLES_TO_RETRY && self.targets.values().any(Target::may_appear) {
             if !sites.is_empty() {
                 self.may_load(&inventory, board)?;
             }
             self.survey(&sites)?;
-            self.surveyed = Some((inventory.clone(), addresses));
+            (self.surveyed, self.cycles_since_survey) = (Some((inventory.clone(), addresses)), 0);
         }
         if let Some(why) = &self.too_many_series {
             return Err(Fault::new(CounterStatus::TooManySeries, why));
@@ -97,24 +113,26 @@ impl Engine {
             self.may_load(&inventory, board)?;
             let mut members = Vec::new();
             for Target { site, plan, tallies } in self.targets.values_mut() {
-                match (plan, tallies.get_mut(round)) {
-                    (_, Some(tally)) if !gpus[&site.address] => tally.hide(CounterStatus::GpuDown.into()),
-                    (Ok(plan), Some(tally)) => members.push(Member::new(site, plan, tally, most_passes)),
-                    _ => {}
+                let (Ok(plan), Some(tally)) = (plan, tallies.get_mut(round)) else { continue };
+                match if gpus[&site.address] { tally.failures.admit() } else { Err(CounterStatus::GpuDown) } {
+                    Ok(()) => members.push(Member::new(site, plan, tally, most_passes)),
+                    Err(status) => tally.hide(status.into()),
                 }
             }
-            cycle::count(&mut *self.profiler, members, self.settings.window, board)?;
+            cycle::count(&mut *self.profiler, members, self.settings.window, board).inspect_err(|fault| {
+                self.surveyed.take_if(|_| fault.status == cycle::AGENTS_CHANGED);
+            })?;
         }
         Ok(())
     }
 
     /// The SDK opens every render node, chosen or not, and that wakes a GPU.
-    fn may_load(&mut self, inventory: &Inventory, board: &Board) -> Result<(), CounterStatus> {
+    fn may_load(&mut self, inventory: &Inventory, board: &Board) -> Result<(), Fault> {
         self.asleep = inventory.sites.iter().filter(|site| site.is_asleep()).map(|site| site.address).collect();
-        match self.asleep.len() {
-            0 => board.proceed_at(Instant::now()),
-            all if all == inventory.sites.len() => Err(CounterStatus::Asleep),
-            _ => Err(CounterStatus::OtherGpuAsleep),
+        match self.asleep.first() {
+            None => Ok(board.proceed_at(Instant::now())?),
+            Some(_) if self.asleep.len() == inventory.sites.len() => Err(CounterStatus::Asleep.into()),
+            Some(first) => Err(Fault::new(CounterStatus::OtherGpuAsleep, first.to_string())),
         }
     }
 
@@ -173,7 +191,8 @@ impl Engine {
         let refusal =
             self.too_many_series.clone().or(self.unknown_names.clone()).map(|why| format!("--counters: {why}"));
         let up = match outcome {
-            Ok(()) => Some(true).filter(|_| !self.targets.is_empty()),
+            Ok(()) if self.targets.is_empty() => None,
+            Ok(()) => Some(self.targets.values().flat_map(|target| &target.tallies).any(Tally::is_counted)),
             Err(status) => status.is_fault().then_some(false),
         };
         let mut gpus = BTreeMap::new();

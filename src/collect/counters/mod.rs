@@ -3,6 +3,7 @@
 mod board;
 mod cycle;
 mod engine;
+mod failures;
 mod tally;
 mod timer;
 

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use super::failures::Failures;
 use crate::{
     config::KeptDimensions,
     model::{CounterStatus, CounterValues, Counts, Derived, Dimension, DimensionKind, Place, Position, Text},
@@ -19,6 +20,7 @@ use crate::{
 pub struct Tally {
     pub agent: Agent,
     pub next_pass: usize,
+    pub failures: Failures,
     pub limiter_reported: bool,
     partition: Option<Position>,
     kept: KeptDimensions,
@@ -43,9 +45,10 @@ impl Tally {
     /// Goes on from the totals of the same partition in `earlier`.
     pub fn new(agent: Agent, partition: Option<Position>, kept: KeptDimensions, earlier: &mut [Self]) -> Self {
         let same = earlier.iter_mut().find(|tally| tally.partition == partition);
-        let values = same.map(|tally| std::mem::take(&mut tally.values)).unwrap_or_default();
+        let (values, failures) =
+            same.map(|tally| (std::mem::take(&mut tally.values), tally.failures)).unwrap_or_default();
         let (next_pass, limiter_reported, outcomes, hidden, restricted) = Default::default();
-        Self { agent, next_pass, limiter_reported, partition, kept, values, outcomes, hidden, restricted }
+        Self { agent, next_pass, failures, limiter_reported, partition, kept, values, outcomes, hidden, restricted }
     }
 
     pub fn series(&self, plan: &Plan, offer: &Offer) -> usize {
@@ -57,6 +60,10 @@ impl Tally {
         };
         let exported = plan.passes.iter().flat_map(|pass| &pass.counters).filter(|counter| counter.exported);
         exported.map(of_counter).sum()
+    }
+
+    pub fn is_counted(&self) -> bool {
+        self.hidden.is_none()
     }
 
     pub fn hide(&mut self, why: Fault) {
@@ -94,7 +101,7 @@ impl Tally {
         if statuses.is_empty() {
             statuses.insert(CounterStatus::Ok);
         }
-        let (partition, compute_units) = (self.partition, self.hidden.is_none().then_some(self.agent.compute_units));
+        let (partition, compute_units) = (self.partition, self.is_counted().then_some(self.agent.compute_units));
         let mut counts = Counts { partition, compute_units, statuses, ..Counts::default() };
         for (&index, outcome) in &self.outcomes {
             let Ok(derived) = outcome else { continue };

@@ -16,7 +16,7 @@ use crate::helper::{self, Channel, Transcript};
 /// The hidden subcommand that runs this.
 pub const COMMAND: &str = "counters-helper";
 /// How long the child may take to give its locks back if the server dies.
-const EXIT_GRACE: Duration = Duration::from_secs(5);
+const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// The caller must then exit normally, so that the SDK's exit handler runs.
 pub fn run() -> io::Result<()> {

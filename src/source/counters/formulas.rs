@@ -23,7 +23,7 @@ const GFX950: Targets = &[90_500..=90_500];
 const GFX942_AND_950: Targets = &[90_402..=90_402, 90_500..=90_500];
 const GFX11_AND_12: Targets = &[110_000..=120_499];
 const GFX1100: Targets = &[110_000..=110_000];
-const GFX1201: Targets = &[120_001..=120_001];
+const GFX1200_AND_1201: Targets = &[120_000..=120_001];
 
 const WAVES_PER_CU: f64 = 32.0;
 const OPERATIONS_PER_COUNT: f64 = 512.0;
@@ -83,7 +83,17 @@ pub const FORMULAS: &[Formula] = &[
             (128.0, "GL2C_EA_RDREQ_128B"),
         ],
     ),
-    bytes("read", GFX1201, &[(32.0, "GL2C_EA_RDREQ_32B"), (64.0, "GL2C_EA_RDREQ_64B"), (128.0, "GL2C_EA_RDREQ_128B")]),
+    // Large reads are all of 256 bytes, so a catalogue that lacks their counter gives no value.
+    bytes(
+        "read",
+        GFX1200_AND_1201,
+        &[
+            (32.0, "GL2C_EA_RDREQ_32B"),
+            (64.0, "GL2C_EA_RDREQ_64B"),
+            (128.0, "GL2C_EA_RDREQ_128B"),
+            (256.0, "GL2C_EA_RDREQ_256B"),
+        ],
+    ),
     bytes("write", GFX90A, &[(32.0, "TCC_EA_WRREQ"), (32.0, "TCC_EA_WRREQ_64B")]),
     bytes("write", GFX942_AND_950, &[(32.0, "TCC_EA0_WRREQ"), (32.0, "TCC_EA0_WRREQ_64B")]),
     ratio(L2Hits, &[0..=99_999], &[(1.0, "TCC_HIT")], Over::TermsAnd("TCC_MISS")),

@@ -113,6 +113,9 @@ impl Offer {
                 ids.entry(block).or_default().push(counter.id);
             }
         }
+        // A Radeon's TCP has fewer, by how many depends on the chip.
+        let is_radeon = ids.keys().any(|&name| name == "gl2c");
+        let slots = |name: &str| slots(name).filter(|_| !(is_radeon && name == "tcp"));
         let block = |(name, counter_ids): (&Text, _)| Block {
             name: name.clone(),
             counter_ids,

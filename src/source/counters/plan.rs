@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Agent, Fault,
-    formulas::{self, Formula},
+    formulas::{self, CYCLES, Formula},
     offer::{self, Offer},
 };
 use crate::model::Text;
@@ -17,8 +17,8 @@ const FEWEST_SLOTS: u32 = 2;
 #[derive(Debug, Default)]
 pub struct Plan {
     pub passes: Vec<Pass>,
-    /// What the SDK refuses even alone.
-    pub unfit: Vec<Text>,
+    /// Each counter that the SDK refuses even alone, and each ratio whose inputs it refuses together.
+    pub unfit: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -61,15 +61,20 @@ pub fn plan(
         }
         let Some(home) = home else {
             // A formula that does not fit is left out, and its inputs then come alone.
-            unfit.extend(group.into_iter().filter(|name| chosen.contains(name)));
+            unfit.push(Vec::from_iter(group.iter().map(Text::as_str)).join(" with "));
             continue;
         };
         sets.resize(sets.len().max(home + 1), Default::default());
         sets[home].0.extend(group);
         sets[home].1.extend(formula);
     }
-    unfit.sort_unstable();
-    unfit.dedup();
+    // The clock shows whether a window counted at all, so it is read wherever it fits.
+    for (set, _) in sets.iter_mut().filter(|(set, _)| !set.contains(CYCLES) && offer.get(CYCLES).is_some()) {
+        let names: Vec<_> = set.iter().cloned().chain([CYCLES.into()]).collect();
+        if is_within_limits(offer, &names) && fits(&names)? {
+            set.insert(CYCLES.into());
+        }
+    }
 
     let mut waiting = chosen.clone();
     let mut planned = |name: Text| {
@@ -102,7 +107,8 @@ fn is_within_limits(offer: &Offer, names: &[Text]) -> bool {
     for block in blocks.chain(needs.accumulators.iter().map(|_| "sq")) {
         *taken.entry(block).or_default() += 1;
     }
-    taken.values().sum::<u32>() as usize <= MOST_PER_PASS
+    let for_the_clock = usize::from(!needs.counters.contains_key(CYCLES));
+    taken.values().sum::<u32>() as usize + for_the_clock <= MOST_PER_PASS
         && taken.iter().all(|(block, &taken)| taken <= offer::slots(block).unwrap_or(FEWEST_SLOTS))
 }
 

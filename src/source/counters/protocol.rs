@@ -35,7 +35,7 @@ pub enum Request {
 }
 
 /// A whole GPU or one partition.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub kfd_id: u64,
     /// Its number in `ROCR_VISIBLE_DEVICES`.

@@ -94,9 +94,8 @@ fn visit<First, Item>(
 }
 
 impl Sdk {
-    /// HSA is taken from the same folder, since the two must be of one release.
-    pub fn open(path: &Path) -> Result<Self, String> {
-        let sdk = Library::open(path, RTLD_GLOBAL)?;
+    /// HSA is taken from the folder of `path`, since the two must be of one release.
+    pub fn new(sdk: &Library, path: &Path) -> Result<Self, String> {
         // SAFETY: Each field's type is that function's signature in the SDK's or HSA's headers.
         unsafe {
             Ok(Self {

@@ -26,7 +26,10 @@ impl FromStr for Selection {
         let (default, off) = (take(["DEFAULT", "TRUE", "ON"]), take(["OFF", "FALSE", "NONE"]));
         let is_name =
             |name: &&String| name.len() <= LONGEST_NAME && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
-        if let Some(wrong) = names.iter().find(|name| !is_name(name)) {
+        // The commands are what a forgotten value takes for its own.
+        if let Some(wrong) =
+            names.iter().find(|name| !is_name(name) || ["ALL", "ONCE", "LIST"].contains(&name.as_str()))
+        {
             let wrong: String = wrong.chars().take(LONGEST_NAME).collect();
             return Err(format!("{wrong:?} is no counter's name; write off, default, or names from `list --counters`"));
         }

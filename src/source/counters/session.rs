@@ -3,23 +3,23 @@
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
     thread,
-    time::{Duration, Instant},
+    time::Instant,
 };
+
+use libloading::os::unix::RTLD_GLOBAL;
 
 use super::{
     Agent, Fault, Records, Window,
     abi::{self, Handle, Status},
-    lock,
+    lock::{self, Locks, SWITCH_GAP},
     sdk::{Context, KNOWN_VERSIONS, Sdk},
 };
 use crate::{
     helper::Transcript,
     model::{CounterInfo, CounterStatus, Text},
-    source::search::Search,
+    source::{loader::Library, search::Search},
 };
 
-/// A start or stop switches the peak-TOPS limiter, and two switches within a millisecond can crash the driver.
-const SWITCH_GAP: Duration = Duration::from_millis(2);
 /// Ten counters of the largest block have 3,520.
 const MOST_RECORDS: usize = 1 << 15;
 
@@ -27,6 +27,7 @@ pub struct Session {
     sdk: Sdk,
     transcript: Transcript,
     seats: BTreeMap<u64, Seat>,
+    _locks: Option<Locks>,
 }
 
 struct Seat {
@@ -47,17 +48,23 @@ struct OpenWindow {
 
 impl Session {
     pub fn open(search: &Search, counted: &[u64], transcript: Transcript) -> Result<Self, Fault> {
-        let found = search.load(Sdk::open);
+        // One that lacks a function stays loaded, and its symbols would shadow those of the next.
+        let found = search.load(|path| Library::open(path, RTLD_GLOBAL)).and_then(|(library, path)| {
+            let unusable = |why| vec![format!("{} is unusable: {why}", path.display())];
+            Ok((Sdk::new(&library, &path).map_err(unusable)?, path))
+        });
         let (sdk, path) = found.map_err(|complaints| Fault::not_found("librocprofiler-sdk", search, complaints))?;
-        let kfd = lock::open_kfd();
-        let mut seats = None;
+        let (mut kfd, why_no_kfd) = lock::open_kfd().map_or_else(|error| (None, Some(error)), |kfd| (Some(kfd), None));
+        let (mut seats, mut locks) = (None, None);
         let configured = sdk.configure(|| {
-            let lacks_lock = kfd.as_ref().is_ok_and(|kfd| lock::driver_lacks_it(kfd, sdk.version()));
-            let context = |handle, agent: &Agent| match counted.contains(&agent.kfd_id) {
-                false => Err(CounterStatus::NoAgent.into()),
-                true if lacks_lock => Err(CounterStatus::DriverLacksLock.into()),
+            locks = kfd.take().map(|kfd| Locks::new(kfd, sdk.version()));
+            let mut context = |handle, agent: &Agent| {
+                if !counted.contains(&agent.kfd_id) {
+                    return Err(CounterStatus::NoAgent.into());
+                }
+                locks.iter_mut().try_for_each(|locks| locks.prepare(agent.kfd_id))?;
                 // Through ROCm 7.1 this takes the lock.
-                true => locking(&transcript, || sdk.context(handle).map_err(failed(&sdk, "setting up counting"))),
+                locking(&transcript, || sdk.context(handle).map_err(failed(&sdk, "setting up counting")))
             };
             let seat = |(handle, agent): (_, Agent)| {
                 (agent.kfd_id, Seat { handle, context: context(handle, &agent), agent, counters: None, open: None })
@@ -72,11 +79,11 @@ impl Session {
         }
         let seats = seats.ok_or_else(|| Fault::failed("the SDK did not initialize its client"))?;
         let seats = seats.map_err(failed(&sdk, "listing agents"))?;
-        sdk.start_runtime().map_err(|status| match kfd {
-            Ok(_) => Fault::failed(format!("hsa_init failed with status {status:#x}")),
-            Err(error) => Fault::new(CounterStatus::NoAccess, error.to_string()),
+        sdk.start_runtime().map_err(|status| match why_no_kfd {
+            None => Fault::failed(format!("hsa_init failed with status {status:#x}")),
+            Some(error) => Fault::new(CounterStatus::NoAccess, error.to_string()),
         })?;
-        Ok(Self { sdk, transcript, seats })
+        Ok(Self { sdk, transcript, seats, _locks: locks })
     }
 
     pub fn agents(&self) -> Vec<Agent> {
@@ -99,7 +106,7 @@ impl Session {
     }
 
     pub fn start(&mut self, agent: u64, names: &[Text]) -> Result<(), Fault> {
-        let Self { sdk, seats, transcript } = self;
+        let Self { sdk, seats, transcript, .. } = self;
         let seat = seat(seats, agent)?;
         let (context, config) = (seat.context.clone()?, seat.config(sdk, names)?);
         let counters: Result<_, _> = seat.find(sdk, names)?.into_iter().map(|counter| shape(sdk, counter)).collect();
@@ -127,7 +134,6 @@ impl Session {
     }
 }
 
-/// A process that exits with the lock can leave the peak-TOPS limiter off.
 impl Drop for Session {
     fn drop(&mut self) {
         for open in self.seats.values().filter_map(|seat| seat.open.as_ref()) {
@@ -172,7 +178,7 @@ fn failed(sdk: &Sdk, doing: &str) -> impl FnOnce(Status) -> Fault {
 fn locking<T>(transcript: &Transcript, call: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
     transcript.take();
     let result = call();
-    lock::warning_in(transcript.take()).map_or(result, |warning| Err(Fault::new(CounterStatus::LockRefused, warning)))
+    lock::refusal_in(transcript.take()).map_or(result, Err)
 }
 
 fn stop(sdk: &Sdk, context: Context) -> Result<(), Status> {
