@@ -12,8 +12,8 @@ use std::{
 };
 
 use support::{
-    Gpu, Machine, Model, Run, STAND_IN_SOURCE, THUNK_FAMILIES, THUNKS, Values, assert_close, thunk_blocks,
-    thunk_machine,
+    BINARY, Gpu, Machine, Model, Node, Preset, Run, STAND_IN_SOURCE, THUNK_FAMILIES, THUNKS, Values, assert_close,
+    thunk_blocks, thunk_machine,
 };
 use tempfile::TempDir;
 
@@ -207,4 +207,21 @@ fn the_real_thunks_list_the_blocks_that_were_recorded_from_them() {
             assert_eq!(listed.collect::<BTreeSet<_>>(), recorded, "{thunk} {family}");
         }
     }
+}
+
+/// The lab's simulator has real processes, and a /dev/hsmp that AMD's CLI reads as 187.5 W.
+#[test]
+fn the_labs_node_has_its_processes_one_sick_gpu_and_its_sockets_power() {
+    // Whatever this machine's CPU, the node's is a Genoa.
+    let epyc = Machine::of(Node::preset(Preset::Mi300x));
+    let script = r#"mount --bind "$1/proc/cpuinfo" /proc/cpuinfo && exec "$0" once --workload.pids"#;
+    let mut command = Command::new(data("lab/on-node"));
+    command.envs([("NODE_PROCS", "8"), ("NODE_HSMP", "1")]).args(["10.1", "sh", "-c", script, BINARY]).arg(epyc.root());
+    let scrape = Run::of(&mut command).scrape();
+    let vram = r#"amd_gpu_workload_memory_bytes{pool="vram",program="sleep"}"#;
+    assert_eq!((scrape.values(vram), scrape.count("amd_gpu_workload_info")), (vec![9_663_676_416.0; 8], 8));
+    assert_eq!([scrape.labels(vram, "device").len(), scrape.labels(vram, "pid").len()], [8, 8]);
+    assert_eq!(scrape.values("amd_gpu_healthy"), [1.0, 1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 1.0]);
+    assert_eq!(scrape.labels("amd_gpu_health_problem", "check"), ["ecc_uncorrectable", "pending_pages"]);
+    assert_eq!(scrape.values("amd_cpu_socket_power_watts"), [187.5, 188.5]);
 }

@@ -55,9 +55,15 @@ impl Prometheus {
     }
 }
 
+/// Each with the comment above it.
+fn queries_in(page: &str) -> Vec<(&str, &str)> {
+    let blocks = page.split("```promql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    blocks.flat_map(|block| block.split("\n\n")).map(|query| query.split_once('\n').unwrap()).collect()
+}
+
 #[test]
 fn prometheus_stores_every_series_from_both_formats_and_rates_agree_with_gauges() {
-    let server = Server::start(&mut exporter(&["--demo"]));
+    let server = Server::start(&mut exporter(&["--demo", "--devices", "0-6"]));
     let prometheus = Prometheus::scraping(&server);
     prometheus.await_scrapes(8);
     let page = server.scrape();
@@ -76,7 +82,7 @@ fn prometheus_stores_every_series_from_both_formats_and_rates_agree_with_gauges(
     assert_eq!(PROTOCOLS.map(unit), ["", "watts"]);
 
     for (counter, gauge, series) in
-        [("energy_joules_total", "power_watts", 16), ("busy_seconds_total", "busy_ratio", 32)]
+        [("energy_joules_total", "power_watts", 14), ("busy_seconds_total", "busy_ratio", 28)]
     {
         let quotients = prometheus.query(&format!("rate(amd_gpu_{counter}[6s]) / avg_over_time(amd_gpu_{gauge}[6s])"));
         assert_eq!(quotients.len(), series);
@@ -89,10 +95,7 @@ fn the_documented_queries_on_counters_agree_with_the_derived_gauges() {
     let server = Server::start(&mut exporter(&["--demo", "--devices", "0,2", "--counters", "default"]));
     let prometheus = Prometheus::scraping(&server);
     prometheus.await_scrapes(8);
-    let blocks =
-        include_str!("../docs/counters.md").split("```promql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let queries: Vec<_> =
-        blocks.flat_map(|block| block.split("\n\n")).map(|query| query.split_once('\n').unwrap()).collect();
+    let queries = queries_in(include_str!("../docs/counters.md"));
     assert_eq!(queries.len(), 9);
     for (comment, query) in queries {
         let query = query.replace("_total{", &format!("_total{{job=\"{}\",", PROTOCOLS[0]));
@@ -108,6 +111,31 @@ fn the_documented_queries_on_counters_agree_with_the_derived_gauges() {
             "{gauge}: {quotients:?}"
         );
     }
+}
+
+#[test]
+fn the_documented_queries_find_the_idle_job_and_each_jobs_energy() {
+    let server = Server::start(&mut exporter(&["--demo"]));
+    let prometheus = Prometheus::scraping(&server);
+    prometheus.await_scrapes(10);
+    let [(_, idle), (_, energy)] = queries_in(include_str!("../docs/workloads.md"))[..] else {
+        panic!("not two queries")
+    };
+    // One of the two jobs that scrape, and seconds for minutes.
+    let of_job = format!(r#"job="{}""#, PROTOCOLS[0]);
+    let adapted = |query: &str| {
+        let query =
+            query.replace("_info{", &format!("_info{{{of_job},")).replace("_info)", &format!("_info{{{of_job}}})"));
+        query.replace("_total[2m]", &format!("_total{{{of_job}}}[3s]")).replace("[1d:1m])) * 60", "[5s:1s]))")
+    };
+    assert_eq!(
+        prometheus.query(&adapted(idle)).iter().map(|(labels, _)| &labels["job_id"]).collect::<Vec<_>>(),
+        ["4712"]
+    );
+    let watts = |job| {
+        prometheus.query(&adapted(energy)).iter().find(|(labels, _)| labels["job_id"] == job).unwrap().1 * 3.6e6 / 5.0
+    };
+    assert!((130.0..150.0).contains(&watts("4712")) && (1000.0..1400.0).contains(&watts("4711")), "{}", watts("4711"));
 }
 
 #[test]

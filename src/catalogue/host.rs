@@ -63,7 +63,8 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::None,
         groups: &[],
         labels: &["source"],
-        help: "1 if the source (sysfs, amdsmi, counters or cpu) worked in this poll. A source that is not in use is left out.",
+        help: "1 if the source worked in this poll: sysfs, amdsmi, counters, processes, kubelet, slurm_prolog, cpu or \
+               hsmp. A source that is not in use is left out.",
         values: Values::Exporter(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(f64::from(source.up));

@@ -7,6 +7,8 @@ mod identity;
 mod links;
 mod samples;
 mod sensors;
+mod sockets;
+mod workloads;
 
 use samples::Samples;
 use smol_str::ToSmolStr;
@@ -47,7 +49,9 @@ pub const SECTIONS: &[(&str, &[Metric])] = &[
     ("Activity, clocks and throttling", activity::METRICS),
     ("Sensors and memory", sensors::METRICS),
     ("PCIe and XGMI", links::METRICS),
+    ("Workloads and health", workloads::METRICS),
     ("Hardware counters", counters::METRICS),
+    ("EPYC sockets", sockets::METRICS),
     ("CPU and exporter", host::METRICS),
 ];
 

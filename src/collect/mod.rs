@@ -1,10 +1,14 @@
 //! Polling: each source on a thread of its own, and scrapes that wait for them only until a deadline.
 
 mod counters;
+mod health;
+mod ownership;
 mod poll;
 mod roster;
+mod seat;
 mod totals;
 mod worker;
+mod workloads;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
@@ -21,7 +25,7 @@ use worker::Worker;
 use crate::{
     config::{BackendChoice, Settings},
     model::{Group, Groups, Readings},
-    source::{amdsmi, counters::Profiler, cpu::CpuSource},
+    source::{amdsmi, counters::Profiler, cpu::CpuSource, epyc::EpycSource},
 };
 
 /// Scrapes that arrive this soon after a poll began share it, even if it has ended.
@@ -40,6 +44,7 @@ pub struct Collector {
     pub counters: Option<Counters>,
     roster: Worker<Roster>,
     cpu: Worker<CpuSource>,
+    epyc: Worker<EpycSource>,
     latest: Mutex<Option<Arc<Poll>>>,
     hung_scan: Once,
     simulated: bool,
@@ -65,13 +70,15 @@ impl Collector {
                 .require()
                 .map_err(|why| anyhow!("--backend amdsmi: {why}; try --amdsmi.library or --backend sysfs"))?;
         }
-        let roster = Roster::new(settings, lifetime, library, before_poll);
+        let roster = Roster::new(settings, lifetime, library, before_poll).context("cannot start a thread")?;
+        let epyc = EpycSource::new(&settings.root, lifetime == Lifetime::Server);
         let counters = profiler.map(|profiler| Counters::start(settings, lifetime, profiler));
         Ok(Self {
             counters: counters.transpose().context("cannot start a thread")?,
             lifetime,
             roster: Worker::spawn("roster".into(), roster).context("cannot start a thread")?,
             cpu: Worker::spawn("cpu".into(), CpuSource::new(&settings.root)).context("cannot start a thread")?,
+            epyc: Worker::spawn("epyc".into(), epyc).context("cannot start a thread")?,
             latest: Mutex::new(None),
             hung_scan: Once::new(),
             simulated: settings.demo.is_some(),
@@ -109,10 +116,21 @@ impl Collector {
         let (poll, ticket) = Poll::start(groups, deadline, latest.as_deref());
         if groups.has(Group::Cpu) {
             let ticket = ticket.clone();
+            ticket.await_source("cpu");
             self.cpu.submit(deadline, move |cpu| {
-                let started = Instant::now();
-                let reading = cpu.read();
-                ticket.post_cpu(reading, started.elapsed());
+                let (started, reading) = (Instant::now(), cpu.read());
+                let up = reading.is_some();
+                ticket.post_cpu(reading);
+                ticket.post_source("cpu", up, started);
+            });
+        }
+        if groups.has(Group::CpuPower) {
+            let ticket = ticket.clone();
+            ticket.await_source("hsmp");
+            self.epyc.submit(deadline, move |epyc| {
+                let (started, (sockets, up)) = (Instant::now(), epyc.read());
+                ticket.post_sockets(sockets);
+                ticket.post_source("hsmp", up, started);
             });
         }
         self.roster.submit(deadline, move |roster| roster.poll(&ticket));

@@ -8,10 +8,10 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{lock, roster::Seat};
+use super::{lock, ownership::Claims, seat::Seat};
 use crate::{
-    model::{CpuReading, GpuReading, Group, Groups, Readings, SourceStatus, Text},
-    source::amdsmi::LibraryUse,
+    model::{Allocation, CpuReading, GpuReading, Group, Groups, Readings, SocketReading, SourceStatus, Text, Use},
+    source::{amdsmi::LibraryUse, sysfs::Inventory, workload::Slots},
 };
 
 pub const SCAN_HUNG: &str = "listing the driver's devices and KFD's topology missed its deadline";
@@ -31,7 +31,14 @@ struct Board {
     why_no_gpus: Option<Text>,
     scan: Option<Duration>,
     gpus: BTreeMap<u16, GpuReport>,
-    cpu: Option<(Option<Arc<CpuReading>>, Duration)>,
+    cpu: Option<Arc<CpuReading>>,
+    sockets: Vec<SocketReading>,
+    /// With the limit on workloads.
+    topology: Option<(Arc<Inventory>, Arc<Slots>, usize)>,
+    allocations: Vec<Allocation>,
+    uses: Vec<Use>,
+    /// Other than those of the GPUs.
+    sources: BTreeMap<&'static str, SourceStatus>,
 }
 
 pub struct GpuReport {
@@ -82,17 +89,20 @@ impl Poll {
             let duration = Some(reports.map(|report| report.library.duration).sum());
             sources.push(SourceStatus { name: "amdsmi", up, duration });
         }
-        let (cpu, duration) = board.cpu.clone().map_or((None, None), |(cpu, duration)| (cpu, Some(duration)));
-        if self.groups.has(Group::Cpu) {
-            sources.push(SourceStatus { name: "cpu", up: cpu.is_some(), duration });
+        sources.extend(board.sources.values());
+        let with_health = self.groups.has(Group::Health);
+        let mut gpus: Vec<_> = board.seats.iter().map(|seat| seat.report(reading(seat), with_health)).collect();
+        if let Some((inventory, slots, limit)) = &board.topology {
+            Claims { inventory, slots, allocations: &board.allocations, uses: &board.uses }.assign(&mut gpus, *limit);
         }
         Readings {
-            gpus: board.seats.iter().map(|seat| seat.report(reading(seat))).collect(),
+            gpus,
             why_no_gpus: board
                 .why_no_gpus
                 .clone()
                 .or((board.scan.is_none() && board.seats.is_empty()).then(|| SCAN_HUNG.into())),
-            cpu,
+            cpu: board.cpu.clone(),
+            sockets: board.sockets.clone(),
             sources,
             ..Readings::default()
         }
@@ -109,7 +119,37 @@ impl Ticket {
         lock(&self.poll.board).gpus.insert(number, report);
     }
 
-    pub fn post_cpu(&self, reading: Option<CpuReading>, duration: Duration) {
-        lock(&self.poll.board).cpu = Some((reading.map(Arc::new), duration));
+    pub fn post_cpu(&self, reading: Option<CpuReading>) {
+        lock(&self.poll.board).cpu = reading.map(Arc::new);
+    }
+
+    pub fn post_sockets(&self, sockets: Vec<SocketReading>) {
+        lock(&self.poll.board).sockets = sockets;
+    }
+
+    pub fn post_topology(&self, inventory: Arc<Inventory>, slots: Arc<Slots>, limit: usize) {
+        lock(&self.poll.board).topology = Some((inventory, slots, limit));
+    }
+
+    pub fn post_allocations(&self, allocations: Vec<Allocation>) {
+        lock(&self.poll.board).allocations.extend(allocations);
+    }
+
+    pub fn post_uses(&self, uses: Vec<Use>) {
+        lock(&self.poll.board).uses = uses;
+    }
+
+    /// The source is down unless it posts in time.
+    pub fn await_source(&self, name: &'static str) {
+        lock(&self.poll.board).sources.insert(name, SourceStatus { name, up: false, duration: None });
+    }
+
+    /// `None` withdraws a source that turns out not to be in use.
+    pub fn post_source(&self, name: &'static str, up: impl Into<Option<bool>>, started: Instant) {
+        let sources = &mut lock(&self.poll.board).sources;
+        match up.into() {
+            Some(up) => sources.insert(name, SourceStatus { name, up, duration: Some(started.elapsed()) }),
+            None => sources.remove(name),
+        };
     }
 }

@@ -1,20 +1,18 @@
 //! The GPUs that this process has seen: their numbers, and the worker that polls each.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::{collections::BTreeMap, io, sync::Arc, time::Instant};
 
 use super::{
-    Lifetime, lock,
-    poll::{GpuReport, Ticket},
+    Lifetime,
+    poll::Ticket,
+    seat::{GpuPoller, Seat},
     totals::Totals,
     worker::Worker,
+    workloads::WorkloadWorkers,
 };
 use crate::{
-    config::{DeviceChoice, Settings},
-    model::{Backend, Gpu, GpuReading, Identity, PciAddress, Text},
+    config::{DeviceChoice, HealthSettings, Settings},
+    model::{Group, PciAddress, Text},
     source::{
         amdsmi::Library,
         gpu::GpuSource,
@@ -32,28 +30,11 @@ pub struct Roster {
     lifetime: Lifetime,
     library: Option<Arc<Library>>,
     before_poll: Option<BeforePoll>,
+    workloads: Option<WorkloadWorkers>,
+    health: Arc<HealthSettings>,
     /// A GPU's number is its place here. Nothing is removed, so that a GPU that vanishes shows as down.
     addresses: Vec<PciAddress>,
     chosen: BTreeMap<u16, (Arc<Seat>, Worker<GpuPoller>)>,
-}
-
-/// What stays known of a GPU while it does not answer.
-pub struct Seat {
-    pub number: u16,
-    address: PciAddress,
-    known: Mutex<Known>,
-}
-
-#[derive(Default)]
-struct Known {
-    identity: Option<Arc<Identity>>,
-    backend: Backend,
-    down: bool,
-}
-
-struct GpuPoller {
-    source: GpuSource,
-    totals: Option<Totals>,
 }
 
 impl Roster {
@@ -62,10 +43,13 @@ impl Roster {
         lifetime: Lifetime,
         library: Option<Arc<Library>>,
         before_poll: Option<BeforePoll>,
-    ) -> Self {
+    ) -> io::Result<Self> {
+        let workloads =
+            settings.groups.has(Group::Workload).then(|| WorkloadWorkers::spawn(settings, lifetime)).transpose()?;
+        let health = Arc::new(settings.health.clone());
         let (scanner, choice) = (Scanner::new(&settings.root), settings.devices.clone());
         let (inventory, addresses, chosen) = Default::default();
-        Self { scanner, inventory, choice, lifetime, library, before_poll, addresses, chosen }
+        Ok(Self { scanner, inventory, choice, lifetime, library, before_poll, workloads, health, addresses, chosen })
     }
 
     pub fn poll(&mut self, ticket: &Ticket) {
@@ -81,10 +65,17 @@ impl Roster {
         ticket.post_seats(seats, self.why_no_gpus(&inventory), started.elapsed());
 
         for (seat, worker) in self.chosen.values() {
-            if let Some(site) = inventory.sites.iter().find(|site| site.address == seat.address) {
+            let site = inventory.sites.iter().find(|site| site.address == seat.address);
+            seat.set_vanished(site.is_none() && self.scanner.has_lost(seat.address));
+            if let Some(site) = site {
                 let (seat, site, ticket) = (seat.clone(), site.clone(), ticket.clone());
                 worker.submit(ticket.poll.deadline, move |poller| poller.poll(&seat, &site, &ticket));
             }
+        }
+        if let Some(workloads) =
+            self.workloads.as_mut().filter(|_| ticket.poll.groups.has(Group::Workload) && !self.chosen.is_empty())
+        {
+            workloads.poll(&inventory, self.chosen.values().map(|(seat, _)| seat.address).collect(), ticket);
         }
     }
 
@@ -124,7 +115,8 @@ impl Roster {
         let totals = (self.lifetime == Lifetime::Server).then(Totals::default);
         match Worker::spawn(format!("gpu{number}"), GpuPoller { source, totals }) {
             Ok(worker) => {
-                self.chosen.insert(number, (Arc::new(Seat { number, address, known: Mutex::default() }), worker));
+                let seat = Seat::new(number, address, self.health.clone());
+                self.chosen.insert(number, (Arc::new(seat), worker));
             }
             Err(error) => tracing::error!(gpu = %address, "cannot start this GPU's thread: {error}"),
         }
@@ -138,40 +130,5 @@ impl Roster {
     fn describe(&self) -> String {
         let gpus: Vec<_> = self.addresses.iter().enumerate().map(|(number, at)| format!("{number} ({at})")).collect();
         format!("this machine has {}", gpus.join(", "))
-    }
-}
-
-impl GpuPoller {
-    fn poll(&mut self, seat: &Seat, site: &Arc<Site>, ticket: &Ticket) {
-        let (poll, started) = (&ticket.poll, Instant::now());
-        let Some(presence) = self.source.visit(site) else { return };
-        lock(&seat.known).identity = Some(presence.identity.clone());
-
-        let halfway = poll.started + (poll.deadline - poll.started) / 2;
-        let (mut reading, library) = self.source.read(&presence, poll.groups, halfway);
-        if let Some(totals) = &mut self.totals {
-            totals.update(&mut reading, Instant::now());
-        }
-        if let Some(backend) = reading.backend {
-            lock(&seat.known).backend = backend;
-        }
-        ticket.post_gpu(seat.number, GpuReport { reading: Arc::new(reading), library, duration: started.elapsed() });
-    }
-}
-
-impl Seat {
-    pub fn report(&self, reading: Option<Arc<GpuReading>>) -> Gpu {
-        let Self { number, address, .. } = *self;
-        let mut known = lock(&self.known);
-        let gpu =
-            Gpu { number, address, identity: known.identity.clone(), backend: known.backend, reading, counters: None };
-        match (std::mem::replace(&mut known.down, !gpu.is_up()), known.down) {
-            (false, true) => {
-                tracing::warn!(device = number, gpu = %address, "the GPU missed its deadline, gives only errors or has vanished")
-            }
-            (true, false) => tracing::info!(device = number, gpu = %address, "the GPU answers again"),
-            _ => {}
-        }
-        gpu
     }
 }

@@ -26,8 +26,9 @@ impl Demo {
     pub fn new(preset: Preset) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("amd-exporter-demo-").tempdir();
         let folder = folder.context("cannot make a folder for --demo; set TMPDIR to a writable one")?;
-        let node = Node::preset(preset);
-        node.write(folder.path()).context("cannot write the files of --demo")?;
+        let node = Node::demo(preset);
+        let written = node.write(folder.path()).and_then(|()| node.write_tenants(folder.path()));
+        written.context("cannot write the files of --demo")?;
         tracing::warn!(folder = %folder.path().display(), "demo: all GPU and CPU values are simulated");
         Ok(Self { folder, node, started: Instant::now() })
     }
@@ -35,7 +36,8 @@ impl Demo {
     pub fn before_poll(&self) -> BeforePoll {
         let (node, root, started) = (self.node.clone(), self.folder.path().to_owned(), self.started);
         Box::new(move || {
-            if let Err(error) = node.advance(&root, started.elapsed().as_secs_f64()) {
+            let seconds = started.elapsed().as_secs_f64();
+            if let Err(error) = node.advance(&root, seconds).and_then(|()| node.advance_tenants(&root, seconds)) {
                 tracing::debug!("cannot update the files of --demo: {error}");
             }
         })

@@ -8,7 +8,7 @@ use clap::{
     error::{ContextKind, ErrorKind},
 };
 
-use super::table::{COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, METRICS, SETTINGS, Setting};
+use super::table::{COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, HEALTH_IGNORE, METRICS, SETTINGS, SWITCH, Setting};
 use crate::source::{amdsmi, counters};
 
 pub enum Command {
@@ -47,7 +47,8 @@ Examples:
   amd-exporter --counters default         also count what the compute units, matrix cores and L2 do";
 
 fn flag(setting: &Setting) -> Arg {
-    let is_list = [METRICS.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name].contains(&setting.name);
+    let is_list = [METRICS.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name, HEALTH_IGNORE.name]
+        .contains(&setting.name);
     let action = if is_list { ArgAction::Append } else { ArgAction::Set };
     let flag = Arg::new(setting.name)
         .long(setting.name)
@@ -56,13 +57,15 @@ fn flag(setting: &Setting) -> Arg {
         .global(true)
         .help_heading(match setting.name.split('.').next() {
             Some("otlp") => "OTLP",
+            Some("workload") => "Workloads",
+            Some("health") => "Health",
             Some("counters") => "Hardware counters",
             _ => "Options",
         });
     // `list --counters` takes no value.
     let flag = if setting.name == COUNTERS.name { flag.num_args(0..=1) } else { flag };
     match setting.default {
-        _ if setting.name == DEMO.name => {
+        _ if setting.name == DEMO.name || setting.placeholder == SWITCH => {
             flag.num_args(0..=1).require_equals(true).default_missing_value("true").help(setting.help)
         }
         "" => flag.help(setting.help),

@@ -4,10 +4,12 @@ mod command_line;
 mod counters;
 mod devices;
 mod environment;
+mod health;
 mod layers;
 pub mod otlp;
 mod table;
 mod values;
+mod workloads;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -16,6 +18,7 @@ pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions};
 pub use devices::DeviceChoice;
 pub use environment::remove_otel_variables;
+pub use health::HealthSettings;
 use layers::Layers;
 use tracing::level_filters::LevelFilter;
 pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
@@ -40,6 +43,8 @@ pub struct Settings {
     pub log_level: LevelFilter,
     pub log_format: LogFormat,
     pause_file: Option<PathBuf>,
+    pub workloads: workloads::WorkloadSettings,
+    pub health: HealthSettings,
     pub counters: CounterSettings,
     pub otlp: Option<otlp::OtlpSettings>,
     /// For the log, once it has started.
@@ -74,6 +79,8 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         log_level: layers.get(&table::LOG_LEVEL, |text| values::choose(text, values::LOG_LEVELS))?,
         log_format: layers.get(&table::LOG_FORMAT, |text| values::choose(text, values::LOG_FORMATS))?,
         pause_file: layers.get(&table::PAUSE_FILE, values::optional_path)?,
+        workloads: workloads::load(&layers)?,
+        health: health::load(&layers)?,
         counters: counters::load(&layers, label_names, demo.is_some())?,
         otlp: otlp::load(&mut layers)?,
         warnings: layers.warnings(),

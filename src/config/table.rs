@@ -2,6 +2,9 @@
 
 pub const VARIABLE_PREFIX: &str = "AMD_EXPORTER_";
 
+/// The placeholder of a flag that needs no value.
+pub const SWITCH: &str = "BOOL";
+
 pub struct Setting {
     pub name: &'static str,
     pub placeholder: &'static str,
@@ -39,6 +42,18 @@ pub const SETTINGS: &[Setting] = &[
     LOG_LEVEL,
     LOG_FORMAT,
     PAUSE_FILE,
+    WORKLOAD_PIDS,
+    WORKLOAD_OCCUPANCY,
+    WORKLOAD_LIMIT,
+    WORKLOAD_SCAN_INTERVAL,
+    KUBELET_SOCKET,
+    HEALTH_MAX_UNCORRECTABLE,
+    HEALTH_ERROR_AGE,
+    HEALTH_MAX_PENDING_PAGES,
+    HEALTH_MAX_RETIRED_PAGES,
+    HEALTH_TEMPERATURE_MARGIN,
+    HEALTH_SUSTAIN,
+    HEALTH_IGNORE,
     COUNTERS,
     COUNTERS_DIMENSIONS,
     COUNTERS_MAX_SERIES,
@@ -68,7 +83,8 @@ pub const LISTEN_ADDRESS: Setting = setting(
     "Where to serve: :PORT, HOST:PORT, [::1]:PORT, or none to only push",
 );
 pub const CONFIG_FILE: Setting = setting("config.file", "FILE", "", "A TOML file of settings");
-pub const ROOTFS: Setting = setting("path.rootfs", "FOLDER", "/", "Where the host's sys/ and proc/ are");
+pub const ROOTFS: Setting =
+    setting("path.rootfs", "FOLDER", "/", "Where the host's sys/, proc/, dev/, run/ and var/ are");
 pub const BACKEND: Setting = setting("backend", "NAME", "auto", "How to read GPUs: amdsmi, sysfs or auto");
 pub const AMDSMI_LIBRARY: Setting = setting(
     "amdsmi.library",
@@ -93,6 +109,39 @@ pub const PAUSE_FILE: Setting = setting(
     "",
     "While this or FILE.* exists, nothing is counted [default: run/amd-exporter/pause under --path.rootfs]",
 );
+
+pub const WORKLOAD_PIDS: Setting =
+    setting("workload.pids", SWITCH, "false", "Give each process its own series, with its id and program");
+pub const WORKLOAD_OCCUPANCY: Setting = setting(
+    "workload.occupancy",
+    SWITCH,
+    "false",
+    "Sample each workload's compute units, for which the driver writes registers",
+);
+pub const WORKLOAD_LIMIT: Setting =
+    setting("workload.limit", "NUMBER", "1000", "The most pairs of GPU and workload to serve");
+pub const WORKLOAD_SCAN_INTERVAL: Setting =
+    setting("workload.scan-interval", "DURATION", "30s", "How often to look for new users of graphics and video");
+pub const KUBELET_SOCKET: Setting = setting(
+    "workload.kubelet-socket",
+    "PATH",
+    "",
+    "The pod-resources socket [default: var/lib/kubelet/pod-resources/kubelet.sock under --path.rootfs]",
+);
+
+pub const HEALTH_MAX_UNCORRECTABLE: Setting =
+    setting("health.max-uncorrectable", "NUMBER", "0", "The uncorrectable ECC errors that a healthy GPU may have");
+pub const HEALTH_ERROR_AGE: Setting =
+    setting("health.error-age", "DURATION", "24h", "When such an error stops counting, or never");
+pub const HEALTH_MAX_PENDING_PAGES: Setting =
+    setting("health.max-pending-pages", "NUMBER", "0", "The pages that may be pending retirement");
+pub const HEALTH_MAX_RETIRED_PAGES: Setting =
+    setting("health.max-retired-pages", "NUMBER", "100", "The pages that may be retired");
+pub const HEALTH_TEMPERATURE_MARGIN: Setting =
+    setting("health.temperature-margin", "DEGREES", "0", "How far below its critical limit a sensor is too hot");
+pub const HEALTH_SUSTAIN: Setting =
+    setting("health.sustain", "DURATION", "1m", "How long a GPU may not answer, or a busy Radeon's link stay narrow");
+pub const HEALTH_IGNORE: Setting = setting("health.ignore", "CHECKS", "", "Checks to leave out, such as pcie_width");
 
 pub const COUNTERS: Setting = setting(
     "counters",

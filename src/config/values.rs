@@ -30,6 +30,7 @@ pub enum LogFormat {
 
 pub const BACKENDS: &[(&str, BackendChoice)] =
     &[("auto", BackendChoice::Auto), ("amdsmi", BackendChoice::Amdsmi), ("sysfs", BackendChoice::Sysfs)];
+pub const SWITCHES: &[(&str, bool)] = &[("true", true), ("false", false), ("1", true), ("0", false)];
 pub const LOG_FORMATS: &[(&str, LogFormat)] = &[("logfmt", LogFormat::Logfmt), ("json", LogFormat::Json)];
 pub const LOG_LEVELS: &[(&str, LevelFilter)] = &[
     ("error", LevelFilter::ERROR),
@@ -48,7 +49,7 @@ pub const DEMOS: &[(&str, Option<Preset>)] = &[
     ("0", None),
 ];
 
-/// Labels of Prometheus itself, and those set aside for workloads and health.
+/// Labels of Prometheus itself, and those that queries join on from workloads and health.
 const RESERVED_LABELS: &[&str] = &["job", "le", "quantile", "check", "namespace", "pod", "container", "job_id"];
 
 pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {

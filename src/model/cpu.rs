@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Text;
+use super::{Parts, Text};
 
 /// One logical CPU. Architectures differ in which of these they report.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,4 +23,21 @@ pub struct CpuReading {
     pub sockets: Option<usize>,
     /// In the order of `cpus`.
     pub hertz: Vec<Option<f64>>,
+}
+
+/// One EPYC socket, in base units.
+#[derive(Clone, Debug, Default)]
+pub struct SocketReading {
+    pub number: u16,
+    pub power: Option<f64>,
+    pub power_cap: Option<f64>,
+    pub max_power_cap: Option<f64>,
+    pub prochot: Option<f64>,
+    pub fabric_clock: Option<f64>,
+    pub memory_clock: Option<f64>,
+    pub c0_residency: Option<f64>,
+    pub memory_bandwidth: Option<f64>,
+    pub max_memory_bandwidth: Option<f64>,
+    pub energy: Option<f64>,
+    pub temperatures: Parts,
 }

@@ -18,6 +18,7 @@ pub enum DimensionKind {
     Instance,
     Link,
     Cpu,
+    Socket,
     Other(u8),
 }
 
@@ -76,6 +77,7 @@ impl LabelNames {
             DimensionKind::Instance => self.instance,
             DimensionKind::Link => "link",
             DimensionKind::Cpu => "cpu",
+            DimensionKind::Socket => "socket",
             DimensionKind::Other(slot) => OTHER_NAMES[usize::from(slot)].wait(),
         }
     }

@@ -69,6 +69,12 @@ impl Groups {
         self.within(Self::of(groups)) != Self::NONE
     }
 
+    /// With those whose readings the health checks need.
+    pub fn to_read(self) -> Self {
+        let judged = Self::of(&[Group::Busy, Group::Temp, Group::Ecc, Group::Pcie, Group::Xgmi]);
+        if self.has(Group::Health) { self | judged } else { self }
+    }
+
     pub fn covers(self, other: Self) -> bool {
         other.within(self) == other
     }

@@ -6,25 +6,29 @@ mod counters;
 mod cpu;
 mod dimension;
 mod group;
+mod health;
 mod identity;
 mod poll;
 mod reading;
 mod snapshot;
 mod words;
+mod workload;
 
 pub use address::PciAddress;
 pub use counter_status::CounterStatus;
 pub use counters::{
     Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterValues, Counts, Derived, Place, Quantity,
 };
-pub use cpu::{Cpu, CpuReading};
+pub use cpu::{Cpu, CpuReading, SocketReading};
 pub use dimension::{Dimension, DimensionKind, LabelNames, Position};
 pub use group::{Group, Groups};
+pub use health::{Check, NarrowLink, Problem};
 pub use identity::{Identity, Partition, XgmiPeer};
 pub use poll::{Backend, Gpu, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Sample, Snapshot, Unit};
 pub use words::words;
+pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
 
 /// Text that is cheap to clone: names, label values and device strings.
 pub type Text = smol_str::SmolStr;

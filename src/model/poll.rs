@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{CounterReading, CpuReading, GpuReading, Identity, PciAddress, Text};
+use super::{CounterReading, CpuReading, GpuReading, Identity, PciAddress, Problem, SocketReading, Text, Workloads};
 
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
     pub gpus: Vec<Gpu>,
     pub why_no_gpus: Option<Text>,
     pub cpu: Option<Arc<CpuReading>>,
+    pub sockets: Vec<SocketReading>,
     pub sources: Vec<SourceStatus>,
     pub simulated: bool,
     /// Absent while OTLP is off.
@@ -32,6 +33,9 @@ pub struct Gpu {
     pub reading: Option<Arc<GpuReading>>,
     /// Absent while hardware counters are off.
     pub counters: Option<Arc<CounterReading>>,
+    pub workloads: Option<Workloads>,
+    /// Absent while its health is unknown, and empty if it is healthy.
+    pub problems: Option<Vec<Problem>>,
 }
 
 impl Gpu {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Backend, Position, Text, XgmiPeer};
+use super::{Backend, NarrowLink, Position, Text, XgmiPeer};
 
 /// A named piece of a GPU: a block, sensor, rail or pool, and which copy if there are several.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,6 +80,7 @@ pub struct GpuReading {
     pub retired_pages: Parts,
     pub pcie_width: Option<f64>,
     pub max_pcie_width: Option<f64>,
+    pub narrow_link: Option<NarrowLink>,
     pub pcie_speed: Option<f64>,
     pub max_pcie_speed: Option<f64>,
     pub pcie_errors: Parts,

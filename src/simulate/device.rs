@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Gpu, Model, Node, Tree, load::Wave};
+use super::{Condition, Gpu, Model, Node, Tree, load::Wave};
 
 const GTT_BYTES: u64 = 64 << 30;
 const RAS_BLOCKS: [&str; 7] = ["umc", "sdma", "gfx", "mmhub", "pcie_bif", "hdp", "xgmi_wafl"];
@@ -106,11 +106,20 @@ fn write_instinct(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
 
     let ras = format!("{folder}/ras");
     tree.files(&ras, &[("features", &"feature mask: 0x000000ef")])?;
+    let is_sick = gpu.condition == Condition::Sick;
     for block in RAS_BLOCKS {
-        let counts = if block == "umc" { format!("ue: 0\nce: {}\nde: 0", 3 * index) } else { "ue: 0\nce: 0".into() };
+        let counts = if block == "umc" {
+            format!("ue: {}\nce: {}\nde: 0", 2 * u8::from(is_sick), 3 * index)
+        } else {
+            "ue: 0\nce: 0".into()
+        };
         tree.files(&ras, &[(&format!("{block}_err_count"), &counts)])?;
     }
-    let bad_pages: &[u8] = if index == 5 { b"0x00012345 : 0x00001000 : R\n" } else { b"" };
+    let bad_pages: &[u8] = match index {
+        _ if is_sick => b"0x00012345 : 0x00001000 : R\n0x00023456 : 0x00001000 : P\n",
+        5 => b"0x00012345 : 0x00001000 : R\n",
+        _ => b"",
+    };
     tree.bytes(&format!("{ras}/gpu_vram_bad_pages"), bad_pages)?;
 
     // The hive's folder is in its first GPU, and the others link to it.
@@ -136,7 +145,8 @@ pub fn advance(tree: &Tree, gpu: &Gpu, seconds: f64) -> io::Result<()> {
             tree.bytes(&format!("{}/xcp/xcp_metrics", gpu.partition_folder(partition)), &table)?;
         }
     }
-    let used = busy.between(0.3 * gpu.vram_bytes() as f64, 0.9 * gpu.vram_bytes() as f64).now() >> 20 << 20;
+    let least = if gpu.condition == Condition::Idle { 0.0015 } else { 0.3 };
+    let used = busy.between(least * gpu.vram_bytes() as f64, 0.9 * gpu.vram_bytes() as f64).now() >> 20 << 20;
     tree.files(&folder, &[("mem_info_vram_used", &used), ("gpu_busy_percent", &busy.between(0.0, 100.0).now())])?;
 
     // The driver shows some of the table again, each in a file of its own.

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{Gpu, Model};
+use super::{Condition, Gpu, Model};
 
 /// The node has been up this long at time 0.
 const UPTIME_SECONDS: f64 = 7200.0;
@@ -21,11 +21,16 @@ impl Wave {
     /// How busy a GPU is, from 0 to 1.
     pub fn busy(gpu: &Gpu, seconds: f64) -> Self {
         let (mean, swing) = match gpu.model {
+            _ if gpu.condition == Condition::Idle => (0.0, 0.0),
             Model::Mi300x => (0.84 - 0.02 * (gpu.index % 8) as f64, 0.12),
             Model::Radeon => (0.55, 0.35),
             Model::Apu => (0.25, 0.2),
         };
         Self { mean, swing, period: 67.0 + 14.0 * gpu.index as f64, age: UPTIME_SECONDS + seconds }
+    }
+
+    pub fn of_socket(socket: usize, seconds: f64) -> Self {
+        Self { mean: 0.4, swing: 0.15, period: 83.0 + 20.0 * socket as f64, age: UPTIME_SECONDS + seconds }
     }
 
     /// A quantity that is `idle` without work and `full` at full load.

@@ -6,15 +6,19 @@
 mod counters;
 mod cpu;
 mod device;
+mod epyc;
 mod kfd;
 mod load;
+mod process;
 mod table;
+mod tenants;
 mod tree;
 mod values;
 
 use std::{io, path::Path};
 
 pub use counters::Counter;
+pub use process::{Client, Process};
 use tree::Tree;
 pub use values::Values;
 
@@ -52,6 +56,15 @@ pub struct Gpu {
     /// Of its `gpu_metrics`.
     pub revision: (u8, u8),
     pub partitions: usize,
+    pub condition: Condition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Condition {
+    Working,
+    Idle,
+    /// It has uncorrectable errors, and a page to retire.
+    Sick,
 }
 
 impl Gpu {
@@ -61,7 +74,15 @@ impl Gpu {
             Model::Radeon => (0x73bf, (1, 3)),
             Model::Apu => (0x150e, (3, 0)),
         };
-        Self { index, model, device_id, bus: (0x05 + 0x10 * index) as u8, revision, partitions: 1 }
+        Self {
+            index,
+            model,
+            device_id,
+            bus: (0x05 + 0x10 * index) as u8,
+            revision,
+            partitions: 1,
+            condition: Condition::Working,
+        }
     }
 
     pub fn address(&self) -> String {

@@ -35,6 +35,12 @@ impl Tree<'_> {
         symlink("../".repeat(path.matches('/').count()) + target, self.prepare(path)?)
     }
 
+    /// As those in a process's `fd` folder. One that exists is left.
+    pub fn dangling_link(&self, path: &str, target: &str) -> io::Result<()> {
+        let path = self.prepare(path)?;
+        if path.is_symlink() { Ok(()) } else { symlink(target, path) }
+    }
+
     fn prepare(&self, path: &str) -> io::Result<PathBuf> {
         let path = self.0.join(path);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::model::Text;
@@ -50,6 +50,14 @@ pub fn names_in(path: &Path) -> Vec<String> {
     let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort_unstable();
     names
+}
+
+/// A device's hwmon folders, in the order in which they were made.
+pub fn hwmons_of(device: &Path) -> Vec<PathBuf> {
+    let (parent, mut names) = (device.join("hwmon"), names_in(&device.join("hwmon")));
+    names.retain(|name| name.starts_with("hwmon"));
+    names.sort_by_key(String::len);
+    names.iter().map(|name| parent.join(name)).collect()
 }
 
 /// The value of `key` in lines of the form `key value`, `key: value` or `key=value`.

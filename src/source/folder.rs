@@ -142,7 +142,9 @@ impl Folder {
                 // The driver creates some files that the chip then cannot answer.
                 let unsupported = matches!(Errno::from_io_error(&error), Some(Errno::NODATA | Errno::OPNOTSUPP));
                 if !unsupported {
-                    self.last_read_refused = error.raw_os_error().is_some();
+                    let is_our_own =
+                        |errno| matches!(errno, Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::ACCESS);
+                    self.last_read_refused = Errno::from_io_error(&error).is_some_and(|errno| !is_our_own(errno));
                     self.complain(name, error);
                 }
                 None

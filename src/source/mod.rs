@@ -3,6 +3,7 @@
 pub mod amdsmi;
 pub mod counters;
 pub mod cpu;
+pub mod epyc;
 pub mod file;
 mod folder;
 pub mod gpu;
@@ -11,3 +12,4 @@ pub mod pause;
 mod search;
 pub mod sysfs;
 mod table;
+pub mod workload;

@@ -134,7 +134,7 @@ fn a_counter_that_the_sdk_derives_is_a_gauge() {
 
 #[test]
 fn the_demo_counts_and_shows_a_slow_xcc_and_a_hot_channel() {
-    let server = Server::start(&mut exporter(&["--demo", "--counters", "default"]));
+    let server = Server::start(&mut exporter(&["--demo", "--devices", "0-6", "--counters", "default"]));
     let waves = |scrape: &Scrape, xcc| {
         scrape.value(&format!(
             r#"amd_gpu_pmc_events_total{{device="2",counter="SQ_WAVE_CYCLES",xcc="{xcc}",shader_engine="0"}}"#
@@ -153,7 +153,7 @@ fn the_demo_counts_and_shows_a_slow_xcc_and_a_hot_channel() {
     for ratio in ["engine_active", "cu_active", "occupancy", "matrix_active", "l2_hit"] {
         let [before, after] = [&before, &after].map(|scrape| scrape.values(&format!("amd_gpu_pmc_{ratio}_ratio")));
         assert!(
-            after.len() == 8 && after.iter().all(|value| (0.2..1.0).contains(value)) && before != after,
+            after.len() == 7 && after.iter().all(|value| (0.2..1.0).contains(value)) && before != after,
             "{ratio}: {after:?}"
         );
     }

@@ -14,10 +14,10 @@ fn the_demo_is_eight_marked_gpus_that_move_and_it_leaves_nothing_behind() {
     assert_eq!(after.count(r#"amd_gpu_info{simulated="true",product_name="AMD Instinct MI300X OAM"}"#), 8);
     assert_eq!(after.count(r#"amd_gpu_backend_info{backend="sysfs"}"#), 8);
     after.expect(r#"amd_exporter_build_info{simulated="true"} 1"#);
-    assert_eq!([server.times_logged("level=warn"), server.times_logged("simulated")], [1, 1]);
+    assert_eq!(["level=warn", "simulated", "unhealthy"].map(|text| server.times_logged(text)), [2, 1, 1]);
     assert!(server.get("/", &[]).text().contains("simulated"));
 
-    for device in 0..8 {
+    for device in 0..7 {
         let rise = |name: &str, block: &str| {
             let selector = format!(r#"{name}{{device="{device}",block="{block}"}}"#);
             after.value(&selector) - before.value(&selector)
@@ -28,6 +28,19 @@ fn the_demo_is_eight_marked_gpus_that_move_and_it_leaves_nothing_behind() {
     }
     server.stop(Signal::TERM);
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_demo_has_pods_and_jobs_an_idle_allocation_and_one_sick_gpu() {
+    let scrape = Run::of(&mut exporter(&["once", "--demo"])).scrape();
+    assert_eq!(scrape.labels(r#"amd_gpu_workload_info{device="4"}"#, "pod"), ["embeddings-0", "reranker-0"]);
+    assert_eq!(scrape.labels(r#"amd_gpu_workload_memory_bytes{job_id="4711"}"#, "device"), ["5", "6"]);
+    assert_eq!(scrape.labels("amd_gpu_health_problem", "device"), ["6"]);
+    scrape.expect(
+        r#"amd_gpu_workload_info{device="7",job_id="4712"} 1
+        amd_gpu_workload_memory_bytes{device="7"} absent
+        amd_gpu_busy_ratio{device="7",block="gfx"} 0"#,
+    );
 }
 
 #[test]

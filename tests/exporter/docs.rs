@@ -6,6 +6,8 @@ use crate::support::{Machine, Receiver, Run, Server, eventually, exporter};
 
 const METRICS: &str = include_str!("../../docs/metrics.md");
 const COUNTERS: &str = include_str!("../../docs/counters.md");
+const HEALTH: &str = include_str!("../../docs/health.md");
+const WORKLOADS: &str = include_str!("../../docs/workloads.md");
 const OTLP: &str = include_str!("../../docs/otlp.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
@@ -23,7 +25,14 @@ fn every_documented_metric_is_served_by_some_demo() {
     let receiver = Receiver::start();
     let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"]
         .map(|demo| {
-            Server::start(&mut exporter(&[demo, "--otlp.endpoint", &receiver.url, "--counters", "default,GPU_UTIL"]))
+            Server::start(&mut exporter(&[
+                demo,
+                "--otlp.endpoint",
+                &receiver.url,
+                "--counters",
+                "default,GPU_UTIL",
+                "--workload.occupancy",
+            ]))
         })
         .map(|server| {
             eventually("a cycle", || Some(server.scrape()).filter(|scrape| scrape.reasons(0) != ["starting"]))
@@ -42,7 +51,10 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
         help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()).collect();
     assert!(flags.len() > 10);
     flags.iter().for_each(|flag| {
-        assert!([CONFIGURATION, COUNTERS, OTLP].concat().contains(&format!("| `--{flag}`")), "{flag}")
+        assert!(
+            [CONFIGURATION, COUNTERS, HEALTH, OTLP, WORKLOADS].concat().contains(&format!("| `--{flag}`")),
+            "{flag}"
+        )
     });
 
     let machine = Machine::mi300x(1, (1, 9), 1);

@@ -1,5 +1,6 @@
 //! The real binary on simulated machines. These need no GPU, no root, and no program but a C compiler.
 
+mod allocations;
 mod amdsmi;
 mod choosing;
 mod counter_faults;
@@ -10,6 +11,7 @@ mod cpu;
 mod demo;
 mod docs;
 mod faults;
+mod health;
 mod identity;
 mod list;
 mod partitions;
@@ -19,6 +21,8 @@ mod pushing;
 mod readings;
 mod serving;
 mod settings;
+mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
 mod totals;
+mod workloads;

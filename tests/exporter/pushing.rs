@@ -176,7 +176,7 @@ fn the_resource_names_the_service_the_host_and_the_node() {
         let get = |key: &str| resource.get(key).map_or("-", String::as_str);
         assert_eq!(
             [get("host.cpu.vendor.id"), get("host.cpu.family"), get("host.cpu.model.id")],
-            ["AuthenticAMD", "25", "17"]
+            ["AuthenticAMD", "25", "97"]
         );
         let keys = ["service.name", "service.instance.id", "host.name", "k8s.node.name", "team"];
         (keys.map(get).join(" "), server.times_logged("may be the pod's name"))

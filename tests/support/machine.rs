@@ -12,7 +12,7 @@ use std::{
 use rustix::fs::{CWD, Mode, OFlags, inotify, mkfifoat};
 use tempfile::TempDir;
 
-use super::{Gpu, Model, Node, Preset, Run, Scrape, Server, Values, exporter};
+use super::{Gpu, Model, Node, Preset, Process, Run, Scrape, Server, Values, exporter};
 
 pub struct Machine {
     pub node: Node,
@@ -83,7 +83,10 @@ impl Machine {
 
     /// Makes reading the file block, until the returned function puts it back.
     pub fn hang(&self, gpu: usize, name: &str) -> impl FnOnce() + use<> {
-        let path = self.file(gpu, name);
+        Self::hang_at(self.file(gpu, name))
+    }
+
+    pub fn hang_at(path: PathBuf) -> impl FnOnce() + use<> {
         let (saved, pipe) = (path.with_extension("saved"), path.with_extension("pipe"));
         fs::rename(&path, &saved).unwrap();
         mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
@@ -94,9 +97,62 @@ impl Machine {
         }
     }
 
+    /// Makes reads of the GPU's live values fail, as in a reset, until the returned function is called.
+    pub fn refuse(&self, gpu: usize) -> impl FnOnce() + use<> {
+        let paths = [
+            "gpu_metrics",
+            "gpu_busy_percent",
+            "pp_dpm_sclk",
+            "pp_dpm_mclk",
+            "pp_dpm_socclk",
+            "pp_dpm_fclk",
+            "pp_dpm_vclk",
+            "pp_dpm_dclk",
+        ]
+        .into_iter()
+        .chain([
+            "hwmon/temp2_input",
+            "hwmon/temp3_input",
+            "hwmon/power1_input",
+            "hwmon/freq1_input",
+            "hwmon/freq2_input",
+        ]);
+        let paths: Vec<_> = paths.map(|name| self.file(gpu, name)).collect();
+        for path in &paths {
+            fs::rename(path, path.with_extension("saved")).unwrap();
+            fs::create_dir(path).unwrap();
+        }
+        move || {
+            for path in paths {
+                fs::remove_dir(&path).unwrap();
+                fs::rename(path.with_extension("saved"), path).unwrap();
+            }
+        }
+    }
+
+    /// Any file under the root.
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.root().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    pub fn start(&self, process: &Process) {
+        self.node.write_process(self.root(), process).unwrap();
+    }
+
+    /// `vram` is GPU, partition and bytes.
+    pub fn start_rocm(&self, pid: u32, cgroup: &str, vram: &[(usize, usize, u64)]) {
+        self.start(&self.node.rocm_process(pid, "python3", cgroup, vram));
+    }
+
+    pub fn end(&self, pid: u32) {
+        let _ = fs::remove_dir_all(self.root().join(format!("sys/class/kfd/kfd/proc/{pid}")));
+        fs::remove_dir_all(self.root().join(format!("proc/{pid}"))).unwrap();
+    }
+
     pub fn pause(&self) {
-        fs::create_dir_all(self.root().join("run/amd-exporter")).unwrap();
-        fs::write(self.root().join("run/amd-exporter/pause"), "").unwrap();
+        self.write("run/amd-exporter/pause", "");
     }
 
     pub fn resume(&self) {
@@ -141,6 +197,16 @@ impl Watch {
             inotify::add_watch(&watcher, folder, inotify::WatchFlags::OPEN | inotify::WatchFlags::ACCESS).unwrap();
         }
         Self(watcher)
+    }
+
+    /// How often a folder in a watched one was opened since the last call.
+    pub fn folders_opened(&self) -> usize {
+        let (mut buffer, mut count) = ([MaybeUninit::uninit(); 4096], 0);
+        let mut events = inotify::Reader::new(&self.0, &mut buffer);
+        while let Ok(event) = events.next() {
+            count += usize::from(event.events().contains(inotify::ReadFlags::ISDIR | inotify::ReadFlags::OPEN));
+        }
+        count
     }
 
     /// The files opened or read since the last call.

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
+mod kubelet;
 mod machine;
 mod node;
 mod pki;
@@ -14,6 +15,7 @@ pub mod service;
 pub mod simulate;
 mod stand_in;
 
+pub use kubelet::Kubelet;
 pub use machine::{Machine, Watch};
 pub use node::{THUNK_FAMILIES, THUNKS, on_node, thunk_blocks, thunk_machine, tools};
 pub use pki::Pki;
@@ -21,7 +23,7 @@ pub use program::{BINARY, Reply, Run, Server, eventually, exporter, get};
 pub use receiver::{Behaviour, PROTOCOLS, Receiver};
 pub use scrape::Scrape;
 pub use sdk::{Chip, Sdk};
-pub use simulate::{Gpu, Model, Node, Preset, Values};
+pub use simulate::{Client, Gpu, Model, Node, Preset, Process, Values};
 pub use stand_in::{STAND_IN_SOURCE, StandIn};
 
 pub fn assert_close(actual: f64, expected: f64) {

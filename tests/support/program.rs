@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use tempfile::NamedTempFile;
 
 use super::Scrape;
@@ -158,6 +158,15 @@ impl Server {
     /// How many entries `/proc/PID/<folder>` has: `task` for threads, `fd` for descriptors.
     pub fn count(&self, folder: &str) -> usize {
         fs::read_dir(format!("/proc/{}/{folder}", self.child.id())).unwrap().count()
+    }
+
+    /// Lets the exporter open only `spare` more, until the returned function is called.
+    pub fn limit_descriptors(&self, spare: usize) -> impl FnOnce() + use<> {
+        sleep(PAST_SHARING);
+        let mut free = (0..).filter(|number| fs::read_link(format!("/proc/{}/fd/{number}", self.child.id())).is_err());
+        let (pid, maximum) = (Some(Pid::from_child(&self.child)), getrlimit(Resource::Nofile).maximum);
+        let before = prlimit(pid, Resource::Nofile, Rlimit { current: free.nth(spare), maximum }).unwrap();
+        move || _ = prlimit(pid, Resource::Nofile, before).unwrap()
     }
 
     fn of_each_thread(&self, file: &str) -> Vec<String> {

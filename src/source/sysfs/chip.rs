@@ -36,3 +36,8 @@ impl Chip {
         self != Self::Other
     }
 }
+
+/// False for MI300A and for the virtual functions, whose PCIe link is a fiction.
+pub fn has_own_link(device_id: Option<u16>) -> bool {
+    !matches!(device_id, Some(0x74a0 | 0x686c | 0x7362 | 0x73ae | 0x7410 | 0x7461 | 0x74b4..=0x74bf | 0x75b0..=0x75b3))
+}

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    io::ErrorKind,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -20,6 +21,7 @@ pub struct Site {
     pub address: PciAddress,
     pub folder: PathBuf,
     pub driver_version: Option<Text>,
+    pub render_minor: Option<u32>,
     /// In order of partition. Empty where KFD is missing or the device cgroup hides this GPU.
     pub kfd_nodes: Vec<kfd::Node>,
     /// The platform devices that stand for partitions, of all GPUs, by render minor.
@@ -30,6 +32,11 @@ pub struct Site {
 impl Site {
     pub fn is_asleep(&self) -> bool {
         file::text(&self.folder.join("power/runtime_status")).and_then(|status| is_asleep(&status)) == Some(true)
+    }
+
+    /// Awake and not in a reset, during which the driver refuses this file.
+    pub fn answers(&self) -> bool {
+        !self.is_asleep() && self.performance_level().is_some()
     }
 
     /// Would wake a sleeping GPU.
@@ -66,6 +73,12 @@ impl Scanner {
         Self { root: root.into(), known: None }
     }
 
+    /// Needs no descriptor, so that a lack of those is not taken for a lost GPU.
+    pub fn has_lost(&self, address: PciAddress) -> bool {
+        fs::metadata(self.root.join(DRIVER).join(address.to_string()))
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    }
+
     pub fn scan(&mut self) -> Arc<Inventory> {
         // Taken before the survey, so that a change in its midst brings another.
         let now = Fingerprint { addresses: bound_addresses(&self.root), generation: kfd::generation(&self.root) };
@@ -100,6 +113,7 @@ fn survey(root: &Path, addresses: Option<&[PciAddress]>) -> Inventory {
         let link = root.join(DRIVER).join(address.to_string());
         Arc::new(Site {
             address,
+            render_minor: render_minor(&link),
             folder: link.canonicalize().unwrap_or(link),
             driver_version: driver_version.clone(),
             kfd_nodes: nodes.remove(&address).unwrap_or_default(),
@@ -115,7 +129,7 @@ fn partition_devices(root: &Path) -> BTreeMap<u32, PathBuf> {
     names.map(|name| platform.join(name)).filter_map(|folder| Some((render_minor(&folder)?, folder))).collect()
 }
 
-pub fn render_minor(device: &Path) -> Option<u32> {
+fn render_minor(device: &Path) -> Option<u32> {
     file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok())
 }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use chip::Chip;
 pub use inventory::{Inventory, Scanner, Site, gpu_that_may_sleep};
-pub use partitions::assign_engines;
+pub use partitions::{MOST_PARTITIONS, assign_engines};
 
 use super::{folder::Folder, table::Table};
 use crate::model::{DimensionKind, GpuReading, Group, Groups, Identity, Part};
@@ -148,6 +148,10 @@ impl DeviceFiles {
         }
         if groups.has(Group::Pcie) {
             self.link.fill(&mut self.device, chip, table, reading);
+        }
+        let device_id = self.identity.as_ref().and_then(|identity| identity.device_id);
+        if groups.has(Group::Health) && !apu && chip::has_own_link(device_id) && !self.device.has("physfn") {
+            reading.narrow_link = pcie::narrow_link(&mut self.device, chip, reading);
         }
         if groups.has(Group::Xgmi) {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, path::PathBuf};
 use super::{
     Chip, Site,
     identity::{is_unique, uuid},
-    inventory::render_minor,
 };
 use crate::{
     model::{DimensionKind, GpuReading, Identity, Part, Partition},
@@ -15,7 +14,7 @@ use crate::{
     },
 };
 
-const MOST_PARTITIONS: usize = 8;
+pub const MOST_PARTITIONS: usize = 8;
 
 fn count_by_mode(identity: &Identity) -> usize {
     match (identity.compute_partition.as_deref(), Chip::of(identity.device_id)) {
@@ -52,7 +51,7 @@ pub fn list(identity: &Identity, site: &Site) -> Vec<Partition> {
 
 /// A GPU takes its own render minor and then one for each further partition that it could have.
 fn by_render_order(site: &Site, by_mode: usize) -> Vec<(usize, Option<u32>)> {
-    let Some(first) = render_minor(&site.folder) else { return (0..by_mode).map(|number| (number, None)).collect() };
+    let Some(first) = site.render_minor else { return (0..by_mode).map(|number| (number, None)).collect() };
     let has_table = |folder: &PathBuf| folder.join("xcp/xcp_metrics").exists();
     let kernel_tells = has_table(&site.folder);
     let further = (1..MOST_PARTITIONS).map_while(|number| {

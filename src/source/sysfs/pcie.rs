@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Chip;
 use crate::{
-    model::{Accumulator, Counted, GpuReading, Part, Scale},
+    model::{Accumulator, Counted, GpuReading, NarrowLink, Part, Scale},
     source::{
         file,
         folder::Folder,
@@ -35,6 +35,19 @@ fn parse_speed(text: &str) -> Option<Option<f64>> {
         Some((giga, _)) => Some(speed((giga.parse::<f64>().ok()? * 10.0) as u64)),
         None => text.starts_with("Unknown").then_some(None),
     }
+}
+
+/// Radeons narrow their link when idle, unless all their power levels have one width.
+pub fn narrow_link(device: &mut Folder, chip: Chip, reading: &GpuReading) -> Option<NarrowLink> {
+    let (lanes, most) = reading.pcie_width.zip(reading.max_pcie_width).filter(|(lanes, most)| lanes < most)?;
+    // Lines such as `0: 2.5GT/s, x1 81Mhz *`.
+    let lanes_of = |level: &str| width(level.split_once(", x")?.1.split(' ').next()?.parse().ok()?);
+    let levels = device
+        .parse("pp_dpm_pcie", |text| Some(text.lines().filter_map(lanes_of).collect::<Vec<_>>()))
+        .unwrap_or_default();
+    let is_instinct = matches!(chip, Chip::Mi100 | Chip::Mi200 | Chip::Mi300 { .. });
+    let normal_when_idle = levels.first().map_or(!is_instinct, |first| levels.iter().any(|level| level != first));
+    Some(NarrowLink { lanes, expected: most, normal_when_idle })
 }
 
 pub struct Link {

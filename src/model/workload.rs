@@ -1,0 +1,99 @@
+//! Who holds or uses a GPU, and how much of it.
+
+use std::collections::BTreeMap;
+
+use super::{PciAddress, Position, Text};
+
+/// A container of a pod.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pod {
+    pub namespace: Text,
+    pub name: Text,
+    pub container: Text,
+}
+
+/// What tells one workload from another. Only what names it is set, so that all its processes have one owner.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub pod: Option<Pod>,
+    pub job_id: Option<Text>,
+    pub container_id: Option<Text>,
+    pub unit: Option<Text>,
+    pub program: Option<Text>,
+    pub pid: Option<u32>,
+}
+
+impl Owner {
+    pub fn kind(&self) -> &'static str {
+        let kinds = [
+            (self.pod.is_some(), "pod"),
+            (self.job_id.is_some(), "job"),
+            (self.container_id.is_some(), "container"),
+            (self.unit.is_some(), "unit"),
+            (self.program.is_some(), "program"),
+        ];
+        kinds.into_iter().find(|&(is_set, _)| is_set).map_or("unknown", |(_, kind)| kind)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobDetails {
+    pub user: Option<Text>,
+    pub partition: Option<Text>,
+    pub cluster: Option<Text>,
+}
+
+/// A figure is absent if it is unknown for any of the processes that it would add up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub vram_bytes: Option<u64>,
+    pub gtt_bytes: Option<u64>,
+    pub engine_seconds: BTreeMap<&'static str, f64>,
+    pub compute_units: Option<u64>,
+}
+
+/// A GPU, and the number of a partition if that is known. A whole GPU is its own partition 0.
+pub type Slot = (PciAddress, Option<u16>);
+
+#[derive(Clone, Debug)]
+pub struct Use {
+    pub slot: Slot,
+    pub owner: Owner,
+    pub job: JobDetails,
+    pub usage: Usage,
+}
+
+/// What a scheduler has handed out, whether or not it is used.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub device: DeviceName,
+    pub owner: Owner,
+    pub job: JobDetails,
+}
+
+/// The ways in which schedulers name a GPU or partition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DeviceName {
+    /// A whole GPU, or its first partition.
+    Address(PciAddress),
+    /// The N of `amdgpu_xcp_N`.
+    PlatformDevice(u32),
+    RenderMinor(u32),
+    /// Over all GPUs and partitions in PCI order, as amd-smi counts.
+    Index(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub partition: Option<Position>,
+    pub owner: Owner,
+    pub job: JobDetails,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Workloads {
+    pub listed: Vec<Workload>,
+    /// Those past the limit.
+    pub omitted: usize,
+}

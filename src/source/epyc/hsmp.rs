@@ -1,0 +1,205 @@
+//! What a socket's firmware reports: each reading from the driver's file where there is one, or else by a message.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+};
+
+use rustix::io::Errno;
+
+use super::mailbox::Mailbox;
+use crate::{model::SocketReading, source::file};
+
+const GET_PROTOCOL: u32 = 0x03;
+/// Milan, Trento, Genoa, MI300A and Turin. MI300A has no DDR.
+const ALL_PROTOCOLS: &[u32] = &[2, 4, 5, 6, 7];
+const WITH_DDR: &[u32] = &[2, 4, 5, 7];
+
+struct Message {
+    id: u32,
+    results: u16,
+    protocols: &'static [u32],
+    fields: &'static [Field],
+}
+
+struct Field {
+    file: &'static str,
+    file_scale: f64,
+    of_message: fn([u32; 2]) -> u32,
+    message_scale: f64,
+    /// Anything above is a sentinel.
+    most: f64,
+    place: fn(&mut SocketReading) -> &mut Option<f64>,
+}
+
+const fn field(
+    file: &'static str,
+    of_message: fn([u32; 2]) -> u32,
+    scale: f64,
+    most: f64,
+    place: fn(&mut SocketReading) -> &mut Option<f64>,
+) -> Field {
+    Field { file, file_scale: scale, of_message, message_scale: scale, most, place }
+}
+
+const fn watts(file: &'static str, place: fn(&mut SocketReading) -> &mut Option<f64>) -> Field {
+    Field { file_scale: 1e-6, ..field(file, |words| words[0], 1e-3, 1e4, place) }
+}
+
+const fn message(id: u32, fields: &'static [Field]) -> Message {
+    Message { id, results: 1, protocols: ALL_PROTOCOLS, fields }
+}
+
+const MESSAGES: &[Message] = &[
+    message(0x04, &[watts("power1_input", |socket| &mut socket.power)]),
+    message(0x06, &[watts("power1_cap", |socket| &mut socket.power_cap)]),
+    message(0x07, &[watts("power1_cap_max", |socket| &mut socket.max_power_cap)]),
+    message(0x0b, &[field("prochot_status", |words| words[0], 1.0, 1.0, |socket| &mut socket.prochot)]),
+    message(0x11, &[field("c0_residency_input", |words| words[0], 0.01, 1.0, |socket| &mut socket.c0_residency)]),
+    Message {
+        results: 2,
+        ..message(
+            0x0f,
+            &[
+                field("fclk_input", |words| words[0], 1e6, 2e10, |socket| &mut socket.fabric_clock),
+                field("mclk_input", |words| words[1], 1e6, 2e10, |socket| &mut socket.memory_clock),
+            ],
+        )
+    },
+    // In gigabytes a second, though the kernel's header and amd-smi say Gbps.
+    Message {
+        protocols: WITH_DDR,
+        ..message(
+            0x14,
+            &[
+                field("ddr_max_bw", |words| words[0] >> 20, 1e9, 4e12, |socket| &mut socket.max_memory_bandwidth),
+                field(
+                    "ddr_utilised_bw_input",
+                    |words| words[0] >> 8 & 0xfff,
+                    1e9,
+                    4e12,
+                    |socket| &mut socket.memory_bandwidth,
+                ),
+            ],
+        )
+    },
+];
+
+pub struct Hsmp {
+    root: PathBuf,
+    /// Whether we know this CPU's messages. The driver's files are safe on any.
+    may_send: bool,
+    files: BTreeMap<(u16, &'static str), PathBuf>,
+    protocols: BTreeMap<u16, u32>,
+    /// Socket and message. Asking again would write to the kernel's log each time.
+    unsupported: BTreeSet<(u16, u32)>,
+    is_failing: bool,
+}
+
+impl Hsmp {
+    pub fn new(root: &Path, may_send: bool) -> Self {
+        let (files, protocols, unsupported, is_failing) = Default::default();
+        Self { root: root.into(), may_send, files, protocols, unsupported, is_failing }
+    }
+
+    pub fn search(&mut self, sockets: &BTreeSet<u16>) {
+        let platform = self.root.join("sys/devices/platform");
+        let devices = file::names_in(&platform).into_iter().filter(|name| name.starts_with("AMDI0097:"));
+        let mut folders = Vec::new();
+        for device in devices.map(|name| platform.join(name)) {
+            let uid = file::text(&device.join("firmware_node/uid"));
+            let Some(socket) = uid.and_then(|uid| uid.strip_prefix("ID")?.parse().ok()) else { continue };
+            folders.extend(file::hwmons_of(&device).into_iter().chain([device]).map(|folder| (socket, folder)));
+        }
+        // Under the older driver, only their order tells the socket.
+        let of_all = file::hwmons_of(&platform.join("amd_hsmp"));
+        if of_all.len() == sockets.len() {
+            folders.extend(sockets.iter().copied().zip(of_all));
+        }
+        let names = MESSAGES.iter().flat_map(|message| message.fields).map(|field| field.file);
+        let files =
+            folders.iter().flat_map(|(socket, folder)| names.clone().map(|name| ((*socket, name), folder.join(name))));
+        self.files = files.filter(|(_, path)| path.exists()).collect();
+    }
+
+    /// Returns whether it worked, or `None` if there is no driver.
+    pub fn fill(&mut self, sockets: &mut [SocketReading]) -> Option<bool> {
+        // Not held, so that the driver can be unloaded.
+        let device = self.root.join("dev/hsmp");
+        let mailbox = Some(&device).filter(|_| self.may_send).map(|device| Mailbox::open(device));
+        let mailbox = mailbox.filter(|opened| !opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
+        if mailbox.is_none() && self.files.is_empty() {
+            return None;
+        }
+        let mut fault = None;
+        for socket in sockets {
+            for message in MESSAGES {
+                let key = (socket.number, message.id);
+                let Some(Err(error)) = (!self.unsupported.contains(&key)).then(|| self.read(message, socket, &mailbox))
+                else {
+                    continue;
+                };
+                let errno = Errno::from_io_error(&error);
+                if matches!(errno, Some(Errno::NOMSG | Errno::INVAL | Errno::OPNOTSUPP)) {
+                    self.unsupported.insert(key);
+                    continue;
+                }
+                fault.get_or_insert(error);
+                // Each further message would wait as long.
+                if matches!(errno, Some(Errno::TIMEDOUT | Errno::TIME)) {
+                    break;
+                }
+            }
+        }
+        if let (Some(error), false) = (&fault, std::mem::replace(&mut self.is_failing, fault.is_some())) {
+            let remedy = if error.kind() == ErrorKind::PermissionDenied {
+                "; a container must be allowed that device"
+            } else {
+                ""
+            };
+            tracing::warn!(device = %device.display(), "some CPU sockets' readings are missing from HSMP: {error}{remedy}");
+        }
+        Some(fault.is_none())
+    }
+
+    fn read(
+        &mut self,
+        message: &Message,
+        socket: &mut SocketReading,
+        mailbox: &Option<io::Result<Mailbox>>,
+    ) -> io::Result<()> {
+        let mut reply = None;
+        for field in message.fields {
+            let value = match (self.files.get(&(socket.number, field.file)).cloned(), mailbox) {
+                (Some(path), _) => {
+                    let bytes = file::read(&path, file::ATTRIBUTE_LIMIT)?;
+                    file::trim(&String::from_utf8_lossy(&bytes))
+                        .parse::<u64>()
+                        .ok()
+                        .map(|number| scaled(number, field.file_scale))
+                }
+                (None, Some(Ok(mailbox))) if message.protocols.contains(&self.protocol(mailbox, socket.number)?) => {
+                    let words = reply.map_or_else(|| mailbox.ask(socket.number, message.id, message.results), Ok)?;
+                    Some(scaled((field.of_message)(*reply.insert(words)).into(), field.message_scale))
+                }
+                (None, Some(Err(error))) => return Err(io::Error::new(error.kind(), error.to_string())),
+                _ => None,
+            };
+            *(field.place)(socket) = value.filter(|&value| value <= field.most);
+        }
+        Ok(())
+    }
+
+    fn protocol(&mut self, mailbox: &Mailbox, socket: u16) -> io::Result<u32> {
+        Ok(match self.protocols.entry(socket) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(mailbox.ask(socket, GET_PROTOCOL, 1)?[0]),
+        })
+    }
+}
+
+/// Dividing by a whole number gives 187.5 where multiplying by 0.001 would not.
+fn scaled(number: u64, scale: f64) -> f64 {
+    if scale < 1.0 { number as f64 / scale.recip().round() } else { number as f64 * scale }
+}

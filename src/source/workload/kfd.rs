@@ -1,0 +1,84 @@
+//! The files that the compute driver keeps for one process. It has them for every GPU that the process may use.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+use crate::source::file;
+
+pub struct KfdProcess {
+    /// Tells a later process with the same id from this one.
+    pub inode: u64,
+    /// Its own, and one for each further context.
+    folders: Vec<PathBuf>,
+    memory: Vec<MemoryFile>,
+}
+
+struct MemoryFile {
+    gpu_id: u64,
+    path: PathBuf,
+    held: Option<File>,
+}
+
+impl KfdProcess {
+    /// Holds up to `may_hold` files open, since there are eight or more to read for each process.
+    pub fn open(folder: &Path, inode: u64, may_hold: usize) -> Self {
+        let contexts = file::names_in(folder).into_iter().filter(|name| name.starts_with("context_"));
+        let folders: Vec<_> = [folder.into()].into_iter().chain(contexts.map(|name| folder.join(name))).collect();
+        let mut memory = Vec::new();
+        for (folder, name) in
+            folders.iter().flat_map(|folder| file::names_in(folder).into_iter().map(move |name| (folder, name)))
+        {
+            if let Some(gpu_id) = name.strip_prefix("vram_").and_then(|id| id.parse().ok()) {
+                let path = folder.join(name);
+                let held = (memory.len() < may_hold).then(|| File::open(&path).ok()).flatten();
+                memory.push(MemoryFile { gpu_id, path, held });
+            }
+        }
+        Self { inode, folders, memory }
+    }
+
+    /// The bytes on each GPU that is in use, by KFD id. `None` if the process is going.
+    pub fn vram(&self) -> Option<BTreeMap<u64, u64>> {
+        let mut used = BTreeMap::new();
+        for memory in &self.memory {
+            if let bytes @ 1.. = memory.read()? {
+                let total: &mut u64 = used.entry(memory.gpu_id).or_default();
+                *total = total.saturating_add(bytes);
+            }
+        }
+        if used.is_empty() {
+            let queues = self.folders.iter().map(|folder| folder.join("queues"));
+            let queues =
+                queues.flat_map(|folder| file::names_in(&folder).into_iter().map(move |name| folder.join(name)));
+            used.extend(queues.filter_map(|queue| Some((number(&queue.join("gpuid"))?, 0))));
+        }
+        Some(used)
+    }
+
+    /// To answer, the driver writes registers, with no check for a reset.
+    pub fn compute_units(&self, gpu_id: u64) -> Option<u64> {
+        self.folders.iter().map(|folder| number(&folder.join(format!("stats_{gpu_id}/cu_occupancy")))).sum()
+    }
+}
+
+impl MemoryFile {
+    fn read(&self) -> Option<u64> {
+        let Some(held) = &self.held else { return number(&self.path) };
+        let mut bytes = [0; 32];
+        let length = held.read_at(&mut bytes, 0).ok()?;
+        plausible(file::trim(str::from_utf8(&bytes[..length]).ok()?))
+    }
+}
+
+fn number(path: &Path) -> Option<u64> {
+    plausible(&file::text(path)?)
+}
+
+/// An unsigned count that has fallen below zero is no reading.
+fn plausible(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|&number| number < 1 << 56)
+}

@@ -1,0 +1,184 @@
+//! The kubelet's pod-resources socket, which tells the devices of each container on this node.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use anyhow::{Context, anyhow};
+use prost::Message;
+use tokio::runtime;
+use tonic::{Request, client::Grpc, codegen::http::uri::PathAndQuery, transport::Endpoint};
+use tonic_prost::ProstCodec;
+
+use super::slots::platform_number;
+use crate::{
+    model::{Allocation, DeviceName, JobDetails, Owner, Pod},
+    source::file,
+};
+
+const KUBELET: &str = "var/lib/kubelet";
+const SOCKET: &str = "pod-resources/kubelet.sock";
+const LIST: &str = "/v1.PodResourcesLister/List";
+const REPLY_LIMIT: usize = 16 << 20;
+const FIRST_RENDER_MINOR: u32 = 128;
+
+/// The fields that we use of the API's messages, under its names.
+#[derive(Message)]
+struct ListPodResourcesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pod_resources: Vec<PodResources>,
+}
+
+#[derive(Message)]
+struct PodResources {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    namespace: String,
+    #[prost(message, repeated, tag = "3")]
+    containers: Vec<ContainerResources>,
+}
+
+#[derive(Message)]
+struct ContainerResources {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, repeated, tag = "2")]
+    devices: Vec<ContainerDevices>,
+    #[prost(message, repeated, tag = "5")]
+    dynamic_resources: Vec<DynamicResource>,
+}
+
+#[derive(Message)]
+struct ContainerDevices {
+    #[prost(string, tag = "1")]
+    resource_name: String,
+    #[prost(string, repeated, tag = "2")]
+    device_ids: Vec<String>,
+}
+
+#[derive(Message)]
+struct DynamicResource {
+    #[prost(message, repeated, tag = "4")]
+    claim_resources: Vec<ClaimResource>,
+}
+
+#[derive(Message)]
+struct ClaimResource {
+    #[prost(string, tag = "2")]
+    driver_name: String,
+    #[prost(string, tag = "4")]
+    device_name: String,
+}
+
+pub struct Kubelet {
+    socket: PathBuf,
+    folder: PathBuf,
+    /// Once true, a socket that is missing is a fault.
+    is_expected: bool,
+    is_failing: bool,
+}
+
+impl Kubelet {
+    pub fn new(chosen: Option<&Path>, root: &Path) -> Self {
+        let folder = root.join(KUBELET);
+        let socket = chosen.map_or_else(|| folder.join(SOCKET), Into::into);
+        let is_expected = chosen.is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        Self { socket, folder, is_expected, is_failing: false }
+    }
+
+    pub fn is_expected(&mut self) -> bool {
+        self.is_expected = self.is_expected || self.folder.exists();
+        self.is_expected
+    }
+
+    pub fn read(&mut self, deadline: Instant) -> Option<Vec<Allocation>> {
+        let listed = self.list(deadline);
+        let socket = self.socket.display();
+        match (&listed, std::mem::replace(&mut self.is_failing, listed.is_err())) {
+            (Err(error), false) => tracing::warn!(
+                %socket,
+                "no pods from the kubelet: {}; its socket must be mounted, and takes only uid 0", error.root_cause()
+            ),
+            (Ok(_), true) => tracing::info!(%socket, "the kubelet answers again"),
+            _ => {}
+        }
+        Some(allocations(&listed.ok()?))
+    }
+
+    /// Each call has its own connection, so a kubelet that has restarted needs no care.
+    fn list(&self, deadline: Instant) -> anyhow::Result<ListPodResourcesResponse> {
+        let call = async {
+            let channel = Endpoint::from_shared(format!("unix://{}", self.socket.display()))?.connect().await?;
+            let mut client = Grpc::new(channel).max_decoding_message_size(REPLY_LIMIT);
+            client.ready().await?;
+            let reply = client.unary(Request::new(()), PathAndQuery::from_static(LIST), ProstCodec::default()).await;
+            Ok(reply.map_err(|status| anyhow!("{:?}: {:.200}", status.code(), status.message()))?.into_inner())
+        };
+        // The runtime ends with the call, and takes the connection with it.
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime
+            .block_on(async { tokio::time::timeout_at(deadline.into(), call).await })
+            .ok()
+            .context("it did not answer in time")?
+    }
+}
+
+fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> {
+    let mut found = Vec::new();
+    for (pod, container) in
+        listed.pod_resources.iter().flat_map(|pod| pod.containers.iter().map(move |each| (pod, each)))
+    {
+        let [Some(namespace), Some(name), Some(own_name)] =
+            [&pod.namespace, &pod.name, &container.name].map(|name| file::label(name))
+        else {
+            continue;
+        };
+        let owner = Owner { pod: Some(Pod { namespace, name, container: own_name }), ..Owner::default() };
+        // AMD's network cards have resources under the same prefix.
+        let is_gpu = |devices: &&ContainerDevices| {
+            devices.resource_name.starts_with("amd.com/") && !devices.resource_name.ends_with("nic")
+        };
+        let of_plugin = container.devices.iter().filter(is_gpu).flat_map(|devices| &devices.device_ids);
+        let claims = container.dynamic_resources.iter().flat_map(|resource| &resource.claim_resources);
+        let of_claims =
+            claims.filter(|claim| claim.driver_name.starts_with("gpu.amd.com")).map(|claim| &claim.device_name);
+        let devices = of_plugin.chain(of_claims).filter_map(|id| device_name(&id.to_ascii_lowercase()));
+        found.extend(devices.map(|device| Allocation { device, owner: owner.clone(), job: JobDetails::default() }));
+    }
+    found
+}
+
+/// A PCI address, `amdgpu_xcp_N`, DRA's `gpu-CARD-MINOR`, or a bare render minor or index.
+fn device_name(id: &str) -> Option<DeviceName> {
+    let bare = |number| {
+        if number < FIRST_RENDER_MINOR { DeviceName::Index(number as usize) } else { DeviceName::RenderMinor(number) }
+    };
+    (id.parse().ok().map(DeviceName::Address))
+        .or_else(|| platform_number(id).map(DeviceName::PlatformDevice))
+        .or_else(|| id.strip_prefix("gpu-")?.split_once('-')?.1.parse().ok().map(DeviceName::RenderMinor))
+        .or_else(|| id.parse().ok().map(bare))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn a_damaged_reply_gives_no_pod_without_a_name() {
+        let devices =
+            vec![ContainerDevices { resource_name: "amd.com/gpu".into(), device_ids: vec!["0000:A6:00.0".into()] }];
+        let containers = vec![ContainerResources { name: "main".into(), devices, dynamic_resources: Vec::new() }];
+        let valid = ListPodResourcesResponse {
+            pod_resources: vec![PodResources { name: "a".into(), namespace: "b".into(), containers }],
+        };
+        assert_eq!(allocations(&valid)[0].device, DeviceName::Address("a6:00.0".parse().unwrap()));
+        for listed in mutations(&valid.encode_to_vec()).filter_map(|bytes| Message::decode(&bytes[..]).ok()) {
+            let is_named = |pod: Pod| [pod.namespace, pod.name, pod.container].iter().all(|name| !name.is_empty());
+            assert!(allocations(&listed).into_iter().all(|each| each.owner.pod.is_some_and(is_named)));
+        }
+    }
+}

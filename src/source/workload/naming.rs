@@ -1,0 +1,127 @@
+//! From a process to its owner: a pod, a job, a container, a unit or a program.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Once,
+};
+
+use super::{
+    cgroup::{self, Job},
+    process::{self, Status},
+};
+use crate::{
+    model::{Owner, Pod, Text},
+    source::file,
+};
+
+const CONTAINER_LOGS: &str = "var/log/containers";
+/// As `docker ps` shows an id.
+const SHORT_ID: usize = 12;
+const MOST_ANCESTORS: usize = 64;
+const PASSWD_LIMIT: usize = 16 << 20;
+
+pub struct Naming {
+    root: PathBuf,
+    /// By the start of the container's id. Listed at most once in a poll.
+    pods: Option<HashMap<Text, Pod>>,
+    users: HashMap<u32, Text>,
+    no_logs: Once,
+}
+
+impl Naming {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.into(), pods: None, users: HashMap::new(), no_logs: Once::new() }
+    }
+
+    pub fn start_poll(&mut self) {
+        self.pods = None;
+    }
+
+    /// With the user, for a job.
+    pub fn owner(&mut self, folder: &Path, status: &Status) -> (Owner, Option<Text>) {
+        let clues = cgroup::parse(&file::text(&folder.join("cgroup")).unwrap_or_default());
+        let pod = clues.container_ids.iter().find_map(|id| self.pod(id, clues.in_pod));
+        let job_id = clues.job.map(|job| match job {
+            Job::Number(number) => number,
+            Job::Sluid(sluid) => self.job_of_step(status).unwrap_or(sluid),
+        });
+        let user = job_id.as_ref().and(clues.uid.or(status.uid)).map(|uid| self.user(uid));
+        let owner = match (clues.container_ids.last(), clues.unit) {
+            _ if pod.is_some() || job_id.is_some() => Owner { pod, job_id, ..Owner::default() },
+            (Some(id), _) => Owner { container_id: Some(id[..SHORT_ID].into()), ..Owner::default() },
+            (None, Some(unit)) if unit.ends_with(".service") => Owner { unit: Some(unit), ..Owner::default() },
+            // A scope, such as a login session, says little without the program.
+            (None, unit) => Owner { unit, program: status.name.clone(), ..Owner::default() },
+        };
+        (owner, user)
+    }
+
+    fn pod(&mut self, container_id: &str, is_expected: bool) -> Option<Pod> {
+        let folder = self.root.join(CONTAINER_LOGS);
+        let pods = self
+            .pods
+            .get_or_insert_with(|| file::names_in(&folder).iter().filter_map(|name| pod_of_log(name)).collect());
+        if pods.is_empty() && is_expected {
+            let folder = folder.display();
+            self.no_logs.call_once(|| tracing::warn!(%folder, "processes of pods are named by container id; to name their pods, mount this folder of the host"));
+        }
+        pods.get(&container_id[..SHORT_ID]).cloned()
+    }
+
+    /// From the title of the step's daemon, `slurmstepd: [JOB.STEP]`. A user can give a process any title, but not root's uid.
+    fn job_of_step(&self, of_process: &Status) -> Option<Text> {
+        let mut parent = of_process.parent;
+        for _ in 0..MOST_ANCESTORS {
+            let folder = self.root.join(format!("proc/{}", parent?));
+            let status = process::status(&folder)?;
+            if status.name.as_deref() == Some("slurmstepd") && status.uid == Some(0) {
+                let title = file::text(&folder.join("cmdline"))?;
+                return cgroup::job_number(title.strip_prefix("slurmstepd: [")?.split_once('.')?.0);
+            }
+            parent = status.parent;
+        }
+        None
+    }
+
+    /// The uid itself if it has no name. Under another root, our own user database is not the host's.
+    fn user(&mut self, uid: u32) -> Text {
+        let look_up = || {
+            if self.root == Path::new("/") {
+                return file::label(uzers::get_user_by_uid(uid)?.name().to_str()?);
+            }
+            let passwd = file::read(&self.root.join("etc/passwd"), PASSWD_LIMIT).ok()?;
+            let is_it = |line: &&str| line.split(':').nth(2).and_then(|field| field.parse().ok()) == Some(uid);
+            file::label(file::trim(String::from_utf8_lossy(&passwd).lines().find(is_it)?.split(':').next()?))
+        };
+        self.users.entry(uid).or_insert_with(|| look_up().unwrap_or_else(|| uid.to_string().into())).clone()
+    }
+}
+
+/// `POD_NAMESPACE_CONTAINER-ID.log`. The kubelet cuts a long name short, and the id with it.
+fn pod_of_log(name: &str) -> Option<(Text, Pod)> {
+    let (names, id) = name.strip_suffix(".log")?.rsplit_once('-')?;
+    let mut names = names.splitn(3, '_').map(file::label);
+    let pod = Pod { name: names.next()??, namespace: names.next()??, container: names.next()?? };
+    Some((id.get(..SHORT_ID)?.into(), pod))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn a_logs_name_is_taken_apart_whole_or_not_at_all() {
+        let valid = "train-0_ml-team_side-car-0123456789abcdef.log";
+        let (id, pod) = pod_of_log(valid).unwrap();
+        assert_eq!([id, pod.name, pod.namespace, pod.container], ["0123456789ab", "train-0", "ml-team", "side-car"]);
+        for bytes in mutations(valid.as_bytes()) {
+            let name = String::from_utf8_lossy(&bytes);
+            let is_whole = |(id, pod): (Text, Pod)| {
+                name.starts_with(&format!("{}_{}_{}-{id}", pod.name, pod.namespace, pod.container))
+            };
+            assert!(pod_of_log(&name).is_none_or(is_whole), "{name}");
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The files that the Slurm prolog of AMD's exporter writes: one for each GPU of a job, named by its index.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Map, Value};
+
+use crate::{
+    model::{Allocation, DeviceName, JobDetails, Owner, Text},
+    source::file,
+};
+
+pub struct Prolog {
+    folder: PathBuf,
+    /// What was wrong at the last poll.
+    faults: BTreeSet<(PathBuf, String)>,
+}
+
+impl Prolog {
+    pub fn new(root: &Path) -> Self {
+        Self { folder: root.join("run/exporter"), faults: BTreeSet::new() }
+    }
+
+    /// With whether every file could be used. `None` where the prolog is not installed.
+    pub fn read(&mut self) -> Option<(Vec<Allocation>, bool)> {
+        let (mut allocations, mut faults) = (Vec::new(), BTreeSet::new());
+        match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return None,
+            Err(error) => _ = faults.insert((self.folder.clone(), error.to_string())),
+            Ok(entries) => {
+                for entry in entries.flatten() {
+                    let Some(index) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+                    match read_file(&entry.path()) {
+                        Ok(job) => allocations.extend(job.map(|(owner, job)| Allocation {
+                            device: DeviceName::Index(index),
+                            owner,
+                            job,
+                        })),
+                        Err(why) => _ = faults.insert((entry.path(), why)),
+                    }
+                }
+            }
+        }
+        for (path, why) in faults.difference(&self.faults) {
+            tracing::warn!(file = %path.display(), "skipping what the Slurm prolog wrote: {why}");
+        }
+        self.faults = faults;
+        Some((allocations, self.faults.is_empty()))
+    }
+}
+
+/// `None` for a file that the epilog has just removed, or that the prolog has yet to fill.
+fn read_file(path: &Path) -> Result<Option<(Owner, JobDetails)>, String> {
+    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        return Err("it is not a plain file".into());
+    }
+    match file::read(path, file::ATTRIBUTE_LIMIT) {
+        Ok(bytes) if bytes.is_empty() => Ok(None),
+        Ok(bytes) => parse(&String::from_utf8_lossy(&bytes)).map(Some),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn parse(text: &str) -> Result<(Owner, JobDetails), String> {
+    let fields: Map<String, Value> =
+        serde_json::from_str(file::trim(text)).map_err(|error| format!("it is no JSON object: {error}"))?;
+    let field = |name: &str| -> Option<Text> {
+        match fields.get(name)? {
+            Value::String(text) => file::label(text.trim()),
+            Value::Number(number) => Some(number.to_string().into()),
+            _ => None,
+        }
+    };
+    let job_id = Some(field("SLURM_JOB_ID").ok_or("it has no SLURM_JOB_ID")?);
+    let job = JobDetails {
+        user: field("SLURM_JOB_USER"),
+        partition: field("SLURM_JOB_PARTITION"),
+        cluster: field("SLURM_CLUSTER_NAME"),
+    };
+    Ok((Owner { job_id, ..Owner::default() }, job))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn a_file_is_read_however_it_was_saved_and_damage_gives_no_nameless_job() {
+        let valid = r#"{"SLURM_JOB_ID": "4711", "SLURM_JOB_USER": "ada", "SLURM_JOB_PARTITION": ""}"#;
+        assert_eq!(parse(&format!("\u{feff}{}\r\n", valid.replace("\"4711\"", "4711"))), parse(valid));
+        assert_eq!(parse(valid).unwrap().1, JobDetails { user: Some("ada".into()), ..JobDetails::default() });
+        for bytes in mutations(valid.as_bytes()) {
+            let parsed = parse(&String::from_utf8_lossy(&bytes));
+            assert!(parsed.ok().is_none_or(|(owner, _)| owner.job_id.is_some_and(|id| !id.is_empty())));
+        }
+    }
+}

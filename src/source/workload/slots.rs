@@ -1,0 +1,46 @@
+//! From the numbers by which the kernel names a GPU or partition to its address.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    model::Slot,
+    source::sysfs::{Inventory, MOST_PARTITIONS},
+};
+
+#[derive(Default)]
+pub struct Slots {
+    /// Lacks the nodes that a device cgroup hides.
+    pub by_kfd_id: BTreeMap<u64, Slot>,
+    pub by_render_minor: BTreeMap<u32, Slot>,
+    pub by_platform_device: BTreeMap<u32, Slot>,
+}
+
+impl Slots {
+    pub fn new(inventory: &Inventory) -> Self {
+        let mut slots = Self::default();
+        for site in &inventory.sites {
+            // A GPU takes its own render minor, and then one for each further partition that it could have.
+            let is_own = |&(minor, number): &(u32, u16)| number == 0 || site.partition_devices.contains_key(&minor);
+            let in_order = site.render_minor.into_iter().flat_map(|first| (first..).zip(0..MOST_PARTITIONS as u16));
+            slots
+                .by_render_minor
+                .extend(in_order.take_while(is_own).map(|(minor, number)| (minor, (site.address, Some(number)))));
+        }
+        for (site, node) in inventory.sites.iter().flat_map(|site| site.kfd_nodes.iter().map(move |node| (site, node)))
+        {
+            let slot = (site.address, Some(node.partition as u16));
+            slots.by_kfd_id.extend(node.id.map(|id| (id, slot)));
+            slots.by_render_minor.extend(node.render_minor.map(|minor| (minor, slot)));
+        }
+        for (minor, folder) in inventory.sites.iter().take(1).flat_map(|site| site.partition_devices.iter()) {
+            let number = folder.file_name().and_then(|name| platform_number(name.to_str()?));
+            slots.by_platform_device.extend(number.zip(slots.by_render_minor.get(minor).copied()));
+        }
+        slots
+    }
+}
+
+/// Old drivers put a dot before the number.
+pub fn platform_number(name: &str) -> Option<u32> {
+    name.strip_prefix("amdgpu_xcp")?.strip_prefix(['_', '.'])?.parse().ok()
+}

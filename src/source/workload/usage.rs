@@ -1,0 +1,90 @@
+//! Adding up what processes use, so that nothing counts twice.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::fdinfo::{Client, ENGINES, Nanoseconds};
+use crate::model::{JobDetails, Owner, PciAddress, Slot, Text, Usage, Use};
+
+pub type ClientKey = (PciAddress, u64);
+
+/// What one process has on one GPU or partition.
+#[derive(Default)]
+pub struct Share {
+    pub kfd_vram: Option<u64>,
+    pub compute_units: Option<u64>,
+    pub clients: Vec<Client>,
+}
+
+impl Share {
+    fn has_engine_time(&self) -> bool {
+        self.clients.iter().any(|client| client.engines != Nanoseconds::default())
+    }
+
+    /// VRAM and GTT. KFD's memory is in the clients' figures too.
+    fn memory(&self) -> [Option<u64>; 2] {
+        let total = |pool: fn(&Client) -> Option<u64>| self.clients.iter().map(pool).reduce(add)?;
+        let (vram, gtt) = (total(|client| client.vram_bytes), total(|client| client.gtt_bytes));
+        let Some(of_kfd) = self.kfd_vram else { return [vram, gtt] };
+        // On an APU, and after an eviction, what KFD calls VRAM is the clients' GTT.
+        let moved = of_kfd.saturating_sub(vram.unwrap_or(0));
+        // A process that also draws has memory that KFD does not know.
+        let vram = vram.filter(|_| self.has_engine_time()).map_or(of_kfd, |vram| vram.max(of_kfd));
+        [Some(vram), gtt.map(|gtt| gtt.checked_sub(moved).unwrap_or(gtt))]
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.kfd_vram.is_some() || self.has_engine_time() || self.memory().iter().any(|bytes| bytes.unwrap_or(0) > 0)
+    }
+}
+
+fn add(one: Option<u64>, other: Option<u64>) -> Option<u64> {
+    one?.checked_add(other?)
+}
+
+/// One poll's sums, and what carries engine time from one poll to the next, as processes come and go.
+#[derive(Default)]
+pub struct Ledger {
+    uses: BTreeMap<(Slot, Owner), Use>,
+    earlier_uses: BTreeMap<(Slot, Owner), Use>,
+    clients: HashMap<ClientKey, Nanoseconds>,
+    earlier_clients: HashMap<ClientKey, Nanoseconds>,
+}
+
+impl Ledger {
+    /// With `from_zero`, the time that a new client already has is left out.
+    pub fn add(&mut self, slot: Slot, owner: &Owner, user: &Option<Text>, share: &Share, from_zero: bool) {
+        if !share.is_in_use() {
+            return;
+        }
+        let key = (slot, owner.clone());
+        let earlier = self.earlier_uses.remove(&key);
+        let first = || {
+            let engine_seconds = earlier.map(|earlier| earlier.usage.engine_seconds).unwrap_or_default();
+            let usage = Usage { vram_bytes: Some(0), gtt_bytes: Some(0), compute_units: Some(0), engine_seconds };
+            Use { slot, owner: owner.clone(), job: JobDetails { user: user.clone(), ..JobDetails::default() }, usage }
+        };
+        let usage = &mut self.uses.entry(key).or_insert_with(first).usage;
+        let [vram, gtt] = share.memory();
+        (usage.vram_bytes, usage.gtt_bytes) = (add(usage.vram_bytes, vram), add(usage.gtt_bytes, gtt));
+        usage.compute_units = add(usage.compute_units, share.compute_units);
+
+        for client in &share.clients {
+            let key = (client.address, client.id);
+            let start = if from_zero { client.engines } else { Nanoseconds::default() };
+            let mut counted = self.earlier_clients.get(&key).copied().unwrap_or(start);
+            for ((engine, now), counted) in
+                ENGINES.into_iter().zip(client.engines).zip(&mut counted).filter(|((_, now), _)| *now > 0)
+            {
+                // The kernel allows a count to fall back for a while.
+                *usage.engine_seconds.entry(engine).or_default() += now.saturating_sub(*counted) as f64 / 1e9;
+                *counted = now.max(*counted);
+            }
+            self.clients.insert(key, counted);
+        }
+    }
+
+    pub fn close_poll(&mut self) -> Vec<Use> {
+        (self.earlier_uses, self.earlier_clients) = (std::mem::take(&mut self.uses), std::mem::take(&mut self.clients));
+        self.earlier_uses.values().cloned().collect()
+    }
+}
