@@ -126,7 +126,10 @@ fn the_documented_queries_find_the_idle_job_and_each_jobs_energy() {
     let adapted = |query: &str| {
         let query =
             query.replace("_info{", &format!("_info{{{of_job},")).replace("_info)", &format!("_info{{{of_job}}})"));
-        query.replace("_total[2m]", &format!("_total{{{of_job}}}[3s]")).replace("[1d:1m])) * 60", "[5s:1s]))")
+        query
+            .replace("_total[2m]", &format!("_total{{{of_job}}}[3s]"))
+            .replace("30m", "5s")
+            .replace("[1d:1m])) * 60", "[5s:1s]))")
     };
     assert_eq!(
         prometheus.query(&adapted(idle)).iter().map(|(labels, _)| &labels["job_id"]).collect::<Vec<_>>(),

@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::Value;
-use support::{BINARY, Gpu, Machine, Model, Node, Preset, Run, Scrape, assert_close, on_node};
+use support::{BINARY, Gpu, Machine, Model, Node, Preset, Scrape, assert_close, on_node};
 
 /// ROCm 10.1 and 6.1.2.
 const NEW: &str = "sid";
