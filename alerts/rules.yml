@@ -204,7 +204,7 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.job_id }}Job {{ $labels.job_id }}{{ else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
-            has left {{ $value }} of its GPUs on {{ $labels.instance }} idle for an hour.
+            has left {{ $value }} of its GPUs or partitions on {{ $labels.instance }} idle for an hour.
           description: Ask its owner whether it is stuck, and to end it or request fewer GPUs.
 
       # A GPU that hangs also fails the sources that read it.

@@ -180,11 +180,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: "n", kind: job, job_id: "7", job_user: u}
             exp_annotations:
-              summary: Job 7 has left 2 of its GPUs on n idle for an hour.
+              summary: Job 7 has left 2 of its GPUs or partitions on n idle for an hour.
               description: &ask Ask its owner whether it is stuck, and to end it or request fewer GPUs.
           - exp_labels: {severity: info, instance: r, kind: pod, namespace: ns, pod: p}
             exp_annotations:
-              summary: Pod ns/p has left 1 of its GPUs on r idle for an hour.
+              summary: Pod ns/p has left 1 of its GPUs or partitions on r idle for an hour.
               description: *ask
 
   - name: a sleeping GPU is idle, and partitions are judged one by one
