@@ -1,0 +1,113 @@
+import { dashboard } from '../parts/dashboard';
+import { link, seriesToGpu } from '../parts/links';
+import * as overview from '../parts/overview';
+import { alarm, bars, colours, dashed, graph } from '../parts/panels';
+import * as q from '../parts/queries';
+import { gpuColumn, nodeColumn, shareBar, sortedBy, table, tinted } from '../parts/tables';
+import { anyNode, idleFor } from '../parts/variables';
+
+const scope = 'instance=~"$instance"';
+const gpuName = '{{instance}} GPU {{device}}';
+
+const byNode = (aggregate: string, series: string) => `${aggregate} by (instance) (${series})`;
+
+// Not `up`, which pushed data lacks.
+const reporting = byNode('count', `amd_exporter_build_info{${scope}}`);
+const seenLately = byNode('count', `last_over_time(amd_exporter_build_info{${scope}}[1h])`);
+const silentNodes = `(${seenLately} unless ${reporting})`;
+
+const failedChecks = `amd_gpu_health_problem{${scope}} == 1`;
+const problems = [
+  failedChecks,
+  `label_replace(amd_gpu_up{${scope}} == 0 unless on (instance, device) ${failedChecks}, "check", "not answering", "", "")`,
+  `label_replace(${silentNodes}, "check", "node is silent", "", "")`,
+  `label_replace(amd_exporter_source_up{${scope}} == 0, "check", "exporter cannot read $1", "source", "(.+)")`,
+].join(' or ');
+
+const leastHeadroom = `bottomk(8, ${q.headroom(scope)})`;
+
+export const fleet = dashboard('fleet', {
+  title: 'Fleet',
+  description: 'Whether any GPU is broken, hot, throttled or wasted, and where.',
+  variables: [anyNode, idleFor],
+  panels: [
+    overview.broken(scope),
+    alarm(
+      'Silent nodes',
+      'Nodes that reported within the last hour and no longer do. Their GPUs are missing from every other panel.',
+      'red',
+      `count(${silentNodes}) or 0 * count(${reporting})`,
+    ),
+    overview.hot(scope),
+    overview.throttled(scope),
+    overview.idle(scope).dataLinks([link('Workloads', 'workloads', { idle_for: '${idle_for}' })]),
+    overview.gpuCount(scope),
+    overview.meanBusy(scope),
+    overview.totalPower(scope),
+
+    table(
+      'Problems',
+      "Up to 100 failed health checks, silent nodes and sources that an exporter cannot read. The exporter's log has the figures.",
+      [nodeColumn, gpuColumn, { title: 'Problem', label: 'check' }],
+      `topk(100, count by (instance, device, check) (${problems}))`,
+    )
+      .noValue('No problems')
+      .sortBy(sortedBy('Node'))
+      .span(10)
+      .height(6),
+    overview.idleTable(scope).span(14).height(6),
+
+    bars('Least thermal headroom', 'The eight GPUs with the fewest degrees left before a sensor reaches its limit.', 'celsius', gpuName, `sort(${leastHeadroom})`)
+      .max(50)
+      .thresholds(overview.headroomColours)
+      .dataLinks([seriesToGpu]),
+    bars('Most throttled', 'The eight GPUs that were throttled for most of the last five minutes.', 'percentunit', gpuName, `sort_desc(topk(8, ${q.throttled(scope, q.recently)}))`)
+      .max(1)
+      .decimals(0)
+      .thresholds(overview.throttleColours)
+      .dataLinks([seriesToGpu]),
+    bars('Fullest VRAM', 'The eight GPUs with the largest share of their memory in use.', 'percentunit', gpuName, `sort_desc(topk(8, ${q.vramShare(scope)}))`)
+      .max(1)
+      .decimals(0)
+      .dataLinks([seriesToGpu]),
+
+    graph('Busy over time', 'The average GPU, and the range in which eight of ten GPUs lie.', 'percentunit', {
+      Average: `avg(${q.busy(scope, q.step)})`,
+      '90th percentile': `quantile(0.9, ${q.busy(scope, q.step)})`,
+      '10th percentile': `quantile(0.1, ${q.busy(scope, q.step)})`,
+    }),
+    graph('Temperature', "Each GPU's hottest sensor: the highest in the fleet, and the median.", 'celsius', {
+      Median: `quantile(0.5, ${q.hottest(scope)})`,
+      Highest: `max(${q.hottest(scope)})`,
+    }),
+    graph('Power and cap', 'What all GPUs draw, and the sum of their caps.', 'watt', {
+      Drawn: `sum(${q.power(scope)})`,
+      Cap: `sum(${q.powerCap(scope)})`,
+    }).overrideByName('Cap', dashed),
+
+    graph('GPUs in use', 'How many GPUs there are, how many a workload holds or uses, and how many are working.', 'none', {
+      Present: `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`,
+      'With a workload': `count(${q.byGpu('max', `amd_gpu_workload_info{${scope}}`)})`,
+      [`At least ${q.idleBelow * 100} % busy`]: `sum(${q.busy(scope, q.step)} >= bool ${q.idleBelow})`,
+    }).decimals(0),
+    graph('Throttling by reason', 'The share of time for which the average GPU was throttled. Reasons can overlap.', 'percentunit', {
+      '{{reason}}': `sum by (reason) (${q.throttledByReason(scope, q.step)}) / scalar(count(${q.throttled(scope, q.step)}))`,
+    }),
+    graph('ECC errors', 'New errors an hour, over all GPUs. An uncorrectable one can corrupt a job.', 'short', {
+      '{{severity}}': `3600 * sum by (severity) (rate(amd_gpu_ecc_errors_total{${scope}}[${q.step}]))`,
+    }).axisSoftMax(1),
+
+    table('Nodes', 'A row for each node, with the broken ones first. Click a heading to sort, or a node to open it.', [nodeColumn], [
+      { title: 'GPUs', unit: 'none', expr: byNode('count', q.working(scope)) },
+      { title: 'Broken', unit: 'none', expr: byNode('sum', `1 - ${q.working(scope)}`), style: tinted(colours('text', [1, 'red'])) },
+      { title: 'Busy', unit: 'percentunit', expr: byNode('avg', q.busy(scope, q.recently)), style: shareBar },
+      { title: 'VRAM', unit: 'percentunit', expr: `${byNode('sum', q.vramUsed(scope))} / ${byNode('sum', q.vramSize(scope))}`, style: shareBar },
+      { title: 'Hottest', unit: 'celsius', expr: byNode('max', q.hottest(scope)) },
+      { title: 'Most throttled', unit: 'percentunit', expr: byNode('max', q.throttled(scope, q.recently)), style: tinted(overview.throttleColours) },
+      { title: 'Power', unit: 'watt', expr: byNode('sum', q.power(scope)) },
+    ])
+      .sortBy(sortedBy('Broken', true))
+      .span(24)
+      .height(10),
+  ],
+});

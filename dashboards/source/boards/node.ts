@@ -1,0 +1,72 @@
+import { dashboard } from '../parts/dashboard';
+import { link, ofRow, seriesToGpu } from '../parts/links';
+import * as overview from '../parts/overview';
+import { alarm, colours, graph } from '../parts/panels';
+import * as q from '../parts/queries';
+import { gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
+import { idleFor, oneNode } from '../parts/variables';
+
+const scope = 'instance="$instance"';
+const toGpu = link('This GPU', 'gpu', { instance: '${instance}', device: ofRow('device') });
+
+const eachGpu = (title: string, description: string, unit: string, expr: string) =>
+  graph(title, description, unit, { 'GPU {{device}}': expr }).dataLinks([seriesToGpu]);
+
+const rateByGpu = (metric: string) => q.byGpu('sum', `rate(${metric}{${scope}}[${q.step}])`);
+
+// Grafana joins rows on the labels that all queries have, so only this one needs the model.
+const health = `${q.working(scope)} * on (instance, device) group_left (product_name) max by (instance, device, product_name) (amd_gpu_info{${scope}})`;
+
+export const node = dashboard('node', {
+  title: 'Node',
+  description: "One node's GPUs side by side.",
+  variables: [oneNode, idleFor],
+  panels: [
+    overview.broken(scope),
+    alarm('Failing sources', 'Sources that the exporter cannot read, such as the kubelet. Its log says why.', 'red', `sum(1 - amd_exporter_source_up{${scope}})`),
+    overview.hot(scope),
+    overview.throttled(scope),
+    overview.idle(scope).dataLinks([link('Workloads on this node', 'workloads', { instance: '${instance}', idle_for: '${idle_for}' })]),
+    overview.gpuCount(scope),
+    overview.meanBusy(scope),
+    overview.totalPower(scope),
+
+    table(
+      'Each GPU',
+      'Busy and throttled time are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
+      [{ ...gpuColumn, link: toGpu }, { title: 'Model', label: 'product_name', width: 230 }],
+      [
+        { title: 'Health', unit: 'none', expr: health, style: [...tinted(colours('text')), { id: 'mappings', value: healthWords }] },
+        { title: 'Busy', unit: 'percentunit', expr: q.busy(scope, q.recently), style: shareBar },
+        { title: 'VRAM', unit: 'percentunit', expr: q.vramShare(scope), style: shareBar },
+        { title: 'Hottest', unit: 'celsius', expr: q.hottest(scope) },
+        { title: 'Headroom', unit: 'celsius', expr: q.headroom(scope), style: tinted(overview.headroomColours) },
+        { title: 'Throttled', unit: 'percentunit', expr: q.throttled(scope, q.recently), style: tinted(overview.throttleColours) },
+        { title: 'Power', unit: 'watt', expr: q.power(scope) },
+      ].map((column) => ({ ...column, expr: `max without (instance) (${column.expr})` })),
+    )
+      .sortBy(sortedBy('GPU'))
+      .span(24)
+      .height(10),
+
+    eachGpu('Busy over time', 'The share of time in which each GPU had work.', 'percentunit', q.busy(scope, q.step)),
+    eachGpu('VRAM in use', "The share of each GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),
+    eachGpu('Power drawn', 'The first die of an MI250 reports for both.', 'watt', q.power(scope)),
+    eachGpu('Temperature', "Each GPU's hottest sensor.", 'celsius', q.hottest(scope)),
+    eachGpu('Throttled time', 'The share of time throttled, for the most frequent reason.', 'percentunit', q.throttled(scope, q.step)),
+    eachGpu('Graphics clock', "The average over each GPU's XCCs.", 'hertz', q.byGpu('avg', `amd_gpu_clock_hertz{${scope}, block="gfx"}`)),
+
+    'Links and errors',
+    eachGpu('XGMI traffic', 'Reads and writes over all links to other GPUs.', 'Bps', rateByGpu('amd_gpu_xgmi_bytes_total')),
+    eachGpu('ECC errors', 'New errors an hour, of any severity.', 'short', `3600 * ${rateByGpu('amd_gpu_ecc_errors_total')}`).axisSoftMax(1),
+    eachGpu('PCIe errors', 'New errors an hour, of any severity.', 'short', `3600 * ${rateByGpu('amd_gpu_pcie_errors_total')}`).axisSoftMax(1),
+
+    'Exporter',
+    graph('Sources working', 'The share of polls in which each source could be read.', 'percentunit', {
+      '{{source}}': `min by (source) (avg_over_time(amd_exporter_source_up{${scope}}[${q.step}]))`,
+    }).span(12),
+    graph('Time to read', 'How long each source took in a poll. That of counters is their last cycle.', 's', {
+      '{{source}}': `max by (source) (amd_exporter_source_duration_seconds{${scope}})`,
+    }).span(12),
+  ],
+});

@@ -1,0 +1,73 @@
+import { dashboard } from '../parts/dashboard';
+import * as overview from '../parts/overview';
+import { bars, graph, stat } from '../parts/panels';
+import * as q from '../parts/queries';
+import { gpuColumn, nodeColumn, partitionColumn, shareBar, sortedBy, table } from '../parts/tables';
+import { anyNode, anyOf, idleFor } from '../parts/variables';
+
+const scope = 'instance=~"$instance"';
+const owners = 'namespace=~"$namespace", job_user=~"$job_user"';
+const scheduledOwners = `${owners}, ${q.scheduled}`;
+const workloadName = '{{owner}} {{workload}}';
+
+const held = q.allocations(scope, owners);
+const idle = q.idleAllocations(scope, scheduledOwners);
+const vram = (modifier = '') => `amd_gpu_workload_memory_bytes{${scope}, ${owners}, pool="vram"}${modifier}`;
+const byWorkload = (aggregate: string, series: string) => `${aggregate} by (owner, workload) (${q.named(series)})`;
+
+// All of a GPU's workloads share its power, also those that the variables leave out.
+const sharers = q.byGpu('count', q.allocations(scope, 'kind!=""'));
+const powerShare = (allocations: string) =>
+  `${q.byAllocation('group', allocations)} * on (instance, device) group_left () (${q.power(scope)} / ${sharers})`;
+
+// topk alone would choose anew at each step, and so draw any number of lines.
+const largest = `topk(10, ${byWorkload('sum', `avg_over_time(${vram('[$__range] @ end()')})`)})`;
+const ofLargest = (series: string) => `${series} and on (owner, workload) ${largest}`;
+const largestMeans = 'for the ten workloads with the most VRAM in the time range';
+
+const leastBusy = `bottomk(500, ${overview.allocationRows('max', q.allocationBusy(scope, owners, q.recently))})`;
+
+export const workloads = dashboard('workloads', {
+  title: 'Workloads',
+  description: 'Which pods, jobs and programs hold the GPUs, and which leave them idle.',
+  variables: [
+    anyNode,
+    anyOf('namespace', 'Namespace', `amd_gpu_workload_info{${scope}}`),
+    anyOf('job_user', 'Slurm user', `amd_gpu_workload_info{${scope}}`),
+    idleFor,
+  ],
+  panels: [
+    overview.idle(scope, scheduledOwners).span(4),
+    stat('Power while idle', "What the idle allocations draw. A GPU's power is split evenly among its allocations.", 'watt', `sum(${powerShare(idle)}) or 0 * count(${held})`).span(4),
+    stat('Workloads', 'Pods, jobs, containers, units and programs that hold or use a GPU.', 'none', `count(${byWorkload('count', held)})`).span(4),
+    stat('GPUs held', 'Physical GPUs of which these workloads hold or use any part.', 'none', `count(${q.byGpu('count', held)})`).span(4),
+    stat('GPUs free', 'Working GPUs that no workload of any owner holds or uses.', 'none', `count(${q.working(scope)} == 1 and ${q.byGpu('max', `amd_gpu_workloads_omitted{${scope}}`)} unless ${sharers}) or 0 * count(amd_gpu_workloads_omitted{${scope}})`).span(4),
+    stat('Busy', 'The average over these allocations in the last five minutes.', 'percentunit', `avg(${q.allocationBusy(scope, owners, q.recently)})`).span(4),
+
+    overview.idleTable(scope, scheduledOwners).span(14),
+    bars('Power by workload', "The eight that draw most. A GPU's power is split evenly among its allocations, so this is an estimate.", 'watt', workloadName, `sort_desc(topk(8, ${byWorkload('sum', powerShare(held))}))`).span(10),
+
+    graph('Busy by workload', `The average over the GPUs or partitions that it holds, ${largestMeans}.`, 'percentunit', {
+      [workloadName]: ofLargest(byWorkload('avg', q.allocationBusy(scope, owners, q.step))),
+    }).span(12),
+    graph('VRAM by workload', `The sum over its GPUs, ${largestMeans}.`, 'bytes', { [workloadName]: ofLargest(byWorkload('sum', vram())) }).span(12),
+
+    table(
+      'Allocations',
+      'The 500 least busy, over the last five minutes. Workloads that share a GPU or partition all show its busy time.',
+      [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, partitionColumn],
+      [
+        { title: 'Busy', unit: 'percentunit', expr: leastBusy, style: shareBar },
+        { title: 'VRAM', unit: 'bytes', expr: `${overview.allocationRows('sum', vram())} and ${leastBusy}` },
+      ],
+    )
+      .noValue('No workloads')
+      .sortBy(sortedBy('Busy'))
+      .span(24)
+      .height(11),
+
+    graph('Graphics and video time', `Time on the workload's busiest engine, ${largestMeans}. The driver does not time ROCm's work.`, 'percentunit', {
+      [workloadName]: ofLargest(byWorkload('max', `rate(amd_gpu_workload_engine_seconds_total{${scope}, ${owners}}[${q.step}])`)),
+    }).span(24),
+  ],
+});

@@ -1,0 +1,49 @@
+// What each demo's hardware or story lacks. These must be empty, and everything else must return data.
+import type { Demo } from './servers';
+
+const instinct = ['gpu: Fan', 'gpu: Voltage', 'workloads: Graphics and video time'];
+
+/** A panel's title, a title and the letter of one query, or a variable. */
+export const absent: Record<Demo, string[]> = {
+  mi300x: [...instinct, 'counters: $partition'],
+  'mi300x-cpx': instinct,
+  radeon: [
+    // It is healthy, and has no pods or jobs.
+    'fleet: Problems',
+    'gpu: Failed checks',
+    'fleet: Idle allocations',
+    'workloads: Idle allocations',
+    'workloads: $namespace',
+    'workloads: $job_user',
+    // It has no ECC, XGMI or count of replays.
+    'fleet: ECC errors',
+    'node: ECC errors',
+    'gpu: ECC errors',
+    'gpu: Retired pages',
+    'node: XGMI traffic',
+    'gpu: XGMI traffic',
+    'gpu: PCIe errors B',
+    // It has no XCCs or partitions.
+    'gpu: Busy by XCC',
+    'gpu: Clock by XCC',
+    'gpu: Throttling by XCC',
+    'counters: $partition',
+    'counters: Work against the average XCC',
+    'counters: Active by XCC',
+    'counters: L2 hits by XCC',
+    'counters: Counter by XCC',
+    // At its usual performance level it counts little more than cycles.
+    'counters: Compute units active',
+    'counters: Occupancy',
+    'counters: Matrix cores active',
+    'counters: L2 hits',
+    'counters: Activity B',
+    'counters: Activity C',
+    'counters: Activity D',
+    'counters: Matrix operations',
+    'counters: Memory traffic',
+    'counters: L2 requests against the average channel',
+    'counters: L2 requests by channel',
+    'counters: L2 hits by channel',
+  ],
+};

@@ -1,0 +1,53 @@
+// A count falls back to 0, so returning data proves little. These are the values that the demos must give.
+import { dataPanels, place, type Dashboard } from './json';
+import type { Prometheus, Values } from './prometheus';
+import { lastScrapes, shortWindows } from './servers';
+
+const mi300x = { instance: 'mi300x' };
+const radeon = { instance: 'radeon' };
+
+/** The panel, its variables, and the bounds of its first query's sum. */
+const answers: [panel: string, variables: Values, least: number, most?: number][] = [
+  ['fleet: GPUs', {}, 17],
+  ['fleet: Broken', mi300x, 1],
+  ['fleet: Broken', radeon, 0],
+  ['fleet: Silent nodes', {}, 0],
+  ['fleet: Held but idle', mi300x, 1],
+  ['fleet: Held but idle', { instance: 'mi300x-cpx' }, 8],
+  ['fleet: Held but idle', { ...mi300x, idle_for: '30m' }, 0],
+  ['fleet: Held but idle', radeon, 0],
+  ['fleet: Busy', radeon, 0.1, 1],
+  ['workloads: Held but idle', { ...mi300x, job_user: 'student7' }, 1],
+  ['workloads: Held but idle', { ...mi300x, namespace: 'training' }, 0],
+  ['workloads: Workloads', mi300x, 5],
+  ['workloads: GPUs held', { ...mi300x, namespace: 'training' }, 4],
+  // Eight XCCs count cycles at 1 to 2.2 GHz. Divided by the clock's time, the result would be far lower.
+  ['counters: Counter in total', { ...mi300x, counter: 'GRBM_COUNT' }, 8e9, 17.6e9],
+  ['counters: Counter in total', { instance: 'mi300x-cpx', partition: '3', counter: 'GRBM_COUNT' }, 1e9, 2.2e9],
+];
+
+/** Fewer than the demos have GPUs, so that a line for each GPU fails. */
+const mostLines = 10;
+
+export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard[]): Promise<string[]> {
+  const panels = new Map(dashboards.flatMap((dashboard) => dataPanels(dashboard).map((panel) => [place(dashboard, panel.title), { dashboard, panel }])));
+  async function run(name: string, variables: Values) {
+    const found = panels.get(name);
+    if (!found) throw new Error(`there is no panel ${name}`);
+    const { values } = await prometheus.resolve(found.dashboard, { ...shortWindows, ...variables });
+    return Promise.all((found.panel.targets ?? []).map((target) => prometheus.run(target, values, lastScrapes())));
+  }
+
+  const problems = [];
+  for (const [name, variables, least, most = least] of answers) {
+    const [result = []] = await run(name, variables);
+    const sum = result.length === 0 ? NaN : result.reduce((total, { values }) => total + Number(values.at(-1)?.[1]), 0);
+    if (!(sum >= least && sum <= most)) problems.push(`${name} with ${JSON.stringify(variables)} is ${sum}, not from ${least} to ${most}`);
+  }
+  for (const [name, { panel }] of panels) {
+    if (!/^(fleet|workloads):/.test(name) || panel.type === 'table') continue;
+    const lines = (await run(name, {})).flat().length;
+    if (lines > mostLines) problems.push(`${name} draws ${lines} series, and would grow with the fleet`);
+  }
+  return problems;
+}

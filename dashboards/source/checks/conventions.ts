@@ -1,0 +1,53 @@
+import { createRequire } from 'node:module';
+import type * as GrafanaData from '@grafana/data';
+import { dataPanels, place, type Dashboard, type Panel } from './json';
+
+function grafanaUnits(): Set<string> {
+  // The date formats read a browser's language, which Node has only from version 21.
+  if (!('navigator' in globalThis)) Object.assign(globalThis, { navigator: { languages: ['en'] } });
+  const { getValueFormats } = createRequire(import.meta.url)('@grafana/data') as typeof GrafanaData;
+  return new Set(getValueFormats().flatMap((category) => category.submenu.map((unit) => unit.value)));
+}
+
+function* panelProblems(panel: Panel, knownUnits: Set<string>) {
+  if (!panel.description) yield 'has no description';
+  if (panel.datasource?.uid !== '${datasource}') yield 'does not use the data-source variable';
+  if (!panel.targets?.length) yield 'has no query';
+  if (panel.targets?.some(({ expr }) => /\bjob\b(?!")/.test(expr))) yield 'depends on the label job';
+
+  const overridden = panel.fieldConfig?.overrides.flatMap((override) => override.properties).filter(({ id }) => id === 'unit') ?? [];
+  const units = [...(panel.type === 'table' ? [] : [panel.fieldConfig?.defaults.unit]), ...overridden.map(({ value }) => value)];
+  for (const unit of units.map(String)) {
+    if (!knownUnits.has(unit)) yield `has the unit ${unit}, which Grafana lacks`;
+  }
+}
+
+function* linkProblems(dashboard: Dashboard, all: Dashboard[]) {
+  const links = [...JSON.stringify(dashboard).matchAll(/"url":"\/d\/([\w-]+)\?([^"]*)"/g)];
+  if (links.length === 0) yield 'has no link that drills down';
+  for (const [, uid = '', parameters = ''] of links) {
+    const variables = all.find((other) => other.uid === uid)?.templating.list.map(({ name }) => name);
+    if (!variables) yield `links to ${uid}, which does not exist`;
+    for (const [, name = ''] of parameters.matchAll(/var-(\w+)=/g)) {
+      if (!variables?.includes(name)) yield `sets ${name}, which ${uid} lacks`;
+    }
+  }
+}
+
+function* layoutProblems({ panels }: Dashboard) {
+  for (const [index, { title, gridPos: a }] of panels.entries()) {
+    if (a.x + a.w > 24) yield `${title} passes the right edge`;
+    for (const { title: other, gridPos: b } of panels.slice(0, index)) {
+      if (a.x < b.x + b.w && b.x < a.x + a.w && a.y < b.y + b.h && b.y < a.y + a.h) yield `${title} overlaps ${other}`;
+      if (title === other) yield `two panels are called ${title}`;
+    }
+  }
+}
+
+export function checkConventions(dashboards: Dashboard[]): string[] {
+  const units = grafanaUnits();
+  return dashboards.flatMap((dashboard) => [
+    ...[...linkProblems(dashboard, dashboards), ...layoutProblems(dashboard)].map((problem) => place(dashboard, problem)),
+    ...dataPanels(dashboard).flatMap((panel) => [...panelProblems(panel, units)].map((problem) => `${place(dashboard, panel.title)} ${problem}`)),
+  ]);
+}

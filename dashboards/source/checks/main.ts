@@ -1,0 +1,31 @@
+import { folder, generatedFiles } from '../files';
+import { checkAnswers } from './answers';
+import { checkConventions } from './conventions';
+import { parse, readFiles } from './json';
+import { checkQueries } from './queries';
+import { checkSchema } from './schema';
+import { startDemos } from './servers';
+
+function report(subject: string, problems: string[]) {
+  console.log(`${problems.length === 0 ? 'ok' : 'FAILED'}: ${subject}`);
+  for (const problem of problems) console.log(`  ${problem}`);
+  if (problems.length > 0) process.exitCode = 1;
+}
+
+const exporter = process.argv[2];
+if (exporter === undefined) throw new Error('give the path of amd-exporter');
+
+const committed = readFiles(folder);
+const generated = generatedFiles();
+const dashboards = parse(committed);
+
+const stale = [...new Set([...committed.keys(), ...generated.keys()])].filter((name) => committed.get(name) !== generated.get(name));
+report('the JSON is what the source generates', stale.map((name) => `${name} differs; run "npm run generate", or delete it if it has no source`));
+report("the JSON fits Grafana's schema", checkSchema(dashboards));
+report('units, descriptions, links and layout', checkConventions(dashboards));
+
+const prometheus = await startDemos(exporter);
+report('every query returns data', await checkQueries(prometheus, dashboards));
+report("the panels tell the demo's story", await checkAnswers(prometheus, dashboards));
+// Exiting stops the servers.
+process.exit();

@@ -1,0 +1,44 @@
+import type { Builder } from '@grafana/grafana-foundation-sdk/cog';
+import {
+  DashboardBuilder,
+  DashboardCursorSync,
+  DashboardLinkBuilder,
+  DashboardLinkType,
+  RowBuilder,
+  type Panel,
+  type VariableModel,
+} from '@grafana/grafana-foundation-sdk/dashboard';
+import { uid, type Board } from './links';
+import { datasourceVariable } from './variables';
+
+const tag = 'amd-exporter';
+
+interface Contents {
+  title: string;
+  description: string;
+  variables: Builder<VariableModel>[];
+  /** Panels fill the grid's 24 columns from left to right. A string starts a titled row. */
+  panels: (Builder<Panel> | string)[];
+}
+
+export function dashboard(board: Board, { title, description, variables, panels }: Contents) {
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- Grafana before 12 reads only this format.
+  const builder = new DashboardBuilder(`AMD GPUs / ${title}`)
+    .uid(uid(board))
+    .description(description)
+    .tags([tag])
+    .time({ from: 'now-1h', to: 'now' })
+    .refresh('1m')
+    .tooltip(DashboardCursorSync.Crosshair)
+    .variables([datasourceVariable, ...variables])
+    .link(new DashboardLinkBuilder('AMD GPUs').type(DashboardLinkType.Dashboards).tags([tag]).asDropdown(true).keepTime(true));
+  for (const [index, panel] of panels.entries()) {
+    const id = index + 1;
+    if (typeof panel === 'string') {
+      builder.withRow(new RowBuilder(panel).id(id));
+    } else {
+      builder.withPanel({ build: () => ({ ...panel.build(), id }) });
+    }
+  }
+  return builder.build();
+}

@@ -1,0 +1,25 @@
+import { DashboardLinkBuilder, DashboardLinkType } from '@grafana/grafana-foundation-sdk/dashboard';
+
+export type Board = 'fleet' | 'node' | 'gpu' | 'workloads' | 'counters';
+
+export const uid = (board: Board) => `amd-exporter-${board}`;
+
+/** A label of the series that was clicked. */
+export const ofSeries = (label: string) => `\${__field.labels.${label}}`;
+
+/** A column of the table row that was clicked. */
+export const ofRow = (label: string) => `\${__data.fields.${label}}`;
+
+/** A link that keeps the data source and time range, and sets the given variables. */
+export function link(title: string, board: Board, variables: Record<string, string> = {}) {
+  const settings = Object.entries(variables).map(([name, value]) => `&var-${name}=${value}`);
+  return new DashboardLinkBuilder(title)
+    .type(DashboardLinkType.Link)
+    .url(`/d/${uid(board)}?\${__url_time_range}&\${datasource:queryparam}${settings.join('')}`);
+}
+
+export type Link = ReturnType<typeof link>;
+
+export const rowToNode = link('This node', 'node', { instance: ofRow('instance') });
+export const rowToGpu = link('This GPU', 'gpu', { instance: ofRow('instance'), device: ofRow('device') });
+export const seriesToGpu = link('This GPU', 'gpu', { instance: ofSeries('instance'), device: ofSeries('device') });

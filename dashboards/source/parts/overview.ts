@@ -1,0 +1,64 @@
+// The panels that say whether anything is broken, hot, throttled or wasted, for any set of GPUs.
+import { link, ofRow } from './links';
+import { alarm, colours, stat } from './panels';
+import * as q from './queries';
+import { gpuColumn, nodeColumn, partitionColumn, table } from './tables';
+
+export const throttleColours = colours('green', [q.throttledAbove, 'orange']);
+export const headroomColours = colours('red', [1, 'orange'], [q.hotWithinDegrees, 'green']);
+
+export const broken = (scope: string) =>
+  alarm('Broken', 'GPUs that fail a health check or do not answer.', 'red', `sum(1 - ${q.working(scope)})`);
+
+export const hot = (scope: string) =>
+  alarm(
+    'Hot',
+    `GPUs with a sensor less than ${q.hotWithinDegrees} °C below the limit at which the GPU slows down.`,
+    'orange',
+    `sum(${q.headroom(scope)} < bool ${q.hotWithinDegrees})`,
+  );
+
+export const throttled = (scope: string) =>
+  alarm(
+    'Throttled',
+    `GPUs that were throttled for over ${q.throttledAbove * 100} % of the last five minutes. Under full load, throttling for power is normal.`,
+    'orange',
+    `sum(${q.throttled(scope, q.recently)} > bool ${q.throttledAbove})`,
+  );
+
+const idleMeans = `that a pod or job has held for the "Idle for" time, in which they were under ${q.idleBelow * 100} % busy`;
+
+export const idle = (scope: string, owners = q.scheduled) =>
+  alarm(
+    'Held but idle',
+    `GPUs or partitions ${idleMeans}.`,
+    'orange',
+    `count(count by (instance, device, partition) (${q.idleAllocations(scope, owners)})) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
+  );
+
+export const gpuCount = (scope: string) => stat('GPUs', 'Physical GPUs. A split GPU counts once.', 'none', `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`);
+
+export const meanBusy = (scope: string) =>
+  stat('Busy', 'Average busy time over the last five minutes.', 'percentunit', `avg(${q.busy(scope, q.recently)})`);
+
+export const totalPower = (scope: string) =>
+  stat('Power', "What the GPUs draw now. An APU's figure includes its CPU cores.", 'watt', `sum(${q.power(scope)})`).decimals(1);
+
+export const ownerColumn = {
+  title: 'Namespace or user',
+  label: 'owner',
+  link: link('Workloads on this node', 'workloads', { instance: ofRow('instance') }),
+};
+
+export const workloadColumn = { title: 'Workload', label: 'workload' };
+
+export const allocationRows = (aggregate: string, series: string) =>
+  `${aggregate} by (instance, device, partition, owner, workload) (${q.named(series)})`;
+
+export const idleTable = (scope: string, owners = q.scheduled) =>
+  table(
+    'Idle allocations',
+    `Up to 100 GPUs or partitions ${idleMeans}. Ask their owners to release them.`,
+    [ownerColumn, workloadColumn, nodeColumn, gpuColumn, partitionColumn],
+    `bottomk(100, ${allocationRows('max', q.idleAllocations(scope, owners))})`,
+  ).noValue('No idle allocations');

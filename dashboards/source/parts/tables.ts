@@ -1,0 +1,82 @@
+import { TableSortByFieldStateBuilder } from '@grafana/grafana-foundation-sdk/common';
+import { MappingType, type DynamicConfigValue } from '@grafana/grafana-foundation-sdk/dashboard';
+import { PromQueryFormat } from '@grafana/grafana-foundation-sdk/prometheus';
+import { PanelBuilder } from '@grafana/grafana-foundation-sdk/table';
+import { rowToGpu, rowToNode, type Link } from './links';
+import { colours, notReported, query, refId } from './panels';
+import { datasource } from './variables';
+
+interface LabelColumn {
+  title: string;
+  label: string;
+  width?: number;
+  link?: Link;
+}
+
+interface ValueColumn {
+  title: string;
+  expr: string;
+  unit: string;
+  style?: DynamicConfigValue[];
+}
+
+export const nodeColumn = { title: 'Node', label: 'instance', link: rowToNode };
+export const gpuColumn = { title: 'GPU', label: 'device', width: 60, link: rowToGpu };
+export const partitionColumn = { title: 'Partition', label: 'partition', width: 85 };
+
+export const tinted = (thresholds: ReturnType<typeof colours>): DynamicConfigValue[] => [
+  { id: 'thresholds', value: thresholds.build() },
+  { id: 'custom.cellOptions', value: { type: 'color-text' } },
+];
+
+export const shareBar: DynamicConfigValue[] = [
+  { id: 'min', value: 0 },
+  { id: 'max', value: 1 },
+  { id: 'thresholds', value: colours('blue').build() },
+  { id: 'custom.cellOptions', value: { type: 'gauge', mode: 'basic', valueDisplayMode: 'text' } },
+];
+
+export const healthWords = [
+  { type: MappingType.ValueToText as const, options: { 0: { text: 'Broken', color: 'red' }, 1: { text: 'Healthy', color: 'green' } } },
+];
+
+export const sortedBy = (title: string, descending = false) => [new TableSortByFieldStateBuilder().displayName(title).desc(descending)];
+
+export function emptyTable(title: string, description: string) {
+  return new PanelBuilder().title(title).description(description).datasource(datasource).span(12).height(8).noValue(notReported).minWidth(70);
+}
+
+export const tableQuery = (expr: string, index = 0) => query(expr, index).instant().format(PromQueryFormat.Table);
+
+/** A column for each label and for each query. Rows are joined on their labels. A lone string lists only labels. */
+export function table(title: string, description: string, labels: LabelColumn[], values: ValueColumn[] | string) {
+  const columns = typeof values === 'string' ? [] : values;
+  const exprs = typeof values === 'string' ? [values] : values.map((column) => column.expr);
+  const valueField = (index: number) => (exprs.length === 1 ? 'Value' : `Value #${refId(index)}`);
+  const fields = [...labels.map((column) => column.label), ...columns.map((_, index) => valueField(index))];
+  // The panel's text for "no data" would otherwise fill each empty cell.
+  const heading = (name: string) => [{ id: 'displayName', value: name }, { id: 'noValue', value: '–' }];
+
+  const panel = emptyTable(title, description)
+    .targets(exprs.map(tableQuery))
+    .withTransformation({ id: 'merge', options: {} })
+    .withTransformation({
+      id: 'organize',
+      options: {
+        excludeByName: columns.length > 0 ? { Time: true } : { Time: true, Value: true },
+        indexByName: Object.fromEntries(fields.map((field, index) => [field, index])),
+      },
+    });
+  for (const { title, label, width, link } of labels) {
+    panel.overrideByName(label, [
+      ...heading(title),
+      ...(width ? [{ id: 'custom.width', value: width }] : []),
+      ...(link ? [{ id: 'links', value: [link.build()] }] : []),
+    ]);
+  }
+  for (const [index, { title, unit, style = [] }] of columns.entries()) {
+    const decimals = ['percentunit', 'celsius', 'none'].includes(unit) ? [{ id: 'decimals', value: 0 }] : [];
+    panel.overrideByName(valueField(index), [...heading(title), { id: 'unit', value: unit }, ...decimals, ...style]);
+  }
+  return panel;
+}

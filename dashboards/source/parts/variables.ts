@@ -1,0 +1,40 @@
+import {
+  CustomVariableBuilder,
+  DatasourceVariableBuilder,
+  QueryVariableBuilder,
+  VariableRefresh,
+  VariableSort,
+} from '@grafana/grafana-foundation-sdk/dashboard';
+
+export const datasource = { type: 'prometheus', uid: '${datasource}' };
+
+export const datasourceVariable = new DatasourceVariableBuilder('datasource').label('Data source').type('prometheus');
+
+/** Chooses one value of a label. The variable has the label's name. */
+export function oneOf(label: string, title: string, series: string) {
+  return new QueryVariableBuilder(label)
+    .label(title)
+    .datasource(datasource)
+    .query(`label_values(${series}, ${label})`)
+    .refresh(VariableRefresh.OnTimeRangeChanged)
+    .sort(VariableSort.NaturalAsc);
+}
+
+/** "All" is a pattern, which stays short in a large fleet and also matches series without the label. */
+export function anyOf(label: string, title: string, series: string) {
+  return oneOf(label, title, series).multi(true).includeAll(true).allValue('.*').current({ text: 'All', value: '$__all' });
+}
+
+export const anyNode = anyOf('instance', 'Node', 'amd_gpu_up');
+export const oneNode = oneOf('instance', 'Node', 'amd_gpu_up');
+export const oneGpu = oneOf('device', 'GPU', 'amd_gpu_up{instance="$instance"}');
+
+const idleTimes = ['10m', '30m', '2h', '12h'];
+const defaultIdleTime = '30m';
+
+export const idleFor = new CustomVariableBuilder('idle_for')
+  .label('Idle for')
+  .description('How long a pod or job must have held a GPU without using it.')
+  .values(idleTimes.join(','))
+  .options(idleTimes.map((time) => ({ text: time, value: time, selected: time === defaultIdleTime })))
+  .current({ text: defaultIdleTime, value: defaultIdleTime });
