@@ -18,6 +18,7 @@ const MOST_RISES: usize = 256;
 #[derive(Default)]
 pub struct Health {
     has_answered: bool,
+    had_live_values: bool,
     /// For each block, when its count of uncorrectable errors was first seen at each value.
     errors: BTreeMap<Text, Vec<(Instant, u64)>>,
     /// Pending and retired. Like errors, they are kept while they cannot be read.
@@ -40,7 +41,10 @@ impl Health {
     pub fn end_poll(&mut self, reading: Option<&GpuReading>, settings: &HealthSettings, now: Instant) {
         self.reading_since = None;
         let Some(reading) = reading else { return };
-        if reading.refused {
+        // A GPU without a metrics table has no one file whose error tells.
+        let has_fallen_silent = self.had_live_values && !reading.has_live_value() && reading.suspended != Some(true);
+        self.had_live_values |= reading.has_live_value();
+        if reading.refused || has_fallen_silent {
             self.refusals = Some((self.refusals.map_or(now, |(first, _)| first), now));
             return;
         }
@@ -113,7 +117,8 @@ fn recent(rises: &[(Instant, u64)], age: Option<Duration>, now: Instant) -> u64 
 
 fn links_down(reading: &GpuReading) -> Option<Problem> {
     let down: Vec<_> = reading.xgmi_up.iter().filter(|(_, up)| !up).map(|(link, _)| link.index.to_string()).collect();
-    (!down.is_empty()).then(|| (Check::XgmiLink, format!("XGMI links down: {}", down.join(", "))))
+    (!down.is_empty() && !reading.is_virtual)
+        .then(|| (Check::XgmiLink, format!("XGMI links down: {}", down.join(", "))))
 }
 
 fn too_hot(reading: &GpuReading, margin: usize) -> Option<Problem> {

@@ -8,10 +8,10 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{lock, ownership::Claims, seat::Seat};
+use super::{lock, ownership::Topology, seat::Seat};
 use crate::{
     model::{Allocation, CpuReading, GpuReading, Group, Groups, Readings, SocketReading, SourceStatus, Text, Use},
-    source::{amdsmi::LibraryUse, sysfs::Inventory, workload::Slots},
+    source::amdsmi::LibraryUse,
 };
 
 pub const SCAN_HUNG: &str = "listing the driver's devices and KFD's topology missed its deadline";
@@ -33,8 +33,7 @@ struct Board {
     gpus: BTreeMap<u16, GpuReport>,
     cpu: Option<Arc<CpuReading>>,
     sockets: Vec<SocketReading>,
-    /// With the limit on workloads.
-    topology: Option<(Arc<Inventory>, Arc<Slots>, usize)>,
+    topology: Option<Arc<Topology>>,
     allocations: Vec<Allocation>,
     uses: Vec<Use>,
     /// Other than those of the GPUs.
@@ -92,9 +91,7 @@ impl Poll {
         sources.extend(board.sources.values());
         let with_health = self.groups.has(Group::Health);
         let mut gpus: Vec<_> = board.seats.iter().map(|seat| seat.report(reading(seat), with_health)).collect();
-        if let Some((inventory, slots, limit)) = &board.topology {
-            Claims { inventory, slots, allocations: &board.allocations, uses: &board.uses }.assign(&mut gpus, *limit);
-        }
+        board.topology.iter().for_each(|topology| topology.assign(&mut gpus, &board.allocations, &board.uses));
         Readings {
             gpus,
             why_no_gpus: board
@@ -127,8 +124,8 @@ impl Ticket {
         lock(&self.poll.board).sockets = sockets;
     }
 
-    pub fn post_topology(&self, inventory: Arc<Inventory>, slots: Arc<Slots>, limit: usize) {
-        lock(&self.poll.board).topology = Some((inventory, slots, limit));
+    pub fn post_topology(&self, topology: Arc<Topology>) {
+        lock(&self.poll.board).topology = Some(topology);
     }
 
     pub fn post_allocations(&self, allocations: Vec<Allocation>) {

@@ -75,7 +75,12 @@ impl Roster {
         if let Some(workloads) =
             self.workloads.as_mut().filter(|_| ticket.poll.groups.has(Group::Workload) && !self.chosen.is_empty())
         {
-            workloads.poll(&inventory, self.chosen.values().map(|(seat, _)| seat.address).collect(), ticket);
+            workloads.poll(
+                &inventory,
+                &self.addresses,
+                self.chosen.values().map(|(seat, _)| seat.address).collect(),
+                ticket,
+            );
         }
     }
 

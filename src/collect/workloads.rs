@@ -2,11 +2,11 @@
 
 use std::{
     io,
-    sync::Arc,
+    sync::{Arc, Once},
     time::{Duration, Instant},
 };
 
-use super::{Lifetime, poll::Ticket, worker::Worker};
+use super::{Lifetime, ownership::Topology, poll::Ticket, worker::Worker};
 use crate::{
     config::Settings,
     model::PciAddress,
@@ -20,46 +20,70 @@ use crate::{
 const KUBELET_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct WorkloadWorkers {
-    processes: Worker<Processes>,
-    schedulers: Worker<(Prolog, Kubelet)>,
+    processes: Option<Worker<Processes>>,
+    schedulers: Worker<(Prolog, Option<Kubelet>)>,
     limit: usize,
-    topology: Option<(Arc<Inventory>, Arc<Slots>)>,
+    topology: Option<Arc<Topology>>,
 }
 
 impl WorkloadWorkers {
     pub fn spawn(settings: &Settings, lifetime: Lifetime) -> io::Result<Self> {
         let Settings { root, workloads, .. } = settings;
-        let processes = Processes::new(root, workloads.processes, lifetime == Lifetime::Server);
-        let schedulers = (Prolog::new(root), Kubelet::new(workloads.kubelet_socket.as_deref(), root));
+        let processes = workloads.processes.map(|options| Processes::new(root, options, lifetime == Lifetime::Server));
+        let schedulers = (
+            Prolog::new(root),
+            workloads.asks_kubelet.then(|| Kubelet::new(workloads.kubelet_socket.as_deref(), root)),
+        );
         Ok(Self {
-            processes: Worker::spawn("processes".into(), processes)?,
+            processes: processes.map(|processes| Worker::spawn("processes".into(), processes)).transpose()?,
             schedulers: Worker::spawn("schedulers".into(), schedulers)?,
             limit: workloads.limit,
             topology: None,
         })
     }
 
-    pub fn poll(&mut self, inventory: &Arc<Inventory>, chosen: Vec<PciAddress>, ticket: &Ticket) {
-        self.topology.take_if(|(known, _)| !Arc::ptr_eq(known, inventory));
-        let (inventory, slots) =
-            self.topology.get_or_insert_with(|| (inventory.clone(), Slots::new(inventory).into())).clone();
-        ticket.post_topology(inventory.clone(), slots.clone(), self.limit);
+    /// `ever_seen` are the addresses of all GPUs, chosen or not.
+    pub fn poll(
+        &mut self,
+        inventory: &Arc<Inventory>,
+        ever_seen: &[PciAddress],
+        chosen: Vec<PciAddress>,
+        ticket: &Ticket,
+    ) {
+        self.topology.take_if(|known| !Arc::ptr_eq(&known.inventory, inventory));
+        let topology = self.topology.get_or_insert_with(|| {
+            let (mut addresses, slots) = (ever_seen.to_vec(), Slots::new(inventory));
+            addresses.sort_unstable();
+            Arc::new(Topology {
+                inventory: inventory.clone(),
+                slots,
+                addresses,
+                limit: self.limit,
+                said_unmatched: Once::new(),
+            })
+        });
+        let topology = topology.clone();
+        ticket.post_topology(topology.clone());
 
         let (deadline, of_processes, of_schedulers) = (ticket.poll.deadline, ticket.clone(), ticket.clone());
-        ticket.await_source("processes");
-        self.processes.submit(deadline, move |processes| {
-            let (ticket, started) = (of_processes, Instant::now());
-            let (uses, up) = processes.read(&inventory, &slots, &chosen);
-            ticket.post_uses(uses);
-            ticket.post_source("processes", up, started);
-        });
+        if let Some(worker) = &self.processes {
+            ticket.await_source("processes");
+            worker.submit(deadline, move |processes| {
+                let (ticket, started) = (of_processes, Instant::now());
+                let (uses, up) = processes.read(&topology.inventory, &topology.slots, &chosen);
+                ticket.post_uses(uses);
+                ticket.post_source("processes", up, started);
+            });
+        }
         self.schedulers.submit(deadline, move |(prolog, kubelet)| {
             let (ticket, started) = (of_schedulers, Instant::now());
             if let Some((allocations, up)) = prolog.read() {
                 ticket.post_allocations(allocations);
                 ticket.post_source("slurm_prolog", up, started);
             }
-            if kubelet.is_expected() {
+            if let Some(kubelet) = kubelet
+                && kubelet.is_expected()
+            {
                 ticket.await_source("kubelet");
                 let started = Instant::now();
                 let allocations =

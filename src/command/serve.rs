@@ -29,6 +29,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
     settings.otlp.iter().try_for_each(otlp::check_certificates)?;
+    let gate = server::Gate::open(settings.web_config.as_deref())?;
     let listener = match &settings.listen {
         Some(address) => Some(server::listen(address).await?),
         None => None,
@@ -41,8 +42,8 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let mut serving = None;
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-        let server = axum::serve(listener, server::routes(exporter.clone()));
-        serving = Some(tokio::spawn(server.with_graceful_shutdown(async { drop(stopped.await) }).into_future()));
+        let routes = server::routes(exporter.clone());
+        serving = Some(tokio::spawn(server::serve(listener, routes, gate, async { drop(stopped.await) })));
     }
     let pushing = match settings.otlp.clone() {
         Some(otlp) => Some(Pushing::start(otlp, host(&settings), exporter.clone())?),

@@ -32,6 +32,7 @@ use crate::{
 pub struct Settings {
     /// `None` is the word `none`.
     pub listen: Option<ListenAddress>,
+    pub web_config: Option<PathBuf>,
     pub root: PathBuf,
     pub backend: BackendChoice,
     pub amdsmi_library: Option<PathBuf>,
@@ -68,6 +69,7 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
     let demo = layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?;
     let mut settings = Settings {
         listen: layers.get(&table::LISTEN_ADDRESS, values::listen_address)?,
+        web_config: layers.get(&table::WEB_CONFIG_FILE, values::optional_path)?,
         root: layers.get(&table::ROOTFS, values::folder)?,
         backend: layers.get(&table::BACKEND, |text| values::choose(text, values::BACKENDS))?,
         amdsmi_library: layers.get(&table::AMDSMI_LIBRARY, values::optional_path)?,

@@ -30,6 +30,7 @@ const fn setting(name: &'static str, placeholder: &'static str, default: &'stati
 
 pub const SETTINGS: &[Setting] = &[
     LISTEN_ADDRESS,
+    WEB_CONFIG_FILE,
     CONFIG_FILE,
     ROOTFS,
     BACKEND,
@@ -42,6 +43,7 @@ pub const SETTINGS: &[Setting] = &[
     LOG_LEVEL,
     LOG_FORMAT,
     PAUSE_FILE,
+    WORKLOAD_PROCESSES,
     WORKLOAD_PIDS,
     WORKLOAD_OCCUPANCY,
     WORKLOAD_LIMIT,
@@ -82,6 +84,8 @@ pub const LISTEN_ADDRESS: Setting = setting(
     ":9450",
     "Where to serve: :PORT, HOST:PORT, [::1]:PORT, or none to only push",
 );
+pub const WEB_CONFIG_FILE: Setting =
+    setting("web.config.file", "FILE", "", "TLS and basic auth, in the format of Prometheus's exporter-toolkit");
 pub const CONFIG_FILE: Setting = setting("config.file", "FILE", "", "A TOML file of settings");
 pub const ROOTFS: Setting =
     setting("path.rootfs", "FOLDER", "/", "Where the host's sys/, proc/, dev/, run/ and var/ are");
@@ -110,6 +114,12 @@ pub const PAUSE_FILE: Setting = setting(
     "While this or FILE.* exists, nothing is counted [default: run/amd-exporter/pause under --path.rootfs]",
 );
 
+pub const WORKLOAD_PROCESSES: Setting = setting(
+    "workload.processes",
+    SWITCH,
+    "true",
+    "Look at the processes that use GPUs; =false leaves only what schedulers tell",
+);
 pub const WORKLOAD_PIDS: Setting =
     setting("workload.pids", SWITCH, "false", "Give each process its own series, with its id and program");
 pub const WORKLOAD_OCCUPANCY: Setting = setting(
@@ -121,12 +131,12 @@ pub const WORKLOAD_OCCUPANCY: Setting = setting(
 pub const WORKLOAD_LIMIT: Setting =
     setting("workload.limit", "NUMBER", "1000", "The most pairs of GPU and workload to serve");
 pub const WORKLOAD_SCAN_INTERVAL: Setting =
-    setting("workload.scan-interval", "DURATION", "30s", "How often to look for new users of graphics and video");
+    setting("workload.scan-interval", "DURATION", "1m", "How often to look for new users of graphics and video");
 pub const KUBELET_SOCKET: Setting = setting(
     "workload.kubelet-socket",
     "PATH",
     "",
-    "The pod-resources socket [default: var/lib/kubelet/pod-resources/kubelet.sock under --path.rootfs]",
+    "The pod-resources socket, or none [default: var/lib/kubelet/pod-resources/kubelet.sock under --path.rootfs]",
 );
 
 pub const HEALTH_MAX_UNCORRECTABLE: Setting =

@@ -56,6 +56,8 @@ pub struct GpuReading {
     pub suspended: Option<bool>,
     /// The GPU is awake, yet the driver gave errors in place of its live values: it is in reset, or lost.
     pub refused: bool,
+    /// A virtual function's links are its host's affair.
+    pub is_virtual: bool,
     pub busy: Parts,
     pub engine_busy: Parts,
     pub temperatures: Parts,

@@ -52,8 +52,8 @@ pub struct Usage {
     pub compute_units: Option<u64>,
 }
 
-/// A GPU, and the number of a partition if that is known. A whole GPU is its own partition 0.
-pub type Slot = (PciAddress, Option<u16>);
+/// A GPU and the number of a partition. A whole GPU is its own partition 0.
+pub type Slot = (PciAddress, u16);
 
 #[derive(Clone, Debug)]
 pub struct Use {
@@ -81,6 +81,13 @@ pub enum DeviceName {
     RenderMinor(u32),
     /// Over all GPUs and partitions in PCI order, as amd-smi counts.
     Index(usize),
+}
+
+impl DeviceName {
+    /// Render minors start at 128.
+    pub fn bare(number: u32) -> Self {
+        if number < 128 { Self::Index(number as usize) } else { Self::RenderMinor(number) }
+    }
 }
 
 #[derive(Clone, Debug)]

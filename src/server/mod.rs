@@ -1,7 +1,10 @@
 //! The HTTP routes.
 
+mod connections;
+mod gate;
 mod listener;
 mod request;
+mod web_config;
 
 use std::sync::Arc;
 
@@ -12,6 +15,8 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
+pub use connections::serve;
+pub use gate::Gate;
 pub use listener::listen;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
@@ -20,11 +25,14 @@ use crate::{
     output::{prometheus, status_page},
 };
 
+/// These need neither a password nor a client certificate.
+const PROBES: [&str; 2] = ["/-/healthy", "/-/ready"];
+
 pub fn routes(exporter: Arc<Exporter>) -> Router {
     Router::new()
         .route("/metrics", get(metrics).layer(CompressionLayer::new().quality(CompressionLevel::Fastest)))
-        .route("/-/healthy", get(async || "Healthy.\n"))
-        .route("/-/ready", get(ready))
+        .route(PROBES[0], get(async || "Healthy.\n"))
+        .route(PROBES[1], get(ready))
         .route("/", get(status))
         .fallback(async || (StatusCode::NOT_FOUND, "Not found. The metrics are at /metrics.\n"))
         .with_state(exporter)

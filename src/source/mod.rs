@@ -9,6 +9,7 @@ mod folder;
 pub mod gpu;
 mod loader;
 pub mod pause;
+pub mod pem;
 mod search;
 pub mod sysfs;
 mod table;

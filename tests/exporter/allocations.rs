@@ -115,6 +115,8 @@ fn a_kubelet_that_is_expected_and_missing_is_down() {
         run.scrape().expect(r#"amd_exporter_source_up{source="kubelet"} 0"#);
         assert!(run.log.contains("must be mounted"), "{}", run.log);
     }
+    let without = Run::of(in_pod.args(["--workload.kubelet-socket", "None"]));
+    without.scrape().expect(r#"amd_exporter_source_up{source="kubelet"} absent"#);
 }
 
 #[test]
@@ -152,4 +154,29 @@ fn a_broken_prolog_file_is_skipped_and_logged_once() {
     );
     (0..5).for_each(|index| fs::remove_file(machine.root().join(format!("run/exporter/{index}"))).unwrap());
     server.scrape().expect("amd_gpu_workload_info absent\namd_exporter_source_up{source=\"slurm_prolog\"} 1");
+}
+
+#[test]
+fn jobs_stay_on_their_gpus_when_another_vanishes_and_a_file_for_no_gpu_is_logged() {
+    let machine = machine();
+    for (name, job) in [("5", 1), ("137", 2), ("99", 3)] {
+        machine.write(&format!("run/exporter/{name}"), &format!(r#"{{"SLURM_JOB_ID": "{job}"}}"#));
+    }
+    let server = machine.serve(&[]);
+    assert_eq!(server.times_logged("gres.conf"), 1);
+    fs::remove_file(machine.root().join("sys/bus/pci/drivers/amdgpu/0000:05:00.0")).unwrap();
+    let scrape = server.scrape();
+    assert_eq!([places(&scrape, r#"job_id="1""#), places(&scrape, r#"job_id="2""#)], [["2."], ["1.1"]]);
+}
+
+#[test]
+fn partitions_and_their_pods_are_known_in_a_container_whose_reads_of_kfd_give_eperm() {
+    let machine = machine();
+    let kubelet = Kubelet::start(machine.root());
+    kubelet.allocate(&[("split", "amd.com/gpu", &["amdgpu_xcp_8"]), ("claim", "gpu.amd.com", &["gpu-12-139"])]);
+    let scrape = Run::of(machine.command(&["once"]).env("LD_PRELOAD", machine.shim("device_cgroup.c"))).scrape();
+    assert_eq!([places(&scrape, r#"pod="split""#), places(&scrape, r#"pod="claim""#)], [["1.2"], ["1.3"]]);
+    // Only KFD tells the target, so this shows that the errors were injected.
+    assert_eq!((scrape.count("amd_gpu_partition_info"), scrape.labels("amd_gpu_info", "gfx_target").len()), (4, 0));
+    assert_eq!(scrape.labels(r#"amd_gpu_engine_busy_ratio{device="1",xcc="7"}"#, "partition"), ["3"]);
 }

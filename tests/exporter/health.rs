@@ -107,6 +107,10 @@ fn a_radeons_narrow_link_counts_only_under_sustained_load_or_if_it_never_saves_p
     // The slot, above the card's two bridges, has no more.
     machine.put(0, "../../../max_link_width", "8\n");
     assert_eq!(once(&machine, &[]), "");
+    // Or a port further up has no more.
+    machine.put(0, "../../../max_link_width", "16\n");
+    machine.put(0, "../../../../max_link_width", "8\n");
+    assert_eq!(once(&machine, &[]), "");
 }
 
 #[test]
@@ -189,4 +193,20 @@ fn sleep_and_failures_of_the_exporters_own_make_no_gpu_unhealthy() {
     restore();
     let _release = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
     (0..3).for_each(|_| assert_eq!(problems(&server.scrape()), ""));
+}
+
+#[test]
+fn a_virtual_functions_xgmi_links_are_not_judged() {
+    let machine = Machine::with([Gpu { device_id: 0x74b5, ..Gpu::new(0, Model::Mi300x) }]);
+    machine.edit(0, |values| _ = values.set_all("xgmi_link_status", [0; 8]));
+    assert_eq!(once(&machine, &[]), "");
+}
+
+#[test]
+fn a_gpu_without_a_table_whose_readings_all_end_is_unresponsive() {
+    let machine = Machine::with([Gpu { device_id: 0x67df, ..Gpu::new(0, Model::Mi300x) }]);
+    let server = machine.serve(&["--health.sustain", "100ms"]);
+    let _restore = machine.refuse(0);
+    machine.remove(0, &["gpu_metrics", "xcp"]);
+    await_problems(&server, "unresponsive");
 }

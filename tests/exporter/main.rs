@@ -14,6 +14,7 @@ mod faults;
 mod health;
 mod identity;
 mod list;
+mod listener;
 mod partitions;
 mod push_faults;
 mod push_settings;

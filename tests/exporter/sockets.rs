@@ -14,16 +14,7 @@ fn remove(machine: &Machine, folder: &str) {
 
 /// Builds the stand-in for /dev/hsmp, and gives the command that uses it.
 fn with_mailbox(machine: &Machine, protocol: u8) -> impl Fn(&[&str]) -> Command {
-    let shim = machine.root().join("hsmp.so");
-    let mut compiler = Command::new("cc");
-    compiler.args([
-        "-shared",
-        "-fPIC",
-        "-Wall",
-        "-Werror",
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/hsmp.c"),
-    ]);
-    Run::of(compiler.arg(format!("-DFOLDER={:?}", machine.root())).arg("-o").arg(&shim)).succeeded();
+    let shim = machine.shim("hsmp.c");
     machine.write("dev/hsmp", &protocol.to_string());
     machine.write("messages", "");
     move |arguments| {
@@ -133,7 +124,7 @@ fn an_unsupported_message_is_sent_once_and_a_timeout_ends_a_sockets_turn() {
     let machine = without_files();
     let server = serve(&machine, "4 110");
     server.scrape().expect("amd_cpu_socket_power_watts 188.5\namd_exporter_source_up{source=\"hsmp\"} 0");
-    assert_eq!([times_sent(&machine, "0x4@0"), times_sent(&machine, "0x6@0"), server.times_logged("HSMP")], [2, 0, 1]);
+    assert_eq!([times_sent(&machine, "0x4@0"), times_sent(&machine, "0x6@0"), server.times_logged("HSMP")], [1, 0, 1]);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn further_contexts_add_up_and_a_queue_alone_is_use() {
 fn partitions_are_told_by_kfd_or_where_that_is_hidden_by_the_render_node() {
     let machine = Machine::mi300x(2, (1, 9), 4);
     let process = machine.node.rocm_process(10, "python3", JOB, &[(1, 2, GIB)]);
-    machine.start(&Process { clients: vec![process.clients[6]], ..process });
+    machine.start(&process);
     machine.once().expect(r#"amd_gpu_workload_memory_bytes{device="1",partition="2",pool="vram"} 1073741824"#);
 
     fs::remove_dir_all(machine.root().join("sys/class/kfd/kfd/topology/nodes")).unwrap();
@@ -168,12 +168,16 @@ fn engine_time_starts_at_zero_and_never_falls_as_a_units_processes_come_and_go()
         |seconds: f64| eventually("the total", || (server.scrape().values(GFX_TIME) == [seconds]).then_some(()));
     assert_eq!(server.scrape().value(GFX_TIME), 0.0);
     machine.start(&drawing(10, "ffmpeg", SERVICE, client(1, 102)));
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 5)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3000)));
+    eventually("it is found", || {
+        (server.scrape().values("amd_gpu_workload_memory_bytes").contains(&2_147_483_648.0)).then_some(())
+    });
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3005)));
     await_total(7.0);
     machine.end(10);
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 4)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3004)));
     assert_eq!(server.scrape().value(GFX_TIME), 7.0);
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 6)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3006)));
     await_total(8.0);
     machine.end(11);
     assert_eq!(server.scrape().count(INFO), 0);
@@ -182,12 +186,12 @@ fn engine_time_starts_at_zero_and_never_falls_as_a_units_processes_come_and_go()
 #[test]
 fn an_old_process_that_opens_a_gpu_is_found_but_is_not_looked_at_in_every_scan() {
     let machine = Machine::one(Model::Radeon);
-    (100..140).for_each(|pid| machine.start(&Process { pid, name: "idle".into(), ..Process::default() }));
+    (100..740).for_each(|pid| machine.start(&Process { pid, name: "idle".into(), ..Process::default() }));
     let server = quick_scans(&machine);
     (0..3).for_each(|_| drop(server.scrape()));
     let watch = Watch::new([machine.root().join("proc/100")]);
     (0..20).for_each(|_| drop(server.scrape()));
-    assert_eq!(watch.folders_opened(), 1);
+    assert_eq!(watch.folders_opened(), 2);
     machine.start(&drawing(100, "browser", "/", client(1, 1)));
     eventually("it is found", || (server.scrape().labels(INFO, "program") == ["browser"]).then_some(()));
 }
@@ -266,6 +270,8 @@ fn occupancy_is_read_only_on_request_and_never_from_a_gpu_in_reset() {
     machine.run(&["once", "--workload.occupancy"]).scrape().expect("amd_gpu_workload_compute_units absent");
     assert!(!watch.touched().contains("cu_occupancy"));
     machine.run(&["once", "--metrics", "health,mem_usage"]).succeeded();
+    let scrape = machine.run(&["once", "--workload.processes=false"]).scrape();
+    scrape.expect("amd_gpu_workload_info absent\namd_exporter_source_up{source=\"processes\"} absent");
     assert_eq!(watch.touched().len(), 0);
 }
 
@@ -280,4 +286,46 @@ fn process_ids_are_labels_on_request_and_the_series_have_a_limit() {
     assert_eq!(scrape.values("amd_gpu_workloads_omitted"), [3.0, 0.0]);
     machine.run(&["once", "--workload.pids=maybe"]).expect_refusal(&["--workload.pids", "true, false"]);
     machine.run(&["once", "--workload.scan-interval", "0s"]).expect_refusal(&["no duration"]);
+}
+
+#[test]
+fn a_card_node_and_a_render_node_of_one_owner_are_one_series() {
+    let machine = Machine::one(Model::Radeon);
+    machine.start(&Process { clients: vec![client(1, 1), client(2, 2)], ..drawing(10, "Xorg", SERVICE, client(1, 1)) });
+    fs::remove_file(machine.root().join("proc/10/fd/3")).unwrap();
+    symlink("/dev/dri/card1", machine.root().join("proc/10/fd/3")).unwrap();
+    assert_eq!(machine.once().values(GFX_TIME), [3.0]);
+}
+
+#[test]
+fn a_count_of_kfds_that_has_wrapped_is_taken_from_the_client() {
+    let machine = node(2);
+    machine.start_rocm(10, JOB, &[(1, 0, GIB)]);
+    machine.write("sys/class/kfd/kfd/proc/10/vram_40008", "18446744073709547520\n");
+    machine
+        .once()
+        .expect("amd_gpu_workload_info 1\namd_gpu_workload_memory_bytes{device=\"1\",pool=\"vram\"} 1073754112");
+}
+
+#[test]
+fn memory_that_orphans_hold_for_a_parent_that_has_ended_counts_once() {
+    let machine = node(2);
+    machine.start(&Process { pid: 2, name: "kthreadd".into(), ..Process::default() });
+    let parent = machine.node.rocm_process(10, "python3", JOB, &[(1, 0, GIB)]);
+    machine.start(&parent);
+    machine.start(&Process { pid: 11, kfd_vram: Vec::new(), ..parent });
+    for (gone, kind) in [("proc/10", "job"), ("proc/11/fd", "unknown")] {
+        fs::remove_dir_all(machine.root().join(gone)).unwrap();
+        let scrape = machine.once();
+        scrape.expect("amd_gpu_workload_info 1\namd_exporter_source_up{source=\"processes\"} 1");
+        assert_eq!(scrape.labels(INFO, "kind"), [kind]);
+    }
+}
+
+#[test]
+fn a_job_has_one_user_even_if_root_runs_part_of_it() {
+    let machine = node(2);
+    machine.start(&Process { uid: 0, ..machine.node.rocm_process(10, "check", JOB, &[(0, 0, GIB)]) });
+    machine.start_rocm(11, JOB, &[(1, 0, GIB)]);
+    assert_eq!(machine.once().labels(INFO, "job_user"), ["1001"]);
 }

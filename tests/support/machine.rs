@@ -137,6 +137,15 @@ impl Machine {
         fs::write(path, text).unwrap();
     }
 
+    /// Builds a library of tests/support to preload. Its `FOLDER` is the root.
+    pub fn shim(&self, source: &str) -> PathBuf {
+        let (shim, mut compiler) = (self.root().join(source).with_extension("so"), Command::new("cc"));
+        compiler.args(["-shared", "-fPIC", "-Wall", "-Werror", &format!("-DFOLDER={:?}", self.root())]);
+        compiler.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/support").join(source));
+        Run::of(compiler.arg("-o").arg(&shim)).succeeded();
+        shim
+    }
+
     pub fn start(&self, process: &Process) {
         self.node.write_process(self.root(), process).unwrap();
     }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use rustix::io::Errno;
@@ -11,6 +12,7 @@ use rustix::io::Errno;
 use super::mailbox::Mailbox;
 use crate::{model::SocketReading, source::file};
 
+const REST: Duration = Duration::from_secs(60);
 const GET_PROTOCOL: u32 = 0x03;
 /// Milan, Trento, Genoa, MI300A and Turin. MI300A has no DDR.
 const ALL_PROTOCOLS: &[u32] = &[2, 4, 5, 6, 7];
@@ -94,13 +96,15 @@ pub struct Hsmp {
     protocols: BTreeMap<u16, u32>,
     /// Socket and message. Asking again would write to the kernel's log each time.
     unsupported: BTreeSet<(u16, u32)>,
+    /// Sockets whose firmware did not answer, and when.
+    resting: BTreeMap<u16, Instant>,
     is_failing: bool,
 }
 
 impl Hsmp {
     pub fn new(root: &Path, may_send: bool) -> Self {
-        let (files, protocols, unsupported, is_failing) = Default::default();
-        Self { root: root.into(), may_send, files, protocols, unsupported, is_failing }
+        let (files, protocols, unsupported, resting, is_failing) = Default::default();
+        Self { root: root.into(), may_send, files, protocols, unsupported, resting, is_failing }
     }
 
     pub fn search(&mut self, sockets: &BTreeSet<u16>) {
@@ -133,7 +137,12 @@ impl Hsmp {
             return None;
         }
         let mut fault = None;
+        self.resting.retain(|_, since| since.elapsed() < REST);
         for socket in sockets {
+            if self.resting.contains_key(&socket.number) {
+                fault.get_or_insert(ErrorKind::TimedOut.into());
+                continue;
+            }
             for message in MESSAGES {
                 let key = (socket.number, message.id);
                 let Some(Err(error)) = (!self.unsupported.contains(&key)).then(|| self.read(message, socket, &mailbox))
@@ -146,8 +155,9 @@ impl Hsmp {
                     continue;
                 }
                 fault.get_or_insert(error);
-                // Each further message would wait as long.
-                if matches!(errno, Some(Errno::TIMEDOUT | Errno::TIME)) {
+                // Each further message would wait as long, and write to the kernel's log.
+                if matches!(errno, Some(Errno::TIMEDOUT | Errno::TIME | Errno::IO | Errno::REMOTEIO)) {
+                    self.resting.insert(socket.number, Instant::now());
                     break;
                 }
             }

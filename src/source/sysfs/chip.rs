@@ -37,7 +37,9 @@ impl Chip {
     }
 }
 
-/// False for MI300A and for the virtual functions, whose PCIe link is a fiction.
-pub fn has_own_link(device_id: Option<u16>) -> bool {
-    !matches!(device_id, Some(0x74a0 | 0x686c | 0x7362 | 0x73ae | 0x7410 | 0x7461 | 0x74b4..=0x74bf | 0x75b0..=0x75b3))
+pub const MI300A: u16 = 0x74a0;
+
+/// In a guest, nothing but its id tells a virtual function.
+pub fn is_virtual(device_id: Option<u16>) -> bool {
+    matches!(device_id, Some(0x686c | 0x7362 | 0x73ae | 0x7410 | 0x7461 | 0x74b4..=0x74bf | 0x75b0..=0x75b3))
 }

@@ -150,8 +150,9 @@ impl DeviceFiles {
             self.link.fill(&mut self.device, chip, table, reading);
         }
         let device_id = self.identity.as_ref().and_then(|identity| identity.device_id);
-        if groups.has(Group::Health) && !apu && chip::has_own_link(device_id) && !self.device.has("physfn") {
-            reading.narrow_link = pcie::narrow_link(&mut self.device, chip, reading);
+        reading.is_virtual = chip::is_virtual(device_id) || self.device.has("physfn");
+        if groups.has(Group::Health) && !apu && device_id != Some(chip::MI300A) && !reading.is_virtual {
+            reading.narrow_link = self.link.narrowness(&mut self.device, chip, reading);
         }
         if groups.has(Group::Xgmi) {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);

@@ -37,19 +37,6 @@ fn parse_speed(text: &str) -> Option<Option<f64>> {
     }
 }
 
-/// Radeons narrow their link when idle, unless all their power levels have one width.
-pub fn narrow_link(device: &mut Folder, chip: Chip, reading: &GpuReading) -> Option<NarrowLink> {
-    let (lanes, most) = reading.pcie_width.zip(reading.max_pcie_width).filter(|(lanes, most)| lanes < most)?;
-    // Lines such as `0: 2.5GT/s, x1 81Mhz *`.
-    let lanes_of = |level: &str| width(level.split_once(", x")?.1.split(' ').next()?.parse().ok()?);
-    let levels = device
-        .parse("pp_dpm_pcie", |text| Some(text.lines().filter_map(lanes_of).collect::<Vec<_>>()))
-        .unwrap_or_default();
-    let is_instinct = matches!(chip, Chip::Mi100 | Chip::Mi200 | Chip::Mi300 { .. });
-    let normal_when_idle = levels.first().map_or(!is_instinct, |first| levels.iter().any(|level| level != first));
-    Some(NarrowLink { lanes, expected: most, normal_when_idle })
-}
-
 pub struct Link {
     /// Many cards hold a bridge of their own. The GPU's link to that always looks full; the bridge has the real one.
     outer: Folder,
@@ -97,6 +84,27 @@ impl Link {
             let on_bridge = if has_bridge && self.outer.has(name) { total(&mut self.outer) } else { Some(0) };
             reading.pcie_errors.fill(severity, || Some(total(device)? as f64 + on_bridge? as f64));
         }
+    }
+
+    /// Radeons narrow their link when idle, unless all their power levels have one width.
+    pub fn narrowness(&self, device: &mut Folder, chip: Chip, reading: &GpuReading) -> Option<NarrowLink> {
+        let (lanes, most) = reading.pcie_width.zip(reading.max_pcie_width).filter(|(lanes, most)| lanes < most)?;
+        // The driver narrows the link to the narrowest on its way to the CPU.
+        let port_width = |port: &Path| file::text(&port.join("max_link_width"))?.parse().ok();
+        let expected = self.outer.path().ancestors().map_while(port_width).filter_map(width).fold(most, f64::min);
+        // A guest sees neither the card's own bridge nor the real slot.
+        let is_passed_through = chip.is_rdna() && self.outer.path() == device.path();
+        if lanes >= expected || is_passed_through {
+            return None;
+        }
+        // Lines such as `0: 2.5GT/s, x1 81Mhz *`.
+        let lanes_of = |level: &str| width(level.split_once(", x")?.1.split(' ').next()?.parse().ok()?);
+        let levels = device
+            .parse("pp_dpm_pcie", |text| Some(Vec::from_iter(text.lines().filter_map(lanes_of))))
+            .unwrap_or_default();
+        let is_instinct = matches!(chip, Chip::Mi100 | Chip::Mi200 | Chip::Mi300 { .. });
+        let normal_when_idle = levels.first().map_or(!is_instinct, |first| levels.iter().any(|level| level != first));
+        Some(NarrowLink { lanes, expected, normal_when_idle })
     }
 
     /// The lesser of what the card and the slot can do.

@@ -9,6 +9,9 @@ use std::{
 
 use crate::source::file;
 
+/// For each GPU that is in use, by KFD id, its bytes if they are known.
+pub type Vram = BTreeMap<u64, Option<u64>>;
+
 pub struct KfdProcess {
     /// Tells a later process with the same id from this one.
     pub inode: u64,
@@ -41,27 +44,31 @@ impl KfdProcess {
         Self { inode, folders, memory }
     }
 
-    /// The bytes on each GPU that is in use, by KFD id. `None` if the process is going.
-    pub fn vram(&self) -> Option<BTreeMap<u64, u64>> {
-        let mut used = BTreeMap::new();
+    /// `None` if the process is going.
+    pub fn vram(&self) -> Option<Vram> {
+        let mut used = Vram::new();
         for memory in &self.memory {
             if let bytes @ 1.. = memory.read()? {
-                let total: &mut u64 = used.entry(memory.gpu_id).or_default();
-                *total = total.saturating_add(bytes);
+                let total = used.entry(memory.gpu_id).or_insert(Some(0));
+                // On APUs, Linux 6.12 subtracts more than it has added, and the count wraps.
+                *total = total.filter(|_| bytes < 1 << 56).map(|total| total + bytes);
             }
         }
         if used.is_empty() {
             let queues = self.folders.iter().map(|folder| folder.join("queues"));
             let queues =
                 queues.flat_map(|folder| file::names_in(&folder).into_iter().map(move |name| folder.join(name)));
-            used.extend(queues.filter_map(|queue| Some((number(&queue.join("gpuid"))?, 0))));
+            used.extend(queues.filter_map(|queue| Some((number(&queue.join("gpuid"))?, Some(0)))));
         }
         Some(used)
     }
 
     /// To answer, the driver writes registers, with no check for a reset.
     pub fn compute_units(&self, gpu_id: u64) -> Option<u64> {
-        self.folders.iter().map(|folder| number(&folder.join(format!("stats_{gpu_id}/cu_occupancy")))).sum()
+        self.folders
+            .iter()
+            .map(|folder| number(&folder.join(format!("stats_{gpu_id}/cu_occupancy"))).filter(|&units| units < 1 << 16))
+            .sum()
     }
 }
 
@@ -70,15 +77,10 @@ impl MemoryFile {
         let Some(held) = &self.held else { return number(&self.path) };
         let mut bytes = [0; 32];
         let length = held.read_at(&mut bytes, 0).ok()?;
-        plausible(file::trim(str::from_utf8(&bytes[..length]).ok()?))
+        file::trim(str::from_utf8(&bytes[..length]).ok()?).parse().ok()
     }
 }
 
 fn number(path: &Path) -> Option<u64> {
-    plausible(&file::text(path)?)
-}
-
-/// An unsigned count that has fallen below zero is no reading.
-fn plausible(text: &str) -> Option<u64> {
-    text.parse().ok().filter(|&number| number < 1 << 56)
+    file::text(path)?.parse().ok()
 }

@@ -22,7 +22,6 @@ const KUBELET: &str = "var/lib/kubelet";
 const SOCKET: &str = "pod-resources/kubelet.sock";
 const LIST: &str = "/v1.PodResourcesLister/List";
 const REPLY_LIMIT: usize = 16 << 20;
-const FIRST_RENDER_MINOR: u32 = 128;
 
 /// The fields that we use of the API's messages, under its names.
 #[derive(Message)]
@@ -153,13 +152,10 @@ fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> {
 
 /// A PCI address, `amdgpu_xcp_N`, DRA's `gpu-CARD-MINOR`, or a bare render minor or index.
 fn device_name(id: &str) -> Option<DeviceName> {
-    let bare = |number| {
-        if number < FIRST_RENDER_MINOR { DeviceName::Index(number as usize) } else { DeviceName::RenderMinor(number) }
-    };
     (id.parse().ok().map(DeviceName::Address))
         .or_else(|| platform_number(id).map(DeviceName::PlatformDevice))
         .or_else(|| id.strip_prefix("gpu-")?.split_once('-')?.1.parse().ok().map(DeviceName::RenderMinor))
-        .or_else(|| id.parse().ok().map(bare))
+        .or_else(|| id.parse().ok().map(DeviceName::bare))
 }
 
 #[cfg(test)]

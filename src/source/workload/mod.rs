@@ -10,6 +10,7 @@ mod processes;
 pub mod prolog;
 mod scan;
 mod slots;
+mod tracked;
 mod usage;
 
 pub use processes::{Options, Processes};

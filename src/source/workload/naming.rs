@@ -64,7 +64,7 @@ impl Naming {
             .get_or_insert_with(|| file::names_in(&folder).iter().filter_map(|name| pod_of_log(name)).collect());
         if pods.is_empty() && is_expected {
             let folder = folder.display();
-            self.no_logs.call_once(|| tracing::warn!(%folder, "processes of pods are named by container id; to name their pods, mount this folder of the host"));
+            self.no_logs.call_once(|| tracing::warn!(%folder, "processes of pods are named by container id; to name their pods, this folder of the host must be mounted and readable"));
         }
         pods.get(&container_id[..SHORT_ID]).cloned()
     }

@@ -35,6 +35,7 @@ pub fn status(folder: &Path) -> Option<Status> {
 }
 
 /// An open node of /dev/dri.
+#[derive(PartialEq)]
 pub struct Descriptor {
     info: PathBuf,
     /// The only sign of its partition.

@@ -1,7 +1,7 @@
 //! The processes that use GPUs. Their figures are read on every poll, and the rest ever less often as they age.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
@@ -13,18 +13,20 @@ use rustix::process::{Resource, getrlimit};
 
 use super::{
     Slots,
-    kfd::KfdProcess,
+    kfd::{KfdProcess, Vram},
     naming::Naming,
     process::{self, Descriptor},
-    scan::{self, SCANS_BETWEEN_LOOKS, Scan},
-    usage::{ClientKey, Ledger, Share},
+    scan::{self, Scan},
+    tracked::{Standing, Tracked},
+    usage::Ledger,
 };
 use crate::{
-    model::{Owner, PciAddress, Slot, Text, Use},
+    model::{Owner, PciAddress, Slot, Use},
     source::sysfs::{Inventory, Site},
 };
 
 const KFD_PROCESSES: &str = "sys/class/kfd/kfd/proc";
+const SCANS_BETWEEN_LOOKS: u32 = 10;
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// They keep a copy of the descriptor that they pass to a compositor.
 const KEEPERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
@@ -57,32 +59,6 @@ struct Said {
     hidden_gpus: Once,
 }
 
-struct Tracked {
-    since: Instant,
-    next_look: Instant,
-    kfd: Option<KfdProcess>,
-    standing: Standing,
-    /// Each with what it was when last read.
-    descriptors: Vec<(Descriptor, Slot, ClientKey, bool)>,
-    /// The GPUs that it used by KFD at the last look.
-    kfd_ids: BTreeSet<u64>,
-}
-
-enum Standing {
-    New,
-    Known {
-        owner: Owner,
-        user: Option<Text>,
-        is_keeper: bool,
-    },
-    /// KFD lists it, but /proc does not. At first that may only mean that it has just ended.
-    Invisible {
-        for_certain: bool,
-    },
-    /// A child of ours, or one that has ended.
-    Ignored,
-}
-
 impl Processes {
     pub fn new(root: &Path, options: Options, is_server: bool) -> Self {
         let said = Said { no_proc: Once::new(), denied: Once::new(), hidden_gpus: Once::new() };
@@ -95,81 +71,110 @@ impl Processes {
     pub fn read(&mut self, inventory: &Arc<Inventory>, slots: &Slots, chosen: &[PciAddress]) -> (Vec<Use>, bool) {
         let (now, is_first) = (Instant::now(), self.scanned.is_none());
         self.naming.start_poll();
-        self.follow_kfd(now);
+        let lists_kfd = self.follow_kfd(now);
         if self.scanned.is_none_or(|(at, _)| now - at >= self.options.scan_interval) {
             self.scanned = Some((now, self.find_others(now)));
         }
         let mut tracked = std::mem::take(&mut self.tracked);
-        let count = tracked.len();
-        let mut by_kfd = BTreeMap::new();
-        for (&pid, process) in &mut tracked {
-            let mut vram = process.kfd.as_ref().and_then(KfdProcess::vram);
-            let uses_other_gpus = vram.iter().flatten().any(|(id, _)| !process.kfd_ids.contains(id));
-            if now >= process.next_look || uses_other_gpus {
-                self.look_at(pid, process, slots, count, is_first);
-                vram = process.kfd.as_ref().and_then(KfdProcess::vram);
-                process.kfd_ids = vram.iter().flatten().map(|(&id, _)| id).collect();
-            }
-            by_kfd.extend(vram.map(|vram| (pid, vram)));
+        let by_kfd = self.refresh(&mut tracked, slots, is_first);
+
+        let may_sample = |site: &&Arc<Site>| self.options.occupancy && chosen.contains(&site.address) && site.answers();
+        let sampled: Vec<_> = inventory.sites.iter().filter(may_sample).map(|site| site.address).collect();
+        self.add_up(&mut tracked, &by_kfd, slots, &sampled);
+        for (pid, _) in tracked.extract_if(.., |_, process| !process.has_gpu()) {
+            self.scan.treat_as_new(pid);
         }
 
-        let may_sample = |site: &&Arc<Site>| self.options.occupancy && chosen.contains(&site.address);
-        let sampled: Vec<_> =
-            inventory.sites.iter().filter(may_sample).filter(|site| site.answers()).map(|site| site.address).collect();
-        // A descriptor that several processes hold counts for the first of them here.
-        let mut in_order: Vec<_> = tracked.iter_mut().collect();
-        in_order.sort_by_key(|(_, process)| {
-            (process.kfd.is_none(), matches!(process.standing, Standing::Known { is_keeper: true, .. }))
-        });
-        let mut claimed = HashSet::new();
-        for (pid, process) in in_order {
-            let shares = process.shares(by_kfd.get(pid), slots, &sampled, &mut claimed);
-            let (owner, user) = match &process.standing {
-                Standing::Known { owner, user, .. } => (owner, user),
-                Standing::Invisible { for_certain: true } => {
-                    (&Owner { pid: self.options.pids.then_some(*pid), ..Owner::default() }, &None)
-                }
-                _ => continue,
-            };
-            if shares.is_empty() && process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id)) {
-                self.said.hidden_gpus.call_once(|| {
-                    tracing::warn!(
-                        "a process uses a GPU that KFD hides from this container; to see its use, allow the GPUs' devices, \
-                         or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
-                    );
-                });
-            }
-            shares
-                .iter()
-                .for_each(|(&slot, share)| self.ledger.add(slot, owner, user, share, is_first && self.is_server));
-        }
-        tracked.retain(|&pid, process| {
-            let has_gpu = process.kfd.is_some() || !process.descriptors.is_empty();
-            if !has_gpu {
-                self.scan.treat_as_new(pid);
-            }
-            has_gpu
-        });
-
-        let sees_all = self.scanned.is_some_and(|(_, listed)| listed)
-            && !tracked.values().any(|process| matches!(process.standing, Standing::Invisible { for_certain: true }));
+        let misses_some =
+            tracked.values().any(|process| matches!(process.standing, Standing::Invisible { lastingly: true }));
+        let sees_all =
+            lists_kfd && self.scanned.is_some_and(|(_, listed)| listed) && (!misses_some || self.shows_all());
         if !sees_all {
-            let folder = self.proc.display();
+            let (proc, kfd) = (self.proc.display(), self.kfd.display());
             self.said.no_proc.call_once(|| {
-                tracing::warn!(%folder, "cannot name the GPUs' processes; this must be the host's /proc, mounted without hidepid");
+                tracing::warn!("cannot name the GPUs' processes; {proc} must be the host's /proc, without hidepid, and {kfd} readable");
             });
         }
         self.tracked = tracked;
         (self.ledger.close_poll(), sees_all)
     }
 
-    fn follow_kfd(&mut self, now: Instant) {
-        let listed = BTreeMap::from_iter(scan::pids(&self.kfd).unwrap_or_default());
+    /// Only the host's /proc has the kernel's threads.
+    fn shows_all(&self) -> bool {
+        process::status(&self.proc.join("2")).is_some_and(|status| status.name.as_deref() == Some("kthreadd"))
+    }
+
+    /// Looks again at those that are due, and returns what KFD has for each.
+    fn refresh(
+        &mut self,
+        tracked: &mut BTreeMap<u32, Tracked>,
+        slots: &Slots,
+        is_first_poll: bool,
+    ) -> BTreeMap<u32, Vram> {
+        let (now, count, mut by_kfd) = (Instant::now(), tracked.len(), BTreeMap::new());
+        for (&pid, process) in tracked {
+            let mut vram = process.kfd.as_ref().and_then(KfdProcess::vram);
+            let uses_other_gpus = vram.iter().flatten().any(|(id, _)| !process.kfd_ids.contains(id));
+            if now >= process.next_look || uses_other_gpus {
+                self.look_at(pid, process, slots, count, is_first_poll);
+                vram = process.kfd.as_ref().and_then(KfdProcess::vram);
+                process.kfd_ids = vram.iter().flatten().map(|(&id, _)| id).collect();
+            }
+            by_kfd.extend(vram.map(|vram| (pid, vram)));
+        }
+        by_kfd
+    }
+
+    fn add_up(
+        &mut self,
+        tracked: &mut BTreeMap<u32, Tracked>,
+        by_kfd: &BTreeMap<u32, Vram>,
+        slots: &Slots,
+        sampled: &[PciAddress],
+    ) {
+        let mut in_order: Vec<_> = tracked.iter_mut().collect();
+        in_order.sort_by_key(|(_, process)| process.rank());
+        let (mut claimed, mut most_outside_kfd) = (HashSet::new(), BTreeMap::<Slot, Option<u64>>::new());
+        for (pid, process) in in_order {
+            let mut shares = process.shares(by_kfd.get(pid), slots, sampled, &mut claimed);
+            if shares.is_empty() && process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id)) {
+                self.said.hidden_gpus.call_once(|| {
+                    tracing::warn!(
+                        "a process uses a GPU that KFD hides from this container; to see its use, allow the GPUs' \
+                         devices, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+                    );
+                });
+            }
+            let (owner, user) = match &process.standing {
+                Standing::Known { owner, user, .. } => (owner, user),
+                Standing::Invisible { lastingly: true } => {
+                    // Its children's descriptors may already have shown this memory, with an owner.
+                    shares.retain(|slot, share| most_outside_kfd.get(slot).is_none_or(|most| *most < share.kfd_vram));
+                    (&Owner { pid: self.options.pids.then_some(*pid), ..Owner::default() }, &None)
+                }
+                _ => continue,
+            };
+            for (&slot, share) in &shares {
+                if !share.used_by_kfd {
+                    let most = most_outside_kfd.entry(slot).or_default();
+                    *most = share.memory()[0].max(*most);
+                }
+                self.ledger.add(slot, owner, user, share, self.is_server);
+            }
+        }
+    }
+
+    /// Returns whether KFD's processes could be listed, if there is a KFD.
+    fn follow_kfd(&mut self, now: Instant) -> bool {
+        let listed = scan::pids(&self.kfd);
+        let works = !listed.as_ref().is_err_and(|error| error.kind() != ErrorKind::NotFound);
+        let listed = BTreeMap::from_iter(listed.unwrap_or_default());
         self.tracked.retain(|pid, process| process.kfd.as_ref().map(|kfd| &kfd.inode) == listed.get(pid));
         for (pid, inode) in listed {
             let kfd = || Some(KfdProcess::open(&self.kfd.join(pid.to_string()), inode, 0));
             self.tracked.entry(pid).or_insert_with(|| Tracked::new(now, kfd()));
         }
+        works
     }
 
     /// Returns whether the processes could be listed.
@@ -209,7 +214,7 @@ impl Processes {
         // In a container, /proc may number processes otherwise than we do.
         let own_pid = || fs::read_link(self.proc.join("self")).ok()?.to_str()?.parse().ok();
         process.standing = match (process::status(&folder), &process.standing) {
-            (Some(status), _) if status.parent.is_some() && status.parent == own_pid() => Standing::Ignored,
+            (Some(status), _) if status.parent.is_some() && status.parent == own_pid() => Standing::Ours,
             (Some(status), _) => {
                 let (mut owner, user) = self.naming.owner(&folder, &status);
                 if self.options.pids {
@@ -221,57 +226,10 @@ impl Processes {
                     is_keeper: status.name.is_some_and(|name| KEEPERS.contains(&name.as_str())),
                 }
             }
-            (None, Standing::New) if process.kfd.is_some() => Standing::Invisible { for_certain: is_first_poll },
-            (None, Standing::Invisible { .. }) => Standing::Invisible { for_certain: true },
-            (None, _) => Standing::Ignored,
+            (None, Standing::Ours) => Standing::Ours,
+            (None, Standing::Invisible { .. }) => Standing::Invisible { lastingly: process.kfd.is_some() },
+            (None, _) => Standing::Invisible { lastingly: is_first_poll && process.kfd.is_some() },
         };
-        let identified = |descriptor: Descriptor| {
-            let client = descriptor.read()?;
-            let slot = descriptor.render_minor.and_then(|minor| slots.by_render_minor.get(&minor));
-            let slot = slot.copied().filter(|slot| slot.0 == client.address).unwrap_or((client.address, None));
-            Some((descriptor, slot, (client.address, client.id), client.engines.iter().any(|&time| time > 0)))
-        };
-        process.descriptors = self.descriptors(pid).into_iter().filter_map(identified).collect();
-    }
-}
-
-impl Tracked {
-    fn new(now: Instant, kfd: Option<KfdProcess>) -> Self {
-        Self {
-            since: now,
-            next_look: now,
-            kfd,
-            standing: Standing::New,
-            descriptors: Vec::new(),
-            kfd_ids: BTreeSet::new(),
-        }
-    }
-
-    fn shares(
-        &mut self,
-        vram: Option<&BTreeMap<u64, u64>>,
-        slots: &Slots,
-        sampled: &[PciAddress],
-        claimed: &mut HashSet<ClientKey>,
-    ) -> BTreeMap<Slot, Share> {
-        let mut shares: BTreeMap<Slot, Share> = BTreeMap::new();
-        for (id, &bytes) in vram.into_iter().flatten() {
-            let (Some(&slot), Some(kfd)) = (slots.by_kfd_id.get(id), &self.kfd) else { continue };
-            let compute_units = sampled.contains(&slot.0).then(|| kfd.compute_units(*id)).flatten();
-            shares.insert(slot, Share { kfd_vram: Some(bytes), compute_units, clients: Vec::new() });
-        }
-        self.descriptors.retain(|(descriptor, slot, key, has_engine_time)| {
-            // ROCm opens every GPU, so where KFD can tell, an open node is no sign of use.
-            let kfd_tells = vram.is_some() && slots.by_kfd_id.values().any(|known| known == slot);
-            if !claimed.insert(*key) || kfd_tells && !has_engine_time && !shares.contains_key(slot) {
-                return true;
-            }
-            let client = descriptor.read().filter(|client| (client.address, client.id) == *key);
-            if client.is_none() {
-                claimed.remove(key);
-            }
-            client.map(|client| shares.entry(*slot).or_default().clients.push(client)).is_some()
-        });
-        shares
+        process.set_descriptors(self.descriptors(pid), slots);
     }
 }

@@ -36,7 +36,7 @@ impl Prolog {
                     let Some(index) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
                     match read_file(&entry.path()) {
                         Ok(job) => allocations.extend(job.map(|(owner, job)| Allocation {
-                            device: DeviceName::Index(index),
+                            device: DeviceName::bare(index),
                             owner,
                             job,
                         })),

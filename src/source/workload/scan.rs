@@ -3,9 +3,9 @@
 
 use std::{collections::HashMap, fs, io, os::unix::fs::DirEntryExt, path::Path};
 
-/// A process is looked at in its first few scans, since most open a GPU early or never, and then in one of this many.
-pub const SCANS_BETWEEN_LOOKS: u32 = 20;
+/// Most processes open a GPU early or never. So each is looked at in its first few scans, and then only in its turn.
 const EARLY_SCANS: u32 = 3;
+const TURNS_PER_SCAN: usize = 64;
 
 /// The numbered entries of a folder, each with its inode.
 pub fn pids(folder: &Path) -> io::Result<Vec<(u32, u64)>> {
@@ -18,6 +18,7 @@ pub struct Scan {
     count: u32,
     /// For each process, its inode and the scan that first saw it.
     known: HashMap<u32, (u64, u32)>,
+    last_in_turn: u32,
 }
 
 impl Scan {
@@ -28,10 +29,13 @@ impl Scan {
         let since =
             |pid, inode| self.known.get(&pid).filter(|known| known.0 == inode).map_or(self.count, |known| known.1);
         self.known = listed.into_iter().map(|(pid, inode)| (pid, (inode, since(pid, inode)))).collect();
-        let is_due = |pid: u32, since: u32| {
-            self.count - since < EARLY_SCANS || pid % SCANS_BETWEEN_LOOKS == self.count % SCANS_BETWEEN_LOOKS
-        };
-        Ok(self.known.iter().filter(|&(&pid, &(_, since))| is_due(pid, since)).map(|(&pid, _)| pid).collect())
+        let (mut due, mut old): (Vec<u32>, Vec<u32>) =
+            self.known.keys().partition(|pid| self.count - self.known[pid].1 < EARLY_SCANS);
+        old.sort_unstable_by_key(|pid| pid.wrapping_sub(self.last_in_turn).wrapping_sub(1));
+        old.truncate(TURNS_PER_SCAN);
+        self.last_in_turn = old.last().copied().unwrap_or_default();
+        due.extend(old);
+        Ok(due)
     }
 
     /// For a process that has closed a GPU, and so may open one again.

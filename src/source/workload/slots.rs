@@ -24,11 +24,11 @@ impl Slots {
             let in_order = site.render_minor.into_iter().flat_map(|first| (first..).zip(0..MOST_PARTITIONS as u16));
             slots
                 .by_render_minor
-                .extend(in_order.take_while(is_own).map(|(minor, number)| (minor, (site.address, Some(number)))));
+                .extend(in_order.take_while(is_own).map(|(minor, number)| (minor, (site.address, number))));
         }
         for (site, node) in inventory.sites.iter().flat_map(|site| site.kfd_nodes.iter().map(move |node| (site, node)))
         {
-            let slot = (site.address, Some(node.partition as u16));
+            let slot = (site.address, node.partition as u16);
             slots.by_kfd_id.extend(node.id.map(|id| (id, slot)));
             slots.by_render_minor.extend(node.render_minor.map(|minor| (minor, slot)));
         }

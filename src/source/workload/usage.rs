@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use super::fdinfo::{Client, ENGINES, Nanoseconds};
 use crate::model::{JobDetails, Owner, PciAddress, Slot, Text, Usage, Use};
 
+/// VRAM and GTT up to which a client has only what opening the GPU takes.
+const MERELY_OPEN: [u64; 2] = [1 << 20, 8 << 20];
+
 pub type ClientKey = (PciAddress, u64);
 
 /// What one process has on one GPU or partition.
 #[derive(Default)]
 pub struct Share {
+    pub used_by_kfd: bool,
     pub kfd_vram: Option<u64>,
     pub compute_units: Option<u64>,
     pub clients: Vec<Client>,
@@ -21,7 +25,7 @@ impl Share {
     }
 
     /// VRAM and GTT. KFD's memory is in the clients' figures too.
-    fn memory(&self) -> [Option<u64>; 2] {
+    pub fn memory(&self) -> [Option<u64>; 2] {
         let total = |pool: fn(&Client) -> Option<u64>| self.clients.iter().map(pool).reduce(add)?;
         let (vram, gtt) = (total(|client| client.vram_bytes), total(|client| client.gtt_bytes));
         let Some(of_kfd) = self.kfd_vram else { return [vram, gtt] };
@@ -33,7 +37,8 @@ impl Share {
     }
 
     fn is_in_use(&self) -> bool {
-        self.kfd_vram.is_some() || self.has_engine_time() || self.memory().iter().any(|bytes| bytes.unwrap_or(0) > 0)
+        let has_memory = self.memory().into_iter().zip(MERELY_OPEN).any(|(bytes, least)| bytes > Some(least));
+        self.used_by_kfd || self.has_engine_time() || has_memory
     }
 }
 
@@ -51,7 +56,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// With `from_zero`, the time that a new client already has is left out.
+    /// With `from_zero`, the time that a client has when it is found is left out, so that finding it makes no false rate.
     pub fn add(&mut self, slot: Slot, owner: &Owner, user: &Option<Text>, share: &Share, from_zero: bool) {
         if !share.is_in_use() {
             return;

@@ -1,0 +1,131 @@
+//! Who may scrape: the web config as it is now, and passwords.
+
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use axum::http::{HeaderMap, StatusCode, header};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use subtle::ConstantTimeEq;
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+
+use super::web_config::{WebConfig, WebFile};
+
+const RELOAD_AFTER: Duration = Duration::from_secs(1);
+/// Checking a password takes tens of milliseconds by design. One address cannot fill the queue for that.
+const MOST_CHECKS_PER_ADDRESS: usize = 4;
+
+pub struct Gate {
+    path: Option<PathBuf>,
+    state: Mutex<State>,
+    /// One password is checked at a time.
+    turn: Arc<Semaphore>,
+}
+
+struct State {
+    file: WebFile,
+    config: Arc<WebConfig>,
+    /// `None` while the file is being read.
+    read_at: Option<Instant>,
+    last_error: Option<String>,
+    /// For each user, the password that last matched.
+    accepted: HashMap<String, Vec<u8>>,
+    waiting: HashMap<IpAddr, Arc<Semaphore>>,
+}
+
+impl Gate {
+    pub fn open(path: Option<&Path>) -> anyhow::Result<Arc<Self>> {
+        let load = |path: &Path| {
+            let loaded = WebFile::read(path).and_then(|file| Ok((file.build()?.into(), file)));
+            loaded.with_context(|| format!("web config file {}", path.display()))
+        };
+        let (config, file) = path.map(load).transpose()?.unwrap_or_default();
+        let (last_error, accepted, waiting) = Default::default();
+        let state = Mutex::new(State { file, config, read_at: Some(Instant::now()), last_error, accepted, waiting });
+        Ok(Arc::new(Self { path: path.map(Into::into), state, turn: Semaphore::new(1).into() }))
+    }
+
+    pub async fn config(self: &Arc<Self>) -> Arc<WebConfig> {
+        if self.path.is_some() && self.state().read_at.take_if(|at| at.elapsed() >= RELOAD_AFTER).is_some() {
+            let gate = self.clone();
+            let _ = timeout(RELOAD_AFTER, spawn_blocking(move || gate.reload())).await;
+        }
+        self.state().config.clone()
+    }
+
+    /// A renewal that is half written leaves the last good files in force.
+    fn reload(&self) {
+        let Some(path) = &self.path else { return };
+        let file = WebFile::read(path);
+        let mut state = self.state();
+        state.read_at = Some(Instant::now());
+        let renewed = file.and_then(|file| {
+            let config = (file != state.file).then(|| file.build()).transpose()?;
+            let switches_tls = config.as_ref().is_some_and(|config| config.tls.is_some() != state.config.tls.is_some());
+            anyhow::ensure!(!switches_tls, "turning TLS on or off needs a restart");
+            // An editor empties a file before it writes it.
+            anyhow::ensure!(config.is_none() || file != WebFile::default(), "it is empty");
+            Ok(config.map(|config| (file, Arc::new(config))))
+        });
+        let (error, file) = (renewed.as_ref().err().map(|error| format!("{error:#}")), path.display());
+        if let Some(error) = error.as_ref().filter(|_| error != state.last_error) {
+            tracing::warn!(%file, "keeping the earlier web config: {error}");
+        }
+        state.last_error = error;
+        if let Ok(Some(renewed)) = renewed {
+            (state.file, state.config, state.accepted) = (renewed.0, renewed.1, HashMap::new());
+            tracing::info!(%file, "the web config or its certificates have changed");
+        }
+    }
+
+    pub async fn check_password(
+        &self,
+        config: &Arc<WebConfig>,
+        peer: IpAddr,
+        headers: &HeaderMap,
+    ) -> Result<(), StatusCode> {
+        let Some(any_hash) = config.users.values().next() else { return Ok(()) };
+        let (user, password) = credentials(headers).ok_or(StatusCode::UNAUTHORIZED)?;
+        let is_accepted = || self.state().accepted.get(&user).is_some_and(|accepted| accepted.ct_eq(&password).into());
+        if is_accepted() {
+            return Ok(());
+        }
+        let _place = {
+            let waiting = &mut self.state().waiting;
+            waiting.retain(|_, places| Arc::strong_count(places) > 1);
+            let places = waiting.entry(peer).or_insert_with(|| Semaphore::new(MOST_CHECKS_PER_ADDRESS).into());
+            places.clone().try_acquire_owned().map_err(|_| StatusCode::TOO_MANY_REQUESTS)?
+        };
+        let turn = self.turn.clone().acquire_owned().await;
+        if is_accepted() {
+            return Ok(());
+        }
+        // An unknown name takes as long as a wrong password. The turn lasts even if the client leaves.
+        let (hash, attempt) = (config.users.get(&user).unwrap_or(any_hash).clone(), password.clone());
+        let matches = spawn_blocking(move || (bcrypt::verify(attempt, &hash).unwrap_or(false), turn).0).await;
+        if !matches.unwrap_or(false) || !config.users.contains_key(&user) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let mut state = self.state();
+        if Arc::ptr_eq(&state.config, config) {
+            state.accepted.insert(user, password);
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn credentials(headers: &HeaderMap) -> Option<(String, Vec<u8>)> {
+    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let colon = decoded.iter().position(|&byte| byte == b':')?;
+    Some((str::from_utf8(&decoded[..colon]).ok()?.into(), decoded[colon + 1..].into()))
+}
