@@ -18,5 +18,7 @@ function withoutStrayDefaults(key: string, value: unknown) {
 /** The text of each dashboard, by file name. */
 export function generatedFiles(): Map<string, string> {
   const dashboards = Object.entries({ fleet, node, gpu, workloads, counters });
-  return new Map(dashboards.map(([name, dashboard]) => [`${name}.json`, `${JSON.stringify(dashboard, withoutStrayDefaults, 2)}\n`]));
+  return new Map(
+    dashboards.map(([name, dashboard]) => [`${name}.json`, `${JSON.stringify(dashboard, withoutStrayDefaults, 2)}\n`]),
+  );
 }

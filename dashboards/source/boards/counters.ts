@@ -18,7 +18,8 @@ function perSecond(counters: string, window: string, dimensions = '') {
   return `${events} / on (partition, counter) group_left () (${seconds} > 0)`;
 }
 
-const byXcc = (aggregate: string, counters: string, window = q.step) => `${aggregate} by (xcc) (${perSecond(counters, window, 'xcc!=""')})`;
+const byXcc = (aggregate: string, counters: string, window = q.step) =>
+  `${aggregate} by (xcc) (${perSecond(counters, window, 'xcc!=""')})`;
 
 /** Adds `channel`, with two digits so that it sorts as a number. */
 const withChannel = (series: string) =>
@@ -26,13 +27,24 @@ const withChannel = (series: string) =>
 
 const l2Hits = '(TCC|GL2C)_HIT';
 const l2Requests = '(TCC|GL2C)_(HIT|MISS)';
-const channelRequests = (by: string, window: string) => `sum by (${by}) (${withChannel(perSecond(l2Requests, window, 'block_instance!=""'))})`;
+const channelRequests = (by: string, window: string) =>
+  `sum by (${by}) (${withChannel(perSecond(l2Requests, window, 'block_instance!=""'))})`;
 const ofMean = (series: string) => `${series} / scalar(avg(${series}) > 0)`;
 
 const mean = (metric: string, window: string) => `avg(avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${window}]))`;
-const total = (metric: string, by: string) => `sum by (${by}) (avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${q.step}]))`;
+const total = (metric: string, by: string) =>
+  `sum by (${by}) (avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${q.step}]))`;
 const share = (title: string, description: string, metric: string) =>
-  stat(title, `${description} The average of the last five minutes.`, 'percentunit', mean(metric, q.recently)).dataLinks([toGpu]);
+  stat(
+    title,
+    `${description} The average of the last five minutes.`,
+    'percentunit',
+    mean(metric, q.recently),
+  ).dataLinks([toGpu]);
+
+// Grafana's units of rate write a billion as B, which reads as bytes.
+const eventGraph = (title: string, description: string, lines: Record<string, string>) =>
+  graph(title, description, 'sishort', lines).axisLabel('per second');
 
 export const counters = dashboard('counters', {
   title: 'Hardware counters',
@@ -44,7 +56,13 @@ export const counters = dashboard('counters', {
     oneOf('counter', 'Counter', `amd_gpu_pmc_seconds_total{${gpu}}`).current({ text: 'TCC_MISS', value: 'TCC_MISS' }),
   ],
   panels: [
-    stat('Counting', 'ok, or why counters are missing; docs/metrics.md explains each reason.', 'none', `max by (reason) (amd_gpu_pmc_status{${scope}, reason!="ok"}) or 0 * max by (reason) (amd_gpu_pmc_status{${scope}, reason="ok"})`, '{{reason}}')
+    stat(
+      'Counting',
+      'ok, or why counters are missing; docs/metrics.md explains each reason.',
+      'none',
+      `max by (reason) (amd_gpu_pmc_status{${scope}, reason!="ok"}) or 0 * max by (reason) (amd_gpu_pmc_status{${scope}, reason="ok"})`,
+      '{{reason}}',
+    )
       .textMode(BigValueTextMode.Name)
       .thresholds(colours('text', [0, 'green'], [1, 'orange']))
       .noValue('Off: see --counters')
@@ -55,17 +73,32 @@ export const counters = dashboard('counters', {
     share('Matrix cores active', 'The average matrix core is busy.', 'matrix_active_ratio').span(4),
     share('L2 hits', 'L2 requests that hit.', 'l2_hit_ratio').span(4),
 
-    graph('Activity', 'Shares of all cycles. A GPU that is active while its compute units are not runs kernels too small to fill it.', 'percentunit', {
-      GPU: mean('engine_active_ratio', q.step),
-      'Compute units': mean('cu_active_ratio', q.step),
-      Occupancy: mean('occupancy_ratio', q.step),
-      'Matrix cores': mean('matrix_active_ratio', q.step),
+    graph(
+      'Activity',
+      'Shares of all cycles. A GPU that is active while its compute units are not runs kernels too small to fill it.',
+      'percentunit',
+      {
+        GPU: mean('engine_active_ratio', q.step),
+        'Compute units': mean('cu_active_ratio', q.step),
+        Occupancy: mean('occupancy_ratio', q.step),
+        'Matrix cores': mean('matrix_active_ratio', q.step),
+      },
+    ),
+    graph('Matrix operations', 'Operations a second, by precision. For i8 they are integer operations.', 'flops', {
+      '{{precision}}': total('matrix_operations_per_second', 'precision'),
     }),
-    graph('Matrix operations', 'Operations a second, by precision. For i8 they are integer operations.', 'flops', { '{{precision}}': total('matrix_operations_per_second', 'precision') }),
-    graph('Memory traffic', "Between L2 and the fabric, so the host's and peers' memory count too.", 'Bps', { '{{direction}}': total('memory_bytes_per_second', 'direction') }),
+    graph('Memory traffic', "Between L2 and the fabric, so the host's and peers' memory count too.", 'Bps', {
+      '{{direction}}': total('memory_bytes_per_second', 'direction'),
+    }),
 
     'By XCC (MI300 and later)',
-    bars('Work against the average XCC', 'Busy compute-unit cycles in the last five minutes. At 100 % an XCC does an even share. The least comes first.', 'percentunit', 'XCC {{xcc}}', `sort(${ofMean(byXcc('sum', 'SQ_BUSY_CU_CYCLES', q.recently))})`)
+    bars(
+      'Work against the average XCC',
+      'Busy compute-unit cycles in the last five minutes. At 100 % an XCC does an even share. The least comes first.',
+      'percentunit',
+      'XCC {{xcc}}',
+      `sort(${ofMean(byXcc('sum', 'SQ_BUSY_CU_CYCLES', q.recently))})`,
+    )
       .decimals(0)
       .thresholds(colours('orange', [0.9, 'blue'], [1.1, 'orange'])),
     graph('Active by XCC', 'The share of cycles in which each XCC had work.', 'percentunit', {
@@ -76,11 +109,19 @@ export const counters = dashboard('counters', {
     }),
 
     'By L2 channel',
-    emptyTable('L2 requests against the average channel', 'A row for each XCC and a column for each channel, over the last five minutes. A column far above 100 % points to a stride that favours one channel.')
-      .withTarget(tableQuery(ofMean(`label_replace(${channelRequests('xcc, channel', q.recently)}, "xcc", "all", "xcc", "")`)))
+    emptyTable(
+      'L2 requests against the average channel',
+      'A row for each XCC and a column for each channel, over the last five minutes. A column far above 100 % points to a stride that favours one channel.',
+    )
+      .withTarget(
+        tableQuery(ofMean(`label_replace(${channelRequests('xcc, channel', q.recently)}, "xcc", "all", "xcc", "")`)),
+      )
       .withTransformation({ id: 'sortBy', options: { sort: [{ field: 'xcc' }] } })
       .withTransformation({ id: 'sortBy', options: { sort: [{ field: 'channel' }] } })
-      .withTransformation({ id: 'groupingToMatrix', options: { rowField: 'xcc', columnField: 'channel', valueField: 'Value', emptyValue: 'null' } })
+      .withTransformation({
+        id: 'groupingToMatrix',
+        options: { rowField: 'xcc', columnField: 'channel', valueField: 'Value', emptyValue: 'null' },
+      })
       .overrideByFieldType('string', [{ id: 'displayName', value: 'XCC' }])
       .overrideByFieldType('number', [
         { id: 'unit', value: 'percentunit' },
@@ -92,16 +133,26 @@ export const counters = dashboard('counters', {
       .minWidth(55)
       .span(24)
       .height(10),
-    graph('L2 requests by channel', 'Hits and misses a second, summed over the XCCs.', 'ops', { '{{channel}}': channelRequests('channel', q.step) }).span(12),
+    eventGraph('L2 requests by channel', 'Hits and misses, summed over the XCCs.', {
+      '{{channel}}': channelRequests('channel', q.step),
+    }).span(12),
     graph('L2 hits by channel', 'The share of requests that hit, over all XCCs.', 'percentunit', {
       '{{channel}}': `sum by (channel) (${withChannel(perSecond(l2Hits, q.step, 'block_instance!=""'))}) / ${channelRequests('channel', q.step)}`,
     }).span(12),
 
     'The chosen counter: $counter',
-    graph('Counter in total', 'Events a second of counting, summed over every copy of the block.', 'cps', { $counter: `sum(${perSecond('$counter', q.step)})` }),
-    graph('Counter by XCC', 'Events a second of counting, summed within each XCC.', 'cps', { 'XCC {{xcc}}': byXcc('sum', '$counter') }),
-    graph('Counter by block instance', 'Events a second of counting, summed over XCCs and shader engines. For L2 counters an instance is a channel.', 'cps', {
-      '{{channel}}': `sum by (channel) (${withChannel(perSecond('$counter', q.step, 'block_instance!=""'))})`,
+    eventGraph('Counter in total', 'Events a second of counting, summed over every copy of the block.', {
+      $counter: `sum(${perSecond('$counter', q.step)})`,
     }),
+    eventGraph('Counter by XCC', 'Events a second of counting, summed within each XCC.', {
+      'XCC {{xcc}}': byXcc('sum', '$counter'),
+    }),
+    eventGraph(
+      'Counter by block instance',
+      'Events a second of counting, summed over XCCs and shader engines. For L2 counters an instance is a channel.',
+      {
+        '{{channel}}': `sum by (channel) (${withChannel(perSecond('$counter', q.step, 'block_instance!=""'))})`,
+      },
+    ),
   ],
 });

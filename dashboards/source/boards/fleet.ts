@@ -1,13 +1,12 @@
 import { dashboard } from '../parts/dashboard';
-import { link, seriesToGpu } from '../parts/links';
+import { link } from '../parts/links';
 import * as overview from '../parts/overview';
-import { alarm, bars, colours, dashed, graph } from '../parts/panels';
+import { alarm, colours, dashed, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
-import { gpuColumn, nodeColumn, shareBar, sortedBy, table, tinted } from '../parts/tables';
+import { bar, gpuColumn, nodeColumn, shareBar, sortedBy, table, tinted, type ValueColumn } from '../parts/tables';
 import { anyNode, idleFor } from '../parts/variables';
 
 const scope = 'instance=~"$instance"';
-const gpuName = '{{instance}} GPU {{device}}';
 
 const byNode = (aggregate: string, series: string) => `${aggregate} by (instance) (${series})`;
 
@@ -24,7 +23,9 @@ const problems = [
   `label_replace(amd_exporter_source_up{${scope}} == 0, "check", "exporter cannot read $1", "source", "(.+)")`,
 ].join(' or ');
 
-const leastHeadroom = `bottomk(8, ${q.headroom(scope)})`;
+// A table, since a bar gauge cuts long node names short, and the GPU's number with them.
+const gpuRanking = (title: string, description: string, value: ValueColumn) =>
+  table(title, description, [nodeColumn, gpuColumn], [value]).span(8).height(7);
 
 export const fleet = dashboard('fleet', {
   title: 'Fleet',
@@ -57,19 +58,28 @@ export const fleet = dashboard('fleet', {
       .height(6),
     overview.idleTable(scope).span(14).height(6),
 
-    bars('Least thermal headroom', 'The eight GPUs with the fewest degrees left before a sensor reaches its limit.', 'celsius', gpuName, `sort(${leastHeadroom})`)
-      .max(50)
-      .thresholds(overview.headroomColours)
-      .dataLinks([seriesToGpu]),
-    bars('Most throttled', 'The eight GPUs that were throttled for most of the last five minutes.', 'percentunit', gpuName, `sort_desc(topk(8, ${q.throttled(scope, q.recently)}))`)
-      .max(1)
-      .decimals(0)
-      .thresholds(overview.throttleColours)
-      .dataLinks([seriesToGpu]),
-    bars('Fullest VRAM', 'The eight GPUs with the largest share of their memory in use.', 'percentunit', gpuName, `sort_desc(topk(8, ${q.vramShare(scope)}))`)
-      .max(1)
-      .decimals(0)
-      .dataLinks([seriesToGpu]),
+    gpuRanking(
+      'Least thermal headroom',
+      'The 20 GPUs with the fewest degrees left before a sensor reaches its limit.',
+      {
+        title: 'Headroom',
+        unit: 'celsius',
+        expr: `bottomk(20, ${q.headroom(scope)})`,
+        style: bar(overview.headroomColours, 50),
+      },
+    ).sortBy(sortedBy('Headroom')),
+    gpuRanking('Most throttled', 'The 20 GPUs that were throttled for most of the last five minutes.', {
+      title: 'Throttled',
+      unit: 'percentunit',
+      expr: `topk(20, ${q.throttled(scope, q.recently)})`,
+      style: bar(overview.throttleColours, 1),
+    }).sortBy(sortedBy('Throttled', true)),
+    gpuRanking('Fullest VRAM', 'The 20 GPUs with the largest share of their memory in use.', {
+      title: 'VRAM',
+      unit: 'percentunit',
+      expr: `topk(20, ${q.vramShare(scope)})`,
+      style: shareBar,
+    }).sortBy(sortedBy('VRAM', true)),
 
     graph('Busy over time', 'The average GPU, and the range in which eight of ten GPUs lie.', 'percentunit', {
       Average: `avg(${q.busy(scope, q.step)})`,
@@ -85,27 +95,58 @@ export const fleet = dashboard('fleet', {
       Cap: `sum(${q.powerCap(scope)})`,
     }).overrideByName('Cap', dashed),
 
-    graph('GPUs in use', 'How many GPUs there are, how many a workload holds or uses, and how many are working.', 'none', {
-      Present: `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`,
-      'With a workload': `count(${q.byGpu('max', `amd_gpu_workload_info{${scope}}`)})`,
-      [`At least ${q.idleBelow * 100} % busy`]: `sum(${q.busy(scope, q.step)} >= bool ${q.idleBelow})`,
-    }).decimals(0),
-    graph('Throttling by reason', 'The share of time for which the average GPU was throttled. Reasons can overlap.', 'percentunit', {
-      '{{reason}}': `sum by (reason) (${q.throttledByReason(scope, q.step)}) / scalar(count(${q.throttled(scope, q.step)}))`,
-    }),
-    graph('ECC errors', 'New errors an hour, over all GPUs. An uncorrectable one can corrupt a job.', 'short', {
+    graph(
+      'GPUs in use',
+      'How many GPUs there are, how many a workload holds or uses, and how many are working.',
+      'none',
+      {
+        Present: `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`,
+        'With a workload': `count(${q.byGpu('max', `amd_gpu_workload_info{${scope}}`)})`,
+        [`At least ${q.idleBelow * 100} % busy`]: `sum(${q.busy(scope, q.step)} >= bool ${q.idleBelow})`,
+      },
+    )
+      .decimals(0)
+      .overrideByName('Present', dashed),
+    smallShareGraph(
+      'Throttling by reason',
+      'The share of time for which the average GPU was throttled. Reasons can overlap.',
+      {
+        '{{reason}}': `sum by (reason) (${q.throttledByReason(scope, q.step)}) / scalar(count(${q.throttled(scope, q.step)}))`,
+      },
+    ),
+    graph('ECC errors an hour', 'New errors over all GPUs. An uncorrectable one can corrupt a job.', 'short', {
       '{{severity}}': `3600 * sum by (severity) (rate(amd_gpu_ecc_errors_total{${scope}}[${q.step}]))`,
     }).axisSoftMax(1),
 
-    table('Nodes', 'A row for each node, with the broken ones first. Click a heading to sort, or a node to open it.', [nodeColumn], [
-      { title: 'GPUs', unit: 'none', expr: byNode('count', q.working(scope)) },
-      { title: 'Broken', unit: 'none', expr: byNode('sum', `1 - ${q.working(scope)}`), style: tinted(colours('text', [1, 'red'])) },
-      { title: 'Busy', unit: 'percentunit', expr: byNode('avg', q.busy(scope, q.recently)), style: shareBar },
-      { title: 'VRAM', unit: 'percentunit', expr: `${byNode('sum', q.vramUsed(scope))} / ${byNode('sum', q.vramSize(scope))}`, style: shareBar },
-      { title: 'Hottest', unit: 'celsius', expr: byNode('max', q.hottest(scope)) },
-      { title: 'Most throttled', unit: 'percentunit', expr: byNode('max', q.throttled(scope, q.recently)), style: tinted(overview.throttleColours) },
-      { title: 'Power', unit: 'watt', expr: byNode('sum', q.power(scope)) },
-    ])
+    table(
+      'Nodes',
+      'A row for each node, with the broken ones first. Click a heading to sort, or a node to open it.',
+      [nodeColumn],
+      [
+        { title: 'GPUs', unit: 'none', expr: byNode('count', q.working(scope)) },
+        {
+          title: 'Broken',
+          unit: 'none',
+          expr: byNode('sum', `1 - ${q.working(scope)}`),
+          style: tinted(colours('text', [1, 'red'])),
+        },
+        { title: 'Busy', unit: 'percentunit', expr: byNode('avg', q.busy(scope, q.recently)), style: shareBar },
+        {
+          title: 'VRAM',
+          unit: 'percentunit',
+          expr: `${byNode('sum', q.vramUsed(scope))} / ${byNode('sum', q.vramSize(scope))}`,
+          style: shareBar,
+        },
+        { title: 'Hottest', unit: 'celsius', expr: byNode('max', q.hottest(scope)) },
+        {
+          title: 'Most throttled',
+          unit: 'percentunit',
+          expr: byNode('max', q.throttled(scope, q.recently)),
+          style: tinted(overview.throttleColours),
+        },
+        { title: 'Power', unit: 'watt', expr: byNode('sum', q.power(scope)) },
+      ],
+    )
       .sortBy(sortedBy('Broken', true))
       .span(24)
       .height(10),

@@ -2,7 +2,7 @@ import { BigValueColorMode } from '@grafana/grafana-foundation-sdk/common';
 import { dashboard } from '../parts/dashboard';
 import { link } from '../parts/links';
 import * as overview from '../parts/overview';
-import { dashed, graph, stat } from '../parts/panels';
+import { dashed, graph, smallShareGraph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
 import { healthWords, partitionColumn, shareBar, table } from '../parts/tables';
 import { oneGpu, oneNode } from '../parts/variables';
@@ -12,8 +12,10 @@ const toWorkloads = link('Workloads on this node', 'workloads', { instance: '${i
 const toCounters = link('Hardware counters', 'counters', { instance: '${instance}', device: '${device}' });
 
 const hourly = (metric: string, by = '') => `3600 * sum by (${by}) (rate(${metric}{${scope}}[${q.step}]))`;
-const ofPartitionRows = (aggregate: string, series: string) => `${aggregate} by (partition, owner, workload) (${q.named(series)})`;
-const linkShare = (present: string, most: string) => `max(amd_gpu_pcie_link_${present}{${scope}} / amd_gpu_pcie_link_${most}{${scope}})`;
+const ofPartitionRows = (aggregate: string, series: string) =>
+  `${aggregate} by (partition, owner, workload) (${q.named(series)})`;
+const linkShare = (present: string, most: string) =>
+  `max(amd_gpu_pcie_link_${present}{${scope}} / amd_gpu_pcie_link_${most}{${scope}})`;
 
 const identity = [
   { title: 'Model', label: 'product_name', width: 230 },
@@ -31,21 +33,57 @@ export const gpu = dashboard('gpu', {
   description: 'One GPU in depth: its XCCs, sensors, links and errors.',
   variables: [oneNode, oneGpu],
   panels: [
-    stat('Health', 'Whether the GPU answers and passes every health check.', 'none', q.working(scope)).mappings(healthWords).colorMode(BigValueColorMode.BackgroundSolid).span(4),
-    stat('Thermal headroom', 'The degrees left before a sensor reaches the limit at which the GPU slows down.', 'celsius', q.headroom(scope)).thresholds(overview.headroomColours).span(4),
-    stat('Throttled', 'The share of the last five minutes, for the most frequent reason.', 'percentunit', q.throttled(scope, q.recently)).thresholds(overview.throttleColours).span(4),
+    stat('Health', 'Whether the GPU answers and passes every health check.', 'none', q.working(scope))
+      .mappings(healthWords)
+      .colorMode(BigValueColorMode.BackgroundSolid)
+      .span(4),
+    stat(
+      'Thermal headroom',
+      'The degrees left before a sensor reaches the limit at which the GPU slows down.',
+      'celsius',
+      q.headroom(scope),
+    )
+      .thresholds(overview.headroomColours)
+      .span(4),
+    stat(
+      'Throttled',
+      'The share of the last five minutes, for the most frequent reason.',
+      'percentunit',
+      q.throttled(scope, q.recently),
+    )
+      .thresholds(overview.throttleColours)
+      .span(4),
     overview.meanBusy(scope).dataLinks([toCounters]).span(4),
     stat('VRAM', "The share of the GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)).span(4),
     overview.totalPower(scope).decimals(0).span(4),
 
-    table('Failed checks', "The health checks that fail now. The exporter's log has the figures.", [{ title: 'Check', label: 'check' }], `max by (check) (amd_gpu_health_problem{${scope}} == 1)`)
+    table(
+      'Failed checks',
+      "The health checks that fail now. The exporter's log has the figures.",
+      [{ title: 'Check', label: 'check' }],
+      `max by (check) (amd_gpu_health_problem{${scope}} == 1)`,
+    )
       .noValue('No failed checks')
       .span(8)
       .height(5),
-    table('Workloads', 'Who holds or uses this GPU. Busy time is that of the whole GPU or partition.', [{ ...overview.ownerColumn, link: toWorkloads }, overview.workloadColumn, partitionColumn], [
-      { title: 'Busy', unit: 'percentunit', expr: ofPartitionRows('max', q.allocationBusy(scope, 'kind!=""', q.recently)), style: shareBar },
-      { title: 'VRAM', unit: 'bytes', expr: ofPartitionRows('sum', `amd_gpu_workload_memory_bytes{${scope}, pool="vram"}`) },
-    ])
+    table(
+      'Workloads',
+      'Who holds or uses this GPU. Busy time is that of the whole GPU or partition.',
+      [{ ...overview.ownerColumn, link: toWorkloads }, overview.workloadColumn, partitionColumn],
+      [
+        {
+          title: 'Busy',
+          unit: 'percentunit',
+          expr: ofPartitionRows('max', q.allocationBusy(scope, 'kind!=""', q.recently)),
+          style: shareBar,
+        },
+        {
+          title: 'VRAM',
+          unit: 'bytes',
+          expr: ofPartitionRows('sum', `amd_gpu_workload_memory_bytes{${scope}, pool="vram"}`),
+        },
+      ],
+    )
       .noValue('No workloads')
       .span(16)
       .height(5),
@@ -57,23 +95,40 @@ export const gpu = dashboard('gpu', {
     graph('Temperature', 'The hottest sensor of each kind.', 'celsius', {
       '{{sensor}}': `max by (sensor) (amd_gpu_temperature_celsius{${scope}})`,
     }),
-    graph('Throttling by reason', 'The share of time throttled. Reasons can overlap.', 'percentunit', { '{{reason}}': q.throttledByReason(scope, q.step) }),
+    smallShareGraph('Throttling by reason', 'The share of time throttled. Reasons can overlap.', {
+      '{{reason}}': q.throttledByReason(scope, q.step),
+    }),
 
-    graph('Power and cap', 'What the GPU draws, and the cap in force.', 'watt', { Drawn: q.power(scope), Cap: q.powerCap(scope) }).overrideByName('Cap', dashed),
+    graph('Power and cap', 'What the GPU draws, and the cap in force.', 'watt', {
+      Drawn: q.power(scope),
+      Cap: q.powerCap(scope),
+    }).overrideByName('Cap', dashed),
     graph('Memory', "The GPU's own memory (vram), and the system memory that it has mapped (gtt).", 'bytes', {
       '{{pool}}': `max by (pool) (amd_gpu_memory_used_bytes{${scope}})`,
       'VRAM size': q.vramSize(scope),
     }).overrideByName('VRAM size', dashed),
-    graph('Clocks', 'Graphics (gfx), memory (umc), SoC, data fabric (df) and video (vcn), each averaged over its copies.', 'hertz', {
-      '{{block}}': `avg by (block) (amd_gpu_clock_hertz{${scope}})`,
-    }),
+    graph(
+      'Clocks',
+      'Graphics (gfx), memory (umc), SoC, data fabric (df) and video (vcn), each averaged over its copies.',
+      'hertz',
+      {
+        '{{block}}': `avg by (block) (amd_gpu_clock_hertz{${scope}})`,
+      },
+    ),
 
     'XCCs (MI300 and later)',
-    graph('Busy by XCC', 'On a GPU that is not split, one XCC that differs from the others holds them up.', 'percentunit', {
-      'XCC {{xcc}}': `max by (xcc) (rate(amd_gpu_engine_busy_seconds_total{${scope}, block="gfx"}[${q.step}]))`,
-    }).dataLinks([toCounters]),
-    graph('Clock by XCC', "Each XCC's graphics clock.", 'hertz', { 'XCC {{xcc}}': `max by (xcc) (amd_gpu_clock_hertz{${scope}, block="gfx", xcc!=""})` }),
-    graph('Throttling by XCC', 'The share of time in which an XCC ran below its requested clock.', 'percentunit', {
+    graph(
+      'Busy by XCC',
+      'On a GPU that is not split, one XCC that differs from the others holds them up.',
+      'percentunit',
+      {
+        'XCC {{xcc}}': `max by (xcc) (rate(amd_gpu_engine_busy_seconds_total{${scope}, block="gfx"}[${q.step}]))`,
+      },
+    ).dataLinks([toCounters]),
+    graph('Clock by XCC', "Each XCC's graphics clock.", 'hertz', {
+      'XCC {{xcc}}': `max by (xcc) (amd_gpu_clock_hertz{${scope}, block="gfx", xcc!=""})`,
+    }),
+    smallShareGraph('Throttling by XCC', 'The share of time in which an XCC ran below its requested clock.', {
       'XCC {{xcc}}': `max by (xcc) (rate(amd_gpu_engine_throttled_seconds_total{${scope}}[${q.step}]))`,
     }),
 
@@ -81,30 +136,58 @@ export const gpu = dashboard('gpu', {
     graph('XGMI traffic', 'Reads and writes on each link to another GPU.', 'Bps', {
       'Link {{link}}': `sum by (link) (rate(amd_gpu_xgmi_bytes_total{${scope}}[${q.step}]))`,
     }),
-    graph('PCIe link', 'Width and speed as shares of what both card and slot can do. An idle Radeon lowers them.', 'percentunit', {
-      Width: linkShare('width', 'max_width'),
-      Speed: linkShare('speed_transfers_per_second', 'max_speed_transfers_per_second'),
-    }).max(1.05),
-    graph('PCIe errors', 'New errors and replayed packets an hour. A steady rate points to a bad slot or riser.', 'short', {
-      '{{severity}}': hourly('amd_gpu_pcie_errors_total', 'severity'),
-      replays: hourly('amd_gpu_pcie_replays_total'),
-    }).axisSoftMax(1),
+    graph(
+      'PCIe link',
+      'Width and speed as shares of what both card and slot can do. An idle Radeon lowers them.',
+      'percentunit',
+      {
+        Width: linkShare('width', 'max_width'),
+        Speed: linkShare('speed_transfers_per_second', 'max_speed_transfers_per_second'),
+      },
+    ).max(1.05),
+    graph(
+      'PCIe errors an hour',
+      'New errors and replayed packets. A steady rate points to a bad slot or riser.',
+      'short',
+      {
+        '{{severity}}': hourly('amd_gpu_pcie_errors_total', 'severity'),
+        replays: hourly('amd_gpu_pcie_replays_total'),
+      },
+    ).axisSoftMax(1),
 
     'Memory errors',
     graph('ECC errors', 'Errors since the driver loaded, over all blocks.', 'none', {
       '{{severity}}': `sum by (severity) (amd_gpu_ecc_errors_total{${scope}})`,
-    }).axisSoftMax(5).decimals(0).span(12),
-    graph('Retired pages', 'Bad VRAM pages: withdrawn (reserved), to be withdrawn when freed (pending), or neither (failed).', 'none', {
-      '{{state}}': `max by (state) (amd_gpu_retired_pages{${scope}})`,
-    }).axisSoftMax(5).decimals(0).span(12),
+    })
+      .axisSoftMax(5)
+      .decimals(0)
+      .span(12),
+    graph(
+      'Retired pages',
+      'Bad VRAM pages: withdrawn (reserved), to be withdrawn when freed (pending), or neither (failed).',
+      'none',
+      {
+        '{{state}}': `max by (state) (amd_gpu_retired_pages{${scope}})`,
+      },
+    )
+      .axisSoftMax(5)
+      .decimals(0)
+      .span(12),
 
     'Board',
     graph('Video engines', 'The busiest video (vcn) and JPEG engine.', 'percentunit', {
       '{{block}}': `max by (block) (amd_gpu_engine_busy_ratio{${scope}, block!="gfx"})`,
     }),
     graph('Fan', 'The speed of a card with a fan of its own.', 'rotrpm', { Fan: `max(amd_gpu_fan_rpm{${scope}})` }),
-    graph('Voltage', 'Each rail that the GPU reports.', 'volt', { '{{rail}}': `max by (rail) (amd_gpu_voltage_volts{${scope}})` }),
-    table('Identity', 'What to quote in a support case.', identity, `max by (${identity.map((column) => column.label).join(', ')}) (amd_gpu_info{${scope}})`)
+    graph('Voltage', 'Each rail that the GPU reports.', 'volt', {
+      '{{rail}}': `max by (rail) (amd_gpu_voltage_volts{${scope}})`,
+    }),
+    table(
+      'Identity',
+      'What to quote in a support case.',
+      identity,
+      `max by (${identity.map((column) => column.label).join(', ')}) (amd_gpu_info{${scope}})`,
+    )
       .span(24)
       .height(4),
   ],

@@ -1,7 +1,7 @@
 import { dashboard } from '../parts/dashboard';
 import { link, ofRow, seriesToGpu } from '../parts/links';
 import * as overview from '../parts/overview';
-import { alarm, colours, graph } from '../parts/panels';
+import { alarm, colours, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
 import { gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
 import { idleFor, oneNode } from '../parts/variables';
@@ -23,10 +23,17 @@ export const node = dashboard('node', {
   variables: [oneNode, idleFor],
   panels: [
     overview.broken(scope),
-    alarm('Failing sources', 'Sources that the exporter cannot read, such as the kubelet. Its log says why.', 'red', `sum(1 - amd_exporter_source_up{${scope}})`),
+    alarm(
+      'Failing sources',
+      'Sources that the exporter cannot read, such as the kubelet. Its log says why.',
+      'red',
+      `sum(1 - amd_exporter_source_up{${scope}})`,
+    ),
     overview.hot(scope),
     overview.throttled(scope),
-    overview.idle(scope).dataLinks([link('Workloads on this node', 'workloads', { instance: '${instance}', idle_for: '${idle_for}' })]),
+    overview
+      .idle(scope)
+      .dataLinks([link('Workloads on this node', 'workloads', { instance: '${instance}', idle_for: '${idle_for}' })]),
     overview.gpuCount(scope),
     overview.meanBusy(scope),
     overview.totalPower(scope),
@@ -34,14 +41,27 @@ export const node = dashboard('node', {
     table(
       'Each GPU',
       'Busy and throttled time are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
-      [{ ...gpuColumn, link: toGpu }, { title: 'Model', label: 'product_name', width: 230 }],
       [
-        { title: 'Health', unit: 'none', expr: health, style: [...tinted(colours('text')), { id: 'mappings', value: healthWords }] },
+        { ...gpuColumn, link: toGpu },
+        { title: 'Model', label: 'product_name', width: 230 },
+      ],
+      [
+        {
+          title: 'Health',
+          unit: 'none',
+          expr: health,
+          style: [...tinted(colours('text')), { id: 'mappings', value: healthWords }],
+        },
         { title: 'Busy', unit: 'percentunit', expr: q.busy(scope, q.recently), style: shareBar },
         { title: 'VRAM', unit: 'percentunit', expr: q.vramShare(scope), style: shareBar },
         { title: 'Hottest', unit: 'celsius', expr: q.hottest(scope) },
         { title: 'Headroom', unit: 'celsius', expr: q.headroom(scope), style: tinted(overview.headroomColours) },
-        { title: 'Throttled', unit: 'percentunit', expr: q.throttled(scope, q.recently), style: tinted(overview.throttleColours) },
+        {
+          title: 'Throttled',
+          unit: 'percentunit',
+          expr: q.throttled(scope, q.recently),
+          style: tinted(overview.throttleColours),
+        },
         { title: 'Power', unit: 'watt', expr: q.power(scope) },
       ].map((column) => ({ ...column, expr: `max without (instance) (${column.expr})` })),
     )
@@ -53,13 +73,35 @@ export const node = dashboard('node', {
     eachGpu('VRAM in use', "The share of each GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),
     eachGpu('Power drawn', 'The first die of an MI250 reports for both.', 'watt', q.power(scope)),
     eachGpu('Temperature', "Each GPU's hottest sensor.", 'celsius', q.hottest(scope)),
-    eachGpu('Throttled time', 'The share of time throttled, for the most frequent reason.', 'percentunit', q.throttled(scope, q.step)),
-    eachGpu('Graphics clock', "The average over each GPU's XCCs.", 'hertz', q.byGpu('avg', `amd_gpu_clock_hertz{${scope}, block="gfx"}`)),
+    smallShareGraph('Throttled time', 'The share of time throttled, for the most frequent reason.', {
+      'GPU {{device}}': q.throttled(scope, q.step),
+    }).dataLinks([seriesToGpu]),
+    eachGpu(
+      'Graphics clock',
+      "The average over each GPU's XCCs.",
+      'hertz',
+      q.byGpu('avg', `amd_gpu_clock_hertz{${scope}, block="gfx"}`),
+    ),
 
     'Links and errors',
-    eachGpu('XGMI traffic', 'Reads and writes over all links to other GPUs.', 'Bps', rateByGpu('amd_gpu_xgmi_bytes_total')),
-    eachGpu('ECC errors', 'New errors an hour, of any severity.', 'short', `3600 * ${rateByGpu('amd_gpu_ecc_errors_total')}`).axisSoftMax(1),
-    eachGpu('PCIe errors', 'New errors an hour, of any severity.', 'short', `3600 * ${rateByGpu('amd_gpu_pcie_errors_total')}`).axisSoftMax(1),
+    eachGpu(
+      'XGMI traffic',
+      'Reads and writes over all links to other GPUs.',
+      'Bps',
+      rateByGpu('amd_gpu_xgmi_bytes_total'),
+    ),
+    eachGpu(
+      'ECC errors an hour',
+      'New errors of any severity.',
+      'short',
+      `3600 * ${rateByGpu('amd_gpu_ecc_errors_total')}`,
+    ).axisSoftMax(1),
+    eachGpu(
+      'PCIe errors an hour',
+      'New errors of any severity.',
+      'short',
+      `3600 * ${rateByGpu('amd_gpu_pcie_errors_total')}`,
+    ).axisSoftMax(1),
 
     'Exporter',
     graph('Sources working', 'The share of polls in which each source could be read.', 'percentunit', {

@@ -21,9 +21,10 @@ const powerShare = (allocations: string) =>
   `${q.byAllocation('group', allocations)} * on (instance, device) group_left () (${q.power(scope)} / ${sharers})`;
 
 // topk alone would choose anew at each step, and so draw any number of lines.
-const largest = `topk(10, ${byWorkload('sum', `avg_over_time(${vram('[$__range] @ end()')})`)})`;
-const ofLargest = (series: string) => `${series} and on (owner, workload) ${largest}`;
-const largestMeans = 'for the ten workloads with the most VRAM in the time range';
+const topTen = (series: string, rank: string) =>
+  `${series} and on (owner, workload) topk(10, ${byWorkload('sum', rank)})`;
+const wholeRange = '[$__range] @ end()';
+const engineTime = `amd_gpu_workload_engine_seconds_total{${scope}, ${owners}}`;
 
 const leastBusy = `bottomk(500, ${overview.allocationRows('max', q.allocationBusy(scope, owners, q.recently))})`;
 
@@ -38,19 +39,62 @@ export const workloads = dashboard('workloads', {
   ],
   panels: [
     overview.idle(scope, scheduledOwners).span(4),
-    stat('Power while idle', "What the idle allocations draw. A GPU's power is split evenly among its allocations.", 'watt', `sum(${powerShare(idle)}) or 0 * count(${held})`).span(4),
-    stat('Workloads', 'Pods, jobs, containers, units and programs that hold or use a GPU.', 'none', `count(${byWorkload('count', held)})`).span(4),
-    stat('GPUs held', 'Physical GPUs of which these workloads hold or use any part.', 'none', `count(${q.byGpu('count', held)})`).span(4),
-    stat('GPUs free', 'Working GPUs that no workload of any owner holds or uses.', 'none', `count(${q.working(scope)} == 1 and ${q.byGpu('max', `amd_gpu_workloads_omitted{${scope}}`)} unless ${sharers}) or 0 * count(amd_gpu_workloads_omitted{${scope}})`).span(4),
-    stat('Busy', 'The average over these allocations in the last five minutes.', 'percentunit', `avg(${q.allocationBusy(scope, owners, q.recently)})`).span(4),
+    stat(
+      'Power while idle',
+      "What the idle allocations draw. A GPU's power is split evenly among its allocations.",
+      'watt',
+      `sum(${powerShare(idle)}) or 0 * count(${held})`,
+    ).span(4),
+    stat(
+      'Workloads',
+      'Pods, jobs, containers, units and programs that hold or use a GPU.',
+      'none',
+      `count(${byWorkload('count', held)})`,
+    ).span(4),
+    stat(
+      'GPUs held',
+      'Physical GPUs of which these workloads hold or use any part.',
+      'none',
+      `count(${q.byGpu('count', held)})`,
+    ).span(4),
+    stat(
+      'GPUs free',
+      'Working GPUs that no workload of any owner holds or uses.',
+      'none',
+      `count(${q.working(scope)} == 1 and ${q.byGpu('max', `amd_gpu_workloads_omitted{${scope}}`)} unless ${sharers}) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
+    ).span(4),
+    stat(
+      'Busy',
+      'The average over these allocations in the last five minutes.',
+      'percentunit',
+      `avg(${q.allocationBusy(scope, owners, q.recently)})`,
+    ).span(4),
 
     overview.idleTable(scope, scheduledOwners).span(14),
-    bars('Power by workload', "The eight that draw most. A GPU's power is split evenly among its allocations, so this is an estimate.", 'watt', workloadName, `sort_desc(topk(8, ${byWorkload('sum', powerShare(held))}))`).span(10),
+    bars(
+      'Power by workload',
+      "The eight that draw most. A GPU's power is split evenly among its allocations, so this is an estimate.",
+      'watt',
+      workloadName,
+      `sort_desc(topk(8, ${byWorkload('sum', powerShare(held))}))`,
+    ).span(10),
 
-    graph('Busy by workload', `The average over the GPUs or partitions that it holds, ${largestMeans}.`, 'percentunit', {
-      [workloadName]: ofLargest(byWorkload('avg', q.allocationBusy(scope, owners, q.step))),
-    }).span(12),
-    graph('VRAM by workload', `The sum over its GPUs, ${largestMeans}.`, 'bytes', { [workloadName]: ofLargest(byWorkload('sum', vram())) }).span(12),
+    graph(
+      'Busy by workload',
+      'The average over its GPUs or partitions, for the ten workloads that held the most for longest.',
+      'percentunit',
+      {
+        [workloadName]: topTen(
+          byWorkload('avg', q.allocationBusy(scope, owners, q.step)),
+          `count_over_time(amd_gpu_workload_info{${scope}, ${owners}}${wholeRange})`,
+        ),
+      },
+    ).span(12),
+    graph('VRAM by workload', 'The sum over its GPUs, for the ten workloads that used the most for longest.', 'bytes', {
+      [workloadName]: topTen(byWorkload('sum', vram()), `sum_over_time(${vram(wholeRange)})`),
+    })
+      .noValue("Needs the exporter to see the host's processes")
+      .span(12),
 
     table(
       'Allocations',
@@ -66,8 +110,19 @@ export const workloads = dashboard('workloads', {
       .span(24)
       .height(11),
 
-    graph('Graphics and video time', `Time on the workload's busiest engine, ${largestMeans}. The driver does not time ROCm's work.`, 'percentunit', {
-      [workloadName]: ofLargest(byWorkload('max', `rate(amd_gpu_workload_engine_seconds_total{${scope}, ${owners}}[${q.step}])`)),
-    }).span(24),
+    graph(
+      'Graphics and video time',
+      "Time on its busiest engine, for the ten workloads with the most. The driver does not time ROCm's work.",
+      'percentunit',
+      {
+        [workloadName]: topTen(
+          byWorkload('max', `rate(${engineTime}[${q.step}])`),
+          `increase(${engineTime}${wholeRange})`,
+        ),
+      },
+    )
+      .noValue('No graphics or video work')
+      .span(24)
+      .height(6),
   ],
 });

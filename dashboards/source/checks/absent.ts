@@ -16,13 +16,13 @@ export const absent: Record<Demo, string[]> = {
     'workloads: $namespace',
     'workloads: $job_user',
     // It has no ECC, XGMI or count of replays.
-    'fleet: ECC errors',
-    'node: ECC errors',
+    'fleet: ECC errors an hour',
+    'node: ECC errors an hour',
     'gpu: ECC errors',
     'gpu: Retired pages',
     'node: XGMI traffic',
     'gpu: XGMI traffic',
-    'gpu: PCIe errors B',
+    'gpu: PCIe errors an hour B',
     // It has no XCCs or partitions.
     'gpu: Busy by XCC',
     'gpu: Clock by XCC',

@@ -1,17 +1,28 @@
-// A count falls back to 0, so returning data proves little. These are the values that the demos must give.
+// A count falls back to 0, so returning data proves little. These are the values that the demos and troubles.ts must give.
 import { dataPanels, place, type Dashboard } from './json';
 import type { Prometheus, Values } from './prometheus';
 import { lastScrapes, shortWindows } from './servers';
 
 const mi300x = { instance: 'mi300x' };
+const troubled = { instance: 'troubled' };
 const radeon = { instance: 'radeon' };
 
 /** The panel, its variables, and the bounds of its first query's sum. */
 const answers: [panel: string, variables: Values, least: number, most?: number][] = [
-  ['fleet: GPUs', {}, 17],
+  ['fleet: GPUs', {}, 20],
   ['fleet: Broken', mi300x, 1],
   ['fleet: Broken', radeon, 0],
-  ['fleet: Silent nodes', {}, 0],
+  ['fleet: Broken', troubled, 1],
+  ['fleet: Silent nodes', {}, 1],
+  ['fleet: Silent nodes', mi300x, 0],
+  ['fleet: Problems', { instance: 'troubled|silent' }, 3],
+  ['fleet: Hot', troubled, 1],
+  ['fleet: Hot', mi300x, 0],
+  ['fleet: Throttled', troubled, 1],
+  ['fleet: Throttled', mi300x, 0],
+  ['fleet: Held but idle', troubled, 1],
+  ['node: Failing sources', troubled, 1],
+  ['workloads: Busy by workload', troubled, 0.89, 0.91],
   ['fleet: Held but idle', mi300x, 1],
   ['fleet: Held but idle', { instance: 'mi300x-cpx' }, 8],
   ['fleet: Held but idle', { ...mi300x, idle_for: '30m' }, 0],
@@ -30,7 +41,11 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
 const mostLines = 10;
 
 export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard[]): Promise<string[]> {
-  const panels = new Map(dashboards.flatMap((dashboard) => dataPanels(dashboard).map((panel) => [place(dashboard, panel.title), { dashboard, panel }])));
+  const panels = new Map(
+    dashboards.flatMap((dashboard) =>
+      dataPanels(dashboard).map((panel) => [place(dashboard, panel.title), { dashboard, panel }]),
+    ),
+  );
   async function run(name: string, variables: Values) {
     const found = panels.get(name);
     if (!found) throw new Error(`there is no panel ${name}`);
@@ -42,7 +57,8 @@ export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard
   for (const [name, variables, least, most = least] of answers) {
     const [result = []] = await run(name, variables);
     const sum = result.length === 0 ? NaN : result.reduce((total, { values }) => total + Number(values.at(-1)?.[1]), 0);
-    if (!(sum >= least && sum <= most)) problems.push(`${name} with ${JSON.stringify(variables)} is ${sum}, not from ${least} to ${most}`);
+    if (!(sum >= least && sum <= most))
+      problems.push(`${name} with ${JSON.stringify(variables)} is ${sum}, not from ${least} to ${most}`);
   }
   for (const [name, { panel }] of panels) {
     if (!/^(fleet|workloads):/.test(name) || panel.type === 'table') continue;

@@ -13,10 +13,14 @@ function* panelProblems(panel: Panel, knownUnits: Set<string>) {
   if (!panel.description) yield 'has no description';
   if (panel.datasource?.uid !== '${datasource}') yield 'does not use the data-source variable';
   if (!panel.targets?.length) yield 'has no query';
-  if (panel.targets?.some(({ expr }) => /\bjob\b(?!")/.test(expr))) yield 'depends on the label job';
+  if (panel.targets?.some(({ expr }) => /\bjob\b/.test(expr.replace(/"[^"]*"/g, '')))) yield 'depends on the label job';
 
-  const overridden = panel.fieldConfig?.overrides.flatMap((override) => override.properties).filter(({ id }) => id === 'unit') ?? [];
-  const units = [...(panel.type === 'table' ? [] : [panel.fieldConfig?.defaults.unit]), ...overridden.map(({ value }) => value)];
+  const overridden =
+    panel.fieldConfig?.overrides.flatMap((override) => override.properties).filter(({ id }) => id === 'unit') ?? [];
+  const units = [
+    ...(panel.type === 'table' ? [] : [panel.fieldConfig?.defaults.unit]),
+    ...overridden.map(({ value }) => value),
+  ];
   for (const unit of units.map(String)) {
     if (!knownUnits.has(unit)) yield `has the unit ${unit}, which Grafana lacks`;
   }
@@ -47,7 +51,11 @@ function* layoutProblems({ panels }: Dashboard) {
 export function checkConventions(dashboards: Dashboard[]): string[] {
   const units = grafanaUnits();
   return dashboards.flatMap((dashboard) => [
-    ...[...linkProblems(dashboard, dashboards), ...layoutProblems(dashboard)].map((problem) => place(dashboard, problem)),
-    ...dataPanels(dashboard).flatMap((panel) => [...panelProblems(panel, units)].map((problem) => `${place(dashboard, panel.title)} ${problem}`)),
+    ...[...linkProblems(dashboard, dashboards), ...layoutProblems(dashboard)].map((problem) =>
+      place(dashboard, problem),
+    ),
+    ...dataPanels(dashboard).flatMap((panel) =>
+      [...panelProblems(panel, units)].map((problem) => `${place(dashboard, panel.title)} ${problem}`),
+    ),
   ]);
 }

@@ -19,13 +19,18 @@ const committed = readFiles(folder);
 const generated = generatedFiles();
 const dashboards = parse(committed);
 
-const stale = [...new Set([...committed.keys(), ...generated.keys()])].filter((name) => committed.get(name) !== generated.get(name));
-report('the JSON is what the source generates', stale.map((name) => `${name} differs; run "npm run generate", or delete it if it has no source`));
+const stale = [...new Set([...committed.keys(), ...generated.keys()])].filter(
+  (name) => committed.get(name) !== generated.get(name),
+);
+report(
+  'the JSON is what the source generates',
+  stale.map((name) => `${name} differs; run "npm run generate", or delete it if it has no source`),
+);
 report("the JSON fits Grafana's schema", checkSchema(dashboards));
 report('units, descriptions, links and layout', checkConventions(dashboards));
 
 const prometheus = await startDemos(exporter);
 report('every query returns data', await checkQueries(prometheus, dashboards));
-report("the panels tell the demo's story", await checkAnswers(prometheus, dashboards));
+report('known cases give the right values', await checkAnswers(prometheus, dashboards));
 // Exiting stops the servers.
 process.exit();

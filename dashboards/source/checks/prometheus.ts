@@ -27,13 +27,18 @@ export class Prometheus {
   constructor(private readonly url: string) {}
 
   private async get<T>(path: string, parameters: Values): Promise<T> {
-    const response = await fetch(`${this.url}/api/v1/${path}?${new URLSearchParams(parameters).toString()}`, { signal: AbortSignal.timeout(30_000) });
+    const response = await fetch(`${this.url}/api/v1/${path}?${new URLSearchParams(parameters).toString()}`, {
+      signal: AbortSignal.timeout(30_000),
+    });
     if (!response.ok) throw new Error(`${await response.text()} for ${JSON.stringify(parameters)}`);
     return ((await response.json()) as { data: T }).data;
   }
 
   async instant(query: string, time = Date.now() / 1000): Promise<Series[]> {
-    const { result } = await this.get<{ result: { metric: Values; value: [number, string] }[] }>('query', { query, time: String(time) });
+    const { result } = await this.get<{ result: { metric: Values; value: [number, string] }[] }>('query', {
+      query,
+      time: String(time),
+    });
     return result.map(({ metric, value }) => ({ metric, values: [value] }));
   }
 
@@ -44,7 +49,12 @@ export class Prometheus {
   async run(target: Target, values: Values, { start, end, step }: TimeRange): Promise<Series[]> {
     const query = interpolate(target.expr, values);
     if (target.instant) return this.instant(query, end);
-    const { result } = await this.get<{ result: Series[] }>('query_range', { query, start: String(start), end: String(end), step: String(step) });
+    const { result } = await this.get<{ result: Series[] }>('query_range', {
+      query,
+      start: String(start),
+      end: String(end),
+      step: String(step),
+    });
     return result;
   }
 

@@ -6,7 +6,8 @@ import { demos, lastScrapes, shortWindows, type Demo } from './servers';
 /** On the Instinct demos, the GPU that is both busy and unhealthy, and so fills every panel. */
 const device: Record<Demo, string> = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0' };
 
-const hasNumbers = (result: Series[]) => result.some(({ values }) => values.some(([, value]) => Number.isFinite(Number(value))));
+const hasNumbers = (result: Series[]) =>
+  result.some(({ values }) => values.some(([, value]) => Number.isFinite(Number(value))));
 
 function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
   const columns = panel.transformations?.find(({ id }) => id === 'organize')?.options.indexByName;
@@ -18,7 +19,11 @@ function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
 async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Demo, problems: string[]) {
   const outcomes: { names: [whole: string, part: string]; returned: boolean }[] = [];
   for (const dashboard of dashboards) {
-    const { values, empty } = await prometheus.resolve(dashboard, { ...shortWindows, instance: demo, device: device[demo] });
+    const { values, empty } = await prometheus.resolve(dashboard, {
+      ...shortWindows,
+      instance: demo,
+      device: device[demo],
+    });
     for (const { name } of dashboard.templating.list.filter(({ type }) => type === 'query')) {
       const where = place(dashboard, `$${name}`);
       outcomes.push({ names: [where, where], returned: !empty.includes(name) });
@@ -31,7 +36,8 @@ async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Dem
         problems.push(...labelsWithoutColumn(panel, result).map((label) => `${where} has no column for ${label}`));
         const legendLabels = [...(target.legendFormat ?? '').matchAll(/\{\{(\w+)\}\}/g)].map(([, label = '']) => label);
         const legends = new Set(result.map(({ metric }) => legendLabels.map((label) => metric[label]).join()));
-        if (target.format !== 'table' && legends.size < result.length) problems.push(`${where} has series of one name on ${demo}`);
+        if (target.format !== 'table' && legends.size < result.length)
+          problems.push(`${where} has series of one name on ${demo}`);
       }
     }
   }
@@ -53,12 +59,22 @@ export async function checkQueries(prometheus: Prometheus, dashboards: Dashboard
     const outcomes = await runAll(prometheus, dashboards, demo, problems);
     for (const { names, returned } of outcomes) {
       const expected = !names.some((name) => absent[demo].includes(name));
-      if (returned !== expected) problems.push(`${names[1]} returns ${returned ? 'unexpected data' : 'nothing'} on ${demo}`);
+      if (returned !== expected)
+        problems.push(`${names[1]} returns ${returned ? 'unexpected data' : 'nothing'} on ${demo}`);
       (returned ? proven : unproven).add(names[1]);
     }
     const known = outcomes.flatMap(({ names }) => names);
-    problems.push(...absent[demo].filter((name) => !known.includes(name)).map((name) => `absent.ts lists ${name}, which does not exist`));
-    console.log(`${demo}: ${outcomes.filter(({ returned }) => returned).length} of ${outcomes.length} queries apply and return data`);
+    problems.push(
+      ...absent[demo]
+        .filter((name) => !known.includes(name))
+        .map((name) => `absent.ts lists ${name}, which does not exist`),
+    );
+    console.log(
+      `${demo}: ${outcomes.filter(({ returned }) => returned).length} of ${outcomes.length} queries apply and return data`,
+    );
   }
-  return [...problems, ...[...unproven].filter((name) => !proven.has(name)).map((name) => `${name} returns nothing on any demo`)];
+  return [
+    ...problems,
+    ...[...unproven].filter((name) => !proven.has(name)).map((name) => `${name} returns nothing on any demo`),
+  ];
 }

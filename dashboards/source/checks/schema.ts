@@ -8,7 +8,8 @@ const plugins = { timeseries: 'TimeSeries', stat: 'Stat', bargauge: 'BarGauge', 
 const prelude = [
   `import type * as schema from '@grafana/schema';`,
   ...Object.entries(plugins).map(
-    ([type, name]) => `import type * as ${type} from '@grafana/schema/dist/esm/raw/composable/${type}/panelcfg/x/${name}PanelCfg_types.gen';`,
+    ([type, name]) =>
+      `import type * as ${type} from '@grafana/schema/dist/esm/raw/composable/${type}/panelcfg/x/${name}PanelCfg_types.gen';`,
   ),
   // JSON holds an enum's value, which TypeScript does not take for the enum.
   'type Json<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]: Json<T[K]> } : T;',
@@ -23,7 +24,9 @@ function* pieces(dashboard: Dashboard): Generator<[where: string, type: string, 
     yield [where, `Partial<${panel.type}.Options>`, panel.options ?? {}];
     if (panel.fieldConfig?.defaults.custom) yield [where, custom, panel.fieldConfig.defaults.custom];
     for (const { id, value } of panel.fieldConfig?.overrides.flatMap((override) => override.properties) ?? []) {
-      yield id.startsWith('custom.') ? [where, custom, { [id.slice('custom.'.length)]: value }] : [where, 'schema.FieldConfig', { [id]: value }];
+      yield id.startsWith('custom.')
+        ? [where, custom, { [id.slice('custom.'.length)]: value }]
+        : [where, 'schema.FieldConfig', { [id]: value }];
     }
   }
 }
@@ -33,7 +36,13 @@ export function checkSchema(dashboards: Dashboard[]): string[] {
   const lines = all.map(([, type, value], index) => `const piece${index}: Json<${type}> = ${JSON.stringify(value)};`);
 
   const file = fileURLToPath(new URL('literals.ts', import.meta.url));
-  const options = { strict: true, skipLibCheck: true, types: [], module: ts.ModuleKind.Preserve, target: ts.ScriptTarget.ES2022 };
+  const options = {
+    strict: true,
+    skipLibCheck: true,
+    types: [],
+    module: ts.ModuleKind.Preserve,
+    target: ts.ScriptTarget.ES2022,
+  };
   const host = ts.createCompilerHost(options);
   host.readFile = (name) => (name === file ? [...prelude, ...lines].join('\n') : ts.sys.readFile(name));
 

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Prometheus, type TimeRange } from './prometheus';
+import { serveTroubles } from './troubles';
 
 /** Each demo is scraped as a node of that name. */
 export const demos = ['mi300x', 'mi300x-cpx', 'radeon'] as const;
@@ -55,13 +56,32 @@ export async function startDemos(exporter: string): Promise<Prometheus> {
 
   const targets = await Promise.all(
     demos.map(async (demo) => {
-      const address = await serve(exporter, [demo === 'mi300x' ? '--demo' : `--demo=${demo}`, '--counters=default'], 'listening');
+      const address = await serve(
+        exporter,
+        [demo === 'mi300x' ? '--demo' : `--demo=${demo}`, '--counters=default'],
+        'listening',
+      );
       return { targets: [address], labels: { instance: demo } };
     }),
   );
   const config = join(folder, 'prometheus.json');
-  writeFileSync(config, JSON.stringify({ scrape_configs: [{ job_name: 'demos', scrape_interval: `${scrapeSeconds}s`, static_configs: targets }] }));
-  const address = await serve('prometheus', [`--config.file=${config}`, `--storage.tsdb.path=${join(folder, 'data')}`], 'Server is ready');
+  writeFileSync(
+    config,
+    JSON.stringify({
+      scrape_configs: [
+        {
+          job_name: 'demos',
+          scrape_interval: `${scrapeSeconds}s`,
+          static_configs: [...targets, ...(await serveTroubles())],
+        },
+      ],
+    }),
+  );
+  const address = await serve(
+    'prometheus',
+    [`--config.file=${config}`, `--storage.tsdb.path=${join(folder, 'data')}`],
+    'Server is ready',
+  );
 
   const prometheus = new Prometheus(`http://${address}`);
   const scraped = `min by (instance) (count_over_time(amd_gpu_pmc_seconds_total[5m])) >= ${scrapes}`;

@@ -31,7 +31,13 @@ export function dashboard(board: Board, { title, description, variables, panels 
     .refresh('1m')
     .tooltip(DashboardCursorSync.Crosshair)
     .variables([datasourceVariable, ...variables])
-    .link(new DashboardLinkBuilder('AMD GPUs').type(DashboardLinkType.Dashboards).tags([tag]).asDropdown(true).keepTime(true));
+    .link(
+      new DashboardLinkBuilder('AMD GPUs')
+        .type(DashboardLinkType.Dashboards)
+        .tags([tag])
+        .asDropdown(true)
+        .keepTime(true),
+    );
   for (const [index, panel] of panels.entries()) {
     const id = index + 1;
     if (typeof panel === 'string') {

@@ -36,13 +36,19 @@ export const idle = (scope: string, owners = q.scheduled) =>
     `count(count by (instance, device, partition) (${q.idleAllocations(scope, owners)})) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
   );
 
-export const gpuCount = (scope: string) => stat('GPUs', 'Physical GPUs. A split GPU counts once.', 'none', `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`);
+export const gpuCount = (scope: string) =>
+  stat('GPUs', 'Physical GPUs. A split GPU counts once.', 'none', `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`);
 
 export const meanBusy = (scope: string) =>
   stat('Busy', 'Average busy time over the last five minutes.', 'percentunit', `avg(${q.busy(scope, q.recently)})`);
 
 export const totalPower = (scope: string) =>
-  stat('Power', "What the GPUs draw now. An APU's figure includes its CPU cores.", 'watt', `sum(${q.power(scope)})`).decimals(1);
+  stat(
+    'Power',
+    "What the GPUs draw now. An APU's figure includes its CPU cores.",
+    'watt',
+    `sum(${q.power(scope)})`,
+  ).decimals(1);
 
 export const ownerColumn = {
   title: 'Namespace or user',

@@ -24,7 +24,8 @@ export function colours(base: string, ...steps: [number, string][]) {
 
 export const refId = (index: number) => String.fromCharCode('A'.charCodeAt(0) + index);
 
-export const query = (expr: string, index = 0) => new DataqueryBuilder().datasource(datasource).refId(refId(index)).expr(expr);
+export const query = (expr: string, index = 0) =>
+  new DataqueryBuilder().datasource(datasource).refId(refId(index)).expr(expr);
 
 const lastValue = () => new common.ReduceDataOptionsBuilder().calcs(['lastNotNull']).values(false);
 
@@ -53,7 +54,7 @@ export function alarm(title: string, description: string, colour: string, expr: 
 }
 
 /** `lines` gives the query of each legend. */
-export function graph(title: string, description: string, unit: string, lines: Record<string, string>) {
+function lineGraph(title: string, description: string, unit: string, lines: Record<string, string>) {
   const targets = Object.entries(lines).map(([legend, expr], index) => {
     const target = query(expr, index).range().legendFormat(legend);
     // Grafana makes a rate's window four times this, so it spans several pushes at OTLP's default interval.
@@ -70,35 +71,58 @@ export function graph(title: string, description: string, unit: string, lines: R
     .colorScheme(new FieldColorBuilder().mode(FieldColorModeId.PaletteClassic))
     .lineWidth(2)
     .showPoints(common.VisibilityMode.Never)
-    .legend(new common.VizLegendOptionsBuilder().showLegend(true).displayMode(common.LegendDisplayMode.List).placement(common.LegendPlacement.Bottom))
-    .tooltip(new common.VizTooltipOptionsBuilder().mode(common.TooltipDisplayMode.Multi).sort(common.SortOrder.Descending))
+    .legend(
+      new common.VizLegendOptionsBuilder()
+        .showLegend(true)
+        .displayMode(common.LegendDisplayMode.List)
+        .placement(common.LegendPlacement.Bottom),
+    )
+    .tooltip(
+      new common.VizTooltipOptionsBuilder().mode(common.TooltipDisplayMode.Multi).sort(common.SortOrder.Descending),
+    )
     .targets(targets);
-  if (unit === 'percentunit') return panel.min(0).max(1);
-  return unit === 'celsius' ? panel : panel.min(0);
+  // The palette's seventh and eighth colours are nearly its first two, and GPUs and XCCs come in eights.
+  const kind = /^(GPU|XCC) \{\{/.exec(Object.keys(lines).join())?.[1];
+  const fixed = (fixedColor: string) => [{ id: 'color', value: { mode: FieldColorModeId.Fixed, fixedColor } }];
+  return kind
+    ? panel.overrideByName(`${kind} 6`, fixed('#3dc6c6')).overrideByName(`${kind} 7`, fixed('#9fa2ad'))
+    : panel;
 }
+
+export function graph(title: string, description: string, unit: string, lines: Record<string, string>) {
+  const panel = lineGraph(title, description, unit, lines);
+  if (unit === 'percentunit') return panel.min(0).max(1);
+  return ['celsius', 'hertz'].includes(unit) ? panel : panel.min(0);
+}
+
+/** For a share that matters at a few percent, which an axis up to 100 % would hide. */
+export const smallShareGraph = (title: string, description: string, lines: Record<string, string>) =>
+  lineGraph(title, description, 'percentunit', lines).min(0).axisSoftMax(0.2);
 
 /** Draws a graph's limit as a dashed line. */
 export const dashed = [{ id: 'custom.lineStyle', value: { fill: 'dash', dash: [10, 10] } }];
 
 /** A bar for each series, in the query's order. */
 export function bars(title: string, description: string, unit: string, legend: string, expr: string) {
-  return new bargauge.PanelBuilder()
-    .title(title)
-    .description(description)
-    .datasource(datasource)
-    .span(8)
-    .height(8)
-    .unit(unit)
-    .min(0)
-    .noValue(notReported)
-    .thresholds(colours('blue'))
-    // Without a display name, Grafana leaves a lone bar unnamed.
-    .displayName(legend.replace(/\{\{(\w+)\}\}/g, '${__field.labels.$1}'))
-    .orientation(common.VizOrientation.Horizontal)
-    .displayMode(common.BarGaugeDisplayMode.Basic)
-    .namePlacement(common.BarGaugeNamePlacement.Left)
-    .valueMode(common.BarGaugeValueMode.Text)
-    .text(new common.VizTextDisplayOptionsBuilder().titleSize(13).valueSize(14))
-    .reduceOptions(lastValue())
-    .withTarget(query(expr).instant().legendFormat(legend));
+  return (
+    new bargauge.PanelBuilder()
+      .title(title)
+      .description(description)
+      .datasource(datasource)
+      .span(8)
+      .height(8)
+      .unit(unit)
+      .min(0)
+      .noValue(notReported)
+      .thresholds(colours('blue'))
+      // Without a display name, Grafana leaves a lone bar unnamed.
+      .displayName(legend.replace(/\{\{(\w+)\}\}/g, '${__field.labels.$1}'))
+      .orientation(common.VizOrientation.Horizontal)
+      .displayMode(common.BarGaugeDisplayMode.Basic)
+      .namePlacement(common.BarGaugeNamePlacement.Left)
+      .valueMode(common.BarGaugeValueMode.Text)
+      .text(new common.VizTextDisplayOptionsBuilder().titleSize(13).valueSize(14))
+      .reduceOptions(lastValue())
+      .withTarget(query(expr).instant().legendFormat(legend))
+  );
 }

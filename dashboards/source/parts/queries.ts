@@ -74,5 +74,6 @@ export function named(series: string) {
   const join = (inner: string, label: string, parts: string) =>
     `label_replace(label_join(${inner}, "${label}", " ", ${parts}), "${label}", "$1", "${label}", " *(.*?) *")`;
   const withOwner = join(series, 'owner', '"namespace", "job_user"');
-  return join(withOwner, 'workload', '"pod", "job_id", "container_id", "unit", "program"');
+  const withJob = `label_replace(${withOwner}, "workload", "job $1", "job_id", "(.+)")`;
+  return join(withJob, 'workload', '"pod", "workload", "container_id", "unit", "program"');
 }

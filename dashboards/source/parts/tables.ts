@@ -13,7 +13,7 @@ interface LabelColumn {
   link?: Link;
 }
 
-interface ValueColumn {
+export interface ValueColumn {
   title: string;
   expr: string;
   unit: string;
@@ -21,7 +21,7 @@ interface ValueColumn {
 }
 
 export const nodeColumn = { title: 'Node', label: 'instance', link: rowToNode };
-export const gpuColumn = { title: 'GPU', label: 'device', width: 60, link: rowToGpu };
+export const gpuColumn = { title: 'GPU', label: 'device', width: 70, link: rowToGpu };
 export const partitionColumn = { title: 'Partition', label: 'partition', width: 85 };
 
 export const tinted = (thresholds: ReturnType<typeof colours>): DynamicConfigValue[] => [
@@ -29,21 +29,35 @@ export const tinted = (thresholds: ReturnType<typeof colours>): DynamicConfigVal
   { id: 'custom.cellOptions', value: { type: 'color-text' } },
 ];
 
-export const shareBar: DynamicConfigValue[] = [
+export const bar = (thresholds: ReturnType<typeof colours>, max: number): DynamicConfigValue[] => [
   { id: 'min', value: 0 },
-  { id: 'max', value: 1 },
-  { id: 'thresholds', value: colours('blue').build() },
+  { id: 'max', value: max },
+  { id: 'thresholds', value: thresholds.build() },
   { id: 'custom.cellOptions', value: { type: 'gauge', mode: 'basic', valueDisplayMode: 'text' } },
 ];
 
+export const shareBar = bar(colours('blue'), 1);
+
 export const healthWords = [
-  { type: MappingType.ValueToText as const, options: { 0: { text: 'Broken', color: 'red' }, 1: { text: 'Healthy', color: 'green' } } },
+  {
+    type: MappingType.ValueToText as const,
+    options: { 0: { text: 'Broken', color: 'red' }, 1: { text: 'Healthy', color: 'green' } },
+  },
 ];
 
-export const sortedBy = (title: string, descending = false) => [new TableSortByFieldStateBuilder().displayName(title).desc(descending)];
+export const sortedBy = (title: string, descending = false) => [
+  new TableSortByFieldStateBuilder().displayName(title).desc(descending),
+];
 
 export function emptyTable(title: string, description: string) {
-  return new PanelBuilder().title(title).description(description).datasource(datasource).span(12).height(8).noValue(notReported).minWidth(70);
+  return new PanelBuilder()
+    .title(title)
+    .description(description)
+    .datasource(datasource)
+    .span(12)
+    .height(8)
+    .noValue(notReported)
+    .minWidth(70);
 }
 
 export const tableQuery = (expr: string, index = 0) => query(expr, index).instant().format(PromQueryFormat.Table);
@@ -55,7 +69,10 @@ export function table(title: string, description: string, labels: LabelColumn[],
   const valueField = (index: number) => (exprs.length === 1 ? 'Value' : `Value #${refId(index)}`);
   const fields = [...labels.map((column) => column.label), ...columns.map((_, index) => valueField(index))];
   // The panel's text for "no data" would otherwise fill each empty cell.
-  const heading = (name: string) => [{ id: 'displayName', value: name }, { id: 'noValue', value: '–' }];
+  const heading = (name: string) => [
+    { id: 'displayName', value: name },
+    { id: 'noValue', value: '–' },
+  ];
 
   const panel = emptyTable(title, description)
     .targets(exprs.map(tableQuery))

@@ -22,7 +22,11 @@ export function oneOf(label: string, title: string, series: string) {
 
 /** "All" is a pattern, which stays short in a large fleet and also matches series without the label. */
 export function anyOf(label: string, title: string, series: string) {
-  return oneOf(label, title, series).multi(true).includeAll(true).allValue('.*').current({ text: 'All', value: '$__all' });
+  return oneOf(label, title, series)
+    .multi(true)
+    .includeAll(true)
+    .allValue('.*')
+    .current({ text: 'All', value: '$__all' });
 }
 
 export const anyNode = anyOf('instance', 'Node', 'amd_gpu_up');

@@ -1,6 +1,6 @@
 // Draws each dashboard into pictures/, from the history that a Prometheus has.
 import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
+import { build, type Plugin } from 'esbuild';
 import { chromium } from 'playwright-core';
 import { parse, readFiles } from '../checks/json';
 import { interpolate, Prometheus, type Values } from '../checks/prometheus';
@@ -9,16 +9,36 @@ import type { Sheet } from './sheet';
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
 const [url, minutes, ...settings] = process.argv.slice(2);
-if (!url || !(Number(minutes) > 0)) throw new Error('usage: npm run draw -- PROMETHEUS_URL MINUTES [VARIABLE=VALUE ...]');
+if (!url || !(Number(minutes) > 0))
+  throw new Error('usage: npm run draw -- PROMETHEUS_URL MINUTES [VARIABLE=VALUE ...]');
 
 const prometheus = new Prometheus(url);
 const end = Math.floor(Date.now() / 1000);
 const range = { start: end - Number(minutes) * 60, end, step: 15 };
-const chosen = { __rate_interval: '4m', __range: `${minutes}m`, ...(Object.fromEntries(settings.map((setting) => setting.split('='))) as Values) };
+const chosen = {
+  __rate_interval: '4m',
+  __range: `${minutes}m`,
+  ...(Object.fromEntries(settings.map((setting) => setting.split('='))) as Values),
+};
 
 // Grafana's ES modules import some CommonJS defaults in a way that only webpack resolves.
-const alias = Object.fromEntries(['@grafana/ui', '@grafana/data'].map((name) => [name, here(`node_modules/${name}/dist/cjs/index.cjs`)]));
-const bundle = await build({ entryPoints: [here('page.tsx')], bundle: true, alias, write: false, loader: { '.ttf': 'empty' }, outdir: here('pictures'), define: { 'process.env.NODE_ENV': '"production"', global: 'window' } });
+const grafanaAsCommonJs: Plugin = {
+  name: 'grafana-as-commonjs',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^@grafana\// }, ({ path, kind, resolveDir }) =>
+      kind === 'require-call' ? undefined : bundler.resolve(path, { kind: 'require-call', resolveDir }),
+    );
+  },
+};
+const bundle = await build({
+  entryPoints: [here('page.tsx')],
+  bundle: true,
+  plugins: [grafanaAsCommonJs],
+  write: false,
+  loader: { '.ttf': 'empty' },
+  outdir: here('pictures'),
+  define: { 'process.env.NODE_ENV': '"production"', global: 'window' },
+});
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium' });
 try {
   for (const dashboard of parse(readFiles(here('../..')))) {
@@ -26,7 +46,9 @@ try {
     const sheet: Sheet = {
       title: dashboard.title,
       range,
-      variables: dashboard.templating.list.filter(({ type }) => type !== 'datasource').map(({ name, label }) => [label, values[name] === '.*' ? 'All' : (values[name] ?? '')]),
+      variables: dashboard.templating.list
+        .filter(({ type }) => type !== 'datasource')
+        .map(({ name, label }) => [label, values[name] === '.*' ? 'All' : (values[name] ?? '')]),
       panels: [],
     };
     for (const panel of dashboard.panels) {
@@ -34,7 +56,10 @@ try {
         target: { ...target, legendFormat: interpolate(target.legendFormat ?? '', values) },
         series: await prometheus.run(target, values, range),
       }));
-      sheet.panels.push({ panel: { ...panel, title: interpolate(panel.title, values) }, answers: await Promise.all(answers) });
+      sheet.panels.push({
+        panel: { ...panel, title: interpolate(panel.title, values) },
+        answers: await Promise.all(answers),
+      });
     }
 
     const page = await browser.newPage({ viewport: { width: 1500, height: 600 }, locale: 'en-US' });
@@ -45,7 +70,11 @@ try {
     // The page needs only Grafana's icons, and they come from the package.
     await page.route('**', (route) => {
       const icon = /img\/icons\/.+\.svg$/.exec(route.request().url())?.[0];
-      return route.fulfill(icon ? { path: here(`node_modules/@grafana/ui/dist/public/${icon}`) } : { contentType: 'text/html', body: '<!doctype html><div id="root"></div>' });
+      return route.fulfill(
+        icon
+          ? { path: here(`node_modules/@grafana/ui/dist/public/${icon}`) }
+          : { contentType: 'text/html', body: '<!doctype html><div id="root"></div>' },
+      );
     });
     await page.goto('http://localhost/');
     await page.evaluate((sheet) => void Object.assign(window, { sheet }), sheet);

@@ -22,7 +22,13 @@ function seriesFrames({ target, series }: Answer): DataFrame[] {
       refId: target.refId,
       fields: [
         { name: 'Time', type: FieldType.time, values: values.map(([time]) => time * 1000) },
-        { name: 'Value', type: FieldType.number, labels: metric, config: { displayNameFromDS: name }, values: values.map(([, value]) => Number(value)) },
+        {
+          name: 'Value',
+          type: FieldType.number,
+          labels: metric,
+          config: { displayNameFromDS: name },
+          values: values.map(([, value]) => Number(value)),
+        },
       ],
     });
   });
@@ -34,7 +40,11 @@ function tableFrames({ target, series }: Answer, alone: boolean): DataFrame[] {
   const fields = [
     { name: 'Time', type: FieldType.time, values: series.map(({ values }) => values[0]?.[0]) },
     ...labels.map((name) => ({ name, type: FieldType.string, values: series.map(({ metric }) => metric[name] ?? '') })),
-    { name: alone ? 'Value' : `Value #${target.refId}`, type: FieldType.number, values: series.map(({ values }) => Number(values[0]?.[1])) },
+    {
+      name: alone ? 'Value' : `Value #${target.refId}`,
+      type: FieldType.number,
+      values: series.map(({ values }) => Number(values[0]?.[1])),
+    },
   ];
   return [createDataFrame({ refId: target.refId, fields })];
 }
@@ -44,7 +54,11 @@ async function transform(panel: Panel, frames: DataFrame[]): Promise<DataFrame[]
   for (const { id, options } of panel.transformations ?? []) {
     const transformer = transformers.find((candidate) => candidate.id === id);
     if (!transformer) throw new Error(`Grafana has no transformation ${id}`);
-    frames = await lastValueFrom(of(frames).pipe(transformer.operator({ ...transformer.defaultOptions, ...options }, { interpolate: (text) => text })));
+    frames = await lastValueFrom(
+      of(frames).pipe(
+        transformer.operator({ ...transformer.defaultOptions, ...options }, { interpolate: (text) => text }),
+      ),
+    );
   }
   return frames;
 }
@@ -52,7 +66,12 @@ async function transform(panel: Panel, frames: DataFrame[]): Promise<DataFrame[]
 function configure(panel: Panel, frame: DataFrame, frames: DataFrame[]): DataFrame {
   const fields = frame.fields.map((field) => {
     const defaults = field.type === FieldType.time ? undefined : structuredClone(panel.fieldConfig?.defaults);
-    const config: FieldConfig = { ...field.config, ...defaults, custom: { ...defaults?.custom }, displayName: undefined };
+    const config: FieldConfig = {
+      ...field.config,
+      ...defaults,
+      custom: { ...defaults?.custom },
+      displayName: undefined,
+    };
     for (const { matcher, properties } of panel.fieldConfig?.overrides ?? []) {
       if (!fieldMatchers.get(matcher.id).get(matcher.options)(field, frame, frames)) continue;
       for (const { id, value } of properties) {
@@ -65,7 +84,9 @@ function configure(panel: Panel, frame: DataFrame, frames: DataFrame[]): DataFra
 }
 
 export async function framesOf(panel: Panel, answers: Answer[], theme: GrafanaTheme2): Promise<DataFrame[]> {
-  const raw = answers.flatMap((answer) => (answer.target.format === 'table' ? tableFrames(answer, answers.length === 1) : seriesFrames(answer)));
+  const raw = answers.flatMap((answer) =>
+    answer.target.format === 'table' ? tableFrames(answer, answers.length === 1) : seriesFrames(answer),
+  );
   if (raw.length === 0) return [];
   const frames = await transform(panel, raw);
   return applyFieldOverrides({

@@ -22,8 +22,16 @@ async function place({ panel, answers }: Sheet['panels'][number]) {
       {panel.type === 'row' ? (
         <h5 style={{ marginTop: 6 }}>{panel.title}</h5>
       ) : (
-        <PanelChrome title={panel.title} description={panel.description} width={w * columnWidth - gap} height={h * rowHeight - gap} padding={['stat', 'table'].includes(panel.type) ? 'none' : 'md'}>
-          {(width, height) => <Visualization panel={panel} frames={frames} range={sheet.range} width={width} height={height} />}
+        <PanelChrome
+          title={panel.title}
+          description={panel.description}
+          width={w * columnWidth - gap}
+          height={h * rowHeight - gap}
+          padding={['stat', 'table'].includes(panel.type) ? 'none' : 'md'}
+        >
+          {(width, height) => (
+            <Visualization panel={panel} frames={frames} range={sheet.range} width={width} height={height} />
+          )}
         </PanelChrome>
       )}
     </div>
@@ -35,7 +43,11 @@ void Promise.all(sheet.panels.map(place)).then((panels) => {
   createRoot(document.getElementById('root') ?? document.body).render(
     <ThemeContext.Provider value={theme}>
       <GlobalStyles />
-      <style>{'html, body { height: auto !important; overflow: visible !important; position: static !important }'}</style>
+      <style>
+        {
+          'html, body { height: auto !important; overflow: visible !important; position: static !important; margin: 0 !important }'
+        }
+      </style>
       <div style={{ padding: margin }}>
         <header style={{ display: 'flex', gap: 24, alignItems: 'baseline', marginBottom: gap }}>
           <h4>{sheet.title}</h4>
@@ -44,7 +56,9 @@ void Promise.all(sheet.panels.map(place)).then((panels) => {
               {label}: <b>{value}</b>
             </span>
           ))}
-          <span style={{ marginLeft: 'auto', color: theme.colors.text.secondary }}>Preview, drawn without a Grafana server</span>
+          <span style={{ marginLeft: 'auto', color: theme.colors.text.secondary }}>
+            Preview, drawn without a Grafana server
+          </span>
         </header>
         <main style={{ position: 'relative', height: rows * rowHeight }}>{panels}</main>
       </div>

@@ -17,14 +17,30 @@ export function Visualization({ panel, frames, range, width, height }: Props) {
   const theme = useTheme2();
   const [frame] = frames;
   if (!frame) {
-    const style = { width, height, display: 'grid', placeItems: 'center', color: theme.colors.text.secondary, fontSize: 18 };
+    const style = {
+      width,
+      height,
+      display: 'grid',
+      placeItems: 'center',
+      color: theme.colors.text.secondary,
+      fontSize: 18,
+    };
     return <div style={style}>{panel.fieldConfig?.defaults.noValue}</div>;
   }
 
   if (panel.type === 'timeseries') {
     const [from, to] = [dateTime(range.start * 1000), dateTime(range.end * 1000)];
     const { legend } = panel.options as Pick<ComponentProps<typeof TimeSeries>, 'legend'>;
-    return <TimeSeries frames={frames} width={width} height={height} timeRange={{ from, to, raw: { from, to } }} timeZone="utc" legend={legend} />;
+    return (
+      <TimeSeries
+        frames={frames}
+        width={width}
+        height={height}
+        timeRange={{ from, to, raw: { from, to } }}
+        timeZone="utc"
+        legend={legend}
+      />
+    );
   }
   if (panel.type === 'table') {
     const sortBy = panel.options?.sortBy as ComponentProps<typeof Table>['initialSortBy'];
@@ -41,7 +57,15 @@ export function Visualization({ panel, frames, range, width, height }: Props) {
   if (panel.type === 'stat') {
     const options = panel.options as unknown as ComponentProps<typeof BigValue>;
     return values.map(({ display }, index) => (
-      <BigValue key={index} {...options} value={display} count={values.length} width={width / values.length} height={height} theme={theme} />
+      <BigValue
+        key={index}
+        {...options}
+        value={display}
+        count={values.length}
+        width={width / values.length}
+        height={height}
+        theme={theme}
+      />
     ));
   }
   const options = panel.options as unknown as ComponentProps<typeof BarGauge>;
