@@ -42,6 +42,13 @@ const share = (title: string, description: string, metric: string) =>
     mean(metric, q.recently),
   ).dataLinks([toGpu]);
 
+// The value picks the colour: 1 for a hindrance, 0 for ok, -1 for an exporter that runs without --counters.
+const status = [
+  `max by (reason) (amd_gpu_pmc_status{${scope}, reason!="ok"})`,
+  `or 0 * max by (reason) (amd_gpu_pmc_status{${scope}, reason="ok"})`,
+  `or on () label_replace(-group(amd_gpu_up{${gpu}}), "reason", "off", "", "")`,
+].join(' ');
+
 // Grafana's units of rate write a billion as B, which reads as bytes.
 const eventGraph = (title: string, description: string, lines: Record<string, string>) =>
   graph(title, description, 'sishort', lines).axisLabel('per second');
@@ -58,14 +65,13 @@ export const counters = dashboard('counters', {
   panels: [
     stat(
       'Counting',
-      'ok, or why counters are missing; docs/metrics.md explains each reason.',
+      'ok, off without --counters, or why counters are missing; docs/metrics.md explains each reason.',
       'none',
-      `max by (reason) (amd_gpu_pmc_status{${scope}, reason!="ok"}) or 0 * max by (reason) (amd_gpu_pmc_status{${scope}, reason="ok"})`,
+      status,
       '{{reason}}',
     )
       .textMode(BigValueTextMode.Name)
       .thresholds(colours('text', [0, 'green'], [1, 'orange']))
-      .noValue('Off: see --counters')
       .span(4),
     share('GPU active', 'The GPU has any work.', 'engine_active_ratio').span(4),
     share('Compute units active', 'The average compute unit has a wave.', 'cu_active_ratio').span(4),

@@ -25,7 +25,14 @@ const problems = [
 
 // A table, since a bar gauge cuts long node names short, and the GPU's number with them.
 const gpuRanking = (title: string, description: string, value: ValueColumn) =>
-  table(title, description, [nodeColumn, gpuColumn], [value]).span(8).height(7);
+  table(
+    title,
+    description,
+    [nodeColumn, gpuColumn],
+    [{ ...value, style: [...(value.style ?? []), { id: 'custom.width', value: 160 }] }],
+  )
+    .span(8)
+    .height(7);
 
 export const fleet = dashboard('fleet', {
   title: 'Fleet',

@@ -1,6 +1,6 @@
 import { dashboard } from '../parts/dashboard';
 import * as overview from '../parts/overview';
-import { bars, graph, stat } from '../parts/panels';
+import { graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
 import { gpuColumn, nodeColumn, partitionColumn, shareBar, sortedBy, table } from '../parts/tables';
 import { anyNode, anyOf, idleFor } from '../parts/variables';
@@ -26,7 +26,9 @@ const topTen = (series: string, rank: string) =>
 const wholeRange = '[$__range] @ end()';
 const engineTime = `amd_gpu_workload_engine_seconds_total{${scope}, ${owners}}`;
 
-const leastBusy = `bottomk(500, ${overview.allocationRows('max', q.allocationBusy(scope, owners, q.recently))})`;
+const allocationRows = (aggregate: string, series: string) =>
+  `${aggregate} by (instance, device, partition, owner, workload) (${q.named(series)})`;
+const leastBusy = `bottomk(500, ${allocationRows('max', q.allocationBusy(scope, owners, q.recently))})`;
 
 export const workloads = dashboard('workloads', {
   title: 'Workloads',
@@ -71,13 +73,21 @@ export const workloads = dashboard('workloads', {
     ).span(4),
 
     overview.idleTable(scope, scheduledOwners).span(14),
-    bars(
+    table(
       'Power by workload',
-      "The eight that draw most. A GPU's power is split evenly among its allocations, so this is an estimate.",
-      'watt',
-      workloadName,
-      `sort_desc(topk(8, ${byWorkload('sum', powerShare(held))}))`,
-    ).span(10),
+      "The 20 that draw most. A GPU's power is split evenly among its allocations, so this is an estimate.",
+      [{ title: 'Namespace or user', label: 'owner' }, overview.workloadColumn],
+      [
+        {
+          title: 'Power',
+          unit: 'watt',
+          expr: `topk(20, ${byWorkload('sum', powerShare(held))})`,
+          style: [{ id: 'custom.width', value: 100 }],
+        },
+      ],
+    )
+      .sortBy(sortedBy('Power', true))
+      .span(10),
 
     graph(
       'Busy by workload',
@@ -102,7 +112,7 @@ export const workloads = dashboard('workloads', {
       [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, partitionColumn],
       [
         { title: 'Busy', unit: 'percentunit', expr: leastBusy, style: shareBar },
-        { title: 'VRAM', unit: 'bytes', expr: `${overview.allocationRows('sum', vram())} and ${leastBusy}` },
+        { title: 'VRAM', unit: 'bytes', expr: `${allocationRows('sum', vram())} and ${leastBusy}` },
       ],
     )
       .noValue('No workloads')

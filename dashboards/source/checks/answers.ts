@@ -24,6 +24,7 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['node: Failing sources', troubled, 1],
   ['workloads: Busy by workload', troubled, 0.89, 0.91],
   ['fleet: Held but idle', mi300x, 1],
+  ['fleet: Idle allocations', { instance: 'mi300x.*' }, 9],
   ['fleet: Held but idle', { instance: 'mi300x-cpx' }, 8],
   ['fleet: Held but idle', { ...mi300x, idle_for: '30m' }, 0],
   ['fleet: Held but idle', radeon, 0],
@@ -32,6 +33,9 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['workloads: Held but idle', { ...mi300x, namespace: 'training' }, 0],
   ['workloads: Workloads', mi300x, 5],
   ['workloads: GPUs held', { ...mi300x, namespace: 'training' }, 4],
+  ['counters: Counting', mi300x, 0],
+  ['counters: Counting', radeon, 1],
+  ['counters: Counting', troubled, -1],
   // Eight XCCs count cycles at 1 to 2.2 GHz. Divided by the clock's time, the result would be far lower.
   ['counters: Counter in total', { ...mi300x, counter: 'GRBM_COUNT' }, 8e9, 17.6e9],
   ['counters: Counter in total', { instance: 'mi300x-cpx', partition: '3', counter: 'GRBM_COUNT' }, 1e9, 2.2e9],

@@ -2,9 +2,9 @@
 import { link, ofRow } from './links';
 import { alarm, colours, stat } from './panels';
 import * as q from './queries';
-import { gpuColumn, nodeColumn, partitionColumn, table } from './tables';
+import { nodeColumn, sortedBy, table } from './tables';
 
-export const throttleColours = colours('green', [q.throttledAbove, 'orange']);
+export const throttleColours = colours('green', [q.throttledFrom, 'orange']);
 export const headroomColours = colours('red', [1, 'orange'], [q.hotWithinDegrees, 'green']);
 
 export const broken = (scope: string) =>
@@ -21,9 +21,9 @@ export const hot = (scope: string) =>
 export const throttled = (scope: string) =>
   alarm(
     'Throttled',
-    `GPUs that were throttled for over ${q.throttledAbove * 100} % of the last five minutes. Under full load, throttling for power is normal.`,
+    `GPUs that were throttled for at least ${q.throttledFrom * 100} % of the last five minutes. Under full load, throttling for power is normal.`,
     'orange',
-    `sum(${q.throttled(scope, q.recently)} > bool ${q.throttledAbove})`,
+    `sum(${q.throttled(scope, q.recently)} >= bool ${q.throttledFrom})`,
   );
 
 const idleMeans = `that a pod or job has held for the "Idle for" time, in which they were under ${q.idleBelow * 100} % busy`;
@@ -58,13 +58,18 @@ export const ownerColumn = {
 
 export const workloadColumn = { title: 'Workload', label: 'workload' };
 
-export const allocationRows = (aggregate: string, series: string) =>
-  `${aggregate} by (instance, device, partition, owner, workload) (${q.named(series)})`;
-
 export const idleTable = (scope: string, owners = q.scheduled) =>
   table(
     'Idle allocations',
-    `Up to 100 GPUs or partitions ${idleMeans}. Ask their owners to release them.`,
-    [ownerColumn, workloadColumn, nodeColumn, gpuColumn, partitionColumn],
-    `bottomk(100, ${allocationRows('max', q.idleAllocations(scope, owners))})`,
-  ).noValue('No idle allocations');
+    `For each workload and node, the GPUs or partitions ${idleMeans}. The 100 largest are listed.`,
+    [ownerColumn, workloadColumn, nodeColumn],
+    [
+      {
+        title: 'GPUs or partitions',
+        unit: 'none',
+        expr: `topk(100, count by (instance, owner, workload) (${q.named(q.idleAllocations(scope, owners))}))`,
+      },
+    ],
+  )
+    .sortBy(sortedBy('GPUs or partitions', true))
+    .noValue('No idle allocations');

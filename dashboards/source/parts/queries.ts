@@ -2,7 +2,7 @@
 
 export const idleBelow = 0.05;
 export const hotWithinDegrees = 10;
-export const throttledAbove = 0.1;
+export const throttledFrom = 0.1;
 
 /** The window of a graph's rates. */
 export const step = '$__rate_interval';

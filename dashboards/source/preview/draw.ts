@@ -13,6 +13,7 @@ if (!url || !(Number(minutes) > 0))
   throw new Error('usage: npm run draw -- PROMETHEUS_URL MINUTES [VARIABLE=VALUE ...]');
 
 const prometheus = new Prometheus(url);
+const simulated = (await prometheus.instant('amd_exporter_build_info{simulated="true"}')).length > 0;
 const end = Math.floor(Date.now() / 1000);
 const range = { start: end - Number(minutes) * 60, end, step: 15 };
 const chosen = {
@@ -45,6 +46,7 @@ try {
     const { values } = await prometheus.resolve(dashboard, chosen);
     const sheet: Sheet = {
       title: dashboard.title,
+      simulated,
       range,
       variables: dashboard.templating.list
         .filter(({ type }) => type !== 'datasource')
@@ -62,7 +64,7 @@ try {
       });
     }
 
-    const page = await browser.newPage({ viewport: { width: 1500, height: 600 }, locale: 'en-US' });
+    const page = await browser.newPage({ viewport: { width: 1500, height: 964 }, locale: 'en-US' });
     page.on('pageerror', (error) => {
       console.error(error);
       process.exitCode = 1;
@@ -81,10 +83,11 @@ try {
     for (const { path, text } of bundle.outputFiles) {
       await (path.endsWith('.css') ? page.addStyleTag({ content: text }) : page.addScriptTag({ content: text }));
     }
-    await page.waitForSelector('canvas', { timeout: 15_000 });
-    await page.waitForTimeout(1000);
+    await page.waitForSelector('main', { timeout: 15_000 });
+    await page.waitForTimeout(2000);
     const path = here(`pictures/${dashboard.uid}.png`);
     await page.screenshot({ path, fullPage: true });
+    await page.screenshot({ path: here(`pictures/${dashboard.uid}-first-screen.png`) });
     await page.close();
     console.log(path);
   }

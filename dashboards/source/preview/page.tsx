@@ -57,7 +57,7 @@ void Promise.all(sheet.panels.map(place)).then((panels) => {
             </span>
           ))}
           <span style={{ marginLeft: 'auto', color: theme.colors.text.secondary }}>
-            Preview, drawn without a Grafana server
+            Preview{sheet.simulated && ' of simulated data'}, drawn without a Grafana server
           </span>
         </header>
         <main style={{ position: 'relative', height: rows * rowHeight }}>{panels}</main>

@@ -9,6 +9,7 @@ export interface Answer {
 /** A dashboard with its data, as the browser gets it. */
 export interface Sheet {
   title: string;
+  simulated: boolean;
   range: TimeRange;
   variables: [label: string, value: string][];
   panels: { panel: Panel; answers: Answer[] }[];
