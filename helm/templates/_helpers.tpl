@@ -1,0 +1,95 @@
+{{- define "amd-exporter.name" -}}
+{{ ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "amd-exporter.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "amd-exporter.labels" -}}
+{{ include "amd-exporter.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
+{{- end }}
+
+{{/* Takes the root context, and the values of the object, which may have further labels and annotations. */}}
+{{- define "amd-exporter.metadata" -}}
+{{- $root := index . 0 }}
+{{- $own := index . 1 -}}
+name: {{ include "amd-exporter.name" $root }}{{ $own.suffix }}
+namespace: {{ $own.namespace | default $root.Release.Namespace | quote }}
+labels:
+  {{- merge (include "amd-exporter.labels" $root | fromYaml) ($own.labels | default dict) | toYaml | nindent 2 }}
+{{- with $own.annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The TOML file: the user's settings over those that follow from the features. */}}
+{{- define "amd-exporter.config" -}}
+{{- $features := .Values.features }}
+{{- $config := dict "backend" (ternary "auto" "sysfs" $features.amdsmi) }}
+{{- $_ := set $config "workload" (dict "processes" $features.processes "kubelet-socket" (ternary "" "none" $features.pods)) }}
+{{- if $features.counters }}
+{{- $_ := set $config "counters" (dict "select" "default") }}
+{{- else if and (dig "counters" "select" "" .Values.config) (not .Values.config.demo) }}
+{{- fail "config.counters.select needs features.counters, which makes the pod privileged" }}
+{{- end }}
+{{- if and (eq (dig "backend" "" .Values.config) "amdsmi") (not $features.amdsmi) }}
+{{- fail "config.backend amdsmi needs features.amdsmi, which makes the pod privileged" }}
+{{- end }}
+{{- mergeOverwrite $config (deepCopy .Values.config) | toToml }}
+{{- end }}
+
+{{/* What the pod mounts: each has a name, a path in the container, and a source. */}}
+{{- define "amd-exporter.mounts" -}}
+{{- $features := .Values.features }}
+{{- $host := .Values.hostPaths }}
+- {name: config, path: /etc/amd-exporter/config, source: {configMap: {name: {{ include "amd-exporter.name" . }}}}}
+- {name: sys, path: /host/sys, source: {hostPath: {path: {{ $host.sys | quote }}, type: Directory}}}
+{{- if $features.processes }}
+- {name: proc, path: /host/proc, source: {hostPath: {path: {{ $host.proc | quote }}, type: Directory}}}
+- {name: container-logs, path: /host/var/log/containers, source: {hostPath: {path: {{ $host.containerLogs | quote }}, type: Directory}}}
+{{- else }}
+- {name: cpuinfo, path: /host/proc/cpuinfo, source: {hostPath: {path: {{ print $host.proc "/cpuinfo" | quote }}, type: File}}}
+- {name: osrelease, path: /host/proc/sys/kernel/osrelease, source: {hostPath: {path: {{ print $host.proc "/sys/kernel/osrelease" | quote }}, type: File}}}
+{{- end }}
+{{- if $features.pods }}
+{{- /* The folder, since a kubelet that restarts makes a new socket. */}}
+- {name: pod-resources, path: /host/var/lib/kubelet/pod-resources, source: {hostPath: {path: {{ print $host.kubelet "/pod-resources" | quote }}, type: Directory}}}
+{{- end }}
+{{- if $features.hsmp }}
+{{- /* The folder, so that the pod also starts on nodes without the device. */}}
+- {name: dev, path: /host/dev, source: {hostPath: {path: {{ $host.dev | quote }}, type: Directory}}}
+{{- end }}
+{{- if or $features.amdsmi $features.counters }}
+{{- /* AMD's libraries cannot be pointed at another root. */}}
+- {name: library-sys, path: /sys, source: {hostPath: {path: {{ $host.sys | quote }}, type: Directory}}}
+- {name: dri, path: /dev/dri, source: {hostPath: {path: {{ print $host.dev "/dri" | quote }}, type: Directory}}}
+- {name: run, path: /host/run/amd-exporter, source: {hostPath: {path: {{ $host.run | quote }}, type: DirectoryOrCreate}}}
+{{- end }}
+{{- if or $features.amdsmi $features.counters .Values.config.demo }}
+- {name: tmp, path: /tmp, writable: true, source: {emptyDir: {medium: Memory, sizeLimit: 128Mi}}}
+{{- end }}
+{{- range $name, $secret := dict "web" .Values.secrets.web "otlp-ca" .Values.secrets.otlpCa "otlp-client" .Values.secrets.otlpClient }}
+{{- if $secret }}
+- {name: {{ $name }}, path: /etc/amd-exporter/{{ $name }}, source: {secret: {secretName: {{ $secret | quote }}}}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root context and a monitor's values. */}}
+{{- define "amd-exporter.endpoint" -}}
+{{- $root := index . 0 }}
+{{- $monitor := index . 1 }}
+{{- /* The exporter's own pod must never pass for a GPU's owner, and a node's history must outlast its pods. */}}
+{{- $relabelings := list
+  (dict "action" "replace" "sourceLabels" (list "__meta_kubernetes_pod_node_name") "targetLabel" "instance")
+  (dict "action" "labeldrop" "regex" "pod|namespace|container|service|endpoint") }}
+{{- $endpoint := dict "port" "metrics" "interval" $monitor.interval "honorLabels" true "scheme" (ternary "https" "http" $root.Values.tls) }}
+{{- $endpoint = mergeOverwrite $endpoint (deepCopy $monitor.endpoint) }}
+{{- set $endpoint "relabelings" (concat $relabelings ($monitor.endpoint.relabelings | default list)) | list | toYaml }}
+{{- end }}

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "amd-exporter.metadata" (list . dict) | nindent 2 }}
+data:
+  config.toml: |
+    {{- include "amd-exporter.config" . | nindent 4 }}

@@ -1,0 +1,104 @@
+{{- $features := .Values.features }}
+{{- $secrets := .Values.secrets }}
+{{- $privileged := or $features.amdsmi $features.hsmp $features.counters }}
+{{- $root := or $privileged $features.pods $features.processes }}
+{{- $mounts := include "amd-exporter.mounts" . | fromYamlArray }}
+{{- if and .Values.tls (not $secrets.web) }}
+{{- fail "tls needs secrets.web, a Secret with web.yml and the certificates" }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "amd-exporter.metadata" (list . dict) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "amd-exporter.selector" . | nindent 6 }}
+  updateStrategy:
+    {{- toYaml .Values.updateStrategy | nindent 4 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "amd-exporter.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/config" (include "amd-exporter.config" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with index $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: exporter
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --config.file=/etc/amd-exporter/config/config.toml
+            - --web.listen-address=:{{ .Values.port | int }}
+            {{- if not .Values.config.demo }}
+            - --path.rootfs=/host
+            {{- end }}
+            {{- if $secrets.web }}
+            - --web.config.file=/etc/amd-exporter/web/web.yml
+            {{- end }}
+            {{- if $secrets.otlpCa }}
+            - --otlp.ca-file=/etc/amd-exporter/otlp-ca/ca.crt
+            {{- end }}
+            {{- if $secrets.otlpClient }}
+            - --otlp.cert-file=/etc/amd-exporter/otlp-client/tls.crt
+            - --otlp.key-file=/etc/amd-exporter/otlp-client/tls.key
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- with $secrets.otlpHeaders }}
+            - name: AMD_EXPORTER_OTLP_HEADERS
+              valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: headers}}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.port | int }}}
+          {{- range $probe, $path := dict "livenessProbe" "/-/healthy" "readinessProbe" "/-/ready" }}
+          {{ $probe }}:
+            httpGet: {path: {{ $path }}, port: metrics, scheme: {{ ternary "HTTPS" "HTTP" $.Values.tls }}}
+            timeoutSeconds: 5
+          {{- end }}
+          resources:
+            {{- ternary .Values.resourcesWithCounters .Values.resources $features.counters | toYaml | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            runAsNonRoot: {{ not $root }}
+            runAsUser: {{ ternary 0 65534 $root }}
+            runAsGroup: 65534
+            {{- if $privileged }}
+            privileged: true
+            {{- else }}
+            allowPrivilegeEscalation: false
+            seccompProfile: {type: RuntimeDefault}
+            capabilities:
+              drop: [ALL]
+              {{- if $features.processes }}
+              add: [SYS_PTRACE, DAC_READ_SEARCH]
+            {{- /* The default profile refuses to look at processes that are outside it. */}}
+            appArmorProfile: {type: Unconfined}
+              {{- end }}
+            {{- end }}
+          volumeMounts:
+            {{- range $mounts }}
+            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        {{- range $mounts }}
+        - {{ merge (dict "name" .name) .source | toJson }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

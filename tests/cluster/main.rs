@@ -1,0 +1,9 @@
+//! The exporter and its chart on a real one-node Kubernetes, whose device plugin offers the simulated node's GPUs.
+//! They share the cluster, so they must run one at a time. See docs/testing.md.
+
+mod chart;
+mod cluster;
+mod kubelet;
+mod rendering;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,112 @@
+//! What the chart makes of its values.
+
+use std::{collections::BTreeSet, fs};
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{CHART, with_file},
+    support::{Run, exporter},
+};
+
+fn render(values: Value) -> Run {
+    with_file("helm", &["template", CHART], &values)
+}
+
+fn rendered(kind: &str, values: Value) -> Value {
+    let objects: Vec<Value> = serde_saphyr::from_multiple(render(values).succeeded()).unwrap();
+    objects.into_iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+fn container(values: Value) -> Value {
+    rendered("DaemonSet", values)["spec"]["template"]["spec"]["containers"][0].take()
+}
+
+#[test]
+fn the_values_cover_every_setting_and_the_chart_is_of_this_version() {
+    let schema: Value =
+        serde_json::from_str(&fs::read_to_string(format!("{CHART}/values.schema.json")).unwrap()).unwrap();
+    let mut covered = BTreeSet::new();
+    for (name, entry) in schema["properties"]["config"]["properties"].as_object().unwrap() {
+        match entry["properties"].as_object() {
+            Some(table) => covered.extend(table.keys().map(|key| format!("{name}.{key}").replace(".select", ""))),
+            None => _ = covered.insert(name.clone()),
+        }
+    }
+    let container = container(json!({"secrets": {"web": "a", "otlpHeaders": "b", "otlpCa": "c", "otlpClient": "d"}}));
+    covered.extend(
+        container["args"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|flag| flag.as_str().unwrap()[2..].split('=').next().unwrap().into()),
+    );
+    assert_eq!(container["env"][1]["name"], "AMD_EXPORTER_OTLP_HEADERS");
+    covered.insert("otlp.headers".into());
+
+    let help = Run::of(&mut exporter(&["--help"]));
+    let flags = help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next());
+    assert_eq!(covered, flags.map(Into::into).collect());
+    assert_eq!(container["image"], concat!("amd-exporter:", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn typos_and_contradictions_are_refused() {
+    for (values, cause) in [
+        (json!({"serviceMonitors": {}}), "serviceMonitors"),
+        (json!({"features": {"amdSmi": true}}), "amdSmi"),
+        (json!({"config": {"health": {"errorAge": "1h"}}}), "errorAge"),
+        (json!({"config": {"collect": {"timeout": 3}}}), "/config/collect/timeout"),
+        (json!({"config": {"otlp": {"headers": "token=1"}}}), "headers"),
+        (json!({"config": {"counters": {"select": "default"}}}), "needs features.counters"),
+        (json!({"config": {"backend": "amdsmi"}}), "needs features.amdsmi"),
+        (json!({"tls": true}), "needs secrets.web"),
+        (json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}), "twice"),
+    ] {
+        let run = render(values);
+        assert!(!run.status.success() && run.log.contains(cause), "{cause}: {}", run.log);
+    }
+}
+
+/// The table in docs/kubernetes.md.
+#[test]
+fn each_feature_adds_only_its_own_access() {
+    let library = "/sys /dev/dri /host/run/amd-exporter /tmp";
+    for (feature, uid, privileged, capabilities, mounts) in [
+        ("", 65534, false, json!(null), ""),
+        ("pods", 0, false, json!(null), "/host/var/lib/kubelet/pod-resources"),
+        ("processes", 0, false, json!(["SYS_PTRACE", "DAC_READ_SEARCH"]), "/host/proc /host/var/log/containers"),
+        ("hsmp", 0, true, json!(null), "/host/dev"),
+        ("amdsmi", 0, true, json!(null), library),
+        ("counters", 0, true, json!(null), library),
+    ] {
+        let features = ["pods", "processes", "hsmp", "amdsmi", "counters"].map(|name| (name, name == feature));
+        let container = container(json!({"features": Value::from_iter(features)}));
+        let security = &container["securityContext"];
+        assert_eq!(
+            (&security["runAsUser"], security["privileged"] == true, &security["capabilities"]["add"]),
+            (&json!(uid), privileged, &capabilities)
+        );
+        let all = container["volumeMounts"].as_array().unwrap();
+        assert!(
+            all.iter().all(|mount| mount["readOnly"] == true || mount["mountPath"] == "/tmp")
+                && security["readOnlyRootFilesystem"] == true
+        );
+        let own = all
+            .iter()
+            .filter(|mount| !["config", "sys", "cpuinfo", "osrelease"].contains(&mount["name"].as_str().unwrap()));
+        assert_eq!(own.map(|mount| mount["mountPath"].as_str().unwrap()).collect::<Vec<_>>().join(" "), mounts);
+    }
+}
+
+#[test]
+fn the_network_policy_lets_a_pod_out_only_to_push() {
+    let types = |config| {
+        rendered("NetworkPolicy", json!({"networkPolicy": {"enabled": true}, "config": config}))["spec"]["policyTypes"]
+            .take()
+    };
+    assert_eq!(
+        [types(json!({})), types(json!({"otlp": {"endpoint": "http://collector:4318"}}))],
+        [json!(["Ingress", "Egress"]), json!(["Ingress"])]
+    );
+}
