@@ -63,6 +63,7 @@ impl Collector {
                 path: settings.amdsmi_library.clone(),
                 root: settings.root.clone(),
                 required: settings.backend == BackendChoice::Amdsmi,
+                pause: settings.pause_marker(),
             }))
         });
         if let Some(library) = library.as_ref().filter(|_| settings.backend == BackendChoice::Amdsmi) {

@@ -111,7 +111,7 @@ pub const PAUSE_FILE: Setting = setting(
     "pause.file",
     "FILE",
     "",
-    "While this or FILE.* exists, nothing is counted [default: run/amd-exporter/pause under --path.rootfs]",
+    "While this or FILE.* exists, neither amd-smi nor counters touch the GPUs [default: run/amd-exporter/pause under --path.rootfs]",
 );
 
 pub const WORKLOAD_PROCESSES: Setting = setting(

@@ -19,7 +19,7 @@ pub use backoff::Backoff;
 pub use channel::{Channel, is_timeout};
 use rustix::{
     event::{PollFd, PollFlags, poll},
-    process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit},
+    process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, set_parent_process_death_signal, setrlimit},
 };
 use serde::{Serialize, de::DeserializeOwned};
 pub use transcript::Transcript;
@@ -104,6 +104,10 @@ pub fn become_child(grace: Duration) -> io::Result<Channel> {
     // A limit of 0 does not stop a dump that is piped to a program; 1 stops both kinds.
     let maximum = getrlimit(Resource::Core).maximum;
     setrlimit(Resource::Core, Rlimit { current: Some(maximum.unwrap_or(1).min(1)), maximum })?;
+    if grace.is_zero() {
+        // Unlike the thread below, this also ends a child that has been stopped.
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+    }
     rustix::thread::set_name(c"amd-exporter")?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
 

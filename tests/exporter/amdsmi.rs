@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Gpu, Machine, Model, Run, Scrape, Server, StandIn, eventually};
 
@@ -232,7 +232,7 @@ fn a_library_that_blocks_or_aborts_as_it_starts_is_tried_again_with_back_off() {
 }
 
 #[test]
-fn the_child_dumps_no_core_and_ends_with_the_server_even_if_it_is_stuck() {
+fn the_child_dumps_no_core_and_ends_with_the_server_even_if_it_is_stuck_and_stopped() {
     let (machine, library) = pair();
     library.put("fault", "init-hangs");
     let mut server = Server::start(&mut library.command(&machine, "auto", &["--collect.timeout", "1s"]));
@@ -242,7 +242,40 @@ fn the_child_dumps_no_core_and_ends_with_the_server_even_if_it_is_stuck() {
     let core_bytes = limits.split_once("Max core file size").unwrap().1.split_whitespace().next();
     assert!(matches!(core_bytes, Some("0" | "1")));
 
+    kill_process(Pid::from_raw(child).unwrap(), Signal::STOP).unwrap();
     server.stop(Signal::KILL);
     let has_ended = || fs::read_to_string(format!("/proc/{child}/stat")).map_or(true, |stat| stat.contains(") Z "));
     eventually("the child ends", || has_ended().then_some(()));
+}
+
+#[test]
+fn a_child_that_is_stopped_or_killed_costs_no_reading_and_is_replaced() {
+    for signal in [Signal::STOP, Signal::KILL] {
+        let (machine, library) = pair();
+        let server = Server::start(&mut library.command(&machine, "auto", &["--collect.timeout", "2s"]));
+        let before = await_library(&server);
+        kill_process(Pid::from_raw(server.children()[0]).unwrap(), signal).unwrap();
+        let during = server.scrape();
+        assert_eq!(
+            (backends(&during), during.gpu_differences(&before), server.children()),
+            ("sysfs".into(), vec![], vec![])
+        );
+        assert_eq!(await_library(&server).gpu_differences(&before), [""; 0]);
+    }
+}
+
+#[test]
+fn the_pause_marker_ends_the_child_without_a_scrape_and_keeps_it_away() {
+    let (machine, library) = pair();
+    let server = Server::start(&mut library.command(&machine, "amdsmi", &[]));
+    let before = await_library(&server);
+    machine.pause();
+    eventually("the child has gone", || server.children().is_empty().then_some(()));
+    for during in [server.scrape(), Run::of(&mut library.command(&machine, "amdsmi", &["once"])).scrape()] {
+        assert_eq!((backends(&during), during.count("amd_gpu_power_watts")), ("sysfs".into(), 2));
+        during.expect(r#"amd_exporter_source_up{source="amdsmi"} absent"#);
+    }
+    assert_eq!((library.calls("init"), server.times_logged("level=warn")), (1, 0));
+    machine.resume();
+    assert_eq!(await_library(&server).gpu_differences(&before), [""; 0]);
 }

@@ -4,9 +4,10 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, Once, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
     time::{Duration, Instant},
 };
 
@@ -17,13 +18,14 @@ use super::{
 use crate::{
     helper::{self, Backoff, Helper, is_timeout},
     model::PciAddress,
-    source::{search::Search, sysfs::gpu_that_may_sleep},
+    source::{pause::PauseMarker, search::Search, sysfs::gpu_that_may_sleep},
 };
 
 /// Release 24 can wait 5 s for a lock, and a node with 64 partitions is slow to list.
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// Polls wait for a child that is starting only while it is this young.
 const START_PATIENCE: Duration = Duration::from_secs(2);
+const PAUSE_CHECK: Duration = Duration::from_millis(500);
 const SLEEP_RECHECK: Duration = Duration::from_secs(60);
 
 pub struct Options {
@@ -31,6 +33,8 @@ pub struct Options {
     pub root: PathBuf,
     /// The user asked for this back end, so it is loaded even if that wakes a GPU.
     pub required: bool,
+    /// Releases up to 25.5 hold the render nodes open, which blocks a repartition or a driver reload.
+    pub pause: PauseMarker,
 }
 
 /// How one GPU's poll fared with the library.
@@ -44,6 +48,7 @@ pub struct LibraryUse {
 pub struct Library {
     options: Options,
     devices_changed: AtomicBool,
+    watching_marker: Once,
     supervisor: Mutex<Supervisor>,
 }
 
@@ -71,12 +76,20 @@ impl Library {
     pub fn new(options: Options) -> Self {
         let state = State::Stopped { until: Instant::now(), failed: false };
         let supervisor = Supervisor { state, backoff: Backoff::default(), dying: None, last_complaint: String::new() };
-        Self { options, devices_changed: AtomicBool::new(false), supervisor: Mutex::new(supervisor) }
+        Self {
+            options,
+            devices_changed: AtomicBool::new(false),
+            watching_marker: Once::new(),
+            supervisor: Mutex::new(supervisor),
+        }
     }
 
     /// Starts the child now, for a user who would rather have an error than another back end.
     pub fn require(&self) -> Result<(), String> {
-        let mut supervisor = self.supervisor.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.options.pause.is_set() {
+            return Ok(());
+        }
+        let mut supervisor = self.supervisor();
         supervisor.spawn(&self.options)?;
         supervisor.await_hello(Instant::now() + START_LIMIT).map_err(|failure| failure.why)
     }
@@ -93,18 +106,21 @@ impl Library {
 
     /// Whoever holds the lock gives up at its own deadline, so waiting for it is bounded too.
     pub fn ask(
-        &self,
+        self: &Arc<Self>,
         (address, unique_id): (PciAddress, Option<u64>),
         mut request: Request,
         deadline: Instant,
         usage: &mut LibraryUse,
     ) -> Result<(Answer, &'static layouts::Known), Refusal> {
-        let mut supervisor = self.supervisor.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut supervisor = self.supervisor();
         let started = Instant::now();
         if self.devices_changed.swap(false, Ordering::Relaxed) && matches!(supervisor.state, State::Running { .. }) {
             supervisor.stop(State::Stopped { until: started, failed: false });
         }
         supervisor.advance(&self.options, deadline);
+        if supervisor.has_child() {
+            self.watching_marker.call_once(|| self.clone().watch_marker());
+        }
 
         let mut result = Err(Refusal::NotRunning);
         if let State::Running { helper, loaded } = &mut supervisor.state
@@ -123,6 +139,22 @@ impl Library {
         }
         *usage = LibraryUse { running: supervisor.is_running(), duration: started.elapsed() };
         result
+    }
+
+    /// The child must also go when nobody scrapes.
+    fn watch_marker(self: Arc<Self>) {
+        let _ = thread::Builder::new().name("pause".into()).spawn(move || {
+            loop {
+                thread::sleep(PAUSE_CHECK);
+                if self.options.pause.is_set() {
+                    self.supervisor().pause();
+                }
+            }
+        });
+    }
+
+    fn supervisor(&self) -> MutexGuard<'_, Supervisor> {
+        self.supervisor.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -146,10 +178,24 @@ impl Supervisor {
         }
     }
 
+    fn has_child(&self) -> bool {
+        matches!(self.state, State::Starting { .. } | State::Running { .. })
+    }
+
+    fn pause(&mut self) {
+        if self.has_child() {
+            self.stop(State::Stopped { until: Instant::now(), failed: false });
+            tracing::info!("amd-smi is paused; reading the driver's files");
+        }
+    }
+
     fn advance(&mut self, options: &Options, deadline: Instant) {
         let now = Instant::now();
         self.dying.take_if(|helper| helper.exit_status().is_some());
-        if matches!(self.state, State::Stopped { until, .. } if until <= now) && self.dying.is_none() {
+        if matches!(self.state, State::Stopped { until, .. } if until <= now)
+            && self.dying.is_none()
+            && !options.pause.is_set()
+        {
             let sleeper = || [&options.root, Path::new("/")].into_iter().find_map(gpu_that_may_sleep);
             if !options.required
                 && let Some(gpu) = sleeper()
