@@ -1,7 +1,6 @@
 //! Accepting connections within limits, such that those who only hold them open cannot keep a scraper out.
 
 use std::{
-    convert::Infallible,
     io::Write,
     net::IpAddr,
     pin::pin,
@@ -31,7 +30,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
-use super::{PROBES, gate::Gate};
+use super::{PROBES, gate::Gate, web_config::WebConfig};
 
 const MOST_CONNECTIONS: usize = 256;
 const MOST_PER_ADDRESS: usize = 64;
@@ -104,12 +103,14 @@ impl Connection {
         let _ = stream.set_nodelay(true);
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, UNREAD_REPLY.as_millis() as u32);
         let talk = async {
-            let Some(tls) = self.gate.config().await.tls.clone() else {
-                return self.talk(stream, false, watcher).await;
-            };
-            if let Ok(stream) = TlsAcceptor::from(tls).accept(stream).await {
-                let has_certificate = stream.get_ref().1.peer_certificates().is_some();
-                self.talk(stream, has_certificate, watcher).await;
+            let config = self.gate.config().await;
+            let Some(tls) = config.tls.clone() else { return self.talk(stream, None, watcher).await };
+            match TlsAcceptor::from(tls).accept(stream).await {
+                Ok(stream) => {
+                    let verified_by = stream.get_ref().1.peer_certificates().map(|_| config);
+                    self.talk(stream, verified_by, watcher).await;
+                }
+                Err(error) => self.gate.note_failed_handshake(self.peer, &error),
             }
         };
         let mut talk = pin!(talk);
@@ -121,26 +122,30 @@ impl Connection {
     async fn talk(
         self: &Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-        has_certificate: bool,
+        verified_by: Option<Arc<WebConfig>>,
         watcher: Watcher,
     ) {
-        let service = service_fn(|request| self.clone().answer(request, has_certificate));
+        let service = service_fn(|request| self.clone().answer(request, verified_by.clone()));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(NEXT_HEADERS).max_buf_size(HEADER_BYTES);
         let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
     }
 
+    /// `verified_by` is the config under which the client's certificate was accepted. An error closes the connection.
     async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
-        has_certificate: bool,
-    ) -> Result<Response, Infallible> {
+        verified_by: Option<Arc<WebConfig>>,
+    ) -> Result<Response, &'static str> {
         self.has_asked.store(true, Relaxed);
         self.is_busy.store(true, Relaxed);
         let config = self.gate.config().await;
+        if verified_by.as_ref().is_some_and(|then| then.client_ca != config.client_ca) {
+            return Err("the client must show its certificate to the new CA");
+        }
         let admitted = match PROBES.contains(&request.uri().path()) {
             true => Ok(()),
-            false if config.needs_client_certificate && !has_certificate => Err(StatusCode::FORBIDDEN),
+            false if config.needs_client_certificate && verified_by.is_none() => Err(StatusCode::FORBIDDEN),
             false => self
                 .gate
                 .check_password(&config, self.peer, request.headers())
@@ -148,7 +153,7 @@ impl Connection {
                 .inspect(|()| self.was_admitted.store(true, Relaxed)),
         };
         let mut response = match admitted {
-            Ok(()) => self.routes.clone().call(request).await?,
+            Ok(()) => self.routes.clone().call(request).await.into_response(),
             Err(status) => refusal(status),
         };
         response.headers_mut().extend(config.headers.clone());

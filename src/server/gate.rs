@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
+    io,
     net::IpAddr,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use axum::http::{HeaderMap, StatusCode, header};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use subtle::ConstantTimeEq;
@@ -16,6 +17,7 @@ use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::web_config::{WebConfig, WebFile};
 
+const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(600);
 const RELOAD_AFTER: Duration = Duration::from_secs(1);
 /// Checking a password takes tens of milliseconds by design. One address cannot fill the queue for that.
 const MOST_CHECKS_PER_ADDRESS: usize = 4;
@@ -33,6 +35,7 @@ struct State {
     /// `None` while the file is being read.
     read_at: Option<Instant>,
     last_error: Option<String>,
+    last_refused_certificate: Option<Instant>,
     /// For each user, the password that last matched.
     accepted: HashMap<String, Vec<u8>>,
     waiting: HashMap<IpAddr, Arc<Semaphore>>,
@@ -45,8 +48,16 @@ impl Gate {
             loaded.with_context(|| format!("web config file {}", path.display()))
         };
         let (config, file) = path.map(load).transpose()?.unwrap_or_default();
-        let (last_error, accepted, waiting) = Default::default();
-        let state = Mutex::new(State { file, config, read_at: Some(Instant::now()), last_error, accepted, waiting });
+        let (last_error, last_refused_certificate, accepted, waiting) = Default::default();
+        let state = Mutex::new(State {
+            file,
+            config,
+            read_at: Some(Instant::now()),
+            last_error,
+            last_refused_certificate,
+            accepted,
+            waiting,
+        });
         Ok(Arc::new(Self { path: path.map(Into::into), state, turn: Semaphore::new(1).into() }))
     }
 
@@ -66,10 +77,7 @@ impl Gate {
         state.read_at = Some(Instant::now());
         let renewed = file.and_then(|file| {
             let config = (file != state.file).then(|| file.build()).transpose()?;
-            let switches_tls = config.as_ref().is_some_and(|config| config.tls.is_some() != state.config.tls.is_some());
-            anyhow::ensure!(!switches_tls, "turning TLS on or off needs a restart");
-            // An editor empties a file before it writes it.
-            anyhow::ensure!(config.is_none() || file != WebFile::default(), "it is empty");
+            config.iter().try_for_each(|config| may_replace(&state.config, config))?;
             Ok(config.map(|config| (file, Arc::new(config))))
         });
         let (error, file) = (renewed.as_ref().err().map(|error| format!("{error:#}")), path.display());
@@ -118,9 +126,33 @@ impl Gate {
         Ok(())
     }
 
+    /// The client is told only that its certificate is bad.
+    pub fn note_failed_handshake(&self, peer: IpAddr, error: &io::Error) {
+        let Some(rustls::Error::InvalidCertificate(why)) = error.get_ref().and_then(|inner| inner.downcast_ref())
+        else {
+            return;
+        };
+        let last = &mut self.state().last_refused_certificate;
+        if last.is_none_or(|at| at.elapsed() >= BETWEEN_COMPLAINTS) {
+            *last = Some(Instant::now());
+            tracing::warn!(%peer, "refused a client certificate, which must be of X.509 version 3 and from the CA: {why}");
+        }
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A file that is caught half written must not open the door.
+fn may_replace(old: &WebConfig, new: &WebConfig) -> anyhow::Result<()> {
+    ensure!(old.tls.is_some() == new.tls.is_some(), "turning TLS on or off needs a restart");
+    ensure!(old.users.is_empty() || !new.users.is_empty(), "turning passwords off needs a restart");
+    ensure!(
+        !old.needs_client_certificate || new.needs_client_certificate,
+        "turning client certificates off needs a restart"
+    );
+    Ok(())
 }
 
 fn credentials(headers: &HeaderMap) -> Option<(String, Vec<u8>)> {

@@ -47,9 +47,9 @@ struct TlsSection {
     client_auth_type: ClientAuth,
     min_version: Option<Version>,
     max_version: Option<Version>,
-    cipher_suites: Vec<String>,
+    cipher_suites: Option<Vec<String>>,
     prefer_server_cipher_suites: Option<bool>,
-    curve_preferences: Vec<String>,
+    curve_preferences: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -84,6 +84,7 @@ pub struct WebConfig {
     pub tls: Option<Arc<ServerConfig>>,
     /// Checked for each request and not in the handshake, so that probes need none.
     pub needs_client_certificate: bool,
+    pub client_ca: Option<String>,
     /// Name and bcrypt hash.
     pub users: BTreeMap<String, String>,
     pub headers: HeaderMap,
@@ -103,7 +104,13 @@ impl WebFile {
                 ("client_ca", &mut tls.client_ca, &tls.client_ca_file),
             ];
             for (name, text, path) in pairs {
-                let Some(path) = path.as_ref().map(|path| folder.join(path)) else { continue };
+                // As in Go, what is empty is not set.
+                text.take_if(|text| text.is_empty());
+                let Some(path) =
+                    path.as_ref().filter(|path| !path.as_os_str().is_empty()).map(|path| folder.join(path))
+                else {
+                    continue;
+                };
                 ensure!(text.is_none(), "give {name} or {name}_file, not both");
                 *text = Some(pem::read(&path).with_context(|| format!("{name}_file {}", path.display()))?);
             }
@@ -131,6 +138,7 @@ impl WebFile {
         Ok(WebConfig {
             tls: tls.map(TlsSection::build).transpose()?.map(Arc::new),
             needs_client_certificate,
+            client_ca: tls.and_then(|tls| tls.client_ca.clone()),
             users,
             headers,
         })
@@ -163,7 +171,9 @@ impl TlsSection {
                 builder.with_client_cert_verifier(verifier.allow_unauthenticated().build()?)
             }
         };
-        let mut config = builder.with_single_cert(chain, key).context("cert_file and key_file make no usable pair")?;
+        let mut config = builder
+            .with_single_cert(chain, key)
+            .context("cert_file and key_file make no usable pair; the certificate must be of X.509 version 3")?;
         config.ignore_client_order = self.prefer_server_cipher_suites.unwrap_or(true);
         Ok(config)
     }
@@ -171,10 +181,9 @@ impl TlsSection {
     /// Of what is listed, those that rustls has. As in Go, the suites of TLS 1.3 are always on.
     fn provider(&self) -> anyhow::Result<CryptoProvider> {
         let mut provider = aws_lc_rs::default_provider();
-        if !self.cipher_suites.is_empty() {
-            let is_listed = |name: &str| {
-                self.cipher_suites.iter().any(|listed| name == listed || name.strip_suffix("_SHA256") == Some(listed))
-            };
+        if let Some(suites @ [_, ..]) = self.cipher_suites.as_deref() {
+            let is_listed =
+                |name: &str| suites.iter().any(|listed| name == listed || name.strip_suffix("_SHA256") == Some(listed));
             provider
                 .cipher_suites
                 .retain(|suite| suite.tls13().is_some() || suite.suite().as_str().is_some_and(is_listed));
@@ -184,9 +193,8 @@ impl TlsSection {
                 "cipher_suites has no ECDHE suite with AES-GCM or ChaCha20"
             );
         }
-        if !self.curve_preferences.is_empty() {
-            let names = self
-                .curve_preferences
+        if let Some(curves @ [_, ..]) = self.curve_preferences.as_deref() {
+            let names = curves
                 .iter()
                 .map(|name| name.strip_prefix("CurveP").map_or(name.clone(), |bits| format!("secp{bits}r1")));
             let group = |name: String| {

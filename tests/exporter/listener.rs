@@ -37,14 +37,14 @@ fn serve(machine: &Machine, pki: &Pki, config: &str) -> Server {
     Server::start_without_waiting(machine.command(&["--web.config.file"]).arg(pki.file("web.yml")))
 }
 
-/// The reply, or what the handshake said.
-fn over_tls(
+type Stream = StreamOwned<ClientConnection, TcpStream>;
+
+fn connect(
     server: &Server,
-    path: &str,
     trusted: &Pki,
     identity: Option<&Pki>,
     version: &'static SupportedProtocolVersion,
-) -> String {
+) -> Stream {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(trusted.file("ca.pem")).unwrap()).unwrap();
     let config =
@@ -58,8 +58,18 @@ fn over_tls(
         None => config.with_no_client_auth(),
     };
     let session = ClientConnection::new(Arc::new(config), IpAddr::from([127, 0, 0, 1]).into()).unwrap();
-    let (mut stream, mut reply) =
-        (StreamOwned::new(session, TcpStream::connect(&server.address).unwrap()), String::new());
+    StreamOwned::new(session, TcpStream::connect(&server.address).unwrap())
+}
+
+/// The reply, or what the handshake said.
+fn over_tls(
+    server: &Server,
+    path: &str,
+    trusted: &Pki,
+    identity: Option<&Pki>,
+    version: &'static SupportedProtocolVersion,
+) -> String {
+    let (mut stream, mut reply) = (connect(server, trusted, identity, version), String::new());
     let sent = write!(stream, "GET {path} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n");
     sent.and_then(|()| stream.read_to_string(&mut reply)).map_or_else(|error| error.to_string(), |_| reply)
 }
@@ -76,7 +86,8 @@ fn a_node_exporters_file_works_however_it_was_saved() {
         assert!(reply.contains("x-frame-options: deny") && reply.contains("amd_gpu_up{"), "{reply}");
     }
     assert!(get(&format!("http://{}/metrics", server.address), &[]).is_err());
-    let strict = serve(&machine, &pki, &format!("{TLS}  min_version: TLS13\n"));
+    let strict =
+        serve(&machine, &pki, &format!("{TLS}  min_version: TLS13\n  client_ca_file: \"\"\n  cipher_suites:\n"));
     assert!(over_tls(&strict, "/metrics", &pki, None, &TLS12).contains("ProtocolVersion"));
     assert_eq!(serve(&machine, &pki, "# nothing yet\n").get("/metrics", &[]).status, 200);
 }
@@ -91,6 +102,21 @@ fn a_client_certificate_is_needed_for_all_but_the_probes() {
         assert!(over_tls(&server, path, &pki, identity, &TLS13).starts_with(&format!("HTTP/1.1 {status}")), "{path}");
     }
     assert!(!over_tls(&server, "/metrics", &pki, Some(&Pki::new()), &TLS13).starts_with("HTTP"));
+    eventually("it is logged", || (server.times_logged("refused a client certificate") == 1).then_some(()));
+}
+
+#[test]
+fn a_new_client_ca_ends_the_connections_of_the_old() {
+    let (machine, pki) = (Machine::one(Model::Mi300x), Pki::new());
+    let server = serve(&machine, &pki, &[TLS, MUTUAL].concat());
+    let mut stream = connect(&server, &pki, Some(&pki), &TLS13);
+    let mut is_served = || {
+        let sent = stream.write_all(b"HEAD /metrics HTTP/1.1\r\nhost: a\r\n\r\n");
+        sent.and_then(|()| stream.read(&mut [0; 4096])).is_ok_and(|length| length > 0)
+    };
+    assert!(is_served() && is_served());
+    fs::copy(Pki::new().file("ca.pem"), pki.file("ca.pem")).unwrap();
+    eventually("it is cut off", || (!is_served()).then_some(()));
 }
 
 #[test]
@@ -118,10 +144,10 @@ fn passwords_guard_all_but_the_probes_and_can_be_changed_but_not_lost() {
     assert!(refused.status == 401 && refused.headers.contains_key("www-authenticate"));
     assert_eq!(["/-/healthy", "/-/ready"].map(|probe| server.get(probe, &[]).status), [200, 200]);
 
-    fs::write(pki.file("web.yml"), "").unwrap();
+    fs::write(pki.file("web.yml"), "basic_auth_users: {}").unwrap();
     eventually("it is noticed", || {
         assert_eq!(server.get("/metrics", &[]).status, 401);
-        (server.times_logged("it is empty") == 1).then_some(())
+        (server.times_logged("turning passwords off") == 1).then_some(())
     });
     fs::write(pki.file("web.yml"), users("new", 4)).unwrap();
     eventually("the old one is refused", || (status("prometheus", "s3:crét") == 401).then_some(()));
