@@ -70,6 +70,8 @@ priorityClassName: ""
 updateStrategy:
   type: RollingUpdate
   rollingUpdate: {maxUnavailable: 10%}
+# Where SELinux is enforced, the kubelet's socket and other processes need {type: spc_t}.
+seLinuxOptions: {}
 podLabels: {}
 podAnnotations: {}
 extraEnv: []

@@ -35,13 +35,18 @@ annotations:
 {{- $_ := set $config "workload" (dict "processes" $features.processes "kubelet-socket" (ternary "" "none" $features.pods)) }}
 {{- if $features.counters }}
 {{- $_ := set $config "counters" (dict "select" "default") }}
-{{- else if and (dig "counters" "select" "" .Values.config) (not .Values.config.demo) }}
+{{- else if and (ne (dig "counters" "select" "off" (.Values.config | default dict) | toString) "off") (not (.Values.config).demo) }}
 {{- fail "config.counters.select needs features.counters, which makes the pod privileged" }}
 {{- end }}
-{{- if and (eq (dig "backend" "" .Values.config) "amdsmi") (not $features.amdsmi) }}
+{{- if and (eq (dig "backend" "" (.Values.config | default dict)) "amdsmi") (not $features.amdsmi) }}
 {{- fail "config.backend amdsmi needs features.amdsmi, which makes the pod privileged" }}
 {{- end }}
-{{- mergeOverwrite $config (deepCopy .Values.config) | toToml }}
+{{- range $key := list "processes" "pids" "occupancy" }}
+{{- if and (dig "workload" $key false ($.Values.config | default dict)) (not $features.processes) (not ($.Values.config).demo) }}
+{{- fail (printf "config.workload.%s needs features.processes" $key) }}
+{{- end }}
+{{- end }}
+{{- mergeOverwrite $config (deepCopy (.Values.config | default dict)) | toToml }}
 {{- end }}
 
 {{/* What the pod mounts: each has a name, a path in the container, and a source. */}}
@@ -68,10 +73,10 @@ annotations:
 {{- if or $features.amdsmi $features.counters }}
 {{- /* AMD's libraries cannot be pointed at another root. */}}
 - {name: library-sys, path: /sys, source: {hostPath: {path: {{ $host.sys | quote }}, type: Directory}}}
-- {name: dri, path: /dev/dri, source: {hostPath: {path: {{ print $host.dev "/dri" | quote }}, type: Directory}}}
+- {name: dri, path: /dev/dri, source: {hostPath: {path: {{ print $host.dev "/dri" | quote }}, type: DirectoryOrCreate}}}
 - {name: run, path: /host/run/amd-exporter, source: {hostPath: {path: {{ $host.run | quote }}, type: DirectoryOrCreate}}}
 {{- end }}
-{{- if or $features.amdsmi $features.counters .Values.config.demo }}
+{{- if or $features.amdsmi $features.counters (.Values.config).demo }}
 - {name: tmp, path: /tmp, writable: true, source: {emptyDir: {medium: Memory, sizeLimit: 128Mi}}}
 {{- end }}
 {{- range $name, $secret := dict "web" .Values.secrets.web "otlp-ca" .Values.secrets.otlpCa "otlp-client" .Values.secrets.otlpClient }}

@@ -33,12 +33,12 @@ spec:
       {{- end }}
       containers:
         - name: exporter
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --config.file=/etc/amd-exporter/config/config.toml
             - --web.listen-address=:{{ .Values.port | int }}
-            {{- if not .Values.config.demo }}
+            {{- if not (.Values.config).demo }}
             - --path.rootfs=/host
             {{- end }}
             {{- if $secrets.web }}
@@ -75,6 +75,9 @@ spec:
             runAsNonRoot: {{ not $root }}
             runAsUser: {{ ternary 0 65534 $root }}
             runAsGroup: 65534
+            {{- with .Values.seLinuxOptions }}
+            seLinuxOptions: {{ toJson . }}
+            {{- end }}
             {{- if $privileged }}
             privileged: true
             {{- else }}
@@ -88,9 +91,10 @@ spec:
             appArmorProfile: {type: Unconfined}
               {{- end }}
             {{- end }}
+          {{- /* Without recursiveReadOnly, the host's cgroups under /sys would stay writable. */}}
           volumeMounts:
             {{- range $mounts }}
-            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}}
+            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}{{ if .source.hostPath }}, recursiveReadOnly: IfPossible{{ end }}}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}

@@ -7,7 +7,7 @@ spec:
   podSelector:
     matchLabels:
       {{- include "amd-exporter.selector" . | nindent 6 }}
-  {{- $pushes := dig "otlp" "endpoint" "" .Values.config }}
+  {{- $pushes := dig "otlp" "endpoint" "" (.Values.config | default dict) }}
   {{- range .Values.extraEnv }}
   {{- $pushes = or $pushes (regexMatch "OTLP_(METRICS_)?ENDPOINT$" .name) }}
   {{- end }}

@@ -60,6 +60,9 @@ fn typos_and_contradictions_are_refused() {
         (json!({"config": {"otlp": {"headers": "token=1"}}}), "headers"),
         (json!({"config": {"counters": {"select": "default"}}}), "needs features.counters"),
         (json!({"config": {"backend": "amdsmi"}}), "needs features.amdsmi"),
+        (json!({"config": {"metrics": ["tmep"]}}), "/config/metrics"),
+        (json!({"config": {"workload": {"pids": true}}}), "needs features.processes"),
+        (json!({"podMonitor": {"interval": "30 seconds"}}), "/podMonitor/interval"),
         (json!({"tls": true}), "needs secrets.web"),
         (json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}), "twice"),
     ] {
@@ -92,6 +95,7 @@ fn each_feature_adds_only_its_own_access() {
             all.iter().all(|mount| mount["readOnly"] == true || mount["mountPath"] == "/tmp")
                 && security["readOnlyRootFilesystem"] == true
         );
+        assert_eq!(all[1]["recursiveReadOnly"], "IfPossible");
         let own = all
             .iter()
             .filter(|mount| !["config", "sys", "cpuinfo", "osrelease"].contains(&mount["name"].as_str().unwrap()));
@@ -109,4 +113,20 @@ fn the_network_policy_lets_a_pod_out_only_to_push() {
         [types(json!({})), types(json!({"otlp": {"endpoint": "http://collector:4318"}}))],
         [json!(["Ingress", "Egress"]), json!(["Ingress"])]
     );
+}
+
+#[test]
+fn values_as_people_write_them_give_a_file_that_the_exporter_takes() {
+    let written = json!({"metrics": "temp, power", "collect": {"timeout": "1.5s"}, "health": {"error-age": "never"},
+        "counters": {"select": "off", "max-series": 1_000_000}, "devices": [0, "2-3"]});
+    for (config, gpus) in [(json!(null), 8), (written, 3)] {
+        let values = json!({"enabled": true, "image": {"tag": 20_261_225}, "config": config, "networkPolicy": {"enabled": true}});
+        assert_eq!(container(values.clone())["image"], "amd-exporter:20261225");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, rendered("ConfigMap", values)["data"]["config.toml"].as_str().unwrap()).unwrap();
+        assert_eq!(
+            Run::of(exporter(&["once", "--demo", "--config.file"]).arg(file.path())).scrape().count("amd_gpu_up"),
+            gpus
+        );
+    }
 }
