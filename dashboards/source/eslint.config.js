@@ -2,8 +2,7 @@ import js from '@eslint/js';
 import typescript from 'typescript-eslint';
 
 export default typescript.config(
-  // The preview's packages are large, so the check does not install them and cannot resolve their types.
-  { ignores: ['preview', 'eslint.config.js'] },
+  { ignores: ['eslint.config.js'] },
   js.configs.recommended,
   typescript.configs.strictTypeChecked,
   {

@@ -50,6 +50,7 @@ function tableFrames({ target, series }: Answer, alone: boolean): DataFrame[] {
 }
 
 async function transform(panel: Panel, frames: DataFrame[]): Promise<DataFrame[]> {
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- its successor is filled only inside Grafana
   const transformers = Object.values(standardTransformers) as DataTransformerInfo[];
   for (const { id, options } of panel.transformations ?? []) {
     const transformer = transformers.find((candidate) => candidate.id === id);
