@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeMap, ffi::OsString};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::{
-    Arg, ArgAction,
+    Arg, ArgAction, ValueHint,
     error::{ContextKind, ErrorKind},
+    value_parser,
 };
+use clap_complete::Shell;
 
+use super::manual;
 use super::table::{COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, HEALTH_IGNORE, METRICS, SETTINGS, SWITCH, Setting};
 use crate::source::{amdsmi, counters};
 
@@ -21,7 +24,7 @@ pub enum Command {
     Reference,
     AmdsmiHelper,
     CountersHelper,
-    /// The text of `--help` or `--version`.
+    /// The text of `--help`, `--version`, the man page or completions.
     Print(String),
 }
 
@@ -37,14 +40,16 @@ pub enum Listed {
 pub type Flags = BTreeMap<&'static str, String>;
 
 const AFTER_HELP: &str = "\
-A flag wins over its variable (--web.listen-address is AMD_EXPORTER_WEB_LISTEN_ADDRESS), which wins over the file.
-OpenTelemetry's standard OTEL_* variables rank between those last two.
+A flag wins over its variable, which wins over the file.
+The variable of --log.level is AMD_EXPORTER_LOG_LEVEL, and so on.
+OpenTelemetry's OTEL_* variables rank between ours and the file.
 
 Examples:
   amd-exporter                            serve on port 9450
   amd-exporter --demo                     serve a simulated node
   amd-exporter once --metrics temp,power  print one scrape
-  amd-exporter --counters default         also count what the compute units, matrix cores and L2 do";
+  amd-exporter --counters default         add hardware counters
+  amd-exporter --otlp.endpoint URL        also push over OTLP";
 
 fn flag(setting: &Setting) -> Arg {
     let is_list = [METRICS.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name, HEALTH_IGNORE.name]
@@ -55,12 +60,17 @@ fn flag(setting: &Setting) -> Arg {
         .value_name(setting.placeholder)
         .action(action)
         .global(true)
+        .value_hint(match setting.placeholder {
+            "FILE" | "PATH" => ValueHint::FilePath,
+            "FOLDER" => ValueHint::DirPath,
+            _ => ValueHint::Other,
+        })
         .help_heading(match setting.name.split('.').next() {
             Some("otlp") => "OTLP",
             Some("workload") => "Workloads",
             Some("health") => "Health",
             Some("counters") => "Hardware counters",
-            _ => "Options",
+            _ => "Settings",
         });
     // `list --counters` takes no value.
     let flag = if setting.name == COUNTERS.name { flag.num_args(0..=1) } else { flag };
@@ -73,7 +83,14 @@ fn flag(setting: &Setting) -> Arg {
     }
 }
 
-fn grammar() -> clap::Command {
+/// Without the hidden commands, which completions would offer.
+fn public_grammar() -> clap::Command {
+    let shell = Arg::new("shell")
+        .value_name("SHELL")
+        .required(true)
+        .ignore_case(true)
+        .value_parser(value_parser!(Shell))
+        .help("The shell, such as bash, zsh or fish");
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
     let blocks = Arg::new("blocks")
         .long("blocks")
@@ -89,9 +106,12 @@ fn grammar() -> clap::Command {
         .args(SETTINGS.iter().map(flag))
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
         .subcommand(list.arg(json).arg(blocks))
-        .subcommand(clap::Command::new("reference").hide(true))
-        .subcommand(clap::Command::new(amdsmi::child::COMMAND).hide(true))
-        .subcommand(clap::Command::new(counters::child::COMMAND).hide(true))
+        .subcommand(clap::Command::new("completions").about("Print a shell's completion script").arg(shell))
+}
+
+fn grammar() -> clap::Command {
+    let hidden = ["reference", "man", amdsmi::child::COMMAND, counters::child::COMMAND];
+    public_grammar().subcommands(hidden.map(|name| clap::Command::new(name).hide(true)))
 }
 
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Command, Flags)> {
@@ -115,6 +135,11 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             };
             Command::List { listed, json: list.get_flag("json") }
         }
+        Some(("completions", arguments)) => {
+            let shell = arguments.get_one("shell").context("completions needs a shell")?;
+            Command::Print(manual::completions(public_grammar(), *shell)?)
+        }
+        Some(("man", _)) => Command::Print(manual::man_page(public_grammar())?),
         Some(("reference", _)) => Command::Reference,
         Some((counters::child::COMMAND, _)) => Command::CountersHelper,
         Some(_) => Command::AmdsmiHelper,
@@ -141,13 +166,14 @@ fn one_line(error: &clap::Error) -> String {
         }
         ErrorKind::InvalidSubcommand => {
             format!(
-                "unknown command {:?}; choose from once, list, or none to serve",
+                "unknown command {:?}; choose from once, list, completions, or none to serve",
                 context(ContextKind::InvalidSubcommand)
             )
         }
-        _ => format!(
-            "{}; see --help",
-            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")
-        ),
+        _ => {
+            let text = error.to_string();
+            let first_paragraph = Vec::from_iter(text.lines().take_while(|line| !line.is_empty()).map(str::trim));
+            format!("{}; see --help", first_paragraph.join(" ").trim_start_matches("error: "))
+        }
     }
 }

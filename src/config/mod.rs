@@ -6,6 +6,7 @@ mod devices;
 mod environment;
 mod health;
 mod layers;
+mod manual;
 pub mod otlp;
 mod table;
 mod values;

@@ -62,6 +62,7 @@ async fn ready(State(exporter): State<Arc<Exporter>>) -> (StatusCode, &'static s
     }
 }
 
-async fn status(State(exporter): State<Arc<Exporter>>) -> Html<String> {
-    Html(status_page::html(&exporter.snapshot(exporter.groups, exporter.timeout).await))
+async fn status(State(exporter): State<Arc<Exporter>>) -> impl IntoResponse {
+    let page = status_page::html(&exporter.snapshot(exporter.groups, exporter.timeout).await);
+    ([(header::CONTENT_SECURITY_POLICY, status_page::CONTENT_SECURITY_POLICY)], Html(page))
 }

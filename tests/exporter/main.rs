@@ -3,6 +3,7 @@
 mod allocations;
 mod amdsmi;
 mod choosing;
+mod completions;
 mod counter_faults;
 mod counter_listing;
 mod counter_values;
@@ -23,6 +24,7 @@ mod readings;
 mod serving;
 mod settings;
 mod sockets;
+mod status_page;
 #[path = "../support/mod.rs"]
 mod support;
 mod totals;

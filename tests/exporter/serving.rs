@@ -41,12 +41,6 @@ fn the_other_routes() {
         ["/-/healthy", "/-/ready", "/", "/metric"].map(|path| server.get(path, &[]).status),
         [200, 200, 200, 404]
     );
-    assert!(
-        server
-            .get("/", &[])
-            .text()
-            .contains("<td>0<td>0000:05:00.0<td>AMD Radeon RX 6900 XT<td><td>sysfs<td>yes<td>no")
-    );
 }
 
 #[test]
