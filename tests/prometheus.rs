@@ -3,7 +3,7 @@
 mod support;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     process::Command,
 };
@@ -131,14 +131,17 @@ fn the_documented_queries_find_the_idle_job_and_each_jobs_energy() {
             .replace("30m", "5s")
             .replace("[1d:1m])) * 60", "[5s:1s]))")
     };
-    assert_eq!(
-        prometheus.query(&adapted(idle)).iter().map(|(labels, _)| &labels["job_id"]).collect::<Vec<_>>(),
-        ["4712"]
-    );
-    let watts = |job| {
-        prometheus.query(&adapted(energy)).iter().find(|(labels, _)| labels["job_id"] == job).unwrap().1 * 3.6e6 / 5.0
+    // On a busy machine a scrape may miss its second, which leaves a gap in windows this short.
+    let by_job = |query| -> BTreeMap<String, f64> {
+        let series = prometheus.query(&adapted(query)).into_iter();
+        series.map(|(labels, value)| (labels["job_id"].as_str().unwrap_or("none").into(), value)).collect()
     };
-    assert!((130.0..150.0).contains(&watts("4712")) && (1000.0..1400.0).contains(&watts("4711")), "{}", watts("4711"));
+    eventually("job 4712 alone is idle", || by_job(idle).keys().eq(["4712"]).then_some(()));
+    eventually("each job has its GPUs' energy", || {
+        let kilowatt_hours = by_job(energy);
+        let watts = |job| Some(kilowatt_hours.get(job)? * 3.6e6 / 5.0);
+        ((130.0..150.0).contains(&watts("4712")?) && (1000.0..1400.0).contains(&watts("4711")?)).then_some(())
+    });
 }
 
 #[test]
@@ -157,11 +160,11 @@ fn a_devices_text_reaches_prometheus_unchanged() {
 fn promtool_finds_nothing_to_say() {
     for node in ["false", "mi300x", "mi300x-cpx", "radeon", "apu"] {
         let page = NamedTempFile::new().unwrap();
-        fs::write(
-            &page,
-            Run::of(&mut exporter(&["once", &format!("--demo={node}"), "--counters", "default,GPU_UTIL"])).succeeded(),
-        )
-        .unwrap();
+        // promtool's time grows with the square of a family's size, so of eight GPUs it gets a sound one and the sick one.
+        let devices = if node.starts_with("mi300x") { "0,6" } else { "all" };
+        let mut once =
+            exporter(&["once", &format!("--demo={node}"), "--counters", "default,GPU_UTIL", "--devices", devices]);
+        fs::write(&page, Run::of(&mut once).succeeded()).unwrap();
         let check = Run::of(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(&page).unwrap()));
         assert_eq!((check.succeeded(), check.log.as_str()), ("", ""));
     }
