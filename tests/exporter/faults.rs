@@ -200,7 +200,7 @@ fn a_gpu_in_reset_is_down_and_its_unguarded_files_are_left_alone() {
 #[test]
 fn a_scan_for_devices_that_hangs_is_said_and_the_cpu_is_served() {
     let machine = Machine::one(Model::Mi300x);
-    let _hung = machine.hang(0, "../../../virtual/kfd/kfd/topology/nodes/1/properties");
+    let _hung = machine.hang(0, "../../../virtual/kfd/kfd/topology/generation_id");
     let run = machine.run(&["once", "--collect.timeout", "1s"]);
     run.scrape().expect("amd_exporter_source_up{source=\"sysfs\"} 0 \n amd_cpu_sockets 1");
     assert!(run.log.contains("topology missed its deadline"), "{}", run.log);

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     io::ErrorKind,
+    os::unix::fs::DirEntryExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -22,7 +23,7 @@ pub struct Site {
     pub folder: PathBuf,
     pub driver_version: Option<Text>,
     pub render_minor: Option<u32>,
-    /// In order of partition. Empty where KFD is missing or the device cgroup hides this GPU.
+    /// In order of partition. Empty where KFD is missing or hangs, or the device cgroup hides this GPU.
     pub kfd_nodes: Vec<kfd::Node>,
     /// The platform devices that stand for partitions, of all GPUs, by render minor.
     pub partition_devices: Arc<BTreeMap<u32, PathBuf>>,
@@ -59,18 +60,22 @@ pub struct Inventory {
 /// Keeps the inventory until the driver's devices or KFD's topology change.
 pub struct Scanner {
     root: PathBuf,
+    topology: kfd::Reader,
     known: Option<(Fingerprint, Arc<Inventory>)>,
 }
 
+/// The inode of the driver's link to each device. After a reload, only that need differ: KFD's generation starts again.
+type Bindings = BTreeMap<PciAddress, u64>;
+
 #[derive(PartialEq)]
 struct Fingerprint {
-    addresses: Option<Vec<PciAddress>>,
+    devices: Option<Bindings>,
     generation: Option<String>,
 }
 
 impl Scanner {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), known: None }
+        Self { root: root.into(), topology: kfd::Reader::default(), known: None }
     }
 
     /// Needs no descriptor, so that a lack of those is not taken for a lost GPU.
@@ -81,11 +86,12 @@ impl Scanner {
 
     pub fn scan(&mut self) -> Arc<Inventory> {
         // Taken before the survey, so that a change in its midst brings another.
-        let now = Fingerprint { addresses: bound_addresses(&self.root), generation: kfd::generation(&self.root) };
+        let now = Fingerprint { devices: bindings(&self.root), generation: kfd::generation(&self.root) };
         match &self.known {
-            Some((before, inventory)) if *before == now => inventory.clone(),
+            Some((before, inventory)) if *before == now && !self.topology.has_recovered() => inventory.clone(),
             _ => {
-                let inventory = Arc::new(survey(&self.root, now.addresses.as_deref()));
+                let addresses = now.devices.as_ref().map(|devices| Vec::from_iter(devices.keys().copied()));
+                let inventory = Arc::new(survey(&self.root, addresses.as_deref(), &mut self.topology));
                 self.known.insert((now, inventory)).1.clone()
             }
         }
@@ -93,21 +99,19 @@ impl Scanner {
 }
 
 /// `None` if the driver is not loaded.
-fn bound_addresses(root: &Path) -> Option<Vec<PciAddress>> {
+fn bindings(root: &Path) -> Option<Bindings> {
     let entries = fs::read_dir(root.join(DRIVER)).ok()?.flatten();
-    let mut addresses: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    addresses.sort_unstable();
-    Some(addresses)
+    Some(entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino()))).collect())
 }
 
-fn survey(root: &Path, addresses: Option<&[PciAddress]>) -> Inventory {
+fn survey(root: &Path, addresses: Option<&[PciAddress]>, topology: &mut kfd::Reader) -> Inventory {
     let Some(addresses @ [_, ..]) = addresses else {
         return Inventory { sites: Vec::new(), why_no_gpus: Some(why_no_gpus(root, addresses.is_some()).into()) };
     };
     // The driver that ships with the kernel has no version of its own.
     let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
     let driver_version = versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?));
-    let mut nodes = kfd::nodes_by_gpu(root, addresses);
+    let mut nodes = topology.nodes_by_gpu(root, addresses);
     let partition_devices = Arc::new(partition_devices(root));
     let site = |&address: &PciAddress| {
         let link = root.join(DRIVER).join(address.to_string());
@@ -160,7 +164,7 @@ pub fn is_asleep(status: &str) -> Option<bool> {
 
 /// A GPU under `root` that is asleep, or that the kernel may put to sleep.
 pub fn gpu_that_may_sleep(root: &Path) -> Option<PciAddress> {
-    bound_addresses(root)?.into_iter().find(|address| {
+    bindings(root)?.into_keys().find(|address| {
         let read = |name| file::text(&root.join(DRIVER).join(format!("{address}/power/{name}"))).unwrap_or_default();
         read("control") == "auto" || is_asleep(&read("runtime_status")) == Some(true)
     })

@@ -1,10 +1,19 @@
 //! The compute driver's topology, which has one node for each GPU or partition.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError},
+    thread,
+    time::Duration,
+};
 
 use crate::{model::PciAddress, source::file};
 
 const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
+const PATIENCE: Duration = Duration::from_secs(1);
+
+type Nodes = BTreeMap<PciAddress, Vec<Node>>;
 
 #[derive(Debug, PartialEq)]
 pub struct Node {
@@ -22,8 +31,41 @@ pub fn generation(root: &Path) -> Option<String> {
     file::text(&root.join(TOPOLOGY).join("generation_id"))
 }
 
+/// Reads on a thread of its own, so that a node that hangs takes no GPU's readings with it.
+#[derive(Default)]
+pub struct Reader {
+    overdue: Option<Receiver<Nodes>>,
+}
+
+impl Reader {
+    /// Whether a read that hung has ended, so that another is worth trying.
+    pub fn has_recovered(&self) -> bool {
+        self.overdue.as_ref().is_some_and(|answer| !matches!(answer.try_recv(), Err(TryRecvError::Empty)))
+    }
+
+    /// None while a read hangs.
+    pub fn nodes_by_gpu(&mut self, root: &Path, gpus: &[PciAddress]) -> Nodes {
+        if self.overdue.is_some() && !self.has_recovered() {
+            return Nodes::new();
+        }
+        let (reply, answer) = mpsc::channel();
+        let (root, gpus) = (root.to_owned(), gpus.to_owned());
+        // A thread that cannot start drops `reply`, and so counts as recovered at the next scan.
+        let thread =
+            thread::Builder::new().name("topology".into()).spawn(move || _ = reply.send(read_nodes(&root, &gpus)));
+        let nodes = answer.recv_timeout(PATIENCE);
+        if nodes == Err(RecvTimeoutError::Timeout) {
+            tracing::warn!("KFD's topology does not answer; until it does, partitions are found by their render nodes");
+        } else if let Ok(thread) = thread {
+            let _ = thread.join();
+        }
+        self.overdue = nodes.is_err().then_some(answer);
+        nodes.unwrap_or_default()
+    }
+}
+
 /// Nodes that cannot be read are left out: a container's device cgroup hides some.
-pub fn nodes_by_gpu(root: &Path, gpus: &[PciAddress]) -> BTreeMap<PciAddress, Vec<Node>> {
+fn read_nodes(root: &Path, gpus: &[PciAddress]) -> Nodes {
     let folder = root.join(TOPOLOGY).join("nodes");
     let mut found: BTreeMap<_, Vec<Node>> = BTreeMap::new();
     for name in file::names_in(&folder) {
