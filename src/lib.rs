@@ -38,9 +38,15 @@ pub fn main() -> ExitCode {
 fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match command {
-        Command::Serve => runtime()?.block_on(command::serve(prepare(flags)?)),
-        Command::Once => runtime()?.block_on(command::once(prepare(flags)?)),
-        Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags)?, listed, json)),
+        Command::Serve => runtime()?.block_on(command::serve(prepare(flags, logging::start)?)),
+        Command::Once => runtime()?.block_on(command::once(prepare(flags, logging::start)?)),
+        Command::List { listed, json } => {
+            runtime()?.block_on(command::list(prepare(flags, logging::start)?, listed, json))
+        }
+        Command::Doctor => {
+            let log = logging::Recording::default();
+            runtime()?.block_on(command::doctor(prepare(flags, |_| log.start())?, log))
+        }
         Command::Reference => command::print(&output::reference::markdown()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
         Command::CountersHelper => Ok(source::counters::child::run()?),
@@ -48,11 +54,11 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
     }
 }
 
-fn prepare(flags: Flags) -> anyhow::Result<Settings> {
+fn prepare(flags: Flags, start_log: impl FnOnce(&Settings)) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();
     heap::keep_large_blocks();
-    logging::start(&settings);
+    start_log(&settings);
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     // About 40 files stay open for each GPU, and the usual soft limit is 1024.

@@ -177,3 +177,11 @@ fn under_another_root_the_library_serves_only_the_same_cards() {
         assert_eq!(scrape.labels(r#"amd_gpu_backend_info{backend="amdsmi"}"#, "device"), ["1"]);
     }
 }
+
+#[test]
+fn the_doctor_finds_both_releases_in_agreement_with_the_driver() {
+    for suite in [NEW, OLD] {
+        let run = on_node(suite, &Machine::mi300x(2, (1, 5), 1), &[BINARY, "doctor"]);
+        assert!(run.succeeded().contains("amd-smi and the driver's files agree"), "{}", run.output);
+    }
+}

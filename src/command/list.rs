@@ -29,7 +29,7 @@ pub async fn list(mut settings: Settings, listed: Listed, json: bool) -> anyhow:
     print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? })
 }
 
-async fn counters(settings: &mut Settings, listed: Listed) -> anyhow::Result<CounterListing> {
+pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow::Result<CounterListing> {
     // With no selection, nothing is counted.
     let selection = std::mem::take(&mut settings.counters.selection);
     let Started { collector, demo } = super::start(settings, Lifetime::OnePoll)?;

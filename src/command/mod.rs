@@ -1,6 +1,7 @@
 //! What each command does with its settings.
 
 mod demo;
+mod doctor;
 mod list;
 mod push;
 mod serve;
@@ -9,6 +10,7 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use demo::Demo;
+pub use doctor::doctor;
 pub use list::list;
 pub use serve::serve;
 

@@ -21,6 +21,7 @@ pub enum Command {
         listed: Listed,
         json: bool,
     },
+    Doctor,
     Reference,
     AmdsmiHelper,
     CountersHelper,
@@ -48,6 +49,7 @@ Examples:
   amd-exporter                            serve on port 9450
   amd-exporter --demo                     serve a simulated node
   amd-exporter once --metrics temp,power  print one scrape
+  amd-exporter doctor                     find out why a reading is missing
   amd-exporter --counters default         add hardware counters
   amd-exporter --otlp.endpoint URL        also push over OTLP";
 
@@ -106,6 +108,7 @@ fn public_grammar() -> clap::Command {
         .args(SETTINGS.iter().map(flag))
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
         .subcommand(list.arg(json).arg(blocks))
+        .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
         .subcommand(clap::Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
 
@@ -135,6 +138,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             };
             Command::List { listed, json: list.get_flag("json") }
         }
+        Some(("doctor", _)) => Command::Doctor,
         Some(("completions", arguments)) => {
             let shell = arguments.get_one("shell").context("completions needs a shell")?;
             Command::Print(manual::completions(public_grammar(), *shell)?)
@@ -166,7 +170,7 @@ fn one_line(error: &clap::Error) -> String {
         }
         ErrorKind::InvalidSubcommand => {
             format!(
-                "unknown command {:?}; choose from once, list, completions, or none to serve",
+                "unknown command {:?}; choose from once, list, doctor, completions, or none to serve",
                 context(ContextKind::InvalidSubcommand)
             )
         }

@@ -54,6 +54,8 @@ pub struct GpuReading {
     /// Absent if this poll had nothing to ask either back end.
     pub backend: Option<Backend>,
     pub suspended: Option<bool>,
+    /// Format and content.
+    pub table_revision: Option<(u8, u8)>,
     /// The GPU is awake, yet the driver gave errors in place of its live values: it is in reset, or lost.
     pub refused: bool,
     /// A virtual function's links are its host's affair.

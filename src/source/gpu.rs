@@ -54,6 +54,7 @@ impl GpuSource {
             self.files.complete_engines(&mut table, identity);
         }
         if let Some(table) = &table {
+            reading.table_revision = Some((table.revision.0, table.revision.1));
             table::interpret(table, chip, &mut reading);
             sysfs::assign_engines(identity, table, &mut reading);
         }

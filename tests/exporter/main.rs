@@ -11,6 +11,7 @@ mod counting;
 mod cpu;
 mod demo;
 mod docs;
+mod doctor;
 mod driver;
 mod faults;
 mod health;
