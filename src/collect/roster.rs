@@ -57,7 +57,7 @@ impl Roster {
             before_poll();
         }
         let started = Instant::now();
-        let inventory = self.scanner.scan();
+        let inventory = self.scanner.scan_within(ticket.poll.deadline.saturating_duration_since(started) / 3);
         if self.inventory.as_ref().is_none_or(|known| !Arc::ptr_eq(known, &inventory)) {
             self.adopt(&inventory);
         }

@@ -44,8 +44,9 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
         bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", site.address);
     }
     let site = |address| inventory.sites.iter().find(|site| site.address == address).cloned();
-    let (gpus, sites): (Vec<_>, Vec<_>) =
-        readings.gpus.iter().filter_map(|gpu| Some((gpu, site(gpu.address)?))).unzip();
+    // The files of a GPU that does not answer would hang the survey too.
+    let (up, down): (Vec<_>, Vec<_>) = readings.gpus.iter().partition(|gpu| gpu.is_up());
+    let (gpus, sites): (Vec<_>, Vec<_>) = up.into_iter().filter_map(|gpu| Some((gpu, site(gpu.address)?))).unzip();
 
     let mut profiler = super::profiler(settings, demo.as_ref());
     match survey::with_sdk(&mut *profiler, &sites, |_, _| Ok(())) {
@@ -82,5 +83,7 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
         Err(fault) if fault.status == CounterStatus::Failed => bail!("cannot list counters: {}", fault.detail),
         Err(fault) => bail!("cannot list counters: {fault}"),
     }
+    listing.devices.extend(down.into_iter().map(|gpu| GpuEntry::unlisted(gpu, "it does not answer".into())));
+    listing.devices.sort_by_key(|entry| entry.device);
     Ok(listing)
 }

@@ -22,13 +22,13 @@ pub struct CounterListing {
 
 #[derive(Serialize)]
 pub struct GpuEntry {
-    device: u16,
+    pub device: u16,
     pci_address: String,
     /// The dimensions are those of one.
     partitions: u16,
     source: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    why_no_blocks: Option<String>,
+    pub why_no_blocks: Option<String>,
     blocks: Vec<BlockEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     counters: Option<Vec<CounterEntry>>,

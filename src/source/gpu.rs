@@ -12,6 +12,10 @@ use crate::model::{Backend, GpuReading, Group, Groups};
 const ENGINE_GROUPS: &[Group] = &[Group::Busy, Group::VcnActivity, Group::JpegActivity, Group::Throttle];
 const OTHER_TABLE_GROUPS: &[Group] = &[Group::Temp, Group::Power, Group::Clock, Group::Fan, Group::Pcie, Group::Xgmi];
 
+pub fn wants_table(groups: Groups) -> bool {
+    groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS)
+}
+
 pub struct GpuSource {
     files: DeviceFiles,
     library: Option<amdsmi::Client>,
@@ -40,7 +44,7 @@ impl GpuSource {
         }
 
         let chip = Chip::of(identity.device_id);
-        let wants_table = groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS);
+        let wants_table = wants_table(groups);
         let mut table = wants_table.then(|| self.files.table(chip)).flatten();
         if let Some(library) = self.library.as_mut().filter(|_| wants_table || groups.has(Group::MemUsage)) {
             let task = amdsmi::Task { identity, groups, wants_table, deadline: library_deadline };

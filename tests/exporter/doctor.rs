@@ -72,7 +72,7 @@ fn the_back_ends_are_compared() {
     let machine = Machine::mi300x(2, (1, 8), 1);
     let library = StandIn::new(&machine, (27, 1), &[]);
     let doctor = || Run::of(&mut library.command(&machine, "auto", &["doctor"]));
-    expect(&doctor(), 0, &[("note amd-smi", "27.1"), ("ok back ends", "agree on")]);
+    expect(&doctor(), 0, &[("note amd-smi", "27.1"), ("ok back ends", "of 2 of 2 GPUs")]);
 
     let mut values = machine.node.gpus[1].values(0.0);
     values.set_all("temperature_hotspot", [33]);
@@ -122,4 +122,39 @@ fn the_demo_has_its_sick_gpu_and_no_other_problem() {
         1,
         &[("note settings", "simulated"), ("PROBLEM gpu", "0000:65")],
     );
+}
+
+#[test]
+fn a_gpu_whose_name_never_comes_holds_up_no_command() {
+    let machine = Machine::mi300x(2, (1, 8), 1);
+    let sdk = Sdk::new(&machine);
+    let _hung = machine.hang(0, "product_name");
+    let run = |arguments: &[&str]| sdk.run(&machine, &[arguments, &["--collect.timeout", "1s"]].concat());
+    let lines = [("PROBLEM gpu", "missed its deadline"), ("note counters", "device 0: it does not answer")];
+    expect(&run(&["doctor", "--counters", "off"]), 1, &lines);
+    expect(&run(&["doctor"]), 1, &[("note counters", "1 of 2 GPUs")]);
+    assert!(run(&["list", "--blocks"]).succeeded().contains("it does not answer"));
+}
+
+#[test]
+fn the_advice_fits_the_reason_for_having_no_gpu() {
+    let machine = Machine::one(Model::Mi300x);
+    expect(&machine.run(&["doctor", "--devices", "none"]), 0, &[("note settings", "chooses no GPU")]);
+    expect(&machine.run(&["doctor", "--devices", "9"]), 1, &[("to do settings", "--devices")]);
+    let _hung = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
+    expect(&machine.run(&["doctor", "--collect.timeout", "1s"]), 1, &[("to do driver", "stuck")]);
+}
+
+#[test]
+fn a_gpu_that_kfd_lacks_and_a_library_that_is_not_where_it_is_said_to_be_are_named() {
+    let machine = Machine::mi300x(2, (1, 8), 1);
+    let sdk = Sdk::new(&machine);
+    fs::remove_dir_all(machine.kfd_node(1, 0)).unwrap();
+    let lines = [("note kfd", "does not list device 1"), ("note counters", "not ready: device 1")];
+    expect(&sdk.run(&machine, &["doctor", "--counters", "off"]), 0, &lines);
+    let empty = machine.root().join("proc");
+    let run = machine.run(&["doctor", "--backend", "auto", "--amdsmi.library", empty.to_str().unwrap()]);
+    expect(&run, 1, &[("PROBLEM amd-smi", "no usable libamd_smi"), ("to do amd-smi", "no older than the driver")]);
+    let run = machine.run(&["doctor", "--backend", "auto", "--metrics", "none"]);
+    expect(&run, 0, &[("ok gpu", "answers"), ("note amd-smi", "--metrics asks for nothing")]);
 }

@@ -85,3 +85,20 @@ fn a_topology_that_hangs_costs_only_what_it_alone_tells() {
     release();
     eventually("the topology is read", || server.scrape().gpu_differences(&whole).is_empty().then_some(()));
 }
+
+#[test]
+fn a_slow_topology_fits_a_short_deadline_and_its_late_answer_is_kept() {
+    let machine = Machine::mi300x(1, (1, 9), 1);
+    let path = machine.kfd_node(0, 0).join("properties");
+    let properties = fs::read(&path).unwrap();
+    let _never_released = Machine::hang_at(path.clone());
+    machine.run(&["once", "--collect.timeout", "1s"]).scrape().expect("amd_gpu_up 1");
+
+    // The pipe answers once, so asking again would hang again.
+    let server = machine.serve(&[]);
+    fs::write(path, properties).unwrap();
+    eventually("the answer is used", || {
+        (server.scrape().count(r#"amd_gpu_info{gfx_target="gfx942"}"#) == 1).then_some(())
+    });
+    assert_eq!(server.times_logged("KFD's topology does not answer"), 1);
+}

@@ -42,7 +42,9 @@ impl Counters {
 
     /// Tells the thread which GPUs are chosen, and which of them answer.
     pub fn follow(&self, readings: &Readings) {
-        self.0.post_gpus(readings.gpus.iter().map(|gpu| (gpu.address, gpu.is_up())).collect());
+        // One whose identity has never been read would hang a survey too.
+        let identified = readings.gpus.iter().filter(|gpu| gpu.identity.is_some());
+        self.0.post_gpus(identified.map(|gpu| (gpu.address, gpu.is_up())).collect());
     }
 
     pub fn add_to(&self, readings: &mut Readings) {

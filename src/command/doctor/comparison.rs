@@ -22,20 +22,21 @@ type Series = BTreeMap<String, f64>;
 /// A series disagrees if, in every round, the library's value is outside those of the files just before and after.
 pub async fn compare(files: &Collector, library: &Collector, settings: &Settings, report: &mut Report) {
     let poll = async |collector: &Collector| collector.collect(settings.groups, settings.timeout).await;
-    let (mut lasting, mut compared) = (None::<BTreeMap<String, String>>, 0);
+    let (mut lasting, mut compared) = (None::<BTreeMap<String, String>>, String::new());
     for _ in 0..ROUNDS {
         tokio::time::sleep(BETWEEN_POLLS).await;
         let (before, mut between) = (poll(files).await, poll(library).await);
         tokio::time::sleep(BETWEEN_POLLS).await;
         let after = poll(files).await;
 
+        let gpus = between.gpus.len();
         between.gpus.retain(|gpu| gpu.backend == Backend::Amdsmi && gpu.is_up());
         let served = Vec::from_iter(between.gpus.iter().map(|gpu| gpu.number));
         let [before, between, after] = [before, between, after].map(|readings| series(readings, &served, settings));
         if between.is_empty() {
             continue;
         }
-        compared = between.len();
+        compared = format!("{} series, of {} of {gpus} GPUs", between.len(), served.len());
         let mut found = disagreements(&before, &between, &after);
         found.retain(|name, _| lasting.as_ref().is_none_or(|lasting| lasting.contains_key(name)));
         lasting = Some(found);
@@ -46,7 +47,7 @@ pub async fn compare(files: &Collector, library: &Collector, settings: &Settings
         return report.add(Verdict::Note, "back ends", "not compared, since amd-smi serves no GPU");
     };
     if lasting.is_empty() {
-        report.add(Verdict::Ok, "back ends", format!("amd-smi and the driver's files agree on {compared} series"));
+        report.add(Verdict::Ok, "back ends", format!("amd-smi and the driver's files agree on {compared}"));
     }
     for (name, values) in lasting.iter().take(SHOWN) {
         report.add(Verdict::Problem, "back ends", format!("{name}: {values}"));

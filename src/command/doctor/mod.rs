@@ -1,16 +1,11 @@
 //! `doctor`: tries each source alone, and says what is missing, why, and what to do.
 
 mod comparison;
+mod gpus;
 mod report;
-
-use std::path::Path;
 
 use anyhow::ensure;
 use report::{Report, Verdict};
-use rustix::{
-    fs::{Access, access},
-    io::Errno,
-};
 
 use super::{Started, list, print};
 use crate::{
@@ -18,7 +13,7 @@ use crate::{
     config::{BackendChoice, Listed, Settings},
     logging::Recording,
     model::{CounterStatus, Gpu, Group, Groups, Readings},
-    source::sysfs::Scanner,
+    source::gpu::wants_table,
 };
 
 const HOST_GROUPS: [Group; 2] = [Group::Cpu, Group::CpuPower];
@@ -34,14 +29,18 @@ struct Doctor {
 pub async fn doctor(settings: Settings, log: Recording) -> anyhow::Result<()> {
     let mut doctor = Doctor { groups: settings.groups, backend: settings.backend, settings, report: Report::new(log) };
     doctor.report.add_logged("settings");
-    if doctor.gpus().await? {
-        doctor.device_files();
+    let has_gpus = doctor.gpus().await?;
+    print(&doctor.report.news())?;
+    if has_gpus {
         doctor.library().await?;
+        print(&doctor.report.news())?;
         doctor.workloads().await?;
+        print(&doctor.report.news())?;
         doctor.counters().await?;
+        print(&doctor.report.news())?;
     }
     doctor.host().await?;
-    print(&doctor.report.text())?;
+    print(&doctor.report.news())?;
     let problems = doctor.report.problems();
     ensure!(problems == 0, "found {problems} problem{}", if problems == 1 { "" } else { "s" });
     Ok(())
@@ -66,47 +65,6 @@ impl Doctor {
         Ok(self.poll(&started).await)
     }
 
-    /// Whether there are any.
-    async fn gpus(&mut self) -> anyhow::Result<bool> {
-        let readings = self.poll_files(reading_groups() | Groups::of(&[Group::Health])).await?;
-        if readings.simulated {
-            self.report.add(Verdict::Note, "settings", "with --demo, all GPUs and CPUs are simulated");
-        }
-        if let Some(why) = &readings.why_no_gpus {
-            self.report.forget_logged();
-            self.report.add(Verdict::Problem, "driver", why);
-            self.report.advise(
-                "Load amdgpu, and see dmesg if it takes no GPU. In a container, mount the host's /sys and set --path.rootfs.",
-            );
-            return Ok(false);
-        }
-        let version = readings.gpus.iter().find_map(|gpu| gpu.identity.as_ref()?.driver_version.clone());
-        self.report.add(Verdict::Ok, "driver", format!("amdgpu {}", version.unwrap_or("of an unknown version".into())));
-        for gpu in &readings.gpus {
-            let (verdict, state) = state_of(gpu);
-            let name = gpu.identity.as_ref().and_then(|identity| identity.product_name.clone()).unwrap_or("GPU".into());
-            self.report.add(verdict, "gpu", format!("device {}, {name} at {}: {state}", gpu.number, gpu.address));
-        }
-        self.report.add_logged("gpu");
-        self.report.advise(
-            "See dmesg for a GPU that is unhealthy or does not answer. A file that is denied needs root or a wider \
-             mount; a table that is unknown needs a newer amd-exporter.",
-        );
-        Ok(true)
-    }
-
-    /// Without opening them, which would wake a GPU.
-    fn device_files(&mut self) {
-        if self.settings.demo.is_some() {
-            return;
-        }
-        let inventory = Scanner::new(&self.settings.root).scan();
-        let render_nodes = inventory.sites.iter().filter_map(|site| Some(format!("dri/renderD{}", site.render_minor?)));
-        // AMD's libraries know nothing of --path.rootfs.
-        let (verdict, text) = access_to(Path::new("/dev"), ["kfd".into()].into_iter().chain(render_nodes));
-        self.report.add(verdict, "permissions", text);
-    }
-
     async fn library(&mut self) -> anyhow::Result<()> {
         if self.backend == BackendChoice::Sysfs {
             self.report.add(Verdict::Note, "amd-smi", "not used, since the back end is sysfs");
@@ -117,8 +75,12 @@ impl Doctor {
             self.report.add(Verdict::Note, "amd-smi", format!("not tried while {} is set", marker.display()));
             return Ok(());
         }
-        let remedy = "Install libamd_smi of ROCm 6.1 or later, or set --amdsmi.library. Or use --backend sysfs, which \
-                      has every reading.";
+        if !wants_table(self.groups) {
+            self.report.add(Verdict::Note, "amd-smi", "not tried, since --metrics asks for nothing of the table");
+            return Ok(());
+        }
+        let remedy = "Install a libamd_smi that is no older than the driver (ROCm 6.1 at least), or name it in \
+                      --amdsmi.library. Or use --backend sysfs, which has every reading.";
         let library = match self.start(self.backend, reading_groups()) {
             Ok(library) => library,
             Err(error) => {
@@ -136,7 +98,12 @@ impl Doctor {
             tokio::time::sleep(comparison::BETWEEN_POLLS).await;
         };
         if self.report.add_logged("amd-smi") == 0 && !is_up {
-            self.report.add(Verdict::Note, "amd-smi", "not tried, since no GPU gave a table that it could serve");
+            let text = "not tried: it serves only GPUs that are awake, give a table, are no APU and, with \
+                        --path.rootfs, have a unique id";
+            self.report.add(Verdict::Note, "amd-smi", text);
+        } else if !is_up && !self.report.has_problem("amd-smi") {
+            let text = "no reading is lost without it; to use it, install ROCm's amd-smi-lib or set --amdsmi.library";
+            self.report.add(Verdict::Note, "amd-smi", text);
         }
         self.report.advise(remedy);
         if is_up {
@@ -188,7 +155,15 @@ impl Doctor {
     async fn unused_counters(&mut self) -> anyhow::Result<()> {
         (self.settings.backend, self.settings.groups) = (BackendChoice::Sysfs, Groups::NONE);
         let obstacle = match list::counters(&mut self.settings, Listed::Blocks).await {
-            Ok(listing) => listing.why_no_sdk.map(|why| format!("{why}; {}", CounterStatus::NoSdk.meaning())),
+            Ok(listing) => match listing.why_no_sdk {
+                Some(why) => Some(format!("{why}; {}", CounterStatus::NoSdk.meaning())),
+                None => listing.why_no_gpus.map(String::from).or_else(|| {
+                    listing
+                        .devices
+                        .iter()
+                        .find_map(|gpu| Some(format!("device {}: {}", gpu.device, gpu.why_no_blocks.as_ref()?)))
+                }),
+            },
             Err(error) => Some(error.to_string()),
         };
         self.report.forget_logged();
@@ -232,47 +207,4 @@ fn reading_groups() -> Groups {
 
 fn source(readings: &Readings, name: &str) -> Option<bool> {
     readings.sources.iter().find(|source| source.name == name).map(|source| source.up)
-}
-
-/// Why a GPU is down or unhealthy is in the log, and counts as a problem there.
-fn state_of(gpu: &Gpu) -> (Verdict, String) {
-    let Some(reading) = gpu.reading.as_ref().filter(|_| gpu.is_up()) else {
-        return (Verdict::Note, "does not answer".into());
-    };
-    let is_sick = gpu.problems.as_ref().is_some_and(|problems| !problems.is_empty());
-    match reading.table_revision {
-        _ if reading.suspended == Some(true) => (Verdict::Note, "asleep; try again while it is in use".into()),
-        Some((format, content)) if is_sick => (Verdict::Note, format!("unhealthy, metrics table {format}.{content}")),
-        Some((format, content)) => (Verdict::Ok, format!("metrics table {format}.{content}")),
-        None => (Verdict::Note, "no metrics table was read, so it has fewer readings".into()),
-    }
-}
-
-fn access_to(folder: &Path, names: impl Iterator<Item = String>) -> (Verdict, String) {
-    let refusal = |name| {
-        let path = folder.join(name);
-        access(&path, Access::READ_OK | Access::WRITE_OK).err().map(|errno| (path, errno))
-    };
-    let Some((path, errno)) = names.into_iter().find_map(refusal) else {
-        return (Verdict::Ok, "/dev/kfd and the render nodes are open to this user".into());
-    };
-    let fault = match errno {
-        Errno::NOENT => "is missing; in a container, pass /dev/kfd and /dev/dri in",
-        _ => "is closed to this user; join its group, usually render",
-    };
-    (Verdict::Note, format!("{} {fault}. Only amd-smi and hardware counters need it.", path.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_device_file_that_is_missing_is_named() {
-        let folder = tempfile::TempDir::new().unwrap();
-        std::fs::write(folder.path().join("kfd"), "").unwrap();
-        let check = |names: &[&str]| access_to(folder.path(), names.iter().map(|&name| name.into()));
-        assert_eq!(check(&["kfd"]).0, Verdict::Ok);
-        assert!(check(&["kfd", "dri/renderD128"]).1.contains("dri/renderD128 is missing"));
-    }
 }

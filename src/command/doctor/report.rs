@@ -26,6 +26,7 @@ struct Finding {
 
 pub struct Report {
     findings: Vec<Finding>,
+    printed: usize,
     log: Recording,
     /// A GPU's fault is logged in each trial, and belongs to the first.
     seen: HashSet<String>,
@@ -33,7 +34,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(log: Recording) -> Self {
-        Self { findings: Vec::new(), log, seen: HashSet::new() }
+        Self { findings: Vec::new(), printed: 0, log, seen: HashSet::new() }
     }
 
     pub fn add(&mut self, verdict: Verdict, subject: &'static str, text: impl ToString) {
@@ -76,7 +77,8 @@ impl Report {
         self.findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count()
     }
 
-    pub fn text(&self) -> String {
+    /// The findings since the last call.
+    pub fn news(&mut self) -> String {
         let lines = |Finding { verdict, subject, text, advice }: &Finding| {
             let verdict = match verdict {
                 Verdict::Ok => "ok",
@@ -86,6 +88,6 @@ impl Report {
             let advice = advice.map(|advice| format!("{:9}{subject:13}{advice}\n", "to do")).unwrap_or_default();
             format!("{verdict:9}{subject:13}{text}\n{advice}")
         };
-        self.findings.iter().map(lines).collect()
+        self.findings[std::mem::replace(&mut self.printed, self.findings.len())..].iter().map(lines).collect()
     }
 }

@@ -215,7 +215,7 @@ impl Supervisor {
             Err(Failure { why, lasting: false, .. }) => self.fail(why),
             Err(Failure { why, is_fault, .. }) => {
                 self.stop(State::Absent);
-                match is_fault {
+                match is_fault || options.path.is_some() {
                     true => tracing::warn!("reading the driver's files: {why}"),
                     false => tracing::info!("reading the driver's files: {why}"),
                 }

@@ -7,6 +7,7 @@ use std::{
     os::unix::fs::DirEntryExt,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use super::kfd;
@@ -16,6 +17,7 @@ use crate::{
 };
 
 const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
+const TOPOLOGY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where one GPU is.
 pub struct Site {
@@ -85,16 +87,25 @@ impl Scanner {
     }
 
     pub fn scan(&mut self) -> Arc<Inventory> {
+        self.scan_within(TOPOLOGY_PATIENCE)
+    }
+
+    /// A topology that takes longer than `patience` is left for a later scan to pick up.
+    pub fn scan_within(&mut self, patience: Duration) -> Arc<Inventory> {
         // Taken before the survey, so that a change in its midst brings another.
         let now = Fingerprint { devices: bindings(&self.root), generation: kfd::generation(&self.root) };
-        match &self.known {
-            Some((before, inventory)) if *before == now && !self.topology.has_recovered() => inventory.clone(),
-            _ => {
-                let addresses = now.devices.as_ref().map(|devices| Vec::from_iter(devices.keys().copied()));
-                let inventory = Arc::new(survey(&self.root, addresses.as_deref(), &mut self.topology));
-                self.known.insert((now, inventory)).1.clone()
-            }
-        }
+        let unchanged = self.known.as_ref().filter(|(before, _)| *before == now);
+        let late_nodes = match (unchanged, self.topology.late()) {
+            (Some((_, inventory)), None) => return inventory.clone(),
+            (Some(_), Some(kfd::Late::Nodes(nodes))) => Some(nodes),
+            _ => None,
+        };
+        let addresses = now.devices.as_ref().map(|devices| Vec::from_iter(devices.keys().copied()));
+        let nodes = |gpus: &[PciAddress]| {
+            late_nodes.unwrap_or_else(|| self.topology.nodes_by_gpu(&self.root, gpus, patience.min(TOPOLOGY_PATIENCE)))
+        };
+        let inventory = Arc::new(survey(&self.root, addresses.as_deref(), nodes));
+        self.known.insert((now, inventory)).1.clone()
     }
 }
 
@@ -104,14 +115,14 @@ fn bindings(root: &Path) -> Option<Bindings> {
     Some(entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino()))).collect())
 }
 
-fn survey(root: &Path, addresses: Option<&[PciAddress]>, topology: &mut kfd::Reader) -> Inventory {
+fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
     let Some(addresses @ [_, ..]) = addresses else {
         return Inventory { sites: Vec::new(), why_no_gpus: Some(why_no_gpus(root, addresses.is_some()).into()) };
     };
     // The driver that ships with the kernel has no version of its own.
     let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
     let driver_version = versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?));
-    let mut nodes = topology.nodes_by_gpu(root, addresses);
+    let mut nodes = nodes(addresses);
     let partition_devices = Arc::new(partition_devices(root));
     let site = |&address: &PciAddress| {
         let link = root.join(DRIVER).join(address.to_string());

@@ -4,16 +4,15 @@ use std::{
     collections::BTreeMap,
     path::Path,
     sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError},
-    thread,
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
 use crate::{model::PciAddress, source::file};
 
 const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
-const PATIENCE: Duration = Duration::from_secs(1);
 
-type Nodes = BTreeMap<PciAddress, Vec<Node>>;
+pub type Nodes = BTreeMap<PciAddress, Vec<Node>>;
 
 #[derive(Debug, PartialEq)]
 pub struct Node {
@@ -26,7 +25,7 @@ pub struct Node {
     pub memory_bytes: Option<u64>,
 }
 
-/// Changes whenever nodes come or go.
+/// Changes whenever nodes come or go. The kernel takes no lock for it, so it cannot hang as a node can.
 pub fn generation(root: &Path) -> Option<String> {
     file::text(&root.join(TOPOLOGY).join("generation_id"))
 }
@@ -34,32 +33,48 @@ pub fn generation(root: &Path) -> Option<String> {
 /// Reads on a thread of its own, so that a node that hangs takes no GPU's readings with it.
 #[derive(Default)]
 pub struct Reader {
-    overdue: Option<Receiver<Nodes>>,
+    overdue: Option<Overdue>,
+    has_warned: bool,
+}
+
+struct Overdue {
+    answer: Receiver<Nodes>,
+    /// The devices have changed since it was asked for.
+    is_outdated: bool,
+}
+
+pub enum Late {
+    Nodes(Nodes),
+    /// A read that hung has ended with nothing of use, and another is worth trying.
+    AskAgain,
 }
 
 impl Reader {
-    /// Whether a read that hung has ended, so that another is worth trying.
-    pub fn has_recovered(&self) -> bool {
-        self.overdue.as_ref().is_some_and(|answer| !matches!(answer.try_recv(), Err(TryRecvError::Empty)))
+    /// What has become of a read that was given up.
+    pub fn late(&mut self) -> Option<Late> {
+        let answer = self.overdue.as_ref()?.answer.try_recv();
+        let ended = self.overdue.take_if(|_| answer != Err(TryRecvError::Empty))?;
+        Some(answer.ok().filter(|_| !ended.is_outdated).map_or(Late::AskAgain, Late::Nodes))
     }
 
     /// None while a read hangs.
-    pub fn nodes_by_gpu(&mut self, root: &Path, gpus: &[PciAddress]) -> Nodes {
-        if self.overdue.is_some() && !self.has_recovered() {
+    pub fn nodes_by_gpu(&mut self, root: &Path, gpus: &[PciAddress], patience: Duration) -> Nodes {
+        if let Some(overdue) = &mut self.overdue {
+            overdue.is_outdated = true;
             return Nodes::new();
         }
         let (reply, answer) = mpsc::channel();
         let (root, gpus) = (root.to_owned(), gpus.to_owned());
-        // A thread that cannot start drops `reply`, and so counts as recovered at the next scan.
+        // A thread that cannot start drops `reply`, and so is tried again at the next scan.
         let thread =
             thread::Builder::new().name("topology".into()).spawn(move || _ = reply.send(read_nodes(&root, &gpus)));
-        let nodes = answer.recv_timeout(PATIENCE);
-        if nodes == Err(RecvTimeoutError::Timeout) {
+        let nodes = answer.recv_timeout(patience);
+        if nodes != Err(RecvTimeoutError::Timeout) {
+            let _ = thread.map(JoinHandle::join);
+        } else if !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("KFD's topology does not answer; until it does, partitions are found by their render nodes");
-        } else if let Ok(thread) = thread {
-            let _ = thread.join();
         }
-        self.overdue = nodes.is_err().then_some(answer);
+        self.overdue = nodes.is_err().then_some(Overdue { answer, is_outdated: false });
         nodes.unwrap_or_default()
     }
 }
