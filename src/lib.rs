@@ -5,6 +5,8 @@ mod collect;
 mod command;
 mod config;
 mod exporter;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod heap;
 mod helper;
 mod logging;
@@ -47,6 +49,7 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
             let log = logging::Recording::default();
             runtime()?.block_on(command::doctor(prepare(flags, |_| log.start())?, log))
         }
+        Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, logging::start)?, &output)),
         Command::Reference => command::print(&output::reference::markdown()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
         Command::CountersHelper => Ok(source::counters::child::run()?),
@@ -61,7 +64,7 @@ fn prepare(flags: Flags, start_log: impl FnOnce(&Settings)) -> anyhow::Result<Se
     start_log(&settings);
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-    // About 40 files stay open for each GPU, and the usual soft limit is 1024.
+    // About 40 files stay open for each GPU and one for each CPU, and the usual soft limit is 1024.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     Ok(settings)

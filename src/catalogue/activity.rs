@@ -81,7 +81,7 @@ pub const METRICS: &[Metric] = &[
         help: "The driver's performance level, such as auto, high or manual.",
         values: Values::Reading(|gpu, out| {
             if let Some(level) = &gpu.performance_level {
-                out.label("level", level.clone()).info();
+                out.label("level", level).info();
             }
         }),
     },

@@ -49,7 +49,7 @@ pub const METRICS: &[Metric] = &[
         values: Values::Counters(|gpu, out| {
             for counts in &gpu.counts {
                 for counter in counts.counters.iter().filter(|counter| counter.block.is_some()) {
-                    out.known("block", &counter.block).label("counter", counter.name.clone());
+                    out.known("block", &counter.block).label("counter", &counter.name);
                     out.at(counts.partition).value(counter.seconds);
                 }
             }
@@ -162,7 +162,7 @@ fn by_place(gpu: &CounterReading, out: &mut Samples, wanted: fn(&CounterValues) 
     for counts in &gpu.counts {
         for counter in counts.counters.iter().filter(|counter| wanted(counter)) {
             for (place, &value) in &counter.values {
-                out.known("block", &counter.block).label("counter", counter.name.clone()).at(counts.partition);
+                out.known("block", &counter.block).label("counter", &counter.name).at(counts.partition);
                 counter.positions(place).fold(&mut *out, |out, position| out.at(position)).value(value);
             }
         }
@@ -184,7 +184,7 @@ fn derived(gpu: &CounterReading, out: &mut Samples, quantity: Quantity, label: O
 fn by_block(gpu: &CounterReading, out: &mut Samples, value: fn(&Block) -> Option<f64>) {
     let Some(listed) = &gpu.blocks else { return };
     for block in &listed.blocks {
-        out.label("block", block.name.clone()).label("source", listed.source.name());
+        out.label("block", &block.name).label("source", listed.source.name());
         out.known("privileged", &block.privileged.map(|privileged| privileged.to_string().into())).value(value(block));
     }
 }

@@ -57,7 +57,7 @@ pub const METRICS: &[Metric] = &[
         help: "The version of each firmware component, as the driver prints it.",
         values: Values::Identity(|gpu, out| {
             for (component, version) in &gpu.firmware {
-                out.label("component", component.clone()).label("version", version.clone()).info();
+                out.label("component", component).label("version", version).info();
             }
         }),
     },

@@ -10,11 +10,11 @@ mod sensors;
 mod sockets;
 mod workloads;
 
-use samples::Samples;
+use samples::{Samples, Sink};
 use smol_str::ToSmolStr;
 
 use crate::model::{
-    CounterReading, CpuReading, Device, Family, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames,
+    CounterReading, CpuReading, Device, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames, Outline,
     Readings, Snapshot, Unit,
 };
 
@@ -65,8 +65,8 @@ pub fn snapshot(readings: &Readings, groups: Groups, names: LabelNames) -> Snaps
         let labels = [Label::new(number, gpu.number.to_smolstr()), Label::new(address, gpu.address.to_smolstr())];
         Device { number: gpu.number, labels }
     };
-    let served = metrics().filter(|metric| metric.groups.is_empty() || groups.has_any(metric.groups));
-    let families = served.map(|metric| family(metric, readings, groups, names));
+    let families =
+        served(groups).filter_map(|metric| fill(Sink::family(metric), metric, readings, groups, names).into_family());
     Snapshot {
         devices: readings.gpus.iter().map(device).collect(),
         families: families.filter(|family| !family.samples.is_empty()).collect(),
@@ -74,8 +74,19 @@ pub fn snapshot(readings: &Readings, groups: Groups, names: LabelNames) -> Snaps
     }
 }
 
-fn family(metric: &Metric, readings: &Readings, groups: Groups, names: LabelNames) -> Family {
-    let mut out = Samples::new(metric, groups, names, readings.simulated);
+/// Much cheaper than the [`snapshot`] that it stands for, since no label is kept.
+pub fn outline(readings: &Readings, groups: Groups, names: LabelNames) -> Outline {
+    let devices = Vec::from_iter(readings.gpus.iter().map(|gpu| (gpu.number, gpu.address)));
+    let sink = served(groups).fold(Sink::outline(devices), |sink, metric| fill(sink, metric, readings, groups, names));
+    sink.into_outline().unwrap_or_default()
+}
+
+fn served(groups: Groups) -> impl Iterator<Item = &'static Metric> {
+    metrics().filter(move |metric| metric.groups.is_empty() || groups.has_any(metric.groups))
+}
+
+fn fill(sink: Sink, metric: &Metric, readings: &Readings, groups: Groups, names: LabelNames) -> Sink {
+    let mut out = Samples::new(sink, metric, groups, names, readings.simulated);
     let mut for_each_gpu = |values: &dyn Fn(&Gpu, &mut Samples)| {
         for (index, gpu) in readings.gpus.iter().enumerate() {
             out.start_device(index, readings.gpus.len());

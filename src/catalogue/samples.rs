@@ -1,10 +1,22 @@
 //! What a catalogue row writes its samples to. An unknown value makes no sample, and an unknown label no label.
 
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    sync::LazyLock,
+};
+
+use foldhash::quality::{FoldHasher, RandomState};
+
 use super::Metric;
-use crate::model::{Counted, Family, GpuReading, Groups, Label, LabelNames, Part, Parts, Position, Sample, Text};
+use crate::model::{
+    Counted, Family, GpuReading, Groups, Label, LabelNames, Outline, Part, Parts, Position, Sample, Text,
+};
+
+/// Random, so that nobody can choose a pod's name to give another's hash.
+static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 pub struct Samples {
-    family: Family,
+    sink: Sink,
     declared: &'static [&'static str],
     device: Option<u16>,
     names: LabelNames,
@@ -12,46 +24,82 @@ pub struct Samples {
     simulated: bool,
 }
 
+pub(super) enum Sink {
+    Family(Family),
+    /// A hash of all but the values, and those.
+    Outline(FoldHasher<'static>, Vec<f64>),
+}
+
+impl Sink {
+    pub fn family(metric: &Metric) -> Self {
+        let Metric { name, kind, unit, help, .. } = *metric;
+        Self::Family(Family { name, kind, unit, help, samples: Vec::new(), labels: Vec::new() })
+    }
+
+    pub fn outline(devices: impl Hash) -> Self {
+        let mut series = SEED.build_hasher();
+        devices.hash(&mut series);
+        Self::Outline(series, Vec::with_capacity(2048))
+    }
+
+    pub fn into_family(self) -> Option<Family> {
+        if let Self::Family(family) = self { Some(family) } else { None }
+    }
+
+    pub fn into_outline(self) -> Option<Outline> {
+        if let Self::Outline(series, values) = self { Some(Outline { series: series.finish(), values }) } else { None }
+    }
+}
+
 impl Samples {
-    pub(super) fn new(metric: &Metric, groups: Groups, names: LabelNames, simulated: bool) -> Self {
-        let Metric { name, kind, unit, help, labels: declared, .. } = *metric;
-        let family = Family { name, kind, unit, help, samples: Vec::new(), labels: Vec::new() };
-        Self { family, declared, device: None, names, groups, simulated }
+    pub(super) fn new(mut sink: Sink, metric: &Metric, groups: Groups, names: LabelNames, simulated: bool) -> Self {
+        if let Sink::Outline(series, _) = &mut sink {
+            metric.name.hash(series);
+        }
+        Self { sink, declared: metric.labels, device: None, names, groups, simulated }
     }
 
     pub(super) fn start_device(&mut self, index: usize, count: usize) {
         self.device = Some(index as u16);
-        if index == 1 {
+        if let (1, Sink::Family(Family { samples, labels, .. })) = (index, &mut self.sink) {
             // The GPUs of a node are usually alike.
-            self.family.samples.reserve_exact(self.family.samples.len() * (count - 1));
-            self.family.labels.reserve_exact(self.family.labels.len() * (count - 1));
+            samples.reserve_exact(samples.len() * (count - 1));
+            labels.reserve_exact(labels.len() * (count - 1));
         }
     }
 
-    pub(super) fn finish(self) -> Family {
-        self.family
+    pub(super) fn finish(self) -> Sink {
+        self.sink
     }
 
     /// Adds a label to the next sample.
-    pub fn label(&mut self, name: &'static str, value: impl Into<Text>) -> &mut Self {
-        debug_assert!(self.declared.contains(&name), "{} does not declare {name}", self.family.name);
-        self.family.labels.push(Label::new(name, value));
+    pub fn label(&mut self, name: &'static str, value: impl AsRef<str>) -> &mut Self {
+        debug_assert!(self.declared.contains(&name), "{name} is not among {:?}", self.declared);
+        match &mut self.sink {
+            Sink::Family(family) => family.labels.push(Label::new(name, value.as_ref())),
+            Sink::Outline(series, _) => (name, value.as_ref()).hash(series),
+        }
         self
     }
 
     pub fn known(&mut self, name: &'static str, value: &Option<Text>) -> &mut Self {
         match value {
-            Some(value) => self.label(name, value.clone()),
+            Some(value) => self.label(name, value),
             None => self,
         }
     }
 
     pub fn at(&mut self, position: impl Into<Option<Position>>) -> &mut Self {
-        if let Some(position) = position.into() {
-            let name = LabelNames::DEFAULT.of(position.dimension.kind);
-            let is_known = self.declared.contains(&name) || name.starts_with("dimension_");
-            debug_assert!(is_known, "{} does not declare {name}", self.family.name);
-            self.family.labels.push(self.names.label(position));
+        let Some(position @ Position { dimension, index }) = position.into() else { return self };
+        let is_declared = |name: &str| self.declared.contains(&name) || name.starts_with("dimension_");
+        debug_assert!(
+            is_declared(LabelNames::DEFAULT.of(dimension.kind)),
+            "{position:?} is not among {:?}",
+            self.declared
+        );
+        match &mut self.sink {
+            Sink::Family(family) => family.labels.push(self.names.label(position)),
+            Sink::Outline(series, _) => (dimension.kind, index).hash(series),
         }
         self
     }
@@ -63,18 +111,27 @@ impl Samples {
     /// The part's name goes in the label `name`.
     pub fn part(&mut self, name: &'static str, part: &Part) -> &mut Self {
         if !part.name.is_empty() {
-            self.label(name, part.name.clone());
+            self.label(name, &part.name);
         }
         self.at(part.position).at(part.partition)
     }
 
     /// Ends a sample.
     pub fn value(&mut self, value: impl Into<Option<f64>>) {
-        let Family { samples, labels, .. } = &mut self.family;
-        let start = samples.last().map_or(0, |sample| sample.labels.end);
-        match value.into() {
-            Some(value) => samples.push(Sample { device: self.device, labels: start..labels.len() as u32, value }),
-            None => labels.truncate(start as usize),
+        match (&mut self.sink, value.into()) {
+            (Sink::Outline(series, values), value) => {
+                (self.device.unwrap_or(u16::MAX), value.is_some()).hash(series);
+                values.extend(value);
+            }
+            (Sink::Family(Family { samples, labels, .. }), value) => {
+                let start = samples.last().map_or(0, |sample| sample.labels.end);
+                match value {
+                    Some(value) => {
+                        samples.push(Sample { device: self.device, labels: start..labels.len() as u32, value })
+                    }
+                    None => labels.truncate(start as usize),
+                }
+            }
         }
     }
 

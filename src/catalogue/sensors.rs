@@ -158,7 +158,7 @@ pub const METRICS: &[Metric] = &[
                     ("deferred", ecc.deferred),
                 ];
                 for (severity, count) in counts {
-                    out.label("block", ecc.block.clone()).label("severity", severity).value(count.map(|n| n as f64));
+                    out.label("block", &ecc.block).label("severity", severity).value(count.map(|n| n as f64));
                 }
             }
         }),

@@ -106,9 +106,7 @@ fn workloads(gpu: &Gpu) -> impl Iterator<Item = &Workload> {
 fn owner<'a>(out: &'a mut Samples, Workload { partition, owner, job, .. }: &Workload) -> &'a mut Samples {
     out.at(*partition).label("kind", owner.kind());
     if let Some(pod) = &owner.pod {
-        out.label("namespace", pod.namespace.clone())
-            .label("pod", pod.name.clone())
-            .label("container", pod.container.clone());
+        out.label("namespace", &pod.namespace).label("pod", &pod.name).label("container", &pod.container);
     }
     out.known("job_id", &owner.job_id)
         .known("job_user", &job.user)

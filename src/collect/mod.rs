@@ -1,13 +1,15 @@
-//! Polling: each source on a thread of its own, and scrapes that wait for them only until a deadline.
+//! Polling: sources that are read on other threads, and scrapes that wait for them only until a deadline.
 
 mod counters;
+mod crew;
 mod health;
 mod ownership;
 mod poll;
 mod roster;
 mod seat;
+#[cfg(test)]
+mod soak;
 mod totals;
-mod worker;
 mod workloads;
 
 use std::{
@@ -17,10 +19,10 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use counters::Counters;
+use crew::{Crew, Worker};
 use poll::Poll;
 pub use roster::BeforePoll;
 use roster::Roster;
-use worker::Worker;
 
 use crate::{
     config::{BackendChoice, Settings},
@@ -42,10 +44,12 @@ pub enum Lifetime {
 pub struct Collector {
     /// Absent while hardware counters are off.
     pub counters: Option<Counters>,
+    crew: Crew,
     roster: Worker<Roster>,
     cpu: Worker<CpuSource>,
     epyc: Worker<EpycSource>,
     latest: Mutex<Option<Arc<Poll>>>,
+    sharing_window: Duration,
     hung_scan: Once,
     simulated: bool,
     lifetime: Lifetime,
@@ -71,16 +75,19 @@ impl Collector {
                 .require()
                 .map_err(|why| anyhow!("--backend amdsmi: {why}; try --amdsmi.library or --backend sysfs"))?;
         }
-        let roster = Roster::new(settings, lifetime, library, before_poll).context("cannot start a thread")?;
+        let crew = Crew::default();
+        let roster = Roster::new(&crew, settings, lifetime, library, before_poll).context("cannot start a thread")?;
         let epyc = EpycSource::new(&settings.root, lifetime == Lifetime::Server);
         let counters = profiler.map(|profiler| Counters::start(settings, lifetime, profiler));
         Ok(Self {
             counters: counters.transpose().context("cannot start a thread")?,
             lifetime,
-            roster: Worker::spawn("roster".into(), roster).context("cannot start a thread")?,
-            cpu: Worker::spawn("cpu".into(), CpuSource::new(&settings.root)).context("cannot start a thread")?,
-            epyc: Worker::spawn("epyc".into(), epyc).context("cannot start a thread")?,
+            roster: crew.hire(roster).context("cannot start a thread")?,
+            cpu: crew.hire(CpuSource::new(&settings.root)).context("cannot start a thread")?,
+            epyc: crew.hire(epyc).context("cannot start a thread")?,
+            crew,
             latest: Mutex::new(None),
+            sharing_window: SHARING_WINDOW,
             hung_scan: Once::new(),
             simulated: settings.demo.is_some(),
         })
@@ -89,7 +96,11 @@ impl Collector {
     /// Fresh readings of at least `groups`, from whatever has answered within `timeout`.
     pub async fn collect(&self, groups: Groups, timeout: Duration) -> Readings {
         let poll = self.join_or_start(groups, Instant::now() + timeout);
-        poll.wait(timeout).await;
+        if !poll.wait(poll.slow_at).await {
+            self.crew.wake();
+            // Each scrape has its own timeout, counted from the poll's start.
+            poll.wait(poll.started + timeout).await;
+        }
         if !poll.has_scanned() {
             self.hung_scan.call_once(|| tracing::warn!("no GPU readings: {}", poll::SCAN_HUNG));
         }
@@ -106,7 +117,8 @@ impl Collector {
 
     fn join_or_start(&self, mut groups: Groups, deadline: Instant) -> Arc<Poll> {
         let mut latest = lock(&self.latest);
-        if let Some(poll) = latest.as_ref().filter(|poll| poll.is_running() || poll.started.elapsed() < SHARING_WINDOW)
+        if let Some(poll) =
+            latest.as_ref().filter(|poll| poll.is_running() || poll.started.elapsed() < self.sharing_window)
         {
             if poll.groups.covers(groups) {
                 return poll.clone();
@@ -116,9 +128,8 @@ impl Collector {
         }
         let (poll, ticket) = Poll::start(groups, deadline, latest.as_deref());
         if groups.has(Group::Cpu) {
-            let ticket = ticket.clone();
             ticket.await_source("cpu");
-            self.cpu.submit(deadline, move |cpu| {
+            self.cpu.submit(&ticket, |cpu, ticket| {
                 let (started, reading) = (Instant::now(), cpu.read());
                 let up = reading.is_some();
                 ticket.post_cpu(reading);
@@ -126,15 +137,15 @@ impl Collector {
             });
         }
         if groups.has(Group::CpuPower) {
-            let ticket = ticket.clone();
             ticket.await_source("hsmp");
-            self.epyc.submit(deadline, move |epyc| {
+            self.epyc.submit(&ticket, |epyc, ticket| {
                 let (started, (sockets, up)) = (Instant::now(), epyc.read());
                 ticket.post_sockets(sockets);
                 ticket.post_source("hsmp", up, started);
             });
         }
-        self.roster.submit(deadline, move |roster| roster.poll(&ticket));
+        self.roster.submit(&ticket, Roster::poll);
+        self.crew.wake();
         latest.insert(poll).clone()
     }
 }

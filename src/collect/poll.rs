@@ -16,9 +16,14 @@ use crate::{
 
 pub const SCAN_HUNG: &str = "listing the driver's devices and KFD's topology missed its deadline";
 
+/// A poll is slow after this time, or a tenth of its own if that is less.
+const SLOW: Duration = Duration::from_millis(10);
+
 pub struct Poll {
     pub groups: Groups,
     pub started: Instant,
+    /// From when its sources are read side by side.
+    pub slow_at: Instant,
     pub deadline: Instant,
     board: Mutex<Board>,
     /// Closed when the last ticket is dropped.
@@ -59,7 +64,9 @@ impl Poll {
         let seats = previous.map(|previous| lock(&previous.board).seats.clone()).unwrap_or_default();
         let (_open, open) = watch::channel(());
         let board = Mutex::new(Board { seats, ..Board::default() });
-        let poll = Arc::new(Self { groups, started: Instant::now(), deadline, board, open });
+        let started = Instant::now();
+        let slow_at = started + SLOW.min(deadline.saturating_duration_since(started) / 10);
+        let poll = Arc::new(Self { groups, started, slow_at, deadline, board, open });
         (poll.clone(), Ticket { poll, _open })
     }
 
@@ -67,9 +74,9 @@ impl Poll {
         self.open.has_changed().is_ok() && Instant::now() < self.deadline
     }
 
-    /// Each scrape has its own `timeout`, counted from the poll's start.
-    pub async fn wait(&self, timeout: Duration) {
-        let _ = tokio::time::timeout_at((self.started + timeout).into(), self.open.clone().changed()).await;
+    /// Whether the poll has ended.
+    pub async fn wait(&self, until: Instant) -> bool {
+        tokio::time::timeout_at(until.into(), self.open.clone().changed()).await.is_ok()
     }
 
     pub fn has_scanned(&self) -> bool {

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, io, sync::Arc, time::Instant};
 
 use super::{
     Lifetime,
+    crew::{Crew, Worker},
     poll::Ticket,
     seat::{GpuPoller, Seat},
     totals::Totals,
-    worker::Worker,
     workloads::WorkloadWorkers,
 };
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
 pub type BeforePoll = Box<dyn FnMut() + Send>;
 
 pub struct Roster {
+    crew: Crew,
     scanner: Scanner,
     inventory: Option<Arc<Inventory>>,
     choice: DeviceChoice,
@@ -39,17 +40,33 @@ pub struct Roster {
 
 impl Roster {
     pub fn new(
+        crew: &Crew,
         settings: &Settings,
         lifetime: Lifetime,
         library: Option<Arc<Library>>,
         before_poll: Option<BeforePoll>,
     ) -> io::Result<Self> {
-        let workloads =
-            settings.groups.has(Group::Workload).then(|| WorkloadWorkers::spawn(settings, lifetime)).transpose()?;
+        let workloads = settings
+            .groups
+            .has(Group::Workload)
+            .then(|| WorkloadWorkers::hire(crew, settings, lifetime))
+            .transpose()?;
         let health = Arc::new(settings.health.clone());
         let (scanner, choice) = (Scanner::new(&settings.root), settings.devices.clone());
         let (inventory, addresses, chosen) = Default::default();
-        Ok(Self { scanner, inventory, choice, lifetime, library, before_poll, workloads, health, addresses, chosen })
+        Ok(Self {
+            crew: crew.clone(),
+            scanner,
+            inventory,
+            choice,
+            lifetime,
+            library,
+            before_poll,
+            workloads,
+            health,
+            addresses,
+            chosen,
+        })
     }
 
     pub fn poll(&mut self, ticket: &Ticket) {
@@ -68,8 +85,8 @@ impl Roster {
             let site = inventory.sites.iter().find(|site| site.address == seat.address);
             seat.set_vanished(site.is_none() && self.scanner.has_lost(seat.address));
             if let Some(site) = site {
-                let (seat, site, ticket) = (seat.clone(), site.clone(), ticket.clone());
-                worker.submit(ticket.poll.deadline, move |poller| poller.poll(&seat, &site, &ticket));
+                let (seat, site) = (seat.clone(), site.clone());
+                worker.submit(ticket, move |poller, ticket| poller.poll(&seat, &site, ticket));
             }
         }
         if let Some(workloads) =
@@ -118,7 +135,7 @@ impl Roster {
         }
         let source = GpuSource::new(site.clone(), self.library.clone());
         let totals = (self.lifetime == Lifetime::Server).then(Totals::default);
-        match Worker::spawn(format!("gpu{number}"), GpuPoller { source, totals }) {
+        match self.crew.hire(GpuPoller { source, totals }) {
             Ok(worker) => {
                 let seat = Seat::new(number, address, self.health.clone());
                 self.chosen.insert(number, (Arc::new(seat), worker));

@@ -1,9 +1,6 @@
 //! Running totals of one GPU's accumulators, which never fall when the hardware's counts wrap or start again.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use crate::model::{Accumulator, Counted, GpuReading, Scale, TableClock, Text};
 
@@ -20,12 +17,14 @@ const LONGEST_BOOT: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct Totals {
-    series: BTreeMap<(Counted, Option<u16>, Text), Series>,
+    /// Those of the last reading come first, in its order, which the next is likely to have too.
+    series: Vec<Series>,
     /// How often the GPU has been seen asleep.
     naps: u64,
 }
 
 struct Series {
+    key: (Counted, Option<u16>, Text),
     total: f64,
     last: Observation,
 }
@@ -45,13 +44,25 @@ impl Totals {
         if reading.clock.since_boot == Some(Duration::ZERO) && reading.accumulators.iter().all(|each| each.count == 0) {
             reading.accumulators.clear();
         }
-        for accumulator in &mut reading.accumulators {
+        for (place, accumulator) in reading.accumulators.iter_mut().enumerate() {
             let Accumulator { counted, part, count, scale, .. } = &*accumulator;
             let now = Observation { count: *count, clock: reading.clock, at, naps: self.naps };
-            let key = (*counted, part.position.map(|position| position.index), part.name.clone());
-            let first = || Series { total: starting_total(accumulator, reading.clock), last: now };
-            let series = self.series.entry(key).or_insert_with(first);
-            series.total += increase(series.last, now, *scale);
+            let index = part.position.map(|position| position.index);
+            let is_it = |Series { key, .. }: &Series| (key.0, key.1, &key.2) == (*counted, index, &part.name);
+            let found = self.series.iter().skip(place).position(is_it).map(|further| place + further);
+            let found = found.unwrap_or_else(|| {
+                let key = (*counted, index, part.name.clone());
+                self.series.push(Series { key, total: starting_total(accumulator, reading.clock), last: now });
+                self.series.len() - 1
+            });
+            if found != place {
+                self.series.swap(found, place);
+            }
+            let series = &mut self.series[place];
+            // Most counts, such as those of errors, stand still.
+            if now.count != series.last.count || now.clock.cycles < series.last.clock.cycles {
+                series.total += increase(series.last, now, *scale);
+            }
             series.last = now;
             accumulator.total = series.total;
         }

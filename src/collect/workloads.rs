@@ -1,4 +1,4 @@
-//! The threads that find out who uses the GPUs. Either may hang, and costs only its own part.
+//! The two sources that find out who uses the GPUs. Either may hang, and costs only its own part.
 
 use std::{
     io,
@@ -6,7 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Lifetime, ownership::Topology, poll::Ticket, worker::Worker};
+use super::{
+    Lifetime,
+    crew::{Crew, Worker},
+    ownership::Topology,
+    poll::Ticket,
+};
 use crate::{
     config::Settings,
     model::PciAddress,
@@ -27,7 +32,7 @@ pub struct WorkloadWorkers {
 }
 
 impl WorkloadWorkers {
-    pub fn spawn(settings: &Settings, lifetime: Lifetime) -> io::Result<Self> {
+    pub fn hire(crew: &Crew, settings: &Settings, lifetime: Lifetime) -> io::Result<Self> {
         let Settings { root, workloads, .. } = settings;
         let processes = workloads.processes.map(|options| Processes::new(root, options, lifetime == Lifetime::Server));
         let schedulers = (
@@ -35,8 +40,8 @@ impl WorkloadWorkers {
             workloads.asks_kubelet.then(|| Kubelet::new(workloads.kubelet_socket.as_deref(), root)),
         );
         Ok(Self {
-            processes: processes.map(|processes| Worker::spawn("processes".into(), processes)).transpose()?,
-            schedulers: Worker::spawn("schedulers".into(), schedulers)?,
+            processes: processes.map(|processes| crew.hire(processes)).transpose()?,
+            schedulers: crew.hire(schedulers)?,
             limit: workloads.limit,
             topology: None,
         })
@@ -65,18 +70,17 @@ impl WorkloadWorkers {
         let topology = topology.clone();
         ticket.post_topology(topology.clone());
 
-        let (deadline, of_processes, of_schedulers) = (ticket.poll.deadline, ticket.clone(), ticket.clone());
         if let Some(worker) = &self.processes {
             ticket.await_source("processes");
-            worker.submit(deadline, move |processes| {
-                let (ticket, started) = (of_processes, Instant::now());
+            worker.submit(ticket, move |processes, ticket| {
+                let started = Instant::now();
                 let (uses, up) = processes.read(&topology.inventory, &topology.slots, &chosen);
                 ticket.post_uses(uses);
                 ticket.post_source("processes", up, started);
             });
         }
-        self.schedulers.submit(deadline, move |(prolog, kubelet)| {
-            let (ticket, started) = (of_schedulers, Instant::now());
+        self.schedulers.submit(ticket, |(prolog, kubelet), ticket| {
+            let (started, deadline) = (Instant::now(), ticket.poll.deadline);
             if let Some((allocations, up)) = prolog.read() {
                 ticket.post_allocations(allocations);
                 ticket.post_source("slurm_prolog", up, started);

@@ -1,5 +1,6 @@
 //! What each command does with its settings.
 
+mod capture;
 mod demo;
 mod doctor;
 mod list;
@@ -9,6 +10,7 @@ mod serve;
 use std::io::{self, Write};
 
 use anyhow::Context;
+pub use capture::capture;
 use demo::Demo;
 pub use doctor::doctor;
 pub use list::list;

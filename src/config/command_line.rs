@@ -1,6 +1,6 @@
 //! The command and its flags.
 
-use std::{collections::BTreeMap, ffi::OsString};
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{
@@ -22,6 +22,7 @@ pub enum Command {
         json: bool,
     },
     Doctor,
+    Capture(PathBuf),
     Reference,
     AmdsmiHelper,
     CountersHelper,
@@ -50,6 +51,7 @@ Examples:
   amd-exporter --demo                     serve a simulated node
   amd-exporter once --metrics temp,power  print one scrape
   amd-exporter doctor                     find out why a reading is missing
+  amd-exporter capture                    save the files behind a wrong one
   amd-exporter --counters default         add hardware counters
   amd-exporter --otlp.endpoint URL        also push over OTLP";
 
@@ -93,6 +95,13 @@ fn public_grammar() -> clap::Command {
         .ignore_case(true)
         .value_parser(value_parser!(Shell))
         .help("The shell, such as bash, zsh or fish");
+    let file = Arg::new("file")
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf))
+        .default_value("amd-exporter-capture.tar.gz")
+        .help("The archive to write, or - for standard output");
+    let capture =
+        clap::Command::new("capture").about("Archive the files that two polls read, for a report of a wrong value");
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
     let blocks = Arg::new("blocks")
         .long("blocks")
@@ -109,6 +118,7 @@ fn public_grammar() -> clap::Command {
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
         .subcommand(list.arg(json).arg(blocks))
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
+        .subcommand(capture.arg(file))
         .subcommand(clap::Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
 
@@ -139,6 +149,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             Command::List { listed, json: list.get_flag("json") }
         }
         Some(("doctor", _)) => Command::Doctor,
+        Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
         Some(("completions", arguments)) => {
             let shell = arguments.get_one("shell").context("completions needs a shell")?;
             Command::Print(manual::completions(public_grammar(), *shell)?)
@@ -170,7 +181,7 @@ fn one_line(error: &clap::Error) -> String {
         }
         ErrorKind::InvalidSubcommand => {
             format!(
-                "unknown command {:?}; choose from once, list, doctor, completions, or none to serve",
+                "unknown command {:?}; choose from once, list, doctor, capture, completions, or none to serve",
                 context(ContextKind::InvalidSubcommand)
             )
         }

@@ -43,7 +43,12 @@ impl FromStr for PciAddress {
 impl fmt::Display for PciAddress {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { domain, location } = self;
-        write!(out, "{domain:04x}:{:02x}:{:02x}.{}", location >> 8, location >> 3 & 0x1f, location & 7)
+        let [bus, slot] = location.to_be_bytes();
+        let digit = |number: u8| b"0123456789abcdef"[usize::from(number & 0xf)];
+        // Padded numbers are slow to format, and each XGMI link has an address.
+        let rest = [b':', digit(bus >> 4), digit(bus), b':', digit(slot >> 7), digit(slot >> 3), b'.', digit(slot & 7)];
+        if *domain == 0 { out.write_str("0000") } else { write!(out, "{domain:04x}") }?;
+        out.write_str(str::from_utf8(&rest).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -26,7 +26,7 @@ pub use health::{Check, NarrowLink, Problem};
 pub use identity::{Identity, Partition, XgmiPeer};
 pub use poll::{Backend, Gpu, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
-pub use snapshot::{Device, Family, Kind, Label, LabelValue, Sample, Snapshot, Unit};
+pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use words::words;
 pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
 

@@ -12,6 +12,13 @@ pub struct Snapshot {
     pub why_no_gpus: Option<Text>,
 }
 
+/// A snapshot's values, in order, and a hash of all else in it.
+#[derive(Default)]
+pub struct Outline {
+    pub series: u64,
+    pub values: Vec<f64>,
+}
+
 #[derive(Debug)]
 pub struct Device {
     pub number: u16,

@@ -6,3 +6,4 @@ pub mod otlp;
 pub mod prometheus;
 pub mod reference;
 pub mod status_page;
+pub mod template;

@@ -69,9 +69,12 @@ fn stem(family: &Family) -> &'static str {
 }
 
 /// Whole numbers are quicker to write, and lose the `.0`.
+pub(super) fn whole(value: f64) -> Option<u64> {
+    Some(value as u64).filter(|&whole| whole as f64 == value)
+}
+
 fn encode_value(mut encoder: MetricEncoder, kind: Kind, value: f64) -> fmt::Result {
-    let whole = Some(value as u64).filter(|&whole| whole as f64 == value);
-    match (kind, whole) {
+    match (kind, whole(value)) {
         (Kind::Counter, Some(whole)) => encoder.encode_counter::<NoLabelSet, _, u64>(&whole, None),
         (Kind::Counter, None) => encoder.encode_counter::<NoLabelSet, _, u64>(&value, None),
         (_, Some(whole)) => encoder.encode_gauge(&whole),

@@ -20,10 +20,7 @@ pub use gate::Gate;
 pub use listener::listen;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
-use crate::{
-    exporter::Exporter,
-    output::{prometheus, status_page},
-};
+use crate::{exporter::Exporter, output::status_page};
 
 /// These need neither a password nor a client certificate.
 const PROBES: [&str; 2] = ["/-/healthy", "/-/ready"];
@@ -48,8 +45,7 @@ async fn metrics(
         Err(why) => return (StatusCode::BAD_REQUEST, format!("collect[]: {why}\n")).into_response(),
     };
     let format = request::format(&headers);
-    let snapshot = exporter.snapshot(groups, request::timeout(&headers, exporter.timeout)).await;
-    match prometheus::encode(snapshot, format) {
+    match exporter.page(groups, request::timeout(&headers, exporter.timeout), format).await {
         Ok(page) => ([(header::CONTENT_TYPE, format.content_type()), (header::VARY, "accept")], page).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }

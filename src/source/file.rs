@@ -3,9 +3,14 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    str::FromStr,
 };
 
+use rustix::process::{Resource, getrlimit};
+
+use super::tap;
 use crate::model::Text;
 
 /// A sysfs attribute is at most a page, and pages are at most this large.
@@ -14,9 +19,12 @@ pub const ATTRIBUTE_LIMIT: usize = 64 << 10;
 const LABEL_LIMIT: usize = 256;
 
 pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    tap::before_read(|| path.into());
     let mut bytes = Vec::with_capacity(4096);
-    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limit { Err(too_long(limit)) } else { Ok(bytes) }
+    let length = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    let read = length.and_then(|length| if length > limit { Err(too_long(limit)) } else { Ok(bytes) });
+    tap::after_read(|| path.into(), read.as_deref());
+    read
 }
 
 pub fn too_long(limit: usize) -> io::Error {
@@ -63,4 +71,31 @@ pub fn hwmons_of(device: &Path) -> Vec<PathBuf> {
 /// The value of `key` in lines of the form `key value`, `key: value` or `key=value`.
 pub fn property<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix([' ', ':', '='])?.trim()))
+}
+
+/// How many files one source may keep open.
+pub fn most_held() -> usize {
+    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 4)
+}
+
+/// A short file that is read on every poll, and so is best kept open.
+pub struct Kept {
+    path: PathBuf,
+    may_hold: bool,
+    held: Option<File>,
+}
+
+impl Kept {
+    pub fn new(path: PathBuf, may_hold: bool) -> Self {
+        Self { path, may_hold, held: None }
+    }
+
+    pub fn parse<T: FromStr>(&mut self) -> Option<T> {
+        let file = self.held.take().or_else(|| File::open(&self.path).ok())?;
+        let mut bytes = [0; 1024];
+        let length = file.read_at(&mut bytes, 0).ok()?;
+        tap::after_read(|| self.path.clone(), Ok(&bytes[..length]));
+        self.held = self.may_hold.then_some(file);
+        trim(str::from_utf8(&bytes[..length]).ok()?).parse().ok()
+    }
 }

@@ -4,19 +4,24 @@
 //! file's content anew on each read, and an open one does not stop its device or driver from being removed.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    cell::RefCell,
+    collections::HashSet,
     fmt::Display,
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     str::FromStr,
     time::{Duration, Instant, SystemTime},
 };
 
-use rustix::io::Errno;
+use foldhash::HashMap;
+use rustix::{
+    fs::{fstat, stat},
+    io::Errno,
+};
 
-use super::file;
+use super::{file, tap};
 use crate::model::Text;
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
@@ -26,22 +31,53 @@ const TIMESTAMP_GRAIN: Duration = Duration::from_millis(20);
 const PAGE: usize = 4096;
 
 /// Inode, link count and time of last change.
-type Stamp = (u64, u64, SystemTime);
+type Stamp = (u64, u32, SystemTime);
 
 pub struct Folder {
     path: PathBuf,
+    /// Whether its owner calls [`Self::expire`] when a folder above it changes. It is then watched through `handle`.
+    is_inner: bool,
+    handle: Option<File>,
     stamp: Option<Stamp>,
     expires: Instant,
-    files: BTreeMap<Text, Option<File>>,
+    files: HashMap<Text, Listed>,
     logged: HashSet<Text>,
     last_read_refused: bool,
-    buffer: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Listed {
+    held: Option<File>,
+    constant: Option<f64>,
+}
+
+thread_local! {
+    /// Shared by all folders, so that it stays in the CPU's cache.
+    static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
-        let (files, logged, buffer) = Default::default();
-        Self { path, stamp: None, expires: Instant::now(), files, logged, buffer, last_read_refused: false }
+        let (files, logged) = Default::default();
+        Self {
+            path,
+            is_inner: false,
+            handle: None,
+            stamp: None,
+            expires: Instant::now(),
+            files,
+            logged,
+            last_read_refused: false,
+        }
+    }
+
+    /// Saves looking up its path on each poll.
+    pub fn inner(path: PathBuf) -> Self {
+        Self { is_inner: true, ..Self::new(path) }
+    }
+
+    pub fn expire(&mut self) {
+        self.expires = Instant::now();
     }
 
     pub fn path(&self) -> &Path {
@@ -58,28 +94,40 @@ impl Folder {
 
     /// Call before each round of reads. Returns whether the folder was listed anew.
     pub fn refresh(&mut self) -> bool {
-        let stamp = fs::metadata(&self.path).and_then(|meta| Ok((meta.ino(), meta.nlink(), meta.modified()?))).ok();
-        if stamp == self.stamp && Instant::now() < self.expires {
+        if self.stamp_now() == self.stamp && Instant::now() < self.expires {
             return false;
         }
+        self.handle = self
+            .is_inner
+            .then(|| File::options().read(true).custom_flags(libc::O_PATH).open(&self.path).ok())
+            .flatten();
+        let stamp = self.stamp_now();
         let unsettled = stamp.is_some_and(|(.., changed)| changed.elapsed().is_ok_and(|age| age < TIMESTAMP_GRAIN));
         self.expires = Instant::now() + if unsettled { Duration::ZERO } else { LISTING_LIFE };
         self.stamp = stamp;
-        let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), None)).collect();
+        let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), Listed::default())).collect();
         let before = std::mem::replace(&mut self.files, listed);
         // A file that has answered ought to stay. If the whole folder has gone, that is said once.
-        for (name, _) in before.iter().filter(|(_, held)| held.is_some()) {
+        for (name, _) in before.iter().filter(|(_, listed)| listed.held.is_some()) {
             self.expect(if self.exists() { name } else { "" });
         }
         true
     }
 
+    /// A folder's status also changes when it is renamed or removed.
+    fn stamp_now(&self) -> Option<Stamp> {
+        let status = self.handle.as_ref().map_or_else(|| stat(&self.path), fstat).ok()?;
+        let changed = Duration::new(status.st_ctime as u64, status.st_ctime_nsec as u32);
+        Some((status.st_ino, status.st_nlink as u32, SystemTime::UNIX_EPOCH.checked_add(changed)?))
+    }
+
+    /// In no order.
     pub fn names(&self) -> impl Iterator<Item = &Text> {
         self.files.keys()
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.files.contains_key(name)
+        self.files.get(name).inspect(|_| tap::present(|| self.path.join(name))).is_some()
     }
 
     /// Whether the kernel answered the last read with an error, as it does during a reset.
@@ -118,6 +166,23 @@ impl Folder {
         self.parse(name, |text| text.parse().ok())
     }
 
+    /// If the figure `is_constant` while the driver is loaded, it is read once for each listing, as soon as it is valid.
+    pub fn figure(
+        &mut self,
+        name: &str,
+        is_constant: bool,
+        read: impl FnOnce(&mut Self) -> Option<f64>,
+    ) -> Option<f64> {
+        if !is_constant {
+            return read(self);
+        }
+        self.files.get(name)?.constant.or_else(|| {
+            let value = read(self);
+            self.files.get_mut(name)?.constant = value;
+            value
+        })
+    }
+
     /// An empty file is a string that the device does not have.
     pub fn label(&mut self, name: &str) -> Option<Text> {
         self.parse(name, |text| if text.is_empty() { Some(None) } else { file::label(text).map(Some) })?
@@ -130,13 +195,18 @@ impl Folder {
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Option<T> {
         self.last_read_refused = false;
-        let held = self.files.get_mut(name)?;
-        let read = match held {
-            Some(file) => read_held(file, limit, &mut self.buffer),
-            None => open_and_read(&self.path.join(name), limit, &mut self.buffer, held),
-        };
-        match read {
-            Ok(length) => decode(&self.buffer[..length]).map_err(|why| self.complain(name, why)).ok(),
+        let held = &mut self.files.get_mut(name)?.held;
+        tap::before_read(|| self.path.join(name));
+        let decoded = BUFFER.with_borrow_mut(|buffer| {
+            let read = match held {
+                Some(file) => read_held(file, limit, buffer),
+                None => open_and_read(&self.path.join(name), limit, buffer, held),
+            };
+            tap::after_read(|| self.path.join(name), read.as_ref().map(|&length| &buffer[..length]));
+            read.map(|length| decode(&buffer[..length]))
+        });
+        match decoded {
+            Ok(decoded) => decoded.map_err(|why| self.complain(name, why)).ok(),
             Err(error) => {
                 *held = None;
                 // The driver creates some files that the chip then cannot answer.
@@ -172,7 +242,7 @@ fn open_and_read(
 }
 
 fn read_held(file: &File, limit: Option<usize>, buffer: &mut Vec<u8>) -> io::Result<usize> {
-    read_pieces(limit, buffer, |into, offset| file.read_at(into, offset))
+    read_pieces(limit, buffer, |into, offset| Ok(rustix::io::pread(file, into, offset)?))
 }
 
 /// Without a `limit`, a read that leaves room in the buffer is the whole file: another would ask the firmware again.

@@ -36,14 +36,14 @@ impl GpuSource {
         let Presence { identity, suspended } = presence;
         let mut reading = GpuReading { suspended: *suspended, ..GpuReading::default() };
         let mut library_use = LibraryUse::default();
+        let chip = Chip::of(identity.device_id);
         if groups.has(Group::MemUsage) {
-            self.files.fill_memory(&mut reading);
+            self.files.fill_memory(chip, &mut reading);
         }
         if *suspended == Some(true) {
             return (reading, library_use);
         }
 
-        let chip = Chip::of(identity.device_id);
         let wants_table = wants_table(groups);
         let mut table = wants_table.then(|| self.files.table(chip)).flatten();
         if let Some(library) = self.library.as_mut().filter(|_| wants_table || groups.has(Group::MemUsage)) {

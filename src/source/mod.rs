@@ -12,5 +12,6 @@ pub mod pause;
 pub mod pem;
 mod search;
 pub mod sysfs;
-mod table;
+pub mod table;
+pub mod tap;
 pub mod workload;

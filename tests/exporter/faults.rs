@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Machine, Model, Scrape, eventually};
+use rustix::process::Signal;
+
+use crate::support::{Gpu, Machine, Model, Scrape, Server, StandIn, eventually};
 
 fn lost_families(before: &Scrape, after: &Scrape) -> String {
     let lost =
@@ -22,7 +24,6 @@ fn a_garbled_cut_or_missing_file_loses_only_its_own_readings_and_is_logged_once(
         for (file, families) in [
             ("mem_info_vram_used", "memory_used_bytes"),
             ("hwmon/power1_cap", "power_cap_watts"),
-            ("hwmon/temp2_crit", "temperature_limit_celsius"),
             ("power_dpm_force_performance_level", "performance_level_info"),
             ("aer_dev_fatal", "pcie_errors_total"),
             ("power/runtime_status", "suspended"),
@@ -204,4 +205,44 @@ fn a_scan_for_devices_that_hangs_is_said_and_the_cpu_is_served() {
     let run = machine.run(&["once", "--collect.timeout", "1s"]);
     run.scrape().expect("amd_exporter_source_up{source=\"sysfs\"} 0 \n amd_cpu_sockets 1");
     assert!(run.log.contains("topology missed its deadline"), "{}", run.log);
+}
+
+#[test]
+fn only_limits_that_cannot_change_are_kept_and_only_once_they_are_valid() {
+    let machine = Machine::with([Gpu::new(0, Model::Mi300x), Gpu::new(1, Model::Radeon)]);
+    let put = |millidegrees| (0..2).for_each(|gpu| machine.put(gpu, "hwmon/temp2_crit", millidegrees));
+    put("0\n");
+    let server = machine.serve(&[]);
+    let limits = || server.scrape().values(r#"amd_gpu_temperature_limit_celsius{sensor="junction",limit="critical"}"#);
+    assert_eq!(limits(), [0.0; 0]);
+    put("101000\n");
+    assert_eq!(limits(), [101.0, 101.0]);
+    put("102000\n");
+    assert_eq!(limits(), [101.0, 102.0]);
+    // As after a reload of the driver.
+    machine.put(0, "hwmon/new", "");
+    assert_eq!(limits(), [102.0, 102.0]);
+}
+
+#[test]
+fn on_either_back_end_a_gpu_may_hang_from_the_start_and_again_later() {
+    for backend in ["sysfs", "amdsmi"] {
+        let machine = Machine::mi300x(3, (1, 8), 1);
+        let library = StandIn::new(&machine, (27, 1), &[]);
+        let mut release = machine.hang(0, "gpu_metrics");
+        let mut server = Server::start(&mut library.command(&machine, backend, &["--collect.timeout", "2s"]));
+        let size = (server.count("task"), server.children().len());
+        for _ in 0..2 {
+            for scrape in [0; 3].map(|_| server.scrape()) {
+                assert_eq!(scrape.values("amd_gpu_up"), [0.0, 1.0, 1.0]);
+                scrape.expect(&format!(r#"amd_gpu_backend_info{{device="2",backend="{backend}"}} 1"#));
+            }
+            assert_eq!((server.count("task"), server.children().len()), size);
+            release();
+            eventually("it is back", || (server.scrape().count("amd_gpu_energy_joules_total") == 3).then_some(()));
+            release = machine.hang(0, "gpu_metrics");
+        }
+        server.scrape();
+        assert!(server.stop(Signal::TERM).success());
+    }
 }

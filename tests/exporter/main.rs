@@ -2,6 +2,7 @@
 
 mod allocations;
 mod amdsmi;
+mod capture;
 mod choosing;
 mod completions;
 mod counter_faults;

@@ -93,7 +93,8 @@ impl Machine {
         fs::hard_link(&pipe, &path).unwrap();
         move || {
             fs::rename(saved, path).unwrap();
-            drop(rustix::fs::open(pipe, OFlags::RDWR, Mode::empty()).unwrap());
+            drop(rustix::fs::open(&pipe, OFlags::RDWR, Mode::empty()).unwrap());
+            fs::remove_file(pipe).unwrap();
         }
     }
 

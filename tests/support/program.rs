@@ -169,22 +169,20 @@ impl Server {
         move || _ = prlimit(pid, Resource::Nofile, before).unwrap()
     }
 
-    fn of_each_thread(&self, file: &str) -> Vec<String> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
-        threads.filter_map(|thread| fs::read_to_string(thread.unwrap().path().join(file)).ok()).collect()
-    }
-
     pub fn children(&self) -> Vec<i32> {
-        self.of_each_thread("children").concat().split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+        of_each_thread(self.child.id(), "children")
+            .concat()
+            .split_whitespace()
+            .map(|pid| pid.parse().unwrap())
+            .collect()
     }
 
     pub fn thread_names(&self) -> Vec<String> {
-        self.of_each_thread("comm")
+        of_each_thread(self.child.id(), "comm")
     }
 
     pub fn cpu_time(&self) -> Duration {
-        let nanoseconds = |line: &String| line.split(' ').next().unwrap().parse::<u64>().unwrap();
-        Duration::from_nanos(self.of_each_thread("schedstat").iter().map(nanoseconds).sum())
+        cpu_time(self.child.id())
     }
 
     /// The mean over 50 rounds, after a few to warm up.
@@ -208,4 +206,14 @@ impl Drop for Server {
             self.stop(Signal::TERM);
         }
     }
+}
+
+fn of_each_thread(pid: u32, file: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    threads.filter_map(|thread| fs::read_to_string(thread.unwrap().path().join(file)).ok()).collect()
+}
+
+pub fn cpu_time(pid: u32) -> Duration {
+    let nanoseconds = |line: &String| line.split(' ').next().unwrap().parse::<u64>().unwrap();
+    Duration::from_nanos(of_each_thread(pid, "schedstat").iter().map(nanoseconds).sum())
 }

@@ -3,11 +3,12 @@
 use std::{
     net::{TcpListener, TcpStream},
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use serde_json::Value;
 
-use super::{eventually, get};
+use super::{eventually, get, program::cpu_time};
 
 pub struct Service(Child);
 
@@ -23,6 +24,14 @@ impl Service {
             TcpStream::connect(address).ok()
         });
         service
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        cpu_time(self.id())
     }
 }
 

@@ -54,3 +54,25 @@ impl dyn Profiler + '_ {
         self.close().and(result)
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub const PARSERS: &[crate::fuzzing::Parser] = {
+    use crate::fuzzing::Parser::Bytes;
+    &[
+        Bytes(
+            || vec![b"\0\x01\x01\0\x01\x08\x01\x01\x01".into()],
+            |bytes| _ = postcard::from_bytes::<Result<Vec<Agent>, Fault>>(bytes),
+        ),
+        Bytes(
+            || vec![b"\0\0\0\0\0\0\0\xf0\x3f\x01\x01A\x01\x01x\x02\0".into()],
+            |bytes| _ = postcard::from_bytes::<Result<Window, Fault>>(bytes),
+        ),
+        Bytes(
+            || vec![b"\x01\x01A\x01\x01\x01B\x01\x01x\x02\0\0".into()],
+            |bytes| {
+                let Ok(offer) = postcard::from_bytes(bytes).map(offer::Offer::new) else { return };
+                _ = (offer.blocks(), offer.needs(offer.iter().map(|counter| counter.name.as_str())));
+            },
+        ),
+    ]
+};

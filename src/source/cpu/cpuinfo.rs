@@ -3,13 +3,13 @@
 use crate::{model::Cpu, source::file};
 
 /// Each line of a processor's paragraph as (number, key, value). Other paragraphs describe the machine.
-fn entries(text: &str) -> impl Iterator<Item = (u16, &str, &str)> {
+fn entries(text: &str, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = (u16, &str, &str)> {
     let mut current = None;
     file::trim(text).lines().filter_map(move |line| {
         if line.trim().is_empty() {
             current = None;
         }
-        let (key, value) = line.split_once(':')?;
+        let (key, value) = Some(line).filter(|line| is_wanted(line))?.split_once(':')?;
         let (key, value) = (key.trim(), value.trim());
         if key == "processor" {
             current = value.parse().ok();
@@ -19,13 +19,13 @@ fn entries(text: &str) -> impl Iterator<Item = (u16, &str, &str)> {
 }
 
 pub fn numbers(text: &str) -> impl Iterator<Item = u16> {
-    entries(text).filter(|&(_, key, _)| key == "processor").map(|(number, ..)| number)
+    entries(text, |_| true).filter(|&(_, key, _)| key == "processor").map(|(number, ..)| number)
 }
 
 /// In order of number, each once.
 pub fn identities(text: &str) -> Vec<Cpu> {
     let mut cpus: Vec<Cpu> = Vec::new();
-    for (number, key, value) in entries(text) {
+    for (number, key, value) in entries(text, |_| true) {
         if key == "processor" {
             cpus.push(Cpu { number, ..Cpu::default() });
         }
@@ -49,7 +49,8 @@ pub fn identities(text: &str) -> Vec<Cpu> {
 
 /// Hertz for each processor that states them.
 pub fn frequencies(text: &str) -> impl Iterator<Item = (u16, f64)> {
-    entries(text).filter(|(_, key, _)| matches!(*key, "cpu MHz" | "clock")).filter_map(|(number, _, value)| {
+    let lines = entries(text, |line| ["processor", "cpu MHz", "clock"].iter().any(|key| line.starts_with(key)));
+    lines.filter(|(_, key, _)| matches!(*key, "cpu MHz" | "clock")).filter_map(|(number, _, value)| {
         let megahertz: f64 = value.trim_end_matches("MHz").parse().ok()?;
         (1.0..1e5).contains(&megahertz).then(|| (number, (megahertz * 1e6).round()))
     })

@@ -17,6 +17,7 @@ const CPUINFO_LIMIT: usize = 32 << 20;
 pub struct CpuSource {
     cpuinfo: PathBuf,
     sysfs: PathBuf,
+    online: file::Kept,
     known: Option<Known>,
     logged: bool,
 }
@@ -25,6 +26,8 @@ pub struct CpuSource {
 struct Known {
     online: Option<String>,
     cpus: Arc<[Cpu]>,
+    /// In the order of `cpus`.
+    kilohertz: Vec<file::Kept>,
     sockets: Option<usize>,
     cpuinfo_has_frequency: bool,
 }
@@ -32,7 +35,7 @@ struct Known {
 impl CpuSource {
     pub fn new(root: &Path) -> Self {
         let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
-        Self { cpuinfo, sysfs, known: None, logged: false }
+        Self { cpuinfo, online: file::Kept::new(sysfs.join("online"), true), sysfs, known: None, logged: false }
     }
 
     pub fn read(&mut self) -> Option<CpuReading> {
@@ -46,14 +49,14 @@ impl CpuSource {
     }
 
     pub fn try_read(&mut self) -> Result<CpuReading, String> {
-        let online = file::text(&self.sysfs.join("online"));
+        let online = self.online.parse::<String>();
         // Where sysfs does not tell which CPUs are online, cpuinfo must.
         let mut text = if online.is_none() { Some(self.read_cpuinfo()?) } else { None };
         let unchanged = |known: &Known| {
             let numbers = known.cpus.iter().map(|cpu| cpu.number);
             known.online == online && text.as_ref().is_none_or(|text| cpuinfo::numbers(text).eq(numbers))
         };
-        let known = match self.known.take().filter(unchanged) {
+        let mut known = match self.known.take().filter(unchanged) {
             Some(known) => known,
             None => {
                 let read = text.take().map_or_else(|| self.read_cpuinfo(), Ok)?;
@@ -61,7 +64,7 @@ impl CpuSource {
             }
         };
 
-        let mut hertz: Vec<_> = known.cpus.iter().map(|cpu| self.cpufreq(cpu.number)).collect();
+        let mut hertz: Vec<_> = known.kilohertz.iter_mut().map(hertz).collect();
         if known.cpuinfo_has_frequency
             && hertz.contains(&None)
             && let Some(text) = text.or_else(|| self.read_cpuinfo().ok())
@@ -93,7 +96,10 @@ impl CpuSource {
         let sockets: Option<HashSet<&Text>> = cpus.iter().map(|cpu| cpu.socket.as_ref()).collect();
         let sockets = sockets.map(|sockets| sockets.len());
         let cpuinfo_has_frequency = cpuinfo::frequencies(text).next().is_some();
-        Ok(Known { online, cpus: cpus.into(), sockets, cpuinfo_has_frequency })
+        let may_hold = cpus.len() <= file::most_held();
+        let path = |cpu: &Cpu| self.sysfs.join(format!("cpu{}/cpufreq/scaling_cur_freq", cpu.number));
+        let kilohertz = cpus.iter().map(|cpu| file::Kept::new(path(cpu), may_hold)).collect();
+        Ok(Known { online, cpus: cpus.into(), kilohertz, sockets, cpuinfo_has_frequency })
     }
 
     /// The kernel writes -1 for what it does not know.
@@ -101,9 +107,18 @@ impl CpuSource {
         let text = file::text(&self.sysfs.join(format!("cpu{cpu}/topology/{name}")))?;
         text.parse::<u32>().ok().map(|_| text.into())
     }
-
-    fn cpufreq(&self, cpu: u16) -> Option<f64> {
-        let text = file::text(&self.sysfs.join(format!("cpu{cpu}/cpufreq/scaling_cur_freq")))?;
-        text.parse::<u32>().ok().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| f64::from(kilohertz) * 1e3)
-    }
 }
+
+fn hertz(kilohertz: &mut file::Kept) -> Option<f64> {
+    kilohertz.parse::<u32>().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| f64::from(kilohertz) * 1e3)
+}
+
+#[cfg(any(test, fuzzing))]
+pub const PARSERS: &[crate::fuzzing::Parser] = {
+    use crate::fuzzing::Parser::Text;
+    &[Text("processor\t: 0\nmodel name\t: EPYC\ncpu MHz\t\t: 2400.1\nphysical id\t: 1\n\nprocessor\t: 1\n", |text| {
+        let cpus = cpuinfo::identities(text);
+        assert!(cpuinfo::numbers(text).all(|number| cpus.iter().any(|cpu| cpu.number == number)));
+        assert!(cpuinfo::frequencies(text).all(|(_, hertz)| hertz.is_finite()));
+    })]
+};

@@ -10,7 +10,10 @@ use std::{
 use rustix::io::Errno;
 
 use super::mailbox::Mailbox;
-use crate::{model::SocketReading, source::file};
+use crate::{
+    model::SocketReading,
+    source::{file, tap},
+};
 
 const REST: Duration = Duration::from_secs(60);
 const GET_PROTOCOL: u32 = 0x03;
@@ -124,7 +127,7 @@ impl Hsmp {
         let names = MESSAGES.iter().flat_map(|message| message.fields).map(|field| field.file);
         let files =
             folders.iter().flat_map(|(socket, folder)| names.clone().map(|name| ((*socket, name), folder.join(name))));
-        self.files = files.filter(|(_, path)| path.exists()).collect();
+        self.files = files.filter(|(_, path)| tap::exists(path)).collect();
     }
 
     /// Returns whether it worked, or `None` if there is no driver.

@@ -32,6 +32,11 @@ impl Chip {
         matches!(self, Self::Rdna1 | Self::Rdna2 | Self::Rdna3OrLater)
     }
 
+    /// Other chips take their limits from a table that root can replace at any time.
+    pub fn has_constant_limits(self) -> bool {
+        matches!(self, Self::Mi300 { .. })
+    }
+
     pub fn always_has_table(self) -> bool {
         self != Self::Other
     }

@@ -1,5 +1,6 @@
 //! The clock levels of dynamic power management: each clock's maximum, and the performance level.
 
+use super::Chip;
 use crate::{
     model::{GpuReading, Part},
     source::folder::Folder,
@@ -14,20 +15,26 @@ const FILES: [(&str, &str); 6] = [
     ("vcn_decoder", "pp_dpm_dclk"),
 ];
 
+/// Root can cap the others.
+const UNCAPPED: [&str; 3] = ["soc", "vcn", "vcn_decoder"];
+
 #[derive(Debug, Default, PartialEq)]
-struct Levels {
+pub(super) struct Levels {
     present: Option<u16>,
     highest: Option<u16>,
 }
 
-pub fn fill(device: &mut Folder, reading: &mut GpuReading) {
+pub fn fill(device: &mut Folder, chip: Chip, reading: &mut GpuReading) {
     let hertz = |megahertz: u16| f64::from(megahertz) * 1e6;
     for (block, name) in FILES {
-        let Some(levels) = device.parse(name, parse) else { continue };
-        reading.clocks.fill(block, || levels.present.filter(|&level| level > 0 || block == "gfx").map(hertz));
-        if let Some(highest) = levels.highest {
-            reading.max_clocks.push(Part::named(block), hertz(highest));
-        }
+        let is_constant =
+            chip.has_constant_limits() && UNCAPPED.contains(&block) && reading.clocks.get(block).is_some();
+        let highest = device.figure(name, is_constant, |device| {
+            let levels = device.parse(name, parse)?;
+            reading.clocks.fill(block, || levels.present.filter(|&level| level > 0 || block == "gfx").map(hertz));
+            levels.highest.map(hertz)
+        });
+        reading.max_clocks.0.extend(highest.map(|highest| (Part::named(block), highest)));
     }
     reading.performance_level = device.parse("power_dpm_force_performance_level", |text| {
         let is_word = (1..32).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_lowercase() || c == b'_');
@@ -37,7 +44,7 @@ pub fn fill(device: &mut Folder, reading: &mut GpuReading) {
 }
 
 /// Lines such as `1: 2100Mhz *`. A star marks the present level, and `S:` is deep sleep.
-fn parse(text: &str) -> Option<Levels> {
+pub(super) fn parse(text: &str) -> Option<Levels> {
     let (mut first, mut last, mut starred) = (None, None, None);
     let mut stars_agree = true;
     for line in text.lines() {

@@ -42,7 +42,7 @@ const SENTINEL: f64 = 65535.0;
 
 pub struct Hwmon {
     parent: PathBuf,
-    folder: Folder,
+    pub folder: Folder,
     sensors: [Option<&'static str>; 3],
     rails: [Option<&'static str>; 3],
 }
@@ -50,16 +50,16 @@ pub struct Hwmon {
 impl Hwmon {
     pub fn new(device: &Path) -> Self {
         let parent = device.join("hwmon");
-        Self { folder: Folder::new(parent.join("hwmon0")), parent, sensors: [None; 3], rails: [None; 3] }
+        Self { folder: Folder::inner(parent.join("hwmon0")), parent, sensors: [None; 3], rails: [None; 3] }
     }
 
     pub fn fill(&mut self, groups: Groups, chip: Chip, apu: bool, reading: &mut GpuReading) {
         self.refresh();
         if groups.has(Group::Temp) {
-            self.temperatures(reading);
+            self.temperatures(chip, reading);
         }
         if groups.has(Group::Power) {
-            self.power(apu, reading);
+            self.power(chip, apu, reading);
         }
         if groups.has(Group::Clock) {
             // Their tables repeat an old average while the graphics clock sleeps.
@@ -72,9 +72,9 @@ impl Hwmon {
             reading.clocks.fill("umc", || self.hertz("freq2_input").filter(|&hertz| hertz > 0.0));
         }
         if groups.has(Group::Fan) {
-            reading.fan_rpm = reading.fan_rpm.or_else(|| self.value("fan1_input", 1.0));
-            reading.max_fan_rpm = self.positive("fan1_max", 1.0);
-            reading.fan_duty = self.value("pwm1", 255.0).filter(|&duty| duty <= 1.0);
+            reading.fan_rpm = reading.fan_rpm.or_else(|| value(&mut self.folder, "fan1_input", 1.0));
+            reading.max_fan_rpm = positive(&mut self.folder, "fan1_max", 1.0);
+            reading.fan_duty = value(&mut self.folder, "pwm1", 255.0).filter(|&duty| duty <= 1.0);
         }
     }
 
@@ -92,37 +92,34 @@ impl Hwmon {
         }
     }
 
-    fn temperatures(&mut self, reading: &mut GpuReading) {
+    fn temperatures(&mut self, chip: Chip, reading: &mut GpuReading) {
         for (index, (channel, critical, emergency)) in TEMPERATURES.iter().enumerate() {
             self.sensors[index] = self.sensors[index].or_else(|| self.name(channel));
             let Some(sensor) = self.sensors[index] else { continue };
-            let mut celsius = |name| {
-                let millidegrees = self.folder.number::<i64>(name)?;
-                // Missing sensors read 0, and unset limits absolute zero.
-                (millidegrees != 0 && (-200_000..255_000).contains(&millidegrees)).then(|| millidegrees as f64 / 1e3)
-            };
-            reading.temperatures.fill(sensor, || celsius(channel.input));
-            reading.critical_temperatures.fill(sensor, || celsius(critical));
-            reading.emergency_temperatures.fill(sensor, || celsius(emergency));
+            reading.temperatures.fill(sensor, || celsius(&mut self.folder, channel.input));
+            let mut limit = |name| self.folder.figure(name, chip.has_constant_limits(), |folder| celsius(folder, name));
+            reading.critical_temperatures.fill(sensor, || limit(critical));
+            reading.emergency_temperatures.fill(sensor, || limit(emergency));
         }
     }
 
-    fn power(&mut self, apu: bool, reading: &mut GpuReading) {
+    fn power(&mut self, chip: Chip, apu: bool, reading: &mut GpuReading) {
         // The unit of an APU's table depends on its firmware, which only the driver knows.
         if apu || reading.power.is_none() {
-            let watts = self.positive("power1_average", 1e6).or_else(|| self.positive("power1_input", 1e6));
+            let watts = positive(&mut self.folder, "power1_average", 1e6)
+                .or_else(|| positive(&mut self.folder, "power1_input", 1e6));
             reading.power = watts.or(reading.power);
         }
         if self.folder.has("power1_cap_max") {
             self.folder.expect("power1_cap");
         }
-        reading.power_cap = reading.power_cap.or_else(|| self.positive("power1_cap", 1e6));
-        reading.default_power_cap = self.positive("power1_cap_default", 1e6);
-        reading.max_power_cap = self.positive("power1_cap_max", 1e6);
+        reading.power_cap = reading.power_cap.or_else(|| positive(&mut self.folder, "power1_cap", 1e6));
+        [reading.default_power_cap, reading.max_power_cap] = ["power1_cap_default", "power1_cap_max"]
+            .map(|name| self.folder.figure(name, chip.has_constant_limits(), |folder| positive(folder, name, 1e6)));
         for (index, channel) in VOLTAGES.iter().enumerate() {
             self.rails[index] = self.rails[index].or_else(|| self.name(channel));
             if let Some(rail) = self.rails[index] {
-                reading.voltages.fill(rail, || self.positive(channel.input, 1e3));
+                reading.voltages.fill(rail, || positive(&mut self.folder, channel.input, 1e3));
             }
         }
     }
@@ -138,14 +135,20 @@ impl Hwmon {
     fn hertz(&mut self, name: &str) -> Option<f64> {
         self.folder.number::<u64>(name).map(|hertz| hertz as f64).filter(|&hertz| hertz < SENTINEL * 1e6)
     }
+}
 
-    fn value(&mut self, name: &str, per_unit: f64) -> Option<f64> {
-        let raw = self.folder.number::<i64>(name).filter(|&raw| raw >= 0 && raw != i64::from(u32::MAX))?;
-        Some(raw as f64 / per_unit).filter(|&value| value < SENTINEL)
-    }
+fn celsius(folder: &mut Folder, name: &str) -> Option<f64> {
+    let millidegrees = folder.number::<i64>(name)?;
+    // Missing sensors read 0, and unset limits absolute zero.
+    (millidegrees != 0 && (-200_000..255_000).contains(&millidegrees)).then(|| millidegrees as f64 / 1e3)
+}
 
-    /// For quantities that cannot be 0 on a running GPU.
-    fn positive(&mut self, name: &str, per_unit: f64) -> Option<f64> {
-        self.value(name, per_unit).filter(|&value| value > 0.0)
-    }
+fn value(folder: &mut Folder, name: &str, per_unit: f64) -> Option<f64> {
+    let raw = folder.number::<i64>(name).filter(|&raw| raw >= 0 && raw != i64::from(u32::MAX))?;
+    Some(raw as f64 / per_unit).filter(|&value| value < SENTINEL)
+}
+
+/// For quantities that cannot be 0 on a running GPU.
+fn positive(folder: &mut Folder, name: &str, per_unit: f64) -> Option<f64> {
+    value(folder, name, per_unit).filter(|&value| value > 0.0)
 }

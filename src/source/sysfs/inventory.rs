@@ -13,7 +13,7 @@ use std::{
 use super::kfd;
 use crate::{
     model::{PciAddress, Text},
-    source::file,
+    source::{file, tap},
 };
 
 const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
@@ -116,6 +116,7 @@ fn bindings(root: &Path) -> Option<Bindings> {
 }
 
 fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
+    addresses.inspect(|_| tap::present(|| root.join(DRIVER)));
     let Some(addresses @ [_, ..]) = addresses else {
         return Inventory { sites: Vec::new(), why_no_gpus: Some(why_no_gpus(root, addresses.is_some()).into()) };
     };
@@ -126,6 +127,7 @@ fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[Pc
     let partition_devices = Arc::new(partition_devices(root));
     let site = |&address: &PciAddress| {
         let link = root.join(DRIVER).join(address.to_string());
+        tap::present(|| link.clone());
         Arc::new(Site {
             address,
             render_minor: render_minor(&link),
@@ -145,7 +147,8 @@ fn partition_devices(root: &Path) -> BTreeMap<u32, PathBuf> {
 }
 
 fn render_minor(device: &Path) -> Option<u32> {
-    file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok())
+    let minor = file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok());
+    minor.inspect(|minor| tap::present(|| device.join(format!("drm/renderD{minor}"))))
 }
 
 fn why_no_gpus(root: &Path, driver_loaded: bool) -> String {

@@ -106,7 +106,7 @@ fn number(properties: &str, key: &str) -> Option<u64> {
     file::property(properties, key)?.parse().ok().filter(|&number| number > 0)
 }
 
-fn parse(properties: &str, gpus: &[PciAddress]) -> Option<(PciAddress, Node)> {
+pub(super) fn parse(properties: &str, gpus: &[PciAddress]) -> Option<(PciAddress, Node)> {
     number(properties, "simd_count")?;
     let domain = file::property(properties, "domain").map_or(Ok(0), str::parse).ok()?;
     let location = PciAddress::new(domain, file::property(properties, "location_id")?.parse().ok()?);

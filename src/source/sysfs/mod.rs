@@ -32,7 +32,7 @@ pub struct DeviceFiles {
     device: Folder,
     power: Folder,
     hwmon: hwmon::Hwmon,
-    ras: Folder,
+    ras: ras::Ras,
     link: pcie::Link,
     xgmi: xgmi::Ports,
     partition_tables: partitions::Tables,
@@ -51,9 +51,9 @@ impl DeviceFiles {
         Self {
             identity: None,
             device: Folder::new(site.folder.clone()),
-            power: Folder::new(site.folder.join("power")),
+            power: Folder::inner(site.folder.join("power")),
             hwmon: hwmon::Hwmon::new(&site.folder),
-            ras: Folder::new(site.folder.join("ras")),
+            ras: ras::Ras::new(&site.folder),
             link: pcie::Link::new(&site.folder),
             xgmi: xgmi::Ports::default(),
             partition_tables: partitions::Tables::default(),
@@ -72,6 +72,10 @@ impl DeviceFiles {
         if !self.device.exists() {
             return None;
         }
+        if relisted || moved {
+            [&mut self.power, &mut self.hwmon.folder, &mut self.ras.folder].into_iter().for_each(Folder::expire);
+            self.expect_pools();
+        }
         let suspended = self.is_asleep();
 
         // Linux 6.12 reads a register for these even in mid-reset, and then warns with a backtrace. So they are kept
@@ -88,6 +92,7 @@ impl DeviceFiles {
             let [compute, memory] = modes;
             self.identity = Some(Arc::new(identity::read(&mut self.device, site, compute, memory)));
             self.xgmi = xgmi::Ports::default();
+            self.link.forget_maxima();
         }
         Some(Presence { identity: self.identity.clone()?, suspended })
     }
@@ -111,14 +116,20 @@ impl DeviceFiles {
         self.partition_tables.complete(table, identity, &self.site);
     }
 
-    /// Safe on a sleeping GPU.
-    pub fn fill_memory(&mut self, reading: &mut GpuReading) {
-        for (pool, used, size) in POOLS {
+    fn expect_pools(&mut self) {
+        for (_, used, size) in POOLS {
             if self.device.has(used) || self.device.has(size) {
                 self.device.expect(used);
                 self.device.expect(size);
             }
-            reading.memory_size.fill(pool, || bytes(&mut self.device, size).filter(|&size| size > 0.0));
+        }
+    }
+
+    /// Safe on a sleeping GPU.
+    pub fn fill_memory(&mut self, chip: Chip, reading: &mut GpuReading) {
+        for (pool, used, size) in POOLS {
+            let read_size = |device: &mut Folder| bytes(device, size).filter(|&size| size > 0.0);
+            reading.memory_size.fill(pool, || self.device.figure(size, chip.has_constant_limits(), read_size));
             reading.memory_used.fill(pool, || bytes(&mut self.device, used));
         }
     }
@@ -144,7 +155,7 @@ impl DeviceFiles {
             self.hwmon.fill(groups, chip, apu, reading);
         }
         if groups.has(Group::Clock) {
-            dpm::fill(&mut self.device, reading);
+            dpm::fill(&mut self.device, chip, reading);
         }
         if groups.has(Group::Pcie) {
             self.link.fill(&mut self.device, chip, table, reading);
@@ -158,7 +169,7 @@ impl DeviceFiles {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);
         }
         if groups.has(Group::Ecc) {
-            ras::fill(&mut self.ras, reading);
+            self.ras.fill(reading);
         }
     }
 }
@@ -171,3 +182,18 @@ fn bytes(device: &mut Folder, name: &str) -> Option<f64> {
 fn percent(device: &mut Folder, name: &str) -> Option<f64> {
     device.number::<i64>(name).filter(|percent| (0..=100).contains(percent)).map(|percent| percent as f64 / 100.0)
 }
+
+#[cfg(any(test, fuzzing))]
+pub const PARSERS: &[crate::fuzzing::Parser] = {
+    use crate::fuzzing::Parser::Text;
+    &[
+        Text("S: 95Mhz *\n0: 500Mhz \n1: 2100Mhz", |text| _ = dpm::parse(text)),
+        Text("simd_count 152\nlocation_id 1283\ndomain 0\ndrm_render_minor 131\nunique_id 7", |text| {
+            _ = kfd::parse(text, &[crate::model::PciAddress::new(0, 1280)])
+        }),
+        Text("ue: 12\nce: 345\nde: 6", |text| _ = ras::parse_counts("umc".into(), text)),
+        Text("0x1 : 0x1000 : R\n0x2 : 0x1000 : P", |text| _ = ras::parse_bad_pages(text)),
+        Text("01:03 ->  02:07", |text| _ = xgmi::parse(text)),
+        Text("32.0 GT/s PCIe", |text| _ = pcie::parse_speed(text)),
+    ]
+};

@@ -11,6 +11,7 @@ use crate::{
     source::{
         folder::Folder,
         table::{Field, Revision, Table},
+        tap,
     },
 };
 
@@ -52,7 +53,7 @@ pub fn list(identity: &Identity, site: &Site) -> Vec<Partition> {
 /// A GPU takes its own render minor and then one for each further partition that it could have.
 fn by_render_order(site: &Site, by_mode: usize) -> Vec<(usize, Option<u32>)> {
     let Some(first) = site.render_minor else { return (0..by_mode).map(|number| (number, None)).collect() };
-    let has_table = |folder: &PathBuf| folder.join("xcp/xcp_metrics").exists();
+    let has_table = |folder: &PathBuf| tap::exists(&folder.join("xcp/xcp_metrics"));
     let kernel_tells = has_table(&site.folder);
     let further = (1..MOST_PARTITIONS).map_while(|number| {
         let minor = first.checked_add(number as u32)?;

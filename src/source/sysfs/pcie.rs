@@ -30,7 +30,7 @@ pub fn speed(tenths_of_gigatransfers: u64) -> Option<f64> {
 }
 
 /// `Some(None)` is the kernel's "Unknown".
-fn parse_speed(text: &str) -> Option<Option<f64>> {
+pub(super) fn parse_speed(text: &str) -> Option<Option<f64>> {
     match text.split_once(" GT/s") {
         Some((giga, _)) => Some(speed((giga.parse::<f64>().ok()? * 10.0) as u64)),
         None => text.starts_with("Unknown").then_some(None),
@@ -39,7 +39,7 @@ fn parse_speed(text: &str) -> Option<Option<f64>> {
 
 pub struct Link {
     /// Many cards hold a bridge of their own. The GPU's link to that always looks full; the bridge has the real one.
-    outer: Folder,
+    bridge: Option<Folder>,
     slot: Option<PathBuf>,
     max_width: Option<f64>,
     max_speed: Option<f64>,
@@ -50,21 +50,27 @@ impl Link {
         let is_amd = |folder: &&Path| file::text(&folder.join("vendor")).as_deref() == Some("0x1002");
         let outer = device.ancestors().skip(1).take_while(is_amd).last().unwrap_or(device);
         Self {
-            outer: Folder::new(outer.into()),
+            bridge: (outer != device).then(|| Folder::new(outer.into())),
             slot: outer.parent().map(Into::into),
             max_width: None,
             max_speed: None,
         }
     }
 
+    pub fn forget_maxima(&mut self) {
+        (self.max_width, self.max_speed) = (None, None);
+    }
+
     pub fn fill(&mut self, device: &mut Folder, chip: Chip, table: Option<&Table>, reading: &mut GpuReading) {
-        if self.outer.refresh() || self.max_width.is_none() || self.max_speed.is_none() {
-            self.max_width = self.shared_maximum("max_link_width", |text| Some(width(text.parse().ok()?)));
-            self.max_speed = self.shared_maximum("max_link_speed", parse_speed);
+        let relisted = self.bridge.as_mut().is_some_and(Folder::refresh);
+        let (outer, slot) = (self.bridge.as_mut().unwrap_or(device), self.slot.as_deref());
+        if relisted || self.max_width.is_none() || self.max_speed.is_none() {
+            self.max_width = shared_maximum(outer, slot, "max_link_width", |text| Some(width(text.parse().ok()?)));
+            self.max_speed = shared_maximum(outer, slot, "max_link_speed", parse_speed);
         }
         (reading.max_pcie_width, reading.max_pcie_speed) = (self.max_width, self.max_speed);
-        reading.pcie_width = reading.pcie_width.or_else(|| width(self.outer.number("current_link_width")?));
-        reading.pcie_speed = reading.pcie_speed.or_else(|| self.outer.parse("current_link_speed", parse_speed)?);
+        reading.pcie_width = reading.pcie_width.or_else(|| width(outer.number("current_link_width")?));
+        reading.pcie_speed = reading.pcie_speed.or_else(|| outer.parse("current_link_speed", parse_speed)?);
 
         // The table's count is another one, so a table that fails for a moment must not be replaced by the file.
         let table_lacks_replays = table.map_or(!device.has("gpu_metrics"), |table| {
@@ -78,10 +84,9 @@ impl Link {
             reading.accumulators.push(Accumulator::new(Counted::PcieReplays, Part::default(), count, Scale::Events));
         }
 
-        let has_bridge = self.outer.path() != device.path();
         for (severity, name, key) in AER {
             let total = |folder: &mut Folder| folder.parse(name, |text| file::property(text, key)?.parse::<u64>().ok());
-            let on_bridge = if has_bridge && self.outer.has(name) { total(&mut self.outer) } else { Some(0) };
+            let on_bridge = self.bridge.as_mut().filter(|bridge| bridge.has(name)).map_or(Some(0), total);
             reading.pcie_errors.fill(severity, || Some(total(device)? as f64 + on_bridge? as f64));
         }
     }
@@ -91,9 +96,10 @@ impl Link {
         let (lanes, most) = reading.pcie_width.zip(reading.max_pcie_width).filter(|(lanes, most)| lanes < most)?;
         // The driver narrows the link to the narrowest on its way to the CPU.
         let port_width = |port: &Path| file::text(&port.join("max_link_width"))?.parse().ok();
-        let expected = self.outer.path().ancestors().map_while(port_width).filter_map(width).fold(most, f64::min);
+        let outer = self.bridge.as_ref().unwrap_or(device);
+        let expected = outer.path().ancestors().map_while(port_width).filter_map(width).fold(most, f64::min);
         // A guest sees neither the card's own bridge nor the real slot.
-        let is_passed_through = chip.is_rdna() && self.outer.path() == device.path();
+        let is_passed_through = chip.is_rdna() && self.bridge.is_none();
         if lanes >= expected || is_passed_through {
             return None;
         }
@@ -106,11 +112,16 @@ impl Link {
         let normal_when_idle = levels.first().map_or(!is_instinct, |first| levels.iter().any(|level| level != first));
         Some(NarrowLink { lanes, expected, normal_when_idle })
     }
+}
 
-    /// The lesser of what the card and the slot can do.
-    fn shared_maximum(&mut self, name: &str, parse: fn(&str) -> Option<Option<f64>>) -> Option<f64> {
-        let card = self.outer.parse(name, parse)??;
-        let slot = self.slot.as_ref().and_then(|slot| parse(&file::text(&slot.join(name))?)?);
-        Some(slot.map_or(card, |slot| slot.min(card)))
-    }
+/// The lesser of what the card and the slot can do.
+fn shared_maximum(
+    card: &mut Folder,
+    slot: Option<&Path>,
+    name: &str,
+    parse: fn(&str) -> Option<Option<f64>>,
+) -> Option<f64> {
+    let card = card.parse(name, parse)??;
+    let slot = slot.and_then(|slot| parse(&file::text(&slot.join(name))?)?);
+    Some(slot.map_or(card, |slot| slot.min(card)))
 }

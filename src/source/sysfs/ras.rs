@@ -1,5 +1,7 @@
 //! ECC counts and retired pages.
 
+use std::path::Path;
+
 use crate::{
     model::{EccCounts, GpuReading, Part, Text},
     source::{file, folder::Folder},
@@ -10,18 +12,33 @@ const BAD_PAGES: &str = "gpu_vram_bad_pages";
 const BAD_PAGES_LIMIT: usize = 4 << 20;
 const PAGE_STATES: [(&str, &str); 3] = [("R", "reserved"), ("P", "pending"), ("F", "failed")];
 
-pub fn fill(ras: &mut Folder, reading: &mut GpuReading) {
-    ras.refresh();
-    let files: Vec<(Text, Text)> = ras.names().filter_map(|name| Some((block_of(name)?, name.clone()))).collect();
-    for (block, name) in files {
-        // A block may have a file under both names.
-        if reading.ecc.iter().all(|counts| counts.block != block) {
-            reading.ecc.extend(ras.parse(&name, |text| parse_counts(block, text)));
-        }
+pub struct Ras {
+    pub folder: Folder,
+    /// Each file of counts, with its block.
+    files: Vec<(Text, Text)>,
+}
+
+impl Ras {
+    pub fn new(device: &Path) -> Self {
+        Self { folder: Folder::inner(device.join("ras")), files: Vec::new() }
     }
-    if let Some(counts) = ras.parse_long(BAD_PAGES, BAD_PAGES_LIMIT, parse_bad_pages) {
-        for ((_, state), count) in PAGE_STATES.into_iter().zip(counts) {
-            reading.retired_pages.push(Part::named(state), count.into());
+
+    pub fn fill(&mut self, reading: &mut GpuReading) {
+        if self.folder.refresh() {
+            self.files = self.folder.names().filter_map(|name| Some((name.clone(), block_of(name)?))).collect();
+            self.files.sort_unstable();
+        }
+        reading.ecc.reserve(self.files.len());
+        for (name, block) in &self.files {
+            // A block may have a file under both names.
+            if reading.ecc.iter().all(|counts| counts.block != *block) {
+                reading.ecc.extend(self.folder.parse(name, |text| parse_counts(block.clone(), text)));
+            }
+        }
+        if let Some(counts) = self.folder.parse_long(BAD_PAGES, BAD_PAGES_LIMIT, parse_bad_pages) {
+            for ((_, state), count) in PAGE_STATES.into_iter().zip(counts) {
+                reading.retired_pages.push(Part::named(state), count.into());
+            }
         }
     }
 }
@@ -31,13 +48,22 @@ fn block_of(name: &str) -> Option<Text> {
 }
 
 /// The read can succeed with a sentence in place of the numbers.
-fn parse_counts(block: Text, text: &str) -> Option<EccCounts> {
-    let count = |key| file::property(text, key).map(|value| value.parse::<u64>().ok().filter(|&n| n != u64::MAX));
-    Some(EccCounts { block, correctable: count("ce")??, uncorrectable: count("ue")??, deferred: count("de").flatten() })
+pub(super) fn parse_counts(block: Text, text: &str) -> Option<EccCounts> {
+    let (mut correctable, mut uncorrectable, mut deferred) = (None, None, None);
+    for line in text.lines() {
+        let (count, value) = match line.split_at_checked(3) {
+            Some(("ce:", value)) => (&mut correctable, value),
+            Some(("ue:", value)) => (&mut uncorrectable, value),
+            Some(("de:", value)) => (&mut deferred, value),
+            _ => continue,
+        };
+        count.get_or_insert(value.trim().parse::<u64>().ok().filter(|&count| count != u64::MAX));
+    }
+    Some(EccCounts { block, correctable: correctable??, uncorrectable: uncorrectable??, deferred: deferred.flatten() })
 }
 
 /// Lines such as `0x00012345 : 0x00001000 : R`.
-fn parse_bad_pages(text: &str) -> Option<[u32; 3]> {
+pub(super) fn parse_bad_pages(text: &str) -> Option<[u32; 3]> {
     text.lines().try_fold([0; 3], |mut counts, line| {
         let (_, flag) = line.rsplit_once(':')?;
         counts[PAGE_STATES.iter().position(|(known, _)| *known == flag.trim())?] += 1;

@@ -8,6 +8,7 @@ use crate::{
         file,
         folder::Folder,
         table::{Revision, Table},
+        tap,
     },
 };
 
@@ -44,14 +45,16 @@ impl Ports {
 fn read(device: &mut Folder) -> Option<BTreeMap<usize, PciAddress>> {
     let nodes = device.parse("xgmi_port_num", parse)?;
     let address = |node: u8| {
-        let target = fs::read_link(device.path().join(format!("xgmi_hive_info/node{node}"))).ok()?;
+        let link = device.path().join(format!("xgmi_hive_info/node{node}"));
+        let target = fs::read_link(&link).ok()?;
+        tap::present(|| link);
         target.file_name()?.to_str()?.parse().ok()
     };
     Some(nodes.into_iter().filter_map(|(port, node)| Some((port.into(), address(node)?))).collect())
 }
 
 /// Lines such as `01:03 ->  02:07`, in hex: this node and port, then the peer's. Gives each port's peer node.
-fn parse(text: &str) -> Option<Vec<(u8, u8)>> {
+pub(super) fn parse(text: &str) -> Option<Vec<(u8, u8)>> {
     let number = |text: &str| u8::try_from(file::hex(text.trim())?).ok();
     let link = |line: &str| {
         let (near, far) = line.split_once("->")?;

@@ -86,6 +86,10 @@ const THROTTLE_BITS: &[(&str, u64)] = &[
 ];
 
 pub fn interpret(table: &Table, chip: Chip, reading: &mut GpuReading) {
+    // Room for an MI300: growing step by step costs more than filling.
+    reading.engine_busy.0.reserve([XccBusy, VcnBusy, JpegBusy].map(|field| table.array(field).len()).iter().sum());
+    reading.accumulators.reserve(64);
+    reading.clocks.0.reserve(24);
     activity(table, chip, reading);
     sensors(table, chip, reading);
     clocks(table, &mut reading.clocks);

@@ -155,3 +155,19 @@ fn number(bytes: &[u8], narrowest: usize) -> Option<u64> {
     let all_ones = |width: usize| u64::MAX >> (64 - 8 * width);
     (value != all_ones(bytes.len()) && value != all_ones(narrowest)).then_some(value)
 }
+
+/// A simulated table of each revision.
+#[cfg(any(test, fuzzing))]
+pub fn every_table() -> impl Iterator<Item = Vec<u8>> {
+    use crate::simulate::{Gpu, Model};
+    let revisions = revisions::DEVICE.iter().map(|known| known.revision).chain([Revision(1, 9)]);
+    revisions.map(|Revision(format, content)| {
+        let model = match (format, content) {
+            (1, ..4) => Model::Radeon,
+            (1, _) => Model::Mi300x,
+            _ => Model::Apu,
+        };
+        let gpu = Gpu { revision: (format, content), partitions: 4, ..Gpu::new(0, model) };
+        gpu.table(&gpu.values(0.0))
+    })
+}

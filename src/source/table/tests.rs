@@ -1,10 +1,5 @@
 use super::*;
-use crate::{
-    model::GpuReading,
-    simulate::{Gpu, Model},
-    source::sysfs::Chip,
-    testing::mutations,
-};
+use crate::{model::GpuReading, source::sysfs::Chip, testing::mutations};
 
 fn attribute_table(entries: &[(u64, u64, &[u8])]) -> Vec<u8> {
     let mut bytes = [[0, 0, 1, 9], (entries.len() as u32).to_ne_bytes()].concat();
@@ -34,19 +29,6 @@ fn attributes_come_in_any_order_and_width_and_unknown_ones_are_skipped() {
     assert_eq!(table.value(Field::TemperatureHotspot), None);
     assert_eq!(table.array(Field::GfxClock), [Some(7), None, Some(9)]);
     assert_eq!(table.value(Field::UmcActivity), None, "nothing after an unknown type can be found");
-}
-
-fn every_table() -> impl Iterator<Item = Vec<u8>> {
-    let revisions = revisions::DEVICE.iter().map(|known| known.revision).chain([Revision(1, 9)]);
-    revisions.map(|Revision(format, content)| {
-        let model = match (format, content) {
-            (1, ..4) => Model::Radeon,
-            (1, _) => Model::Mi300x,
-            _ => Model::Apu,
-        };
-        let gpu = Gpu { revision: (format, content), partitions: 4, ..Gpu::new(0, model) };
-        gpu.table(&gpu.values(0.0))
-    })
 }
 
 #[test]

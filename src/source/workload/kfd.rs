@@ -2,8 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
@@ -17,13 +15,8 @@ pub struct KfdProcess {
     pub inode: u64,
     /// Its own, and one for each further context.
     folders: Vec<PathBuf>,
-    memory: Vec<MemoryFile>,
-}
-
-struct MemoryFile {
-    gpu_id: u64,
-    path: PathBuf,
-    held: Option<File>,
+    /// Each with its GPU's id.
+    memory: Vec<(u64, file::Kept)>,
 }
 
 impl KfdProcess {
@@ -36,20 +29,18 @@ impl KfdProcess {
             folders.iter().flat_map(|folder| file::names_in(folder).into_iter().map(move |name| (folder, name)))
         {
             if let Some(gpu_id) = name.strip_prefix("vram_").and_then(|id| id.parse().ok()) {
-                let path = folder.join(name);
-                let held = (memory.len() < may_hold).then(|| File::open(&path).ok()).flatten();
-                memory.push(MemoryFile { gpu_id, path, held });
+                memory.push((gpu_id, file::Kept::new(folder.join(name), memory.len() < may_hold)));
             }
         }
         Self { inode, folders, memory }
     }
 
     /// `None` if the process is going.
-    pub fn vram(&self) -> Option<Vram> {
+    pub fn vram(&mut self) -> Option<Vram> {
         let mut used = Vram::new();
-        for memory in &self.memory {
-            if let bytes @ 1.. = memory.read()? {
-                let total = used.entry(memory.gpu_id).or_insert(Some(0));
+        for (gpu_id, memory) in &mut self.memory {
+            if let bytes @ 1.. = memory.parse::<u64>()? {
+                let total = used.entry(*gpu_id).or_insert(Some(0));
                 // On APUs, Linux 6.12 subtracts more than it has added, and the count wraps.
                 *total = total.filter(|_| bytes < 1 << 56).map(|total| total + bytes);
             }
@@ -69,15 +60,6 @@ impl KfdProcess {
             .iter()
             .map(|folder| number(&folder.join(format!("stats_{gpu_id}/cu_occupancy"))).filter(|&units| units < 1 << 16))
             .sum()
-    }
-}
-
-impl MemoryFile {
-    fn read(&self) -> Option<u64> {
-        let Some(held) = &self.held else { return number(&self.path) };
-        let mut bytes = [0; 32];
-        let length = held.read_at(&mut bytes, 0).ok()?;
-        file::trim(str::from_utf8(&bytes[..length]).ok()?).parse().ok()
     }
 }
 

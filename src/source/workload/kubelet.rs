@@ -25,7 +25,7 @@ const REPLY_LIMIT: usize = 16 << 20;
 
 /// The fields that we use of the API's messages, under its names.
 #[derive(Message)]
-struct ListPodResourcesResponse {
+pub(super) struct ListPodResourcesResponse {
     #[prost(message, repeated, tag = "1")]
     pod_resources: Vec<PodResources>,
 }
@@ -125,7 +125,7 @@ impl Kubelet {
     }
 }
 
-fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> {
+pub(super) fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> {
     let mut found = Vec::new();
     for (pod, container) in
         listed.pod_resources.iter().flat_map(|pod| pod.containers.iter().map(move |each| (pod, each)))

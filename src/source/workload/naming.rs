@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{Owner, Pod, Text},
-    source::file,
+    source::{file, tap},
 };
 
 const CONTAINER_LOGS: &str = "var/log/containers";
@@ -66,7 +66,9 @@ impl Naming {
             let folder = folder.display();
             self.no_logs.call_once(|| tracing::warn!(%folder, "processes of pods are named by container id; to name their pods, this folder of the host must be mounted and readable"));
         }
-        pods.get(&container_id[..SHORT_ID]).cloned()
+        let pod = pods.get(&container_id[..SHORT_ID])?;
+        tap::present(|| folder.join(format!("{}_{}_{}-{container_id}.log", pod.name, pod.namespace, pod.container)));
+        Some(pod.clone())
     }
 
     /// From the title of the step's daemon, `slurmstepd: [JOB.STEP]`. A user can give a process any title, but not root's uid.
@@ -99,7 +101,7 @@ impl Naming {
 }
 
 /// `POD_NAMESPACE_CONTAINER-ID.log`. The kubelet cuts a long name short, and the id with it.
-fn pod_of_log(name: &str) -> Option<(Text, Pod)> {
+pub(super) fn pod_of_log(name: &str) -> Option<(Text, Pod)> {
     let (names, id) = name.strip_suffix(".log")?.rsplit_once('-')?;
     let mut names = names.splitn(3, '_').map(file::label);
     let pod = Pod { name: names.next()??, namespace: names.next()??, container: names.next()?? };

@@ -2,8 +2,10 @@
 //! stuck in the driver.
 
 use std::{
+    ffi::OsStr,
     io,
     mem::MaybeUninit,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +15,13 @@ use rustix::{
 };
 
 use super::fdinfo::{self, Client};
-use crate::{model::Text, source::file};
+use crate::{
+    model::Text,
+    source::{
+        file,
+        tap::{self, Seen},
+    },
+};
 
 /// A server may have a million, and a GPU is opened early.
 const MOST_DESCRIPTORS: usize = 8192;
@@ -67,6 +75,8 @@ pub fn gpu_descriptors(folder: &Path) -> io::Result<Vec<Descriptor>> {
         };
         if let Some(node) = target.strip_prefix(b"/dev/dri/") {
             let render_minor = str::from_utf8(node).ok().and_then(|node| node.strip_prefix("renderD")?.parse().ok());
+            let link = || folder.join("fd").join(&*name.to_string_lossy());
+            tap::note(link, || Seen::Link(OsStr::from_bytes(target).into()));
             found.push(Descriptor { info: folder.join("fdinfo").join(&*name.to_string_lossy()), render_minor });
         }
     }

@@ -9,8 +9,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Resource, getrlimit};
-
 use super::{
     Slots,
     kfd::{KfdProcess, Vram},
@@ -22,7 +20,10 @@ use super::{
 };
 use crate::{
     model::{Owner, PciAddress, Slot, Use},
-    source::sysfs::{Inventory, Site},
+    source::{
+        file,
+        sysfs::{Inventory, Site},
+    },
 };
 
 const KFD_PROCESSES: &str = "sys/class/kfd/kfd/proc";
@@ -113,11 +114,11 @@ impl Processes {
     ) -> BTreeMap<u32, Vram> {
         let (now, count, mut by_kfd) = (Instant::now(), tracked.len(), BTreeMap::new());
         for (&pid, process) in tracked {
-            let mut vram = process.kfd.as_ref().and_then(KfdProcess::vram);
+            let mut vram = process.kfd.as_mut().and_then(KfdProcess::vram);
             let uses_other_gpus = vram.iter().flatten().any(|(id, _)| !process.kfd_ids.contains(id));
             if now >= process.next_look || uses_other_gpus {
                 self.look_at(pid, process, slots, count, is_first_poll);
-                vram = process.kfd.as_ref().and_then(KfdProcess::vram);
+                vram = process.kfd.as_mut().and_then(KfdProcess::vram);
                 process.kfd_ids = vram.iter().flatten().map(|(&id, _)| id).collect();
             }
             by_kfd.extend(vram.map(|vram| (pid, vram)));
@@ -208,7 +209,7 @@ impl Processes {
         let longest = if process.kfd.is_some() { interval * SCANS_BETWEEN_LOOKS } else { interval };
         process.next_look = Instant::now() + process.since.elapsed().clamp(SHORTEST_WAIT.min(interval), longest);
         if let Some(kfd) = &mut process.kfd {
-            let may_hold = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 4 / count);
+            let may_hold = file::most_held() / count;
             *kfd = KfdProcess::open(&self.kfd.join(pid.to_string()), kfd.inode, may_hold);
         }
         // In a container, /proc may number processes otherwise than we do.

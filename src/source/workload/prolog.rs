@@ -66,7 +66,7 @@ fn read_file(path: &Path) -> Result<Option<(Owner, JobDetails)>, String> {
     }
 }
 
-fn parse(text: &str) -> Result<(Owner, JobDetails), String> {
+pub(super) fn parse(text: &str) -> Result<(Owner, JobDetails), String> {
     let fields: Map<String, Value> =
         serde_json::from_str(file::trim(text)).map_err(|error| format!("it is no JSON object: {error}"))?;
     let field = |name: &str| -> Option<Text> {

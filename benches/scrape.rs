@@ -1,0 +1,122 @@
+//! What a scrape costs on machines of several sizes, beside node_exporter on the same files.
+//! It needs `prometheus-node-exporter` and `strace` on the PATH.
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::{
+    fs,
+    process::{Command, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use support::{
+    Gpu, Machine, Model, Node, Scrape, eventually, get,
+    service::{Service, free_address},
+};
+
+const ROUNDS: u32 = 60;
+const TRACED_ROUNDS: u32 = 10;
+/// Scrapes that are closer would share a poll.
+const PAUSE: Duration = Duration::from_millis(55);
+const IDLE: Duration = Duration::from_secs(5);
+/// Name, GPUs, partitions of each, and CPUs.
+const MACHINES: [(&str, usize, usize, usize); 5] = [
+    ("1 GPU", 1, 1, 32),
+    ("8 GPUs", 8, 1, 32),
+    ("64 partitions", 8, 8, 32),
+    ("512 CPUs", 8, 1, 512),
+    ("ten times", 80, 1, 320),
+];
+
+struct Subject {
+    service: Service,
+    url: String,
+    first_scrape: Duration,
+}
+
+impl Subject {
+    fn start(mut command: Command) -> Self {
+        let (address, started) = (free_address(), Instant::now());
+        let service = Service::start(command.arg(format!("--web.listen-address={address}")), &address);
+        let url = format!("http://{address}/metrics");
+        assert_eq!(get(&url, &[]).unwrap().status, 200);
+        Self { service, url, first_scrape: started.elapsed() }
+    }
+
+    fn scrape(&self) -> Duration {
+        sleep(PAUSE);
+        let started = Instant::now();
+        assert_eq!(get(&self.url, &[]).unwrap().status, 200);
+        started.elapsed()
+    }
+
+    fn megabytes(&self) -> f64 {
+        let summary = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.service.id())).unwrap();
+        let kilobytes = summary.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"));
+        kilobytes.unwrap().trim().parse::<f64>().unwrap() / 1024.0
+    }
+
+    fn system_calls(&self) -> u32 {
+        let (summary, id) = (tempfile::NamedTempFile::new().unwrap(), self.service.id().to_string());
+        let mut strace = Command::new("strace");
+        strace.args(["-fc", "-U", "calls,name", "-p", &id, "-o"]).arg(summary.path()).stderr(Stdio::null());
+        let mut strace = strace.spawn().expect("strace is on the PATH");
+        eventually("strace attaches", || {
+            (!fs::read_to_string(format!("/proc/{id}/status")).unwrap().contains("TracerPid:\t0")).then_some(())
+        });
+        (0..TRACED_ROUNDS).for_each(|_| _ = self.scrape());
+        kill_process(Pid::from_child(&strace), Signal::INT).unwrap();
+        strace.wait().unwrap();
+        let summary = fs::read_to_string(summary.path()).unwrap();
+        let total = summary.lines().find_map(|line| line.strip_suffix("total")?.trim().parse::<u32>().ok());
+        total.unwrap() / TRACED_ROUNDS
+    }
+}
+
+fn node_exporter(machine: &Machine) -> Command {
+    let mut command = Command::new("prometheus-node-exporter");
+    command.args(["sys", "proc"].map(|name| format!("--path.{name}fs={}", machine.root().join(name).display())));
+    command.args(["--web.disable-exporter-metrics", "--collector.disable-defaults"]);
+    command.args(["drm", "hwmon", "cpufreq"].map(|name| format!("--collector.{name}")));
+    command
+}
+
+fn main() {
+    println!(
+        "| machine | exporter | series | CPU | per 1,000 series | latency | system calls | memory | first scrape | idle CPU |"
+    );
+    for (name, gpus, partitions, cpus) in MACHINES {
+        let gpu = |index| Gpu { bus: 5 + 3 * index as u8, partitions, ..Gpu::new(index, Model::Mi300x) };
+        let machine = Machine::of(Node { gpus: (0..gpus).map(gpu).collect(), sockets: 2, cores_per_socket: cpus / 2 });
+        let subjects = [machine.command(&[]), node_exporter(&machine)].map(Subject::start);
+        let cpu_times = || subjects.each_ref().map(|subject| subject.service.cpu_time());
+        (0..3).for_each(|_| subjects.iter().for_each(|subject| _ = subject.scrape()));
+
+        // They take turns, so that a busy machine slows both alike.
+        let before = cpu_times();
+        let rounds = Vec::from_iter((0..ROUNDS).map(|_| subjects.each_ref().map(Subject::scrape)));
+        sleep(PAUSE);
+        let after = cpu_times();
+        sleep(IDLE);
+        let rested = cpu_times();
+
+        let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
+        for (index, (subject, exporter)) in subjects.iter().zip(["amd-exporter", "node_exporter"]).enumerate() {
+            let series = Scrape::parse(get(&subject.url, &[]).unwrap().text()).0.len();
+            let cpu = milliseconds((after[index] - before[index]) / ROUNDS);
+            let mut latencies = Vec::from_iter(rounds.iter().map(|round| round[index]));
+            let latency = milliseconds(*latencies.select_nth_unstable(rounds.len() / 2).1);
+            println!(
+                "| {name} | {exporter} | {series} | {cpu:.1} ms | {:.2} ms | {latency:.1} ms | {} | {:.1} MB | {:.0} ms | {} µs |",
+                cpu * 1e3 / series as f64,
+                subject.system_calls(),
+                subject.megabytes(),
+                milliseconds(subject.first_scrape),
+                (rested[index] - after[index]).as_micros(),
+            );
+        }
+    }
+}

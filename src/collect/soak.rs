@@ -1,0 +1,169 @@
+//! Long runs of polls with faults, in which the process must not grow. They measure the whole process, so they run alone:
+//! `cargo test --lib soak -- --ignored --test-threads 1`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
+use tempfile::TempDir;
+
+use super::{Collector, Lifetime};
+use crate::{
+    catalogue, config,
+    model::{Groups, LabelNames, Readings},
+    output::{prometheus::Format, template::Pages},
+    simulate::{Gpu, Model, Node},
+};
+
+const PATIENT: Duration = Duration::from_secs(60);
+const IMPATIENT: Duration = Duration::from_millis(20);
+/// Under 12 bytes a poll in the long run, where the least that can leak is 32.
+const MOST_GROWTH_KB: usize = 1024;
+
+struct Rig {
+    node: Node,
+    root: TempDir,
+    collector: Collector,
+    pages: Pages,
+    polls: usize,
+}
+
+#[derive(Debug)]
+struct Size {
+    threads: usize,
+    descriptors: usize,
+    kilobytes: usize,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let gpus = vec![Gpu { partitions: 2, ..Gpu::new(0, Model::Mi300x) }, Gpu::new(1, Model::Radeon)];
+        let (node, root) = (Node { gpus, sockets: 2, cores_per_socket: 1 }, TempDir::new().unwrap());
+        node.write(root.path()).unwrap();
+        let flags = [("path.rootfs", root.path().display().to_string()), ("backend", "sysfs".into())];
+        let settings = config::load(flags.into(), std::iter::empty()).unwrap();
+        let mut collector = Collector::new(&settings, Lifetime::Server, None, None).unwrap();
+        collector.sharing_window = Duration::ZERO;
+        Self { node, root, collector, pages: Pages::default(), polls: 0 }
+    }
+
+    fn file(&self, gpu: usize, name: &str) -> PathBuf {
+        self.root.path().join(self.node.gpus[gpu].folder()).join(name)
+    }
+
+    async fn poll(&mut self, timeout: Duration) -> Readings {
+        let readings = self.collector.collect(Groups::ALL, timeout).await;
+        let snapshot = || catalogue::snapshot(&readings, Groups::ALL, LabelNames::DEFAULT);
+        let outline = catalogue::outline(&readings, Groups::ALL, LabelNames::DEFAULT);
+        self.pages.encode(outline, snapshot, Format::Text).unwrap();
+        self.polls += 1;
+        readings
+    }
+
+    /// Polls while `path` is replaced by what `damage` puts there.
+    async fn poll_without(&mut self, path: &Path, timeout: Duration, damage: impl FnOnce(&Path)) -> Readings {
+        let [saved, damaged] = ["saved", "damaged"].map(|name| self.root.path().join(name));
+        fs::rename(path, &saved).unwrap();
+        damage(path);
+        let readings = self.poll(timeout).await;
+        let _ = fs::rename(path, &damaged);
+        fs::rename(saved, path).unwrap();
+        // This ends a read that hangs on a pipe.
+        drop(rustix::fs::open(&damaged, OFlags::RDWR, Mode::empty()));
+        let _ = fs::remove_file(&damaged).or_else(|_| fs::remove_dir(&damaged));
+        readings
+    }
+
+    /// Once every GPU is whole again.
+    async fn size(&mut self) -> Size {
+        for _ in 0..3 {
+            tokio::time::sleep(5 * IMPATIENT).await;
+            self.poll(PATIENT).await;
+        }
+        let readings = self.poll(PATIENT).await;
+        assert!(readings.gpus.iter().all(|gpu| gpu.reading.as_ref().is_some_and(|read| read.table_revision.is_some())));
+        let count = |folder| fs::read_dir(folder).unwrap().count();
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        let kilobytes = crate::source::file::property(&status, "RssAnon").unwrap().trim_end_matches(" kB");
+        Size {
+            threads: count("/proc/self/task"),
+            descriptors: count("/proc/self/fd"),
+            kilobytes: kilobytes.parse().unwrap(),
+        }
+    }
+
+    async fn play_fault(&mut self, random: &mut fastrand::Rng) {
+        let gpu = random.usize(..2);
+        let name = random.choice(["gpu_metrics", "mem_info_vram_used", "unique_id", "hwmon", "power"]).unwrap();
+        let (file, root) = (self.file(gpu, name), self.root.path().to_owned());
+        match random.u8(..7) {
+            0 => drop(self.poll_without(&file, PATIENT, |_| ()).await),
+            1 => drop(self.poll_without(&file, PATIENT, |path| fs::create_dir(path).unwrap()).await),
+            2 => drop(
+                self.poll_without(&file, PATIENT, |path| fs::write(path, random.u128(..).to_ne_bytes()).unwrap()).await,
+            ),
+            3 => {
+                let hang = |path: &Path| mkfifoat(CWD, path, Mode::RWXU).unwrap();
+                assert!(!self.poll_without(&self.file(gpu, "gpu_metrics"), IMPATIENT, hang).await.gpus[gpu].is_up());
+            }
+            4 => {
+                let binding = root.join("sys/bus/pci/drivers/amdgpu").join(self.node.gpus[gpu].address());
+                assert!(!self.poll_without(&binding, PATIENT, |_| ()).await.gpus[gpu].is_up());
+            }
+            5 => fs::write(root.join("sys/class/kfd/kfd/topology/generation_id"), self.polls.to_string()).unwrap(),
+            _ => {
+                let (pid, cgroup) = (self.polls as u32, format!("/slurm/job_{}/step_0", self.polls));
+                self.node
+                    .write_process(&root, &self.node.rocm_process(pid, "job", &cgroup, &[(0, 1, 1 << 30)]))
+                    .unwrap();
+                self.poll(PATIENT).await;
+                for folder in ["proc", "sys/class/kfd/kfd/proc"] {
+                    fs::remove_dir_all(root.join(folder).join(pid.to_string())).unwrap();
+                }
+            }
+        }
+    }
+}
+
+#[track_caller]
+fn expect_flat(before: &Size, after: &Size, most_growth_kb: usize) {
+    println!("{before:?} -> {after:?}");
+    assert_eq!((after.threads, after.descriptors), (before.threads, before.descriptors));
+    assert!(after.kilobytes < before.kilobytes + most_growth_kb);
+}
+
+#[tokio::test]
+#[ignore = "takes minutes, and must run alone"]
+async fn nothing_grows_in_100_000_polls_with_faults() {
+    let (mut rig, mut random, mut sizes) = (Rig::new(), fastrand::Rng::with_seed(8), Vec::new());
+    for end in [10_000, 110_000] {
+        while rig.polls < end {
+            match random.u8(..50) {
+                0 => rig.play_fault(&mut random).await,
+                1 => rig.node.advance(rig.root.path(), rig.polls as f64).unwrap(),
+                _ => drop(rig.poll(PATIENT).await),
+            }
+        }
+        sizes.push(rig.size().await);
+    }
+    expect_flat(&sizes[0], &sizes[1], MOST_GROWTH_KB);
+}
+
+#[tokio::test]
+#[ignore = "takes minutes, and must run alone"]
+async fn nothing_grows_in_10_000_set_ups_that_fail_after_open() {
+    let (mut rig, mut sizes) = (Rig::new(), Vec::new());
+    for rounds in [500, 10_000] {
+        for _ in 0..rounds {
+            // The change makes the GPU's folder be listed and all its files opened anew. A folder opens, and then fails.
+            let readings =
+                rig.poll_without(&rig.file(0, "gpu_metrics"), PATIENT, |path| fs::create_dir(path).unwrap()).await;
+            assert_eq!(readings.gpus[0].reading.as_ref().unwrap().table_revision, None);
+        }
+        sizes.push(rig.size().await);
+    }
+    expect_flat(&sizes[0], &sizes[1], MOST_GROWTH_KB / 4);
+}

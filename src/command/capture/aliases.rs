@@ -1,0 +1,161 @@
+//! Stand-ins for serial numbers and names. Each is the same wherever it occurs, so that the files still join.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Map, Value};
+
+use crate::source::file;
+
+/// The words of cgroups and programs that say what kind of owner a process has. Any other is replaced.
+#[rustfmt::skip]
+const KEPT_WORDS: &[&str] = &[
+    "", "batch", "besteffort", "burstable", "conmon", "container", "containerd", "cpu", "cpuset", "cri", "crio",
+    "deleted", "devices", "docker", "extern", "freezer", "job", "kthreadd", "kubepods", "libpod", "logind", "machine",
+    "memory", "name", "scope", "seatd", "service", "session", "slice", "slurm", "slurmstepd", "step", "system",
+    "systemd", "task", "uid", "user",
+];
+const SEPARATORS: &str = "/-_.:@=,()[] \n\0";
+/// A container is known by this much of its id.
+const SHORT_ID: usize = 12;
+
+#[derive(Default)]
+pub struct Aliases(HashMap<String, usize>);
+
+impl Aliases {
+    /// A job's user then replays as a number.
+    pub fn withholds(path: &Path) -> bool {
+        path.starts_with("etc")
+    }
+
+    /// For a file whose name is what was read: `POD_NAMESPACE_CONTAINER-ID.log`.
+    pub fn path(&mut self, path: &Path) -> Option<PathBuf> {
+        let name = path.strip_prefix("var/log/containers").ok()?.to_string_lossy();
+        let (names, id) = name.trim_end_matches(".log").rsplit_once('-').unwrap_or((&name, ""));
+        let names = Vec::from_iter(names.split('_').map(|name| self.name(name))).join("_");
+        Some(path.with_file_name(format!("{names}-{}.log", self.word(id))))
+    }
+
+    pub fn content(&mut self, path: &Path, bytes: Vec<u8>) -> Vec<u8> {
+        let parts = Vec::from_iter(path.iter().map(|part| part.to_str().unwrap_or_default()));
+        let text = String::from_utf8_lossy(&bytes);
+        let replaced = match parts[..] {
+            [.., "serial_number" | "fru_id"] => self.serial(file::trim(&text)) + "\n",
+            [.., "unique_id"] => format!("{}\n", self.unique_id(file::trim(&text), 16)),
+            [.., "properties"] => lines(&text, |line| match line.split_once(' ') {
+                Some((key @ ("unique_id" | "hive_id"), id)) => Some(format!("{key} {}", self.unique_id(id, 10))),
+                _ => Some(line.into()),
+            }),
+            ["proc", "cpuinfo"] => lines(&text, |line| (!line.starts_with("Serial")).then(|| line.into())),
+            ["proc", _, "status"] => lines(&text, |line| match line.split_once(':')? {
+                ("Name", name) => Some(format!("Name:\t{}", self.program(name.trim()))),
+                ("PPid" | "Uid", _) => Some(line.into()),
+                _ => None,
+            }),
+            ["proc", _, "fdinfo", _] => {
+                lines(&text, |line| (!line.starts_with("drm-client-name")).then(|| line.into()))
+            }
+            ["proc", _, _] => self.words(&text),
+            ["run", ..] => self.prolog(&text),
+            _ => return bytes,
+        };
+        replaced.into()
+    }
+
+    fn number(&mut self, text: &str) -> usize {
+        let next = self.0.len() + 1;
+        *self.0.entry(text.into()).or_insert(next)
+    }
+
+    fn name(&mut self, name: &str) -> String {
+        if name.is_empty() { String::new() } else { format!("name{}", self.number(name)) }
+    }
+
+    /// What could be no label stays so.
+    fn serial(&mut self, text: &str) -> String {
+        match file::label(text) {
+            Some(text) => format!("serial{}", self.number(&text)),
+            None => text.chars().map(|_| char::REPLACEMENT_CHARACTER).collect(),
+        }
+    }
+
+    /// Zeros and ones, which mean that there is none, stay.
+    fn unique_id(&mut self, text: &str, radix: u32) -> String {
+        let id = match u64::from_str_radix(text.trim().trim_start_matches("0x"), radix) {
+            Ok(none @ (0 | u64::MAX)) => none,
+            Ok(id) => self.number(&format!("id {id}")) as u64,
+            Err(_) => return self.serial(text),
+        };
+        if radix == 16 { format!("{id:016x}") } else { id.to_string() }
+    }
+
+    fn program(&mut self, name: &str) -> String {
+        if name.split('-').all(|word| KEPT_WORDS.contains(&word)) { name.into() } else { self.name(name) }
+    }
+
+    fn words(&mut self, text: &str) -> String {
+        let is_separator = |c| SEPARATORS.contains(c);
+        let piece = |piece: &str| {
+            let word = piece.trim_end_matches(is_separator);
+            self.word(word) + &piece[word.len()..]
+        };
+        text.split_inclusive(is_separator).map(piece).collect()
+    }
+
+    /// Numbers of jobs and users stay. Ids keep their length, by which they are recognised.
+    fn word(&mut self, word: &str) -> String {
+        let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_hexdigit());
+        let is_sluid = |id: &str| id.len() == 13 && id.bytes().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase());
+        match word.strip_prefix("pod") {
+            _ if KEPT_WORDS.contains(&word) || word.strip_prefix('s').is_some_and(is_sluid) => word.into(),
+            _ if word.len() < SHORT_ID && word.parse::<u32>().is_ok() => word.into(),
+            Some(uid) if is_hex(uid) => format!("pod{}", "0".repeat(uid.len())),
+            _ if is_hex(word) => {
+                let start = word.get(..SHORT_ID).map(|start| format!("{:012x}", self.number(start)));
+                format!("{:0<1$}", start.unwrap_or_default(), word.len())
+            }
+            _ => self.name(word),
+        }
+    }
+
+    fn prolog(&mut self, text: &str) -> String {
+        let Ok(fields) = serde_json::from_str::<Map<String, Value>>(file::trim(text)) else { return self.name(text) };
+        let field = |(key, value): (String, Value)| {
+            let value = match key.as_str() {
+                "SLURM_JOB_ID" => value.as_str().map_or(value.clone(), |id| self.words(id).into()),
+                "SLURM_JOB_USER" | "SLURM_JOB_PARTITION" | "SLURM_CLUSTER_NAME" => self.name(value.as_str()?).into(),
+                _ => return None,
+            };
+            Some((key, value))
+        };
+        Value::Object(fields.into_iter().filter_map(field).collect()).to_string()
+    }
+}
+
+fn lines(text: &str, each: impl FnMut(&str) -> Option<String>) -> String {
+    text.lines().filter_map(each).map(|line| line + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn no_damage_to_a_file_lets_a_name_through() {
+        for (path, valid) in [
+            ("proc/7/cgroup", "0::/user.slice/user@1000.service/app-zyxwv.scope\n"),
+            ("proc/7/cmdline", "slurmstepd: [47.0]\0zyxwv"),
+            ("run/exporter/0", r#"{"SLURM_JOB_ID": "47", "SLURM_JOB_USER": "zyxwv", "OTHER": "zyxwv"}"#),
+            ("sys/devices/gpu/serial_number", "zyxwv\n"),
+            ("sys/devices/gpu/unique_id", "zyxwv\n"),
+        ] {
+            for bytes in mutations(valid.as_bytes()) {
+                let replaced = String::from_utf8(Aliases::default().content(Path::new(path), bytes)).unwrap();
+                assert!(!replaced.contains("zyx"), "{replaced}");
+            }
+        }
+    }
+}

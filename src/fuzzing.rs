@@ -1,0 +1,76 @@
+//! Every parser of what a kernel, a scheduler or a child says, behind one function for `cargo fuzz`.
+
+use std::sync::LazyLock;
+
+use crate::{
+    catalogue,
+    model::{Backend, Gpu, GpuReading, Groups, LabelNames, PciAddress, Readings},
+    output::prometheus::{self, Format},
+    source::{self, sysfs::Chip, table::Table},
+};
+
+pub(crate) enum Parser {
+    /// With a valid input.
+    Text(&'static str, fn(&str)),
+    /// With a maker of valid inputs.
+    Bytes(fn() -> Vec<Vec<u8>>, fn(&[u8])),
+}
+
+const TABLES: Parser = Parser::Bytes(
+    || source::table::every_table().collect(),
+    |bytes| [Table::of_device(bytes), Table::of_partition(bytes)].iter().flatten().for_each(serve),
+);
+
+static PARSERS: LazyLock<Vec<&Parser>> = LazyLock::new(|| {
+    use source::{amdsmi, counters, cpu, sysfs, workload};
+    let lists = [&[TABLES], sysfs::PARSERS, cpu::PARSERS, workload::PARSERS, amdsmi::PARSERS, counters::PARSERS];
+    lists.into_iter().flatten().collect()
+});
+
+/// Valid inputs for [`parse`].
+pub fn seeds() -> Vec<Vec<u8>> {
+    let seeds = |(number, parser): (u8, &&Parser)| {
+        let valid = match parser {
+            Parser::Text(text, _) => vec![text.as_bytes().into()],
+            Parser::Bytes(make, _) => make(),
+        };
+        valid.into_iter().map(move |bytes| [vec![number], bytes].concat())
+    };
+    (0..).zip(&*PARSERS).flat_map(seeds).collect()
+}
+
+/// The first byte chooses the parser.
+pub fn parse(input: &[u8]) {
+    let Some((&number, bytes)) = input.split_first() else { return };
+    match PARSERS[usize::from(number) % PARSERS.len()] {
+        Parser::Text(_, parse) => parse(&String::from_utf8_lossy(bytes)),
+        Parser::Bytes(_, parse) => parse(bytes),
+    }
+}
+
+/// Whatever a table holds, its page has only finite values that are not negative, and no series twice.
+pub(crate) fn serve(table: &Table) {
+    let mut reading = GpuReading::default();
+    source::table::interpret(table, Chip::Mi200, &mut reading);
+    let (identity, counters, workloads, problems) = Default::default();
+    let (address, backend, reading) = (PciAddress::new(0, 0), Backend::Sysfs, Some(reading.into()));
+    let gpus = vec![Gpu { number: 0, address, identity, backend, reading, counters, workloads, problems }];
+    let snapshot = catalogue::snapshot(&Readings { gpus, ..Readings::default() }, Groups::ALL, LabelNames::DEFAULT);
+    let page = prometheus::encode(snapshot, Format::Text).unwrap();
+    let mut seen = std::collections::HashSet::new();
+    for (series, value) in page.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' ')) {
+        assert!(seen.insert(series) && (0.0..f64::INFINITY).contains(&value.parse().unwrap()), "{series} {value}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::mutations;
+
+    #[test]
+    fn no_damage_to_a_seed_panics_or_gives_a_page_that_is_wrong() {
+        for seed in super::seeds() {
+            mutations(&seed[1..]).take(300).for_each(|bytes| super::parse(&[&seed[..1], &bytes].concat()));
+        }
+    }
+}

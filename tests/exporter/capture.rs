@@ -1,0 +1,161 @@
+//! `capture`, unpacked by the system's tar and replayed.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{Machine, Model, Node, Preset, Run, Scrape, exporter};
+
+const REPLACED_LABELS: [&str; 11] = [
+    "uuid",
+    "serial",
+    "fru_id",
+    "pod",
+    "namespace",
+    "container",
+    "container_id",
+    "job_user",
+    "job_partition",
+    "unit",
+    "program",
+];
+
+struct Capture(TempDir);
+
+impl Capture {
+    fn of(command: &mut Command) -> Self {
+        let folder = TempDir::new().unwrap();
+        Run::of(command.current_dir(&folder)).succeeded();
+        Self::unpack(&folder.path().join("amd-exporter-capture.tar.gz"))
+    }
+
+    fn unpack(archive: &Path) -> Self {
+        let folder = TempDir::new().unwrap();
+        Run::of(Command::new("tar").arg("-xzf").arg(archive).current_dir(&folder)).succeeded();
+        Self(folder)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("amd-exporter-capture").join(name)
+    }
+
+    fn replay(&self, poll: &str) -> Run {
+        Run::of(exporter(&["once", "--backend", "sysfs", "--path.rootfs"]).arg(self.path(poll)))
+    }
+
+    fn manifest(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.path("capture.json")).unwrap()).unwrap()
+    }
+
+    /// Every name and all content.
+    fn everything(&self) -> String {
+        let mut shell = Command::new("sh");
+        Run::of(shell.args(["-c", "find . && find . -type f -exec cat {} +"]).current_dir(&self.0)).succeeded().into()
+    }
+}
+
+/// Each sample, with a mark in place of each value that a capture replaces.
+fn unnamed(scrape: &Scrape) -> Vec<String> {
+    let samples = scrape.0.iter().filter(|((name, _), _)| name != "amd_exporter_source_duration_seconds");
+    let line = |((name, labels), value): (&(String, _), _)| {
+        let mut labels = std::collections::BTreeMap::<String, String>::clone(labels);
+        labels.iter_mut().filter(|(key, _)| REPLACED_LABELS.contains(&key.as_str())).for_each(|(_, text)| text.clear());
+        format!("{name}{labels:?} {value}")
+    };
+    let mut lines = Vec::from_iter(samples.map(line));
+    lines.sort_unstable();
+    lines
+}
+
+#[track_caller]
+fn expect_alike(replayed: &Scrape, live: &Scrape) {
+    let (replayed, live) = (unnamed(replayed), unnamed(live));
+    let only_in = |these: &[String], those: &[String]| these.iter().find(|line| !those.contains(line)).cloned();
+    assert_eq!((only_in(&replayed, &live), only_in(&live, &replayed), replayed.len()), (None, None, live.len()));
+}
+
+#[test]
+fn both_polls_replay_every_series_and_hold_no_serial_or_name() {
+    for preset in [Preset::Mi300x, Preset::Mi300xCpx, Preset::Radeon, Preset::Apu] {
+        let machine = Machine::of(Node::demo(preset));
+        machine.node.write_tenants(machine.root()).unwrap();
+        machine.write("etc/passwd", "hilde:x:1000:1000::/:\n");
+        let (live, capture) = (machine.once(), Capture::of(&mut machine.command(&["capture"])));
+        assert!(live.count("amd_gpu_workload_info") > 2);
+        for poll in ["", "later"] {
+            let run = capture.replay(poll);
+            expect_alike(&run.scrape(), &live);
+            assert!(!run.log.contains("file="), "{}", run.log);
+        }
+        let everything = capture.everything();
+        let labels = live.0.keys().flat_map(|(_, labels)| labels);
+        let names = labels.filter(|(key, _)| REPLACED_LABELS.contains(&key.as_str())).map(|(_, text)| text.as_str());
+        let id = 0x5eed_0000_0000_0a00_u64.to_string();
+        for name in
+            names.filter(|name| !["gpu", "session-2.scope"].contains(name)).chain(["hilde", "5eed0000", &id, "python3"])
+        {
+            assert!(!everything.contains(name), "{name}");
+        }
+    }
+}
+
+#[test]
+fn the_polls_are_a_second_apart() {
+    let capture = Capture::of(&mut exporter(&["capture", "--demo=radeon"]));
+    let manifest = capture.manifest();
+    assert!(manifest["seconds_apart"].as_f64() >= Some(1.0) && manifest["simulated"] == true, "{manifest}");
+    let [first, later] = ["", "later"].map(|poll| capture.replay(poll).scrape().value("amd_gpu_energy_joules_total"));
+    assert!(later > first);
+}
+
+#[test]
+fn only_what_the_exporter_reads_is_taken_and_a_sleeping_gpu_is_not_woken() {
+    let machine = Machine::one(Model::Radeon);
+    machine.put(0, "pcie_bw", "1 1 128\n");
+    machine.put(0, "power/runtime_status", "suspended\n");
+    let watch = machine.watch(0, &["", "hwmon/"]);
+    let capture = Capture::of(&mut machine.command(&["capture"]));
+    capture.replay("").scrape().expect("amd_gpu_suspended 1");
+    let seen = capture.everything() + &String::from_iter(watch.touched());
+    assert!(seen.contains("mem_info_vram_used") && !seen.contains("pcie_bw") && !seen.contains("gpu_metrics"));
+}
+
+#[test]
+fn files_that_hang_or_fail_are_named_and_the_other_gpus_are_whole() {
+    let machine = Machine::mi300x(3, (1, 9), 1);
+    let (_hung, _refusing) = (machine.hang(0, "gpu_metrics"), machine.refuse(1));
+    let capture = Capture::of(&mut machine.command(&["capture", "--collect.timeout", "2s"]));
+    let why =
+        |gpu: usize| capture.manifest()["unread"][format!("{}/gpu_metrics", machine.node.gpus[gpu].folder())].clone();
+    assert_eq!(
+        [why(0), why(1), why(2)],
+        ["it did not answer".into(), "Is a directory (os error 21)".into(), Value::Null]
+    );
+    capture.replay("").scrape().expect("amd_gpu_up{device=\"1\"} 0 \n amd_gpu_up{device=\"2\"} 1");
+}
+
+#[test]
+fn it_goes_to_standard_output_on_request_and_never_over_a_file() {
+    let machine = Machine::one(Model::Apu);
+    let path = machine.root().join("my capture.tgz");
+    fs::write(&path, machine.command(&["capture", "-"]).output().unwrap().stdout).unwrap();
+    expect_alike(&Capture::unpack(&path).replay("").scrape(), &machine.once());
+    machine.run(&["capture", path.to_str().unwrap()]).expect_refusal(&["my capture.tgz exists"]);
+}
+
+#[test]
+fn a_capture_of_format_1_still_replays() {
+    let capture = Capture::unpack(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/exporter/capture-1.tar.gz"));
+    assert_eq!(capture.manifest()["format"], 1);
+    for poll in ["", "later"] {
+        let scrape = capture.replay(poll).scrape();
+        scrape.expect("amd_gpu_up 1 \n amd_gpu_info{gfx_target=\"gfx1030\"} 1 \n amd_gpu_pcie_link_width 16");
+        let families = ["amd_gpu_power_watts", "amd_gpu_workload_info", "amd_cpu_frequency_hertz"];
+        assert_eq!(families.map(|name| scrape.count(name)), [1, 3, 8]);
+    }
+}
