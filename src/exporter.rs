@@ -3,7 +3,7 @@
 use std::{
     fmt,
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -13,38 +13,40 @@ use crate::{
     catalogue,
     collect::Collector,
     config::Settings,
+    dme::{Dme, config::DmeSettings},
     model::{Groups, LabelNames, PushCounts, Readings, Snapshot},
-    output::{prometheus::Format, template::Pages},
+    output::{
+        prometheus::{self, Format},
+        template::Pages,
+    },
 };
 
 pub struct Exporter {
     pub groups: Groups,
     pub timeout: Duration,
-    pages: Pages,
+    pub writer: PageWriter,
     collector: Collector,
-    label_names: LabelNames,
     has_polled: AtomicBool,
     pushes: Mutex<Option<PushCounts>>,
 }
 
 impl Exporter {
     pub fn new(collector: Collector, settings: &Settings) -> Self {
-        let Settings { groups, timeout, label_names, .. } = *settings;
+        let Settings { groups, timeout, .. } = *settings;
         let pushes = Mutex::new(settings.otlp.is_some().then(PushCounts::default));
-        Self { groups, timeout, pages: Pages::default(), collector, label_names, has_polled: false.into(), pushes }
+        Self { groups, timeout, writer: PageWriter::new(settings), collector, has_polled: false.into(), pushes }
     }
 
     pub async fn snapshot(&self, groups: Groups, timeout: Duration) -> Snapshot {
-        catalogue::snapshot(&self.poll(groups, timeout).await, groups, self.label_names)
+        catalogue::snapshot(&self.poll(groups, timeout).await, groups, self.writer.label_names)
     }
 
     pub async fn page(&self, groups: Groups, timeout: Duration, format: Format) -> Result<String, fmt::Error> {
-        let (readings, names) = (self.poll(groups, timeout).await, self.label_names);
-        let snapshot = || catalogue::snapshot(&readings, groups, names);
-        self.pages.encode(catalogue::outline(&readings, groups, names), snapshot, format)
+        let polled = if self.writer.dme.serves_dme { groups | Groups::of(&Dme::ALWAYS_READ) } else { groups };
+        self.writer.page(&self.poll(polled.within(self.groups), timeout).await, groups, format)
     }
 
-    async fn poll(&self, groups: Groups, timeout: Duration) -> Readings {
+    pub async fn poll(&self, groups: Groups, timeout: Duration) -> Readings {
         let readings = self.collector.collect(groups, timeout).await;
         self.has_polled.store(true, Ordering::Relaxed);
         let pushes = *self.pushes.lock().unwrap_or_else(PoisonError::into_inner);
@@ -60,5 +62,28 @@ impl Exporter {
             counts.all += 1;
             counts.failed += u64::from(!succeeded);
         }
+    }
+}
+
+/// From readings to a page, under the chosen names.
+pub struct PageWriter {
+    pub dme: Arc<DmeSettings>,
+    label_names: LabelNames,
+    pages: Pages,
+}
+
+impl PageWriter {
+    pub fn new(settings: &Settings) -> Self {
+        Self { dme: settings.dme.clone(), label_names: settings.label_names, pages: Pages::default() }
+    }
+
+    pub fn page(&self, readings: &Readings, groups: Groups, format: Format) -> Result<String, fmt::Error> {
+        let native = || catalogue::snapshot(readings, groups, self.label_names);
+        if !self.dme.serves_dme {
+            return self.pages.encode(catalogue::outline(readings, groups, self.label_names), native, format);
+        }
+        let mut snapshot = self.dme.serves_native.then(native).unwrap_or_default();
+        snapshot.families.extend(self.dme.layer.families(readings, groups));
+        prometheus::encode(snapshot, format)
     }
 }

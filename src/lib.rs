@@ -4,6 +4,7 @@ mod catalogue;
 mod collect;
 mod command;
 mod config;
+mod dme;
 mod exporter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -51,6 +52,7 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
         }
         Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, logging::start)?, &output)),
         Command::Reference => command::print(&output::reference::markdown()),
+        Command::DmeReference => command::print(&dme::reference::markdown()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
         Command::CountersHelper => Ok(source::counters::child::run()?),
         Command::Print(text) => command::print(&text),

@@ -225,3 +225,70 @@ fn the_labs_node_has_its_processes_one_sick_gpu_and_its_sockets_power() {
     assert_eq!(scrape.labels("amd_gpu_health_problem", "check"), ["ecc_uncorrectable", "pending_pages"]);
     assert_eq!(scrape.values("amd_cpu_socket_power_watts"), [187.5, 188.5]);
 }
+
+#[test]
+fn each_of_dmes_fields_is_served_or_is_listed_as_left_out() {
+    let (served, prose) = (include_str!("../docs/dme-names.md"), include_str!("../docs/dme.md"));
+    let left_out = prose.split_once("## Not covered").unwrap().1.split('`').skip(1).step_by(2);
+    let left_out = Vec::from_iter(left_out.map(|name| name.split_once('*').unwrap_or((name, ""))));
+    let mut served = BTreeSet::from_iter(served.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()));
+    for name in rows(&data("facts/dme-fields.tsv"))[1..].iter().map(|row| row[2].as_str()) {
+        let is_left_out = left_out.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end));
+        assert!(served.remove(name) != is_left_out, "{name}");
+    }
+    assert_eq!(served, [].into());
+}
+
+#[test]
+fn dmes_names_agree_with_amd_smi_on_the_labs_node() {
+    let on_node = |command: &[&str]| Run::of(Command::new(data("lab/on-node")).arg("10.1").args(command));
+    let [list, fixed, metric] = ["list", "static", "metric"].map(|command| {
+        let json: serde_json::Value =
+            serde_json::from_str(on_node(&["amd-smi", command, "--json"]).succeeded()).unwrap();
+        json.get("gpu_data").unwrap_or(&json).clone()
+    });
+    let fields = [
+        ("gpu_package_power", "", &metric, "/power/socket_power"),
+        ("gpu_junction_temperature", "", &metric, "/temperature/hotspot"),
+        ("gpu_memory_temperature", "", &metric, "/temperature/mem"),
+        ("gpu_gfx_activity", "", &metric, "/usage/gfx_activity"),
+        ("gpu_gfx_busy_instantaneous", r#",xcc_index="5""#, &metric, "/usage/gfx_busy_inst/xcp_0/5"),
+        ("gpu_total_vram", "", &metric, "/mem_usage/total_vram"),
+        ("gpu_used_vram", "", &metric, "/mem_usage/used_vram"),
+        ("gpu_ecc_correct_total", "", &metric, "/ecc/total_correctable_count"),
+        ("gpu_ecc_uncorrect_total", "", &metric, "/ecc/total_uncorrectable_count"),
+        ("gpu_clock", r#",clock_index="6""#, &metric, "/clock/gfx_6/clk"),
+        ("gpu_violation_ppt_residency_accumulated", "", &metric, "/throttle/ppt_accumulated"),
+        ("gpu_vram_max_bandwidth", "", &fixed, "/vram/max_bandwidth"),
+        ("pcie_bandwidth", "", &metric, "/pcie/bandwidth"),
+        ("pcie_max_speed", "", &fixed, "/bus/max_pcie_speed"),
+        ("pcie_nack_received_count", "", &metric, "/pcie/nak_received_count"),
+        ("pcie_nack_sent_count", "", &metric, "/pcie/nak_sent_count"),
+        ("pcie_recovery_count", "", &metric, "/pcie/l0_to_recovery_count"),
+        ("pcie_replay_count", "", &metric, "/pcie/replay_count"),
+        ("pcie_replay_rollover_count", "", &metric, "/pcie/replay_roll_over_count"),
+    ];
+    let number = |json: &serde_json::Value, gpu: usize, path: &str| {
+        let value = json[gpu].pointer(path).unwrap_or_else(|| panic!("amd-smi has no {path}"));
+        value.get("value").unwrap_or(value).as_f64()
+    };
+    for backend in ["amdsmi", "sysfs"] {
+        let scrape = on_node(&[BINARY, "once", "--names", "dme", "--backend", backend]).scrape();
+        for gpu in 0..8 {
+            let (uuid, model) = (&list[gpu]["uuid"], &fixed[gpu]["board"]["model_number"]);
+            let ours = |name, labels| {
+                scrape.values(&format!(r#"amd_{name}{{gpu_id="{gpu}",gpu_uuid={uuid},card_model={model}{labels}}}"#))
+            };
+            for (name, labels, json, path) in fields {
+                assert_eq!(ours(name, labels), [number(json, gpu, path).unwrap()], "{name}");
+            }
+            // amd-smi rounds the count's unit of 15.26 microjoules to 15.3.
+            let joules = number(&metric, gpu, "/energy/total_energy_consumption").unwrap();
+            assert!((0.997..=1.0).contains(&(ours("gpu_energy_consumed", "")[0] / 1e6 / joules)));
+            assert_eq!((number(&metric, gpu, "/temperature/edge"), ours("gpu_edge_temperature", "")), (None, vec![]));
+            assert_eq!(ours("gpu_health", ""), [f64::from(gpu != 3)]);
+        }
+        scrape
+            .expect("amd_gpu_nodes_total 8 \n amd_gpu_average_package_power absent \n amd_gpu_hbm_temperature absent");
+    }
+}

@@ -169,3 +169,36 @@ fn promtool_finds_nothing_to_say() {
         assert_eq!((check.succeeded(), check.log.as_str()), ("", ""));
     }
 }
+
+#[test]
+fn queries_in_the_style_of_dmes_dashboards_have_data() {
+    let server = Server::start(&mut exporter(&["--demo", "--names", "native,dme", "--counters", "default"]));
+    let prometheus = Prometheus::scraping(&server);
+    prometheus.await_scrapes(4);
+    for job in PROTOCOLS {
+        let node = format!(r#"job="{job}",cluster_name=~".+",hostname=~".+""#);
+        let mi300 = format!(r#"{node},card_model=~"102-G30211-00|102-G30211-0C""#);
+        let mi200 = format!(r#"{node},card_model=~"102-D65208-0C|102-D67305-00|102-D65209-0C""#);
+        for (query, series) in [
+            (format!("amd_gpu_average_package_power{{{mi200}}} or amd_gpu_package_power{{{mi300}}}"), 8),
+            (format!("amd_gpu_edge_temperature{{{mi200}}} or amd_gpu_junction_temperature{{{mi300}}}"), 8),
+            (format!("group by (gpu_uuid) (amd_gpu_health{{{node},gpu_uuid!=\"\"}} == 0)"), 1),
+            (format!("sum by (pod) (amd_gpu_used_vram{{{node},pod!=\"\"}} / amd_gpu_total_vram{{{node}}})"), 2),
+            (format!("avg by (job_id) (amd_gpu_gfx_activity{{{node},job_id!=\"\"}})"), 2),
+            (format!("avg by (xcc_index) (amd_gpu_gfx_busy_instantaneous{{{node},gpu_id=\"3\"}})"), 8),
+            (format!("max by (hbm_index) (amd_gpu_hbm_temperature{{{node}}})"), 8),
+            (format!("delta(amd_gpu_energy_consumed{{{node},gpu_partition_id=\"0\"}}[1m]) > 0"), 8),
+            (format!("sum(amd_gpu_ecc_uncorrect_total{{{node}}}) > 0"), 1),
+            (format!("amd_pcie_bandwidth{{{node}}} and amd_pcie_max_speed and amd_pcie_recovery_count"), 8),
+            (
+                format!(
+                    "amd_gpu_prof_gui_util_percent{{{node}}} and amd_gpu_prof_sm_active and amd_gpu_prof_simd_utilization"
+                ),
+                8,
+            ),
+            (format!("amd_gpu_nodes_total{{{node}}} == 8"), 1),
+        ] {
+            eventually(&query, || (prometheus.query(&query).len() == series).then_some(()));
+        }
+    }
+}

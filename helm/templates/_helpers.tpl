@@ -28,13 +28,28 @@ annotations:
 {{- end }}
 {{- end }}
 
+{{- define "amd-exporter.port" -}}
+{{ ternary .Values.dme.port .Values.port .Values.dme.enabled | int }}
+{{- end }}
+
 {{/* The TOML file: the user's settings over those that follow from the features. */}}
 {{- define "amd-exporter.config" -}}
 {{- $features := .Values.features }}
 {{- $config := dict "backend" (ternary "auto" "sysfs" $features.amdsmi) }}
 {{- $_ := set $config "workload" (dict "processes" $features.processes "kubelet-socket" (ternary "" "none" $features.pods)) }}
+{{- if .Values.dme.enabled }}
+{{- $_ := set $config "names" "native,dme" }}
+{{- $_ := set $config "dme" (dict "health" (dig "CommonConfig" "HealthService" "Enable" true .Values.dme.config)) }}
+{{- if and (has true (dig "GPUConfig" "ProfilerMetrics" dict .Values.dme.config | values)) (not $features.counters) }}
+{{- fail "ProfilerMetrics in dme.config needs features.counters, which makes the pod privileged" }}
+{{- end }}
+{{- else if or (dig "dme" "health" false (.Values.config | default dict)) .Values.dme.config }}
+{{- fail "dme.config and config.dme.health need dme.enabled" }}
+{{- end }}
 {{- if $features.counters }}
+{{- if not (and .Values.dme.enabled (dig "GPUConfig" "ProfilerMetrics" dict .Values.dme.config)) }}
 {{- $_ := set $config "counters" (dict "select" "default") }}
+{{- end }}
 {{- else if and (ne (dig "counters" "select" "off" (.Values.config | default dict) | toString) "off") (not (.Values.config).demo) }}
 {{- fail "config.counters.select needs features.counters, which makes the pod privileged" }}
 {{- end }}
@@ -65,6 +80,9 @@ annotations:
 {{- if $features.pods }}
 {{- /* The folder, since a kubelet that restarts makes a new socket. */}}
 - {name: pod-resources, path: /host/var/lib/kubelet/pod-resources, source: {hostPath: {path: {{ print $host.kubelet "/pod-resources" | quote }}, type: Directory}}}
+{{- end }}
+{{- if .Values.dme.enabled }}
+- {name: dme, path: /host/var/lib/amd-metrics-exporter, writable: true, source: {hostPath: {path: {{ $host.dme | quote }}, type: DirectoryOrCreate}}}
 {{- end }}
 {{- if $features.hsmp }}
 {{- /* The folder, so that the pod also starts on nodes without the device. */}}

@@ -5,3 +5,6 @@ metadata:
 data:
   config.toml: |
     {{- include "amd-exporter.config" . | nindent 4 }}
+  {{- if .Values.dme.enabled }}
+  dme.json: {{ toJson .Values.dme.config | toJson }}
+  {{- end }}

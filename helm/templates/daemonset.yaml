@@ -1,7 +1,7 @@
 {{- $features := .Values.features }}
 {{- $secrets := .Values.secrets }}
 {{- $privileged := or $features.amdsmi $features.hsmp $features.counters }}
-{{- $root := or $privileged $features.pods $features.processes }}
+{{- $root := or $privileged $features.pods $features.processes .Values.dme.enabled }}
 {{- $mounts := include "amd-exporter.mounts" . | fromYamlArray }}
 {{- if and .Values.tls (not $secrets.web) }}
 {{- fail "tls needs secrets.web, a Secret with web.yml and the certificates" }}
@@ -21,7 +21,7 @@ spec:
       labels:
         {{- merge (include "amd-exporter.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (include "amd-exporter.config" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "checksum/config" (print (include "amd-exporter.config" .) (toJson .Values.dme.config) | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -37,9 +37,12 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --config.file=/etc/amd-exporter/config/config.toml
-            - --web.listen-address=:{{ .Values.port | int }}
+            - --web.listen-address=:{{ include "amd-exporter.port" . }}
             {{- if not (.Values.config).demo }}
             - --path.rootfs=/host
+            {{- end }}
+            {{- if .Values.dme.enabled }}
+            - --dme.config=/etc/amd-exporter/config/dme.json
             {{- end }}
             {{- if $secrets.web }}
             - --web.config.file=/etc/amd-exporter/web/web.yml
@@ -62,7 +65,7 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
-            - {name: metrics, containerPort: {{ .Values.port | int }}}
+            - {name: metrics, containerPort: {{ include "amd-exporter.port" . }}}
           {{- range $probe, $path := dict "livenessProbe" "/-/healthy" "readinessProbe" "/-/ready" }}
           {{ $probe }}:
             httpGet: {path: {{ $path }}, port: metrics, scheme: {{ ternary "HTTPS" "HTTP" $.Values.tls }}}
@@ -94,7 +97,7 @@ spec:
           {{- /* Without recursiveReadOnly, the host's cgroups under /sys would stay writable. */}}
           volumeMounts:
             {{- range $mounts }}
-            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}{{ if .source.hostPath }}, recursiveReadOnly: IfPossible{{ end }}}
+            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}{{ if and .source.hostPath (not .writable) }}, recursiveReadOnly: IfPossible{{ end }}}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}

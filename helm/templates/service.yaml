@@ -9,5 +9,5 @@ spec:
   selector:
     {{- include "amd-exporter.selector" . | nindent 4 }}
   ports:
-    - {name: metrics, port: {{ .Values.port | int }}, targetPort: metrics}
+    - {name: metrics, port: {{ include "amd-exporter.port" . }}, targetPort: metrics}
 {{- end }}

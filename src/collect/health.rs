@@ -76,11 +76,19 @@ impl Health {
     /// `None` while nothing is known either way.
     pub fn problems(&self, settings: &HealthSettings, now: Instant) -> Option<Vec<Problem>> {
         let mut problems = self.passing.clone();
-        let errors: u64 =
-            self.errors.values().map(|rises| recent(rises, settings.error_age, now)).fold(0, u64::saturating_add);
+        let (mut errors, mut over_own_limit) = (0_u64, None);
+        for (block, rises) in &self.errors {
+            let count = recent(rises, settings.error_age, now);
+            match settings.max_uncorrectable_in.get(block) {
+                Some(&most) if count > most as u64 => over_own_limit = Some((count, most)),
+                Some(_) => {}
+                None => errors = errors.saturating_add(count),
+            }
+        }
+        let (errors, most_errors) = over_own_limit.unwrap_or((errors, settings.max_uncorrectable));
         let [pending, retired] = self.pages.unwrap_or_default();
         let counts = [
-            (Check::EccUncorrectable, errors as f64, settings.max_uncorrectable, "uncorrectable ECC errors"),
+            (Check::EccUncorrectable, errors as f64, most_errors, "uncorrectable ECC errors"),
             (Check::PendingPages, pending, settings.max_pending_pages, "pages pending retirement"),
             (Check::RetiredPages, retired, settings.max_retired_pages, "retired pages"),
         ];

@@ -79,8 +79,10 @@ impl Rig {
 
     /// Once every GPU is whole again.
     async fn size(&mut self) -> Size {
-        for _ in 0..3 {
+        for gpu in [0, 1, 0, 1] {
             tokio::time::sleep(5 * IMPATIENT).await;
+            // Files that stood in during a fault stay open until their folder is listed again.
+            fs::write(self.file(gpu, &self.polls.to_string()), "").unwrap();
             self.poll(PATIENT).await;
         }
         let readings = self.poll(PATIENT).await;
@@ -139,7 +141,7 @@ fn expect_flat(before: &Size, after: &Size, most_growth_kb: usize) {
 #[ignore = "takes minutes, and must run alone"]
 async fn nothing_grows_in_100_000_polls_with_faults() {
     let (mut rig, mut random, mut sizes) = (Rig::new(), fastrand::Rng::with_seed(8), Vec::new());
-    for end in [10_000, 110_000] {
+    for end in (10_000..=110_000).step_by(10_000) {
         while rig.polls < end {
             match random.u8(..50) {
                 0 => rig.play_fault(&mut random).await,
@@ -149,7 +151,8 @@ async fn nothing_grows_in_100_000_polls_with_faults() {
         }
         sizes.push(rig.size().await);
     }
-    expect_flat(&sizes[0], &sizes[1], MOST_GROWTH_KB);
+    println!("{:?} kB", Vec::from_iter(sizes.iter().map(|size| size.kilobytes)));
+    expect_flat(&sizes[0], &sizes[10], MOST_GROWTH_KB);
 }
 
 #[tokio::test]

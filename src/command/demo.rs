@@ -9,11 +9,21 @@ use crate::{
     collect::BeforePoll,
     model::{Block, CounterInfo, CounterStatus, Text},
     simulate::{Counter, Gpu, Node, Preset},
-    source::counters::{Agent, Answer, Fault, Profiler, Records, Window},
+    source::counters::{Agent, Answer, Fault, Profiler, Records, Window, offer},
 };
 
-/// The one counter that the demo's SDK derives.
-const UTILIZATION: &str = "GPU_UTIL";
+/// What the demo's SDK derives: name, and a factor times one counter over another. Its clocks fold by maximum.
+const DERIVED: &[(&str, Factor, &str, &str)] = &[
+    ("GPU_UTIL", |_| 100.0, "GRBM_GUI_ACTIVE", "GRBM_COUNT"),
+    ("SIMD_UTILIZATION", |cus| 1.0 / cus, "SQ_BUSY_CU_CYCLES", "GRBM_COUNT"),
+    ("VALUBusy", |cus| 100.0 / cus, "SQ_ACTIVE_INST_VALU", "GRBM_GUI_ACTIVE"),
+    ("MfmaUtil", |cus| 25.0 / cus, "SQ_VALU_MFMA_BUSY_CYCLES", "GRBM_GUI_ACTIVE"),
+    ("MeanOccupancyPerCU", |cus| 4.0 / cus, "SQ_WAVE_CYCLES", "GRBM_GUI_ACTIVE"),
+    ("MeanOccupancyPerActiveCU", |_| 4.0, "SQ_WAVE_CYCLES", "SQ_BUSY_CU_CYCLES"),
+];
+
+/// From the number of compute units.
+type Factor = fn(f64) -> f64;
 
 pub struct Demo {
     /// Removed when dropped.
@@ -60,6 +70,10 @@ struct DemoProfiler {
     open: BTreeMap<u64, (f64, Vec<Text>)>,
 }
 
+fn compute_units(gpu: &Gpu) -> f64 {
+    (gpu.simds_per_partition() / gpu.simds_per_cu()).into()
+}
+
 fn dimensions(counter: &Counter) -> Vec<(Text, u16)> {
     counter.dimensions.iter().map(|&(name, size)| (name.into(), size as u16)).collect()
 }
@@ -87,13 +101,22 @@ impl Profiler for DemoProfiler {
             expression: None,
             dimensions: dimensions(&counter),
         };
-        let derived = CounterInfo {
-            name: UTILIZATION.into(),
-            description: "The percentage of cycles in which the GPU has work.".into(),
-            expression: Some("100*reduce(GRBM_GUI_ACTIVE,max)/reduce(GRBM_COUNT,max)".into()),
-            ..CounterInfo::default()
+        let gpu = &self.agents[&agent].0;
+        let counters = gpu.counters();
+        let derived = |&(name, factor, over, under): &(&str, Factor, &str, &str)| {
+            let term = |input: &str| {
+                let fold = if input.starts_with("GRBM") { "max" } else { "sum" };
+                counters.iter().any(|counter| counter.name == input).then(|| format!("reduce({input},{fold})"))
+            };
+            let expression = Some(format!("{}*{}/{}", factor(compute_units(gpu)), term(over)?, term(under)?));
+            Some(CounterInfo {
+                name: name.into(),
+                description: "Derived.".into(),
+                expression,
+                ..CounterInfo::default()
+            })
         };
-        Ok(Ok((1..).zip(self.agents[&agent].0.counters()).map(raw).chain([derived]).collect()))
+        Ok(Ok((1..).zip(gpu.counters()).map(raw).chain(DERIVED.iter().filter_map(derived)).collect()))
     }
 
     fn fits(&mut self, _: u64, _: &[Text]) -> Result<bool, Fault> {
@@ -117,12 +140,14 @@ impl Profiler for DemoProfiler {
                 values: gpu.count(counter, *partition, from, to),
             })
         };
-        let most = |name| records(name)?.values.into_iter().map(|(_, value)| value).reduce(f64::max);
-        let utilization = || {
-            let values = vec![(Vec::new(), 100.0 * most("GRBM_GUI_ACTIVE")? / most("GRBM_COUNT")?)];
-            Some(Records { name: UTILIZATION.into(), dimensions: Vec::new(), values })
+        let total =
+            |name| records(name)?.values.into_iter().map(|(_, value)| value).reduce(offer::fold(name).function());
+        let derived = |name: &str| {
+            let &(_, factor, over, under) = DERIVED.iter().find(|derived| derived.0 == name)?;
+            let values = vec![(Vec::new(), factor(compute_units(gpu)) * total(over)? / total(under)?.max(1.0))];
+            Some(Records { name: name.into(), dimensions: Vec::new(), values })
         };
-        let counters = names.iter().filter_map(|name| if name == UTILIZATION { utilization() } else { records(name) });
+        let counters = names.iter().filter_map(|name| derived(name).or_else(|| records(name)));
         Ok(Ok(Window { seconds: to - from, counters: counters.collect() }))
     }
 

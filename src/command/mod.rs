@@ -17,17 +17,17 @@ pub use list::list;
 pub use serve::serve;
 
 use crate::{
-    catalogue,
     collect::{Collector, Lifetime},
     config::{CounterSettings, Settings},
+    exporter::PageWriter,
     model::Readings,
-    output::prometheus::{self, Format},
+    output::prometheus::Format,
     source::counters::{ChildProfiler, Profiler},
 };
 
 pub async fn once(mut settings: Settings) -> anyhow::Result<()> {
     let readings = poll_once(&mut settings).await?;
-    print(&prometheus::encode(catalogue::snapshot(&readings, settings.groups, settings.label_names), Format::Text)?)
+    print(&PageWriter::new(&settings).page(&readings, settings.groups, Format::Text)?)
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

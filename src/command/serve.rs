@@ -12,6 +12,7 @@ use super::{Started, push::Pushing};
 use crate::{
     collect::Lifetime,
     config::Settings,
+    dme::socket::Socket,
     exporter::Exporter,
     output::otlp::{self, Host},
     server,
@@ -24,7 +25,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     ensure!(
-        settings.listen.is_some() || settings.otlp.is_some(),
+        settings.listen.is_some() || settings.otlp.is_some() || settings.dme.socket(&settings.root).is_some(),
         "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT, or --otlp.endpoint \
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
@@ -38,6 +39,9 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let counters = collector.counters.clone();
     let exporter = Arc::new(Exporter::new(collector, &settings));
 
+    if let Some(path) = settings.dme.socket(&settings.root) {
+        tokio::spawn(Socket::bind(path)?.serve(exporter.clone()));
+    }
     let (stop, stopped) = oneshot::channel::<()>();
     let mut serving = None;
     if let Some(listener) = listener {

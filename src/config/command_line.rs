@@ -11,7 +11,9 @@ use clap::{
 use clap_complete::Shell;
 
 use super::manual;
-use super::table::{COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, HEALTH_IGNORE, METRICS, SETTINGS, SWITCH, Setting};
+use super::table::{
+    COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, HEALTH_IGNORE, METRICS, NAMES, SETTINGS, SWITCH, Setting,
+};
 use crate::source::{amdsmi, counters};
 
 pub enum Command {
@@ -24,6 +26,7 @@ pub enum Command {
     Doctor,
     Capture(PathBuf),
     Reference,
+    DmeReference,
     AmdsmiHelper,
     CountersHelper,
     /// The text of `--help`, `--version`, the man page or completions.
@@ -53,10 +56,11 @@ Examples:
   amd-exporter doctor                     find out why a reading is missing
   amd-exporter capture                    save the files behind a wrong one
   amd-exporter --counters default         add hardware counters
+  amd-exporter --names native,dme         add the names of AMD's own exporter
   amd-exporter --otlp.endpoint URL        also push over OTLP";
 
 fn flag(setting: &Setting) -> Arg {
-    let is_list = [METRICS.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name, HEALTH_IGNORE.name]
+    let is_list = [METRICS.name, NAMES.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name, HEALTH_IGNORE.name]
         .contains(&setting.name);
     let action = if is_list { ArgAction::Append } else { ArgAction::Set };
     let flag = Arg::new(setting.name)
@@ -72,6 +76,7 @@ fn flag(setting: &Setting) -> Arg {
         .help_heading(match setting.name.split('.').next() {
             Some("otlp") => "OTLP",
             Some("workload") => "Workloads",
+            Some("dme") => "AMD's device-metrics-exporter",
             Some("health") => "Health",
             Some("counters") => "Hardware counters",
             _ => "Settings",
@@ -123,7 +128,7 @@ fn public_grammar() -> clap::Command {
 }
 
 fn grammar() -> clap::Command {
-    let hidden = ["reference", "man", amdsmi::child::COMMAND, counters::child::COMMAND];
+    let hidden = ["reference", "dme-reference", "man", amdsmi::child::COMMAND, counters::child::COMMAND];
     public_grammar().subcommands(hidden.map(|name| clap::Command::new(name).hide(true)))
 }
 
@@ -156,6 +161,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         }
         Some(("man", _)) => Command::Print(manual::man_page(public_grammar())?),
         Some(("reference", _)) => Command::Reference,
+        Some(("dme-reference", _)) => Command::DmeReference,
         Some((counters::child::COMMAND, _)) => Command::CountersHelper,
         Some(_) => Command::AmdsmiHelper,
     };

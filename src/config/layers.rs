@@ -23,7 +23,7 @@ pub struct Layers {
     /// The weakest first.
     given: Vec<Given>,
     variables: BTreeMap<String, String>,
-    /// Why standard variables were passed over.
+    /// Why standard variables and keys were passed over.
     ignored: Vec<String>,
 }
 
@@ -62,6 +62,14 @@ impl Layers {
             layers.given.splice(..0, read_file(&path).with_context(|| format!("config file {path}"))?);
         }
         Ok(layers)
+    }
+
+    pub fn add_weakest(&mut self, setting: &'static Setting, text: String, origin: String) {
+        self.given.insert(0, Given { setting, text, origin });
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.ignored.push(warning);
     }
 
     /// An empty value means the default.

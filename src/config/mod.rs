@@ -5,14 +5,14 @@ mod counters;
 mod devices;
 mod environment;
 mod health;
-mod layers;
+pub mod layers;
 mod manual;
 pub mod otlp;
-mod table;
-mod values;
+pub mod table;
+pub mod values;
 mod workloads;
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
@@ -25,6 +25,7 @@ use tracing::level_filters::LevelFilter;
 pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
 
 use crate::{
+    dme::{self, config::DmeSettings},
     model::{Group, Groups, LabelNames},
     simulate::Preset,
     source::pause::PauseMarker,
@@ -49,6 +50,7 @@ pub struct Settings {
     pub health: HealthSettings,
     pub counters: CounterSettings,
     pub otlp: Option<otlp::OtlpSettings>,
+    pub dme: Arc<DmeSettings>,
     /// For the log, once it has started.
     pub warnings: Vec<String>,
 }
@@ -66,6 +68,7 @@ impl Settings {
 /// `flags` holds the settings that the command line gave.
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
     let mut layers = Layers::read(flags, environment)?;
+    let dme = Arc::new(dme::config::load(&mut layers)?);
     let label_names = layers.get(&table::INSTANCE_LABEL, values::label_names)?;
     let demo = layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?;
     let mut settings = Settings {
@@ -86,8 +89,12 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         health: health::load(&layers)?,
         counters: counters::load(&layers, label_names, demo.is_some())?,
         otlp: otlp::load(&mut layers)?,
+        dme,
         warnings: layers.warnings(),
     };
+    settings.counters.selection.add_if_offered(settings.dme.layer.counters());
+    let has_health = settings.dme.socket(&settings.root).is_none() || settings.groups.has(Group::Health);
+    ensure!(has_health, "the health socket needs the group health; add it to --metrics");
     if !settings.counters.selection.is_off() && !settings.counts() {
         settings.warnings.push("nothing is counted, since --metrics leaves out the group counters".into());
     }

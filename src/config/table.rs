@@ -39,6 +39,7 @@ pub const SETTINGS: &[Setting] = &[
     DEVICES,
     TIMEOUT,
     INSTANCE_LABEL,
+    NAMES,
     DEMO,
     LOG_LEVEL,
     LOG_FORMAT,
@@ -76,6 +77,10 @@ pub const SETTINGS: &[Setting] = &[
     OTLP_CA_FILE,
     OTLP_CERT_FILE,
     OTLP_KEY_FILE,
+    DME_CONFIG,
+    DME_PREFIX,
+    DME_HEALTH,
+    DME_HEALTH_SOCKET,
 ];
 
 pub const LISTEN_ADDRESS: Setting = setting(
@@ -103,6 +108,8 @@ pub const TIMEOUT: Setting =
     setting("collect.timeout", "DURATION", "3s", "Each device's deadline; a scrape's own timeout shortens it");
 pub const INSTANCE_LABEL: Setting =
     setting("labels.instance", "NAME", "block_instance", "The name of the label that tells a block's copies apart");
+pub const NAMES: Setting =
+    setting("names", "NAMES", "native", "native, dme for those of AMD's device-metrics-exporter, or native,dme");
 pub const DEMO: Setting =
     setting("demo", "NODE", "false", "Serve a simulated 8 x MI300X node, or =mi300x-cpx, =radeon or =apu");
 pub const LOG_LEVEL: Setting = setting("log.level", "LEVEL", "info", "error, warn, info or debug");
@@ -139,8 +146,12 @@ pub const KUBELET_SOCKET: Setting = setting(
     "The pod-resources socket, or none [default: var/lib/kubelet/pod-resources/kubelet.sock under --path.rootfs]",
 );
 
-pub const HEALTH_MAX_UNCORRECTABLE: Setting =
-    setting("health.max-uncorrectable", "NUMBER", "0", "The uncorrectable ECC errors that a healthy GPU may have");
+pub const HEALTH_MAX_UNCORRECTABLE: Setting = setting(
+    "health.max-uncorrectable",
+    "NUMBER",
+    "0",
+    "The uncorrectable ECC errors that a healthy GPU may have; add BLOCK=NUMBER for a block's own limit",
+);
 pub const HEALTH_ERROR_AGE: Setting =
     setting("health.error-age", "DURATION", "24h", "When such an error stops counting, or never");
 pub const HEALTH_MAX_PENDING_PAGES: Setting =
@@ -209,3 +220,11 @@ pub const OTLP_CERT_FILE: Setting = setting("otlp.cert-file", "FILE", "", "A PEM
     .or_standard(&["OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "OTEL_EXPORTER_OTLP_METRICS_CLIENT_CERTIFICATE"]);
 pub const OTLP_KEY_FILE: Setting = setting("otlp.key-file", "FILE", "", "The client certificate's PEM key")
     .or_standard(&["OTEL_EXPORTER_OTLP_CLIENT_KEY", "OTEL_EXPORTER_OTLP_METRICS_CLIENT_KEY"]);
+
+pub const DME_CONFIG: Setting =
+    setting("dme.config", "FILE", "", "Its config.json, which also turns on its names and port");
+pub const DME_PREFIX: Setting = setting("dme.prefix", "PREFIX", "amd_", "What its names start with, or none");
+pub const DME_HEALTH: Setting =
+    setting("dme.health", SWITCH, "false", "Serve its health socket, for AMD's device plugin");
+pub const DME_HEALTH_SOCKET: Setting =
+    setting("dme.health-socket", "PATH", "", "Serve that socket here, in place of its usual path under --path.rootfs");

@@ -88,6 +88,8 @@ pub struct CounterValues {
     pub seconds: f64,
     pub dimensions: Vec<Dimension>,
     pub values: BTreeMap<Place, f64>,
+    /// The sum of all records of the latest window, and that window's seconds.
+    pub latest: (f64, f64),
 }
 
 impl CounterValues {

@@ -31,6 +31,8 @@ pub struct Partition {
     pub position: Position,
     pub uuid: Option<Text>,
     pub render_minor: Option<u32>,
+    /// `amdgpu_xcp_N`. The first partition is the PCI device itself.
+    pub platform_device: Option<Text>,
     pub memory_bytes: Option<u64>,
 }
 

@@ -72,6 +72,7 @@ pub struct GpuReading {
     pub voltages: Parts,
     pub memory_used: Parts,
     pub memory_size: Parts,
+    pub max_memory_bandwidth: Option<f64>,
     pub clocks: Parts,
     pub max_clocks: Parts,
     pub performance_level: Option<Text>,
@@ -88,6 +89,9 @@ pub struct GpuReading {
     pub pcie_speed: Option<f64>,
     pub max_pcie_speed: Option<f64>,
     pub pcie_errors: Parts,
+    /// As the firmware gives them: AMD's sources disagree on the unit, so only DME's names have them.
+    pub pcie_traffic: Option<f64>,
+    pub pcie_traffic_sum: Option<f64>,
     pub xgmi_width: Option<f64>,
     pub xgmi_speed: Option<f64>,
     pub xgmi_up: Vec<(Position, bool)>,

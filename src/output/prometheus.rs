@@ -64,7 +64,7 @@ impl Collector for Exposed {
 
 /// The encoder appends the unit and `_total` itself.
 fn stem(family: &Family) -> &'static str {
-    let name = family.name.trim_end_matches("_total");
+    let name = family.name.strip_suffix("_total").filter(|_| family.kind == Kind::Counter).unwrap_or(family.name);
     family.unit.suffix().and_then(|suffix| name.strip_suffix(suffix)?.strip_suffix('_')).unwrap_or(name)
 }
 

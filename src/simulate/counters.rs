@@ -19,6 +19,7 @@ const OF_ALL: &[Row] = &[
 const OF_MI300X: &[Row] = &[
     ("SQ_BUSY_CU_CYCLES", "Cycles in which a compute unit has a wave, summed over the units.", 0.0, 8.7),
     ("SQ_WAVE_CYCLES", "Cycles that waves are resident, in fours.", 0.0, 34.0),
+    ("SQ_ACTIVE_INST_VALU", "Cycles in which a vector unit works, in fours.", 0.0, 6.1),
     ("SQ_VALU_MFMA_BUSY_CYCLES", "Cycles in which a matrix core is busy, summed over the cores.", 0.0, 21.0),
     ("SQ_INSTS_VALU_MFMA_MOPS_BF16", "Matrix operations on bf16, in units of 512.", 0.0, 17.0),
     ("SQ_INSTS_VALU_MFMA_MOPS_F16", "Matrix operations on f16, in units of 512.", 0.0, 0.0),

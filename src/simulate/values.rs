@@ -66,6 +66,8 @@ impl Gpu {
             .set_all("vcn_busy", xccs().take(4).map(|vcn| level(0.0, 10.0 + 4.0 * vcn)))
             .set_all("jpeg_busy", (0..jpeg_engines).map(|engine| level(0.0, f64::from(engine) * 1.5)))
             .set("mem_max_bandwidth", 5325)
+            .set("pcie_bandwidth_inst", level(18.0, 900.0))
+            .set("pcie_bandwidth_acc", per_cycle(18.0, 900.0))
             .set("accumulation_counter", (age * 1e3) as u64)
             .set("firmware_timestamp", (age * 1e8) as u64)
             .set("ppt_residency_acc", per_cycle(0.0, 0.06))

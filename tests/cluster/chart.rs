@@ -1,6 +1,10 @@
 //! The chart, installed with the images that tests/ship/images builds.
 
-use std::{env, fs, os::unix::fs::symlink, process::Command};
+use std::{
+    env, fs,
+    os::unix::{fs::symlink, net::UnixStream},
+    process::Command,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -43,7 +47,8 @@ impl Drop for Release<'_> {
 }
 
 fn scrape(pod: &Value) -> Scrape {
-    let url = format!("http://{}:9450/metrics", pod["status"]["podIP"].as_str().unwrap());
+    let port = &pod["spec"]["containers"][0]["ports"][0]["containerPort"];
+    let url = format!("http://{}:{port}/metrics", pod["status"]["podIP"].as_str().unwrap());
     Scrape::parse(get(&url, &[]).unwrap().text())
 }
 
@@ -219,4 +224,18 @@ fn with_the_amdsmi_switch_that_image_serves_through_amds_library() {
     });
     assert_eq!(warnings(&pod), [""; 0]);
     assert_eq!(scrape(&pod).values("amd_gpu_power_watts"), machine.once().values("amd_gpu_power_watts"));
+}
+
+#[test]
+fn one_switch_serves_dmes_names_port_and_socket() {
+    let machine = machine();
+    let (release, owner, folder) = (Release(&machine), GpuPod::start(), machine.root().join("dme"));
+    let dme = json!({"enabled": true, "config": {"GPUConfig": {"CustomLabels": {"cluster_name": "lab"}}}});
+    let pod = release.apply("exporter", json!({"dme": dme, "hostPaths": {"dme": folder}}));
+    assert_eq!(object(&["service", NAME])["spec"]["ports"][0]["port"], 5000);
+    let scrape = scrape(&pod);
+    let owned =
+        scrape.count(r#"amd_gpu_health{hostname="node1",cluster_name="lab",pod="two-gpus",namespace="default"}"#);
+    assert_eq!((owned, scrape.count("amd_gpu_up"), warnings(&pod)), (owner.gpus().len(), 8, Vec::new()));
+    UnixStream::connect(folder.join("amdgpu_device_metrics_exporter_grpc.socket")).unwrap();
 }

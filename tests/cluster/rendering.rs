@@ -33,7 +33,9 @@ fn the_values_cover_every_setting_and_the_chart_is_of_this_version() {
             None => _ = covered.insert(name.clone()),
         }
     }
-    let container = container(json!({"secrets": {"web": "a", "otlpHeaders": "b", "otlpCa": "c", "otlpClient": "d"}}));
+    let container = container(
+        json!({"secrets": {"web": "a", "otlpHeaders": "b", "otlpCa": "c", "otlpClient": "d"}, "dme": {"enabled": true}}),
+    );
     covered.extend(
         container["args"]
             .as_array()
@@ -63,6 +65,11 @@ fn typos_and_contradictions_are_refused() {
         (json!({"config": {"metrics": ["tmep"]}}), "/config/metrics"),
         (json!({"config": {"workload": {"pids": true}}}), "needs features.processes"),
         (json!({"podMonitor": {"interval": "30 seconds"}}), "/podMonitor/interval"),
+        (json!({"dme": {"config": {"ServerPort": 1}}}), "need dme.enabled"),
+        (
+            json!({"dme": {"enabled": true, "config": {"GPUConfig": {"ProfilerMetrics": {"all": true}}}}}),
+            "needs features.counters",
+        ),
         (json!({"tls": true}), "needs secrets.web"),
         (json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}), "twice"),
     ] {

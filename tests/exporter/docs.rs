@@ -6,6 +6,7 @@ use crate::support::{Machine, Receiver, Run, Server, eventually, exporter};
 
 const METRICS: &str = include_str!("../../docs/metrics.md");
 const COUNTERS: &str = include_str!("../../docs/counters.md");
+const DME: &str = include_str!("../../docs/dme.md");
 const HEALTH: &str = include_str!("../../docs/health.md");
 const WORKLOADS: &str = include_str!("../../docs/workloads.md");
 const OTLP: &str = include_str!("../../docs/otlp.md");
@@ -52,7 +53,7 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     assert!(flags.len() > 10);
     flags.iter().for_each(|flag| {
         assert!(
-            [CONFIGURATION, COUNTERS, HEALTH, OTLP, WORKLOADS].concat().contains(&format!("| `--{flag}`")),
+            [CONFIGURATION, COUNTERS, DME, HEALTH, OTLP, WORKLOADS].concat().contains(&format!("| `--{flag}`")),
             "{flag}"
         )
     });

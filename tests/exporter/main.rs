@@ -11,6 +11,8 @@ mod counter_values;
 mod counting;
 mod cpu;
 mod demo;
+mod dme;
+mod dme_config;
 mod docs;
 mod doctor;
 mod driver;

@@ -26,6 +26,8 @@ pub use sdk::{Chip, Sdk};
 pub use simulate::{Client, Gpu, Model, Node, Preset, Process, Values};
 pub use stand_in::{STAND_IN_SOURCE, StandIn};
 
+pub const DME_SOCKET: &str = "var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket";
+
 pub fn assert_close(actual: f64, expected: f64) {
     assert!((actual - expected).abs() <= 1e-6 * expected.abs().max(1.0), "{actual} is not {expected}");
 }

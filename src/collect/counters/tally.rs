@@ -175,8 +175,15 @@ impl Tally {
         }
         values.retain(|_, value| value.is_finite());
         let dimensions = axes.iter().map(|axis| axis.dimension).collect();
-        let mut now =
-            CounterValues { name: counter.name.clone(), block: counter.block.clone(), seconds, dimensions, values };
+        let latest = (records.values.iter().map(|(_, value)| value).sum(), seconds);
+        let mut now = CounterValues {
+            name: counter.name.clone(),
+            block: counter.block.clone(),
+            seconds,
+            dimensions,
+            values,
+            latest,
+        };
 
         // If the shape has changed, events and seconds start again together.
         let is_alike = |before: &&Arc<CounterValues>| {

@@ -15,6 +15,8 @@ pub struct Selection {
     default: bool,
     /// In upper case.
     names: BTreeSet<String>,
+    /// As the SDK spells them. A GPU that lacks one is no error.
+    optional: Vec<&'static str>,
 }
 
 impl FromStr for Selection {
@@ -36,7 +38,7 @@ impl FromStr for Selection {
         match names.len() {
             count if count > MOST_NAMES => Err(format!("{count} counters are more than the limit of {MOST_NAMES}")),
             count if off && (default || count > 0) => Err("\"off\" cannot be combined with counters".into()),
-            _ => Ok(Self { default, names }),
+            _ => Ok(Self { default, names, optional: Vec::new() }),
         }
     }
 }
@@ -46,10 +48,18 @@ impl Selection {
         *self == Self::default()
     }
 
+    /// Does not turn counting on.
+    pub fn add_if_offered(&mut self, names: impl Iterator<Item = &'static str>) {
+        if !self.is_off() {
+            self.optional.extend(names);
+        }
+    }
+
     /// The chosen counters that this GPU has, as the SDK spells them.
     pub fn on(&self, agent: &Agent, offer: &Offer) -> BTreeSet<Text> {
-        let named =
-            offer.iter().map(|counter| &counter.name).filter(|name| self.names.contains(&name.to_ascii_uppercase()));
+        let is_named =
+            |name: &&Text| self.names.contains(&name.to_ascii_uppercase()) || self.optional.contains(&name.as_str());
+        let named = offer.iter().map(|counter| &counter.name).filter(is_named);
         let usable = formulas::for_gpu(agent)
             .filter(|formula| self.default && formula.inputs().all(|name| offer.get(name).is_some()));
         named.cloned().chain(usable.flat_map(|formula| formula.inputs()).map(Text::new_static)).collect()

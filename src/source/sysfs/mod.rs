@@ -14,7 +14,7 @@ mod xgmi;
 
 use std::sync::Arc;
 
-pub use chip::Chip;
+pub use chip::{Chip, is_virtual};
 pub use inventory::{Inventory, Scanner, Site, gpu_that_may_sleep};
 pub use partitions::{MOST_PARTITIONS, assign_engines};
 
@@ -161,7 +161,7 @@ impl DeviceFiles {
             self.link.fill(&mut self.device, chip, table, reading);
         }
         let device_id = self.identity.as_ref().and_then(|identity| identity.device_id);
-        reading.is_virtual = chip::is_virtual(device_id) || self.device.has("physfn");
+        reading.is_virtual = is_virtual(device_id) || self.device.has("physfn");
         if groups.has(Group::Health) && !apu && device_id != Some(chip::MI300A) && !reading.is_virtual {
             reading.narrow_link = self.link.narrowness(&mut self.device, chip, reading);
         }

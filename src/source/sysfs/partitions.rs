@@ -41,10 +41,12 @@ pub fn list(identity: &Identity, site: &Site) -> Vec<Partition> {
             .collect()
     };
     let count = found.last().map_or(0, |&(last, ..)| last + 1).max(by_mode);
-    let partition = |(number, render_minor, unique_id, memory_bytes): (_, _, Option<u64>, _)| Partition {
+    let partition = |(number, render_minor, unique_id, memory_bytes): (_, Option<u32>, Option<u64>, _)| Partition {
         position: DimensionKind::Partition.at(number, count),
         uuid: uuid(unique_id.filter(is_unique).or(identity.unique_id), identity.device_id, number),
         render_minor,
+        platform_device: render_minor
+            .and_then(|minor| Some(site.partition_devices.get(&minor)?.file_name()?.to_str()?.into())),
         memory_bytes,
     };
     found.into_iter().filter(|_| count > 1).map(partition).collect()

@@ -16,6 +16,7 @@ const IDS: &[(u64, Field)] = {
         (35, VideoClock), (36, DecoderClock), (37, MemoryClock), (39, PcieOtherEndRecoveries), (40, XccBusy),
         (41, JpegBusy), (42, VcnBusy), (43, XccBusyAcc), (44, XccPowerResidency), (45, XccThermalResidency),
         (48, TemperatureHbm), (49, TemperatureMid), (50, TemperatureAid), (51, TemperatureXcd),
+        (6, MaxMemoryBandwidth), (22, PcieTrafficSum), (23, PcieTraffic),
     ]
 };
 

@@ -150,8 +150,8 @@ fn sensors(table: &Table, chip: Chip, reading: &mut GpuReading) {
         Chip::Renoir => None, // Watts or milliwatts, by firmware version.
         _ => nonzero(table, Power).map(|power| power / if apu { 1e3 } else { 1.0 }),
     };
+    reading.max_memory_bandwidth = nonzero(table, MaxMemoryBandwidth).map(|giga| giga * 1e9);
     // A Radeon's fan may stand still; a passively cooled card reports 0 too.
-
     reading.fan_rpm = table.value(FanSpeed).filter(|&rpm| rpm > 0 || chip.is_rdna()).map(|rpm| rpm as f64);
 }
 
@@ -223,6 +223,8 @@ fn accumulators(table: &Table, chip: Chip, reading: &mut GpuReading) {
 fn links(table: &Table, reading: &mut GpuReading) {
     reading.pcie_width = table.value(PcieWidth).and_then(pcie::width);
     reading.pcie_speed = table.value(PcieSpeed).and_then(pcie::speed);
+    [reading.pcie_traffic, reading.pcie_traffic_sum] =
+        [PcieTraffic, PcieTrafficSum].map(|field| Some(table.value(field)? as f64));
     reading.xgmi_width = nonzero(table, XgmiWidth);
     reading.xgmi_speed = nonzero(table, XgmiSpeed).map(|giga| giga * 1e9);
 

@@ -95,6 +95,7 @@ const V1_4: &[Slot] = &[
     one(PcieReplayRollovers, 96, 8), array(XgmiRead, 104, 8, 8), array(XgmiWrite, 168, 8, 8),
     one(FirmwareClock, 232, 8), array(GfxClock, 240, 2, 8), array(SocClock, 256, 2, 4),
     array(VideoClock, 264, 2, 4), array(DecoderClock, 272, 2, 4), one(MemoryClock, 280, 2),
+    one(PcieTrafficSum, 64, 8), one(PcieTraffic, 72, 8),
 ];
 
 #[rustfmt::skip]
@@ -105,7 +106,7 @@ const V1_5: &[Slot] = &[
     one(PcieReplayRollovers, 160, 8), one(PcieNaksSent, 168, 4), one(PcieNaksReceived, 172, 4),
     array(XgmiRead, 176, 8, 8), array(XgmiWrite, 240, 8, 8), one(FirmwareClock, 304, 8), array(GfxClock, 312, 2, 8),
     array(SocClock, 328, 2, 4), array(VideoClock, 336, 2, 4), array(DecoderClock, 344, 2, 4),
-    one(MemoryClock, 352, 2),
+    one(MemoryClock, 352, 2), one(PcieTrafficSum, 128, 8), one(PcieTraffic, 136, 8),
 ];
 
 #[rustfmt::skip]
@@ -118,7 +119,8 @@ const V1_6: &[Slot] = &[
     one(PcieNaksReceived, 124, 4), array(XgmiRead, 128, 8, 8), array(XgmiWrite, 192, 8, 8),
     one(FirmwareClock, 256, 8), array(GfxClock, 264, 2, 8), array(SocClock, 280, 2, 4),
     array(VideoClock, 288, 2, 4), array(DecoderClock, 296, 2, 4), one(MemoryClock, 304, 2),
-    one(PartitionCount, 306, 2), one(PcieOtherEndRecoveries, 1656, 4),
+    one(PartitionCount, 306, 2), one(PcieOtherEndRecoveries, 1656, 4), one(PcieTrafficSum, 80, 8),
+    one(PcieTraffic, 88, 8),
 ];
 
 #[rustfmt::skip]
@@ -131,7 +133,8 @@ const V1_7: &[Slot] = &[
     one(PcieNaksReceived, 132, 4), array(XgmiRead, 136, 8, 8), array(XgmiWrite, 200, 8, 8),
     array(XgmiStatus, 264, 2, 8), one(FirmwareClock, 288, 8), array(GfxClock, 296, 2, 8),
     array(SocClock, 312, 2, 4), array(VideoClock, 320, 2, 4), array(DecoderClock, 328, 2, 4),
-    one(MemoryClock, 336, 2), one(PartitionCount, 338, 2),
+    one(MemoryClock, 336, 2), one(PartitionCount, 338, 2), one(MaxMemoryBandwidth, 16, 8),
+    one(PcieTrafficSum, 88, 8), one(PcieTraffic, 96, 8),
 ];
 
 #[rustfmt::skip]

@@ -1,0 +1,76 @@
+//! The names, config file and health socket of AMD's device-metrics-exporter (DME), over the same readings as our own.
+
+mod authority;
+pub mod config;
+mod fields;
+mod history;
+mod labels;
+mod processor;
+mod profiler;
+pub mod reference;
+pub mod socket;
+mod values;
+
+use std::sync::{Mutex, PoisonError};
+
+use fields::Field;
+use history::History;
+use labels::Labels;
+use processor::Processor;
+
+use crate::{
+    config::DeviceChoice,
+    model::{Family, Group, Groups, Kind, Label, Readings, Sample, Unit},
+};
+
+pub struct Dme {
+    /// Each with its full name.
+    fields: Vec<(&'static str, &'static Field)>,
+    labels: Labels,
+    /// By `gpu_id`.
+    selector: DeviceChoice,
+    /// The window to which counts are scaled.
+    window_seconds: f64,
+    history: Mutex<History>,
+}
+
+impl Dme {
+    /// Every series says who has its GPU, whichever groups a scrape asks for.
+    pub const ALWAYS_READ: [Group; 1] = [Group::Workload];
+
+    pub fn families(&self, readings: &Readings, groups: Groups) -> Vec<Family> {
+        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        history.follow(readings);
+        let all = Processor::all(readings, &history, self.window_seconds);
+        let chosen = all.iter().filter(|processor| self.selects(processor));
+        let chosen = Vec::from_iter(chosen.map(|processor| (processor, self.labels.of(processor, readings.simulated))));
+
+        let family = |&(name, field): &(&'static str, &Field)| {
+            let (samples, labels) = Default::default();
+            let mut family = Family { name, kind: Kind::Gauge, unit: Unit::None, help: field.unit, samples, labels };
+            let mut add = |shared: &[Label], own: &[Label], value| {
+                let start = family.labels.len() as u32;
+                family.labels.extend(shared.iter().chain(own).cloned());
+                family.samples.push(Sample { device: None, labels: start..family.labels.len() as u32, value });
+            };
+            if field.is_of_node() {
+                add(&self.labels.of_node(), &[], all.len() as f64);
+            }
+            for (processor, labels) in &chosen {
+                field.read(processor, &mut |own, value| add(labels, own, value));
+            }
+            family
+        };
+        let served = self.fields.iter().filter(|(_, field)| field.group.is_none_or(|group| groups.has(group)));
+        served.map(family).filter(|family| !family.samples.is_empty()).collect()
+    }
+
+    /// The hardware counters behind the chosen fields.
+    pub fn counters(&self) -> impl Iterator<Item = &'static str> {
+        self.fields.iter().flat_map(|(_, field)| field.counters())
+    }
+
+    fn selects(&self, processor: &Processor) -> bool {
+        self.selector.includes(processor.id, processor.gpu.address)
+    }
+}
