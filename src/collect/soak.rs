@@ -2,12 +2,14 @@
 //! `cargo test --lib soak -- --ignored --test-threads 1`.
 
 use std::{
+    alloc::System,
     fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tempfile::TempDir;
 
 use super::{Collector, Lifetime};
@@ -20,8 +22,13 @@ use crate::{
 
 const PATIENT: Duration = Duration::from_secs(60);
 const IMPATIENT: Duration = Duration::from_millis(20);
-/// Under 12 bytes a poll in the long run, where the least that can leak is 32.
-const MOST_GROWTH_KB: usize = 1024;
+/// A leak of 32 bytes for each fault would be twice this.
+const MOST_HEAP_GROWTH: usize = 32 << 10;
+/// Resident memory also grows a little as each thread's arena meets a larger poll than before.
+const MOST_RESIDENT_GROWTH_KB: usize = 2048;
+
+#[global_allocator]
+static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 struct Rig {
     node: Node,
@@ -35,7 +42,8 @@ struct Rig {
 struct Size {
     threads: usize,
     descriptors: usize,
-    kilobytes: usize,
+    heap_bytes: usize,
+    resident_kb: usize,
 }
 
 impl Rig {
@@ -90,10 +98,12 @@ impl Rig {
         let count = |folder| fs::read_dir(folder).unwrap().count();
         let status = fs::read_to_string("/proc/self/status").unwrap();
         let kilobytes = crate::source::file::property(&status, "RssAnon").unwrap().trim_end_matches(" kB");
+        let heap = HEAP.stats();
         Size {
             threads: count("/proc/self/task"),
             descriptors: count("/proc/self/fd"),
-            kilobytes: kilobytes.parse().unwrap(),
+            heap_bytes: heap.bytes_allocated - heap.bytes_deallocated,
+            resident_kb: kilobytes.parse().unwrap(),
         }
     }
 
@@ -131,10 +141,11 @@ impl Rig {
 }
 
 #[track_caller]
-fn expect_flat(before: &Size, after: &Size, most_growth_kb: usize) {
+fn expect_flat(before: &Size, after: &Size) {
     println!("{before:?} -> {after:?}");
     assert_eq!((after.threads, after.descriptors), (before.threads, before.descriptors));
-    assert!(after.kilobytes < before.kilobytes + most_growth_kb);
+    assert!(after.heap_bytes < before.heap_bytes + MOST_HEAP_GROWTH);
+    assert!(after.resident_kb < before.resident_kb + MOST_RESIDENT_GROWTH_KB);
 }
 
 #[tokio::test]
@@ -151,8 +162,8 @@ async fn nothing_grows_in_100_000_polls_with_faults() {
         }
         sizes.push(rig.size().await);
     }
-    println!("{:?} kB", Vec::from_iter(sizes.iter().map(|size| size.kilobytes)));
-    expect_flat(&sizes[0], &sizes[10], MOST_GROWTH_KB);
+    println!("{:?}", Vec::from_iter(sizes.iter().map(|size| (size.heap_bytes, size.resident_kb))));
+    expect_flat(&sizes[0], &sizes[10]);
 }
 
 #[tokio::test]
@@ -168,5 +179,5 @@ async fn nothing_grows_in_10_000_set_ups_that_fail_after_open() {
         }
         sizes.push(rig.size().await);
     }
-    expect_flat(&sizes[0], &sizes[1], MOST_GROWTH_KB / 4);
+    expect_flat(&sizes[0], &sizes[1]);
 }
