@@ -37,17 +37,24 @@ annotations:
 {{- $features := .Values.features }}
 {{- $config := dict "backend" (ternary "auto" "sysfs" $features.amdsmi) }}
 {{- $_ := set $config "workload" (dict "processes" $features.processes "kubelet-socket" (ternary "" "none" $features.pods)) }}
+{{- /* As in the exporter, the case of its keys does not matter. */}}
+{{- $dme := .Values.dme.config | default dict | toJson | lower | fromJson }}
+{{- $profiler := ($dme.gpuconfig).profilermetrics | default dict }}
 {{- if .Values.dme.enabled }}
 {{- $_ := set $config "names" "native,dme" }}
-{{- $_ := set $config "dme" (dict "health" (dig "CommonConfig" "HealthService" "Enable" true .Values.dme.config)) }}
-{{- if and (has true (dig "GPUConfig" "ProfilerMetrics" dict .Values.dme.config | values)) (not $features.counters) }}
+{{- $hasSocket := dig "dme" "health" (ne ((($dme.commonconfig).healthservice).enable | toString) "false") (.Values.config | default dict) }}
+{{- $_ := set $config "dme" (dict "health" $hasSocket) }}
+{{- if and $hasSocket (not (regexMatch "health|all" ((.Values.config).metrics | default "all" | toString))) }}
+{{- fail "the health socket of dme.enabled needs health in config.metrics, or config.dme.health: false" }}
+{{- end }}
+{{- if and (has true (values $profiler)) (not $features.counters) }}
 {{- fail "ProfilerMetrics in dme.config needs features.counters, which makes the pod privileged" }}
 {{- end }}
 {{- else if or (dig "dme" "health" false (.Values.config | default dict)) .Values.dme.config }}
 {{- fail "dme.config and config.dme.health need dme.enabled" }}
 {{- end }}
 {{- if $features.counters }}
-{{- if not (and .Values.dme.enabled (dig "GPUConfig" "ProfilerMetrics" dict .Values.dme.config)) }}
+{{- if not (and .Values.dme.enabled $profiler) }}
 {{- $_ := set $config "counters" (dict "select" "default") }}
 {{- end }}
 {{- else if and (ne (dig "counters" "select" "off" (.Values.config | default dict) | toString) "off") (not (.Values.config).demo) }}

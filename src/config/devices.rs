@@ -1,6 +1,6 @@
 //! The value of `--devices`.
 
-use std::{ops::RangeInclusive, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use crate::model::{PciAddress, words};
 
@@ -45,6 +45,15 @@ impl FromStr for DeviceChoice {
             [] | ["all"] => Ok(Self::All),
             ["none"] => Ok(Self::Some(Vec::new())),
             words => words.iter().map(|word| pick(word)).collect::<Result<_, _>>().map(Self::Some),
+        }
+    }
+}
+
+impl fmt::Display for Pick {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Numbers(numbers) => write!(formatter, "{}-{}", numbers.start(), numbers.end()),
+            Self::Address(address) => address.fmt(formatter),
         }
     }
 }

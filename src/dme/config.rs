@@ -140,8 +140,8 @@ impl File<'_> {
 
     fn profiler(&mut self, hostname: &str) -> anyhow::Result<()> {
         let key = "GPUConfig.ProfilerMetrics";
-        let switches = self.take::<std::collections::HashMap<String, bool>>(key)?.unwrap_or_default();
-        if [hostname, "all"].iter().find_map(|&name| switches.get(name)) == Some(&true) {
+        let switches = self.take::<std::collections::HashMap<String, Option<bool>>>(key)?.unwrap_or_default();
+        if [hostname, "all"].iter().find_map(|&name| switches.get(name)) == Some(&Some(true)) {
             self.imply(&table::COUNTERS, key, "default");
         }
         Ok(())
@@ -159,19 +159,19 @@ impl File<'_> {
 
     fn labels(&mut self, chosen: &mut Labels) -> anyhow::Result<()> {
         let rows = labels::ALWAYS.iter().chain(labels::OPTIONAL).map(|&(name, _)| name);
-        let known = Vec::from_iter(rows.chain([labels::HOSTNAME, labels::CLUSTER]));
+        let known = Vec::from_iter(rows.chain([labels::HOSTNAME, labels::CLUSTER, labels::UUID]));
         let wanted = self.list("GPUConfig.Labels", |name| known.contains(&name))?;
         chosen.optional.retain(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name));
 
         let key = "GPUConfig.CustomLabels";
-        let custom = self.take::<std::collections::BTreeMap<String, String>>(key)?.unwrap_or_default();
+        let custom = self.take::<std::collections::BTreeMap<String, Option<String>>>(key)?.unwrap_or_default();
         ensure!(
             custom.len() <= MOST_CUSTOM_LABELS,
             "{key} has {}, over the limit of {MOST_CUSTOM_LABELS}",
             custom.len()
         );
         for (written, value) in custom {
-            let name = written.trim().to_lowercase();
+            let (name, value) = (written.trim().to_lowercase(), value.unwrap_or_default());
             let own = known.iter().chain(OWN_LABELS).chain(&["simulated"]).copied();
             if name == labels::CLUSTER {
                 chosen.cluster = (!value.is_empty()).then(|| value.into());
@@ -188,7 +188,7 @@ impl File<'_> {
 
     /// In lower case.
     fn list(&mut self, key: &str, is_served: impl Fn(&str) -> bool) -> anyhow::Result<Vec<Text>> {
-        let written = self.take::<Vec<String>>(key)?.unwrap_or_default();
+        let written = Vec::from_iter(self.take::<Vec<Option<String>>>(key)?.into_iter().flatten().flatten());
         let lower = |name: &String| Text::from(name.trim().to_lowercase());
         let unserved = Vec::from_iter(written.iter().filter(|name| !is_served(&lower(name))).map(String::as_str));
         if !unserved.is_empty() {

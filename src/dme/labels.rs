@@ -1,6 +1,6 @@
 //! The labels that DME puts on every series. One that is unknown is there too, and empty.
 
-use smol_str::ToSmolStr;
+use smol_str::{ToSmolStr, format_smolstr};
 
 use super::processor::Processor;
 use crate::{
@@ -12,10 +12,11 @@ use crate::{
 const DEFAULT_CLUSTER: &str = "amdgpu-k8s-metrics-exporter";
 pub const CLUSTER: &str = "cluster_name";
 pub const HOSTNAME: &str = "hostname";
+pub const UUID: &str = "gpu_uuid";
 
 type Row = (&'static str, fn(&Processor) -> Option<Text>);
 
-/// With [`HOSTNAME`] and [`CLUSTER`]. DME has the last on request only, but its dashboards need it.
+/// With [`HOSTNAME`], [`CLUSTER`] and [`UUID`]. DME has the last two on request only, but its dashboards need them.
 pub const ALWAYS: &[Row] = &[
     ("gpu_id", |of| Some(of.id.to_smolstr())),
     ("card_model", |of| string(of, |gpu| &gpu.model_number).or_else(|| string(of, |gpu| &gpu.product_name))),
@@ -33,7 +34,6 @@ pub const ALWAYS: &[Row] = &[
     ("job_id", |of| job(of)?.owner.job_id.clone()),
     ("job_user", |of| job(of)?.job.user.clone()),
     ("job_partition", |of| job(of)?.job.partition.clone()),
-    ("gpu_uuid", |of| of.uuid().map(Into::into)),
 ];
 
 pub const OPTIONAL: &[Row] = &[
@@ -59,7 +59,10 @@ impl Labels {
         let rows = ALWAYS.iter().chain(self.optional.iter().copied());
         let own = rows.map(|(name, value)| Label::new(name, value(processor).unwrap_or_default()));
         let shared = self.with_cluster(job(processor).and_then(|job| job.job.cluster.clone()));
-        own.chain(shared).chain(simulated.then(|| Label::new("simulated", "true"))).collect()
+        // Dashboards tell GPUs apart by this alone, and APUs and virtual functions have none.
+        let place = || format_smolstr!("{}/{}/{}", self.hostname, processor.gpu.address, processor.number());
+        let uuid = Label::new(UUID, processor.uuid().map_or_else(place, Into::into));
+        own.chain([uuid]).chain(shared).chain(simulated.then(|| Label::new("simulated", "true"))).collect()
     }
 
     fn with_cluster(&self, of_slurm: Option<Text>) -> impl Iterator<Item = Label> {

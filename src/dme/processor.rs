@@ -81,9 +81,16 @@ impl<'a> Processor<'a> {
     /// Bytes in all, and bytes used.
     pub fn memory(&self, pool: &str) -> [Option<f64>; 2] {
         match self.partition.filter(|_| pool == "vram" && self.gpu.reading.is_some()) {
-            Some(partition) => [partition.memory_bytes, self.vram_of_processes()].map(|bytes| Some(bytes? as f64)),
+            Some(partition) => [self.vram_size(partition), self.vram_of_processes().map(|bytes| bytes as f64)],
             None => self.whole().map_or([None; 2], |gpu| [gpu.memory_size.get(pool), gpu.memory_used.get(pool)]),
         }
+    }
+
+    /// Where KFD does not tell, it is the equal share that the driver gives each partition.
+    fn vram_size(&self, partition: &Partition) -> Option<f64> {
+        let whole = || self.gpu.reading.as_ref()?.memory_size.get("vram");
+        let share = || Some(whole()? / f64::from(partition.position.dimension.size));
+        partition.memory_bytes.map(|bytes| bytes as f64).or_else(share)
     }
 
     /// The driver counts only for the whole GPU.

@@ -3,7 +3,10 @@
 use std::{
     convert::Infallible,
     fs,
-    os::unix::{fs::FileTypeExt, net::UnixStream},
+    os::unix::{
+        fs::{FileTypeExt, MetadataExt},
+        net::UnixStream,
+    },
     path::PathBuf,
     sync::Arc,
     time::Duration,
@@ -66,6 +69,8 @@ struct State {
 pub struct Socket {
     listener: UnixListener,
     path: PathBuf,
+    /// Another program may have taken the path since.
+    inode: u64,
 }
 
 impl Socket {
@@ -80,11 +85,11 @@ impl Socket {
             // The file gets this mode as it is made.
             fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
             socket.bind(&path)?;
-            Ok(socket.listen(128)?)
+            Ok((socket.listen(128)?, fs::metadata(&path)?.ino()))
         };
-        let listener = bind().with_context(|| format!("cannot serve the health socket {}", path.display()))?;
+        let (listener, inode) = bind().with_context(|| format!("cannot serve the health socket {}", path.display()))?;
         tracing::info!(socket = %path.display(), "serving DME's health socket");
-        Ok(Self { listener, path })
+        Ok(Self { listener, path, inode })
     }
 
     pub async fn serve(self, exporter: Arc<Exporter>) {
@@ -103,7 +108,9 @@ impl Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 

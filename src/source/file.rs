@@ -91,10 +91,12 @@ impl Kept {
     }
 
     pub fn parse<T: FromStr>(&mut self) -> Option<T> {
-        let file = self.held.take().or_else(|| File::open(&self.path).ok())?;
+        tap::before_read(|| self.path.clone());
         let mut bytes = [0; 1024];
-        let length = file.read_at(&mut bytes, 0).ok()?;
-        tap::after_read(|| self.path.clone(), Ok(&bytes[..length]));
+        let file = self.held.take().map_or_else(|| File::open(&self.path), Ok);
+        let read = file.and_then(|file| Ok((file.read_at(&mut bytes, 0)?, file)));
+        tap::after_read(|| self.path.clone(), read.as_ref().map(|&(length, _)| &bytes[..length]));
+        let (length, file) = read.ok()?;
         self.held = self.may_hold.then_some(file);
         trim(str::from_utf8(&bytes[..length]).ok()?).parse().ok()
     }

@@ -67,14 +67,27 @@ fn typos_and_contradictions_are_refused() {
         (json!({"podMonitor": {"interval": "30 seconds"}}), "/podMonitor/interval"),
         (json!({"dme": {"config": {"ServerPort": 1}}}), "need dme.enabled"),
         (
-            json!({"dme": {"enabled": true, "config": {"GPUConfig": {"ProfilerMetrics": {"all": true}}}}}),
+            json!({"dme": {"enabled": true, "config": {"GpuConfig": {"ProfilerMetrics": {"all": true}}}}}),
             "needs features.counters",
         ),
+        (json!({"dme": {"enabled": true}, "config": {"metrics": ["temp"]}}), "needs health in config.metrics"),
         (json!({"tls": true}), "needs secrets.web"),
         (json!({"serviceMonitor": {"enabled": true}, "podMonitor": {"enabled": true}}), "twice"),
     ] {
         let run = render(values);
         assert!(!run.status.success() && run.log.contains(cause), "{cause}: {}", run.log);
+    }
+}
+
+#[test]
+fn dmes_socket_is_on_unless_its_file_says_otherwise_in_any_case() {
+    for (common, is_on) in [
+        (json!(null), true),
+        (json!({"HealthService": null}), true),
+        (json!({"healthservice": {"ENABLE": false}}), false),
+    ] {
+        let map = rendered("ConfigMap", json!({"dme": {"enabled": true, "config": {"CommonConfig": common}}}));
+        assert!(map["data"].to_string().contains(&format!("health = {is_on}")), "{map}");
     }
 }
 

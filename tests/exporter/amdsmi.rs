@@ -265,6 +265,29 @@ fn a_child_that_is_stopped_or_killed_costs_no_reading_and_is_replaced() {
 }
 
 #[test]
+fn counters_rise_by_just_what_the_gpu_counted_while_the_child_dies_and_returns() {
+    let (machine, library) = pair();
+    let count = |step: u64| {
+        machine.edit(0, |values| {
+            values.set("energy_accumulator", (1000 + step) << 16).set("pcie_replay_count_acc", 7 + step);
+            library.report(&machine.node.gpus[0], values);
+        });
+    };
+    let totals = |scrape: Scrape| {
+        ["amd_gpu_energy_joules_total", "amd_gpu_pcie_replays_total"].map(|name| scrape.values(name)[0])
+    };
+    count(0);
+    let server = Server::start(&mut library.command(&machine, "auto", &[]));
+    let [joules, replays] = totals(await_library(&server));
+    count(1);
+    kill_process(Pid::from_raw(server.children()[0]).unwrap(), Signal::KILL).unwrap();
+    let during = server.scrape();
+    assert_eq!((backends(&during), totals(during)), ("sysfs".into(), [joules + 1.0, replays + 1.0]));
+    count(3);
+    assert_eq!(totals(await_library(&server)), [joules + 3.0, replays + 3.0]);
+}
+
+#[test]
 fn the_pause_marker_ends_the_child_without_a_scrape_and_keeps_it_away() {
     let (machine, library) = pair();
     let server = Server::start(&mut library.command(&machine, "amdsmi", &[]));

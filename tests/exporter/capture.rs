@@ -45,7 +45,8 @@ impl Capture {
     }
 
     fn replay(&self, poll: &str) -> Run {
-        Run::of(exporter(&["once", "--backend", "sysfs", "--path.rootfs"]).arg(self.path(poll)))
+        let flags: Vec<String> = serde_json::from_value(self.manifest()["replay_flags"].take()).unwrap();
+        Run::of(exporter(&["once", "--path.rootfs"]).arg(self.path(poll)).args(flags))
     }
 
     fn manifest(&self) -> Value {
@@ -136,7 +137,25 @@ fn files_that_hang_or_fail_are_named_and_the_other_gpus_are_whole() {
         [why(0), why(1), why(2)],
         ["it did not answer".into(), "Is a directory (os error 21)".into(), Value::Null]
     );
-    capture.replay("").scrape().expect("amd_gpu_up{device=\"1\"} 0 \n amd_gpu_up{device=\"2\"} 1");
+    assert_eq!(capture.replay("").scrape().values("amd_gpu_up"), [0.0, 0.0, 1.0]);
+}
+
+#[test]
+fn a_file_that_is_kept_open_is_named_too_if_it_hangs() {
+    let (machine, path) = (Machine::with([]), "sys/devices/system/cpu/online");
+    let _hung = Machine::hang_at(machine.root().join(path));
+    let capture = Capture::of(&mut machine.command(&["capture", "--collect.timeout", "1s"]));
+    assert_eq!(capture.manifest()["unread"][path], "it did not answer");
+}
+
+#[test]
+fn a_narrowed_capture_replays_no_more_than_it_holds() {
+    let machine = Machine::mi300x(4, (1, 9), 1);
+    let address = machine.node.gpus[3].address();
+    for narrowing in [["--devices", &format!("1,{address}")], ["--metrics", "temp,clock"], ["--metrics", "none"]] {
+        let run = Capture::of(machine.command(&["capture"]).args(narrowing)).replay("");
+        expect_alike(&run.scrape(), &Run::of(machine.command(&["once"]).args(narrowing)).scrape());
+    }
 }
 
 #[test]

@@ -109,6 +109,26 @@ fn each_partition_has_its_own_id_engines_memory_and_owner() {
 }
 
 #[test]
+fn where_kfd_is_hidden_partitions_have_their_size_and_a_use_only_if_descriptors_tell_it() {
+    let machine = Machine::mi300x(1, (1, 9), 8);
+    machine.start_rocm(70, "/slurm/job_4711/step_0", &[(0, 1, 5 << 30)]);
+    let shim = machine.shim("device_cgroup.c");
+    let once = || Run::of(machine.command(&["once", "--names", "native,dme"]).env("LD_PRELOAD", &shim)).scrape();
+    once().expect(r#"amd_gpu_used_vram{gpu_id="1"} 5120"#);
+    std::fs::remove_dir_all(machine.root().join("proc/70/fd")).unwrap();
+    let blind = once();
+    blind.expect("amd_gpu_used_vram absent \n amd_exporter_source_up{source=\"processes\"} 0");
+    assert_eq!(blind.values("amd_gpu_total_vram"), [24574.0; 8]);
+}
+
+#[test]
+fn a_gpu_without_a_unique_id_is_known_by_its_place() {
+    let machine = Machine::one(Model::Apu);
+    let place = format!("node7/{}/0", machine.node.gpus[0].address());
+    assert_eq!(once(&machine).labels("amd_gpu_health", "gpu_uuid"), [place]);
+}
+
+#[test]
 fn a_server_has_percentages_a_total_that_never_falls_and_owners_in_narrow_scrapes() {
     let machine = Machine::mi300x(1, (1, 8), 1);
     machine.start_rocm(70, "/slurm/job_4711/step_0", &[(0, 0, 1 << 30)]);

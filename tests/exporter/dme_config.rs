@@ -129,3 +129,20 @@ fn the_socket_is_private_takes_the_place_of_a_dead_one_only_and_goes_with_the_se
     assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(server.stop(Signal::TERM).success() && !path.exists());
 }
+
+#[test]
+fn a_socket_that_another_program_has_taken_over_is_left_to_it() {
+    let machine = Machine::mi300x(1, (1, 9), 1);
+    let (path, mut server) = (machine.root().join(DME_SOCKET), machine.serve(&["--dme.health"]));
+    fs::remove_file(&path).unwrap();
+    let _other = UnixListener::bind(&path).unwrap();
+    assert!(server.stop(Signal::TERM).success() && path.exists());
+}
+
+#[test]
+fn null_is_nothing_wherever_it_stands() {
+    let json = json!({"ServerPort": null, "CommonConfig": null, "GPUConfig": {"Fields": [null, "GPU_HEALTH"],
+        "CustomLabels": {"rack": null}, "ProfilerMetrics": {"all": null}}});
+    let scrape = run(&Machine::mi300x(1, (1, 9), 1), json, &[]).scrape();
+    assert_eq!(Vec::from_iter(scrape.names()), ["amd_gpu_health"]);
+}

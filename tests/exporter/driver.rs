@@ -29,6 +29,21 @@ fn a_driver_that_loads_after_the_exporter_is_followed() {
 }
 
 #[test]
+fn render_nodes_that_a_probe_makes_after_a_scrape_are_found() {
+    let machine = Machine::mi300x(1, (1, 9), 2);
+    let whole = machine.serve(&[]).scrape();
+    fs::remove_dir_all(machine.root().join("sys/class/kfd")).unwrap();
+    let nodes = [machine.file(0, "drm"), machine.root().join("sys/devices/platform/amdgpu_xcp_0/drm")];
+    nodes.iter().for_each(|folder| fs::rename(folder, folder.with_extension("later")).unwrap());
+    let server = machine.serve(&[]);
+    for (registered, folder) in (1..).zip(nodes) {
+        fs::rename(folder.with_extension("later"), folder).unwrap();
+        let expected = &whole.labels("amd_gpu_partition_info", "render_node")[..registered];
+        assert_eq!(server.scrape().labels("amd_gpu_partition_info", "render_node"), expected);
+    }
+}
+
+#[test]
 fn a_reload_between_two_scrapes_leaves_no_old_value() {
     let (machine, reloaded) = (Machine::mi300x(2, (1, 9), 1), Machine::mi300x(2, (1, 9), 8));
     reloaded.write("sys/module/amdgpu/version", "7.0.1\n");

@@ -3,15 +3,17 @@
 use std::{
     fs,
     io::{ErrorKind, Read, Write},
-    net::{IpAddr, TcpStream},
+    net::{IpAddr, SocketAddr, TcpStream},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use rustix::net::{AddressFamily, SocketType, bind, socket};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
     crypto::aws_lc_rs,
@@ -222,6 +224,37 @@ fn connections_that_say_nothing_are_closed_and_keep_no_scraper_out() {
     for mut stream in streams {
         assert!(matches!(stream.read(&mut [0]).map_err(|error| error.kind()), Ok(0) | Err(ErrorKind::ConnectionReset)));
     }
+}
+
+/// From the loopback address 127.0.0.`host`.
+fn send_from(server: &Server, host: u8, text: &str) -> TcpStream {
+    let socket = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+    bind(&socket, &SocketAddr::from(([127, 0, 0, host], 0))).unwrap();
+    rustix::net::connect(&socket, &server.address.parse::<SocketAddr>().unwrap()).unwrap();
+    let mut stream = TcpStream::from(socket);
+    stream.write_all(text.as_bytes()).unwrap();
+    stream
+}
+
+#[test]
+fn past_256_connections_that_are_all_being_answered_the_next_is_refused() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&["--collect.timeout", "5m"]);
+    let release = machine.hang(0, "gpu_metrics");
+    // Until then, a scrape would share the poll before.
+    thread::sleep(Duration::from_millis(60));
+    let request = "GET /metrics HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n";
+    let status = |mut stream: TcpStream| {
+        let mut line = [0; 12];
+        stream.read_exact(&mut line).map(|()| String::from_utf8_lossy(&line[9..]).into_owned()).unwrap()
+    };
+    let descriptors = server.count("fd");
+    let waiting = Vec::from_iter((0..256).map(|number: u16| send_from(&server, 2 + (number % 8) as u8, request)));
+    eventually("all are accepted", || (server.count("fd") >= descriptors + 200).then_some(()));
+    thread::sleep(Duration::from_millis(500));
+    assert_eq!(status(send_from(&server, 10, "")), "503");
+    release();
+    assert!(waiting.into_iter().all(|stream| status(stream) == "200"));
 }
 
 #[test]

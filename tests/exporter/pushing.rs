@@ -152,9 +152,8 @@ fn a_family_that_grows_later_is_not_folded_into_an_overflow_point() {
     let (machine, larger, receiver) = (host(1), host(2500), Receiver::start());
     let _server = Server::start(&mut machine.pushing(&receiver.url, &[]));
     receiver.next();
-    for file in ["proc/cpuinfo", "sys/devices/system/cpu/online"] {
-        std::fs::rename(larger.root().join(file), machine.root().join(file)).unwrap();
-    }
+    std::fs::rename(larger.root().join("proc/cpuinfo"), machine.root().join("proc/cpuinfo")).unwrap();
+    machine.write("sys/devices/system/cpu/online", "0-2499\n");
     let mut all = Scrape(Default::default());
     for _ in 0..100 {
         all.0.extend(receiver.next().points().0);

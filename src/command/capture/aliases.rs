@@ -17,9 +17,13 @@ const KEPT_WORDS: &[&str] = &[
     "memory", "name", "scope", "seatd", "service", "session", "slice", "slurm", "slurmstepd", "step", "system",
     "systemd", "task", "uid", "user",
 ];
+/// A number is kept after these, and at the start of a line. Any other could be part of an address.
+const NUMBERED: &[&str] = &["job", "session", "slurmstepd", "step", "task", "uid", "user"];
 const SEPARATORS: &str = "/-_.:@=,()[] \n\0";
 /// A container is known by this much of its id.
 const SHORT_ID: usize = 12;
+/// The groups of a pod's UID that follow the first.
+const FURTHER_GROUPS: usize = 4;
 
 #[derive(Default)]
 pub struct Aliases(HashMap<String, usize>);
@@ -97,25 +101,30 @@ impl Aliases {
 
     fn words(&mut self, text: &str) -> String {
         let is_separator = |c| SEPARATORS.contains(c);
-        let piece = |piece: &str| {
+        let (mut replaced, mut keeps_number, mut groups_left) = (String::new(), true, 0);
+        for piece in text.split_inclusive(is_separator) {
             let word = piece.trim_end_matches(is_separator);
-            self.word(word) + &piece[word.len()..]
-        };
-        text.split_inclusive(is_separator).map(piece).collect()
+            let (alias, further_groups) = match word.strip_prefix("pod") {
+                Some(uid) if is_hex(uid) && uid.len() >= 8 => (format!("pod{}", "0".repeat(uid.len())), FURTHER_GROUPS),
+                _ if groups_left > 0 && is_hex(word) && word.len() <= SHORT_ID => {
+                    ("0".repeat(word.len()), groups_left - 1)
+                }
+                _ if keeps_number && word.parse::<u32>().is_ok() && word.len() < SHORT_ID => (word.into(), 0),
+                _ => (self.word(word), 0),
+            };
+            replaced.extend([&alias, &piece[word.len()..]]);
+            groups_left = further_groups;
+            keeps_number = piece.ends_with('\n') || NUMBERED.contains(&word) || keeps_number && word.is_empty();
+        }
+        replaced
     }
 
-    /// Numbers of jobs and users stay. Ids keep their length, by which they are recognised.
+    /// Ids keep their length, by which they are recognised.
     fn word(&mut self, word: &str) -> String {
-        let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_hexdigit());
         let is_sluid = |id: &str| id.len() == 13 && id.bytes().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase());
-        match word.strip_prefix("pod") {
+        match word.get(..SHORT_ID) {
             _ if KEPT_WORDS.contains(&word) || word.strip_prefix('s').is_some_and(is_sluid) => word.into(),
-            _ if word.len() < SHORT_ID && word.parse::<u32>().is_ok() => word.into(),
-            Some(uid) if is_hex(uid) => format!("pod{}", "0".repeat(uid.len())),
-            _ if is_hex(word) => {
-                let start = word.get(..SHORT_ID).map(|start| format!("{:012x}", self.number(start)));
-                format!("{:0<1$}", start.unwrap_or_default(), word.len())
-            }
+            Some(start) if is_hex(word) => format!("{:0<1$}", format!("{:012x}", self.number(start)), word.len()),
             _ => self.name(word),
         }
     }
@@ -134,6 +143,10 @@ impl Aliases {
     }
 }
 
+fn is_hex(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|c| c.is_ascii_hexdigit())
+}
+
 fn lines(text: &str, each: impl FnMut(&str) -> Option<String>) -> String {
     text.lines().filter_map(each).map(|line| line + "\n").collect()
 }
@@ -142,6 +155,19 @@ fn lines(text: &str, each: impl FnMut(&str) -> Option<String>) -> String {
 mod tests {
     use super::*;
     use crate::testing::mutations;
+
+    #[test]
+    fn only_the_numbers_of_hierarchies_jobs_and_users_stay_and_no_two_units_merge() {
+        for (text, expected) in [
+            ("4:cpuset:/slurm/uid_1000/job_47/step_0\n0::/", "4:cpuset:/slurm/uid_1000/job_47/step_0\n0::/"),
+            ("0::/sshd@7-10.20.30.40:22.service", "0::/name1@name2-name3.name4.name5.name6:name7.service"),
+            ("0::/vllm-7b.service/vllm-8b.service", "0::/name1-name2.service/name1-name3.service"),
+            ("0::/pod6f1c2a3b_1234_4567_8901_444455556666.slice", "0::/pod00000000_0000_0000_0000_000000000000.slice"),
+            ("slurmstepd: [47.0]", "slurmstepd: [47.name1]"),
+        ] {
+            assert_eq!(Aliases::default().words(text), expected);
+        }
+    }
 
     #[test]
     fn no_damage_to_a_file_lets_a_name_through() {

@@ -22,7 +22,8 @@ use tree::{Entry, Tree};
 use super::Demo;
 use crate::{
     collect::{Collector, Lifetime},
-    config::{BackendChoice, Settings},
+    config::{BackendChoice, DeviceChoice, Settings},
+    model::Groups,
     source::tap,
 };
 
@@ -40,6 +41,8 @@ struct Manifest {
     architecture: &'static str,
     simulated: bool,
     seconds_apart: f64,
+    /// Without these, what was left out of a narrowed capture would replay as missing.
+    replay_flags: Vec<String>,
     /// Why each file that is there could not be read.
     unread: BTreeMap<String, String>,
 }
@@ -65,21 +68,39 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
         trees.push((folder, Tree::new(&settings.root, tap::take(), &mut aliases)));
     }
 
-    let archive = archive(&trees, apart, demo.is_some())?;
+    let flags = replay_flags(&settings);
+    let archive = archive(&trees, apart, demo.is_some(), flags.clone())?;
     if to_stdout {
         return io::stdout().write_all(&archive).context("cannot write to standard output");
     }
     let written = File::create_new(output).and_then(|mut file| file.write_all(&archive));
     written
         .with_context(|| format!("cannot write {}; name another file, or - for standard output", output.display()))?;
-    let output = output.display();
+    let (output, flags) = (output.display(), flags.join(" "));
     super::print(&format!(
         "Wrote {output}, with serial numbers and names replaced. To see what it holds:\n  \
-         tar -xzf {output} && amd-exporter once --path.rootfs {TOP} --backend sysfs\n"
+         tar -xzf {output} && amd-exporter once --path.rootfs {TOP} {flags}\n"
     ))
 }
 
-fn archive(trees: &[(&str, Tree)], apart: Duration, simulated: bool) -> anyhow::Result<Vec<u8>> {
+fn replay_flags(Settings { groups, devices, .. }: &Settings) -> Vec<String> {
+    let list = |words: Vec<String>| if words.is_empty() { "none".into() } else { words.join(",") };
+    let mut flags = vec!["--backend=sysfs".into()];
+    if *groups != Groups::ALL {
+        flags.push(format!("--metrics={}", list(groups.iter().map(|group| group.name().into()).collect())));
+    }
+    if let DeviceChoice::Some(picks) = devices {
+        flags.push(format!("--devices={}", list(picks.iter().map(ToString::to_string).collect())));
+    }
+    flags
+}
+
+fn archive(
+    trees: &[(&str, Tree)],
+    apart: Duration,
+    simulated: bool,
+    replay_flags: Vec<String>,
+) -> anyhow::Result<Vec<u8>> {
     let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let mut add = |path: PathBuf, entry: &Entry| {
@@ -112,6 +133,7 @@ fn archive(trees: &[(&str, Tree)], apart: Duration, simulated: bool) -> anyhow::
         architecture: std::env::consts::ARCH,
         simulated,
         seconds_apart: apart.as_secs_f64(),
+        replay_flags,
         unread,
     };
     add("capture.json".into(), &Entry::File((serde_json::to_string_pretty(&manifest)? + "\n").into()))?;

@@ -43,9 +43,12 @@ impl Tree {
                 Seen::Content(bytes) => tree.add(resolved, Entry::File(aliases.content(path, bytes))),
                 Seen::Link(target) => tree.add(resolved, Entry::Link(target)),
                 Seen::Present => present.push((resolved, whole.is_dir())),
-                Seen::Unanswered => _ = tree.unread.insert(resolved, "it did not answer".into()),
+                // Reading a folder fails too, so a GPU that hangs or is refused replays as down.
+                Seen::Unanswered => {
+                    tree.add(resolved.clone(), Entry::Folder);
+                    tree.unread.insert(resolved, "it did not answer".into());
+                }
                 Seen::Failed(why, _) => {
-                    // Reading a folder fails too, so a GPU that the driver refuses replays as one.
                     if !matches!(errno, None | Some(Errno::NODATA | Errno::OPNOTSUPP | Errno::ACCESS)) {
                         tree.add(resolved.clone(), Entry::Folder);
                     }

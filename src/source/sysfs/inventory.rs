@@ -57,9 +57,11 @@ pub struct Inventory {
     /// In PCI order.
     pub sites: Vec<Arc<Site>>,
     pub why_no_gpus: Option<Text>,
+    /// Devices without a render node. A probe makes those last, after KFD's topology has changed.
+    unregistered: Vec<PathBuf>,
 }
 
-/// Keeps the inventory until the driver's devices or KFD's topology change.
+/// Keeps the inventory until the driver's devices or KFD's topology change, or a render node appears.
 pub struct Scanner {
     root: PathBuf,
     topology: kfd::Reader,
@@ -94,7 +96,8 @@ impl Scanner {
     pub fn scan_within(&mut self, patience: Duration) -> Arc<Inventory> {
         // Taken before the survey, so that a change in its midst brings another.
         let now = Fingerprint { devices: bindings(&self.root), generation: kfd::generation(&self.root) };
-        let unchanged = self.known.as_ref().filter(|(before, _)| *before == now);
+        let is_current = |known: &Inventory| known.unregistered.iter().all(|device| render_minor(device).is_none());
+        let unchanged = self.known.as_ref().filter(|(before, known)| *before == now && is_current(known));
         let late_nodes = match (unchanged, self.topology.late()) {
             (Some((_, inventory)), None) => return inventory.clone(),
             (Some(_), Some(kfd::Late::Nodes(nodes))) => Some(nodes),
@@ -118,32 +121,40 @@ fn bindings(root: &Path) -> Option<Bindings> {
 fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
     addresses.inspect(|_| tap::present(|| root.join(DRIVER)));
     let Some(addresses @ [_, ..]) = addresses else {
-        return Inventory { sites: Vec::new(), why_no_gpus: Some(why_no_gpus(root, addresses.is_some()).into()) };
+        let why_no_gpus = Some(why_no_gpus(root, addresses.is_some()).into());
+        return Inventory { sites: Vec::new(), why_no_gpus, unregistered: Vec::new() };
     };
     // The driver that ships with the kernel has no version of its own.
     let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
     let driver_version = versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?));
     let mut nodes = nodes(addresses);
-    let partition_devices = Arc::new(partition_devices(root));
+    let mut unregistered = Vec::new();
+    let mut minor_of = |device: &Path| {
+        let minor = render_minor(device);
+        unregistered.extend(minor.is_none().then(|| device.into()));
+        minor
+    };
+    let with_minor = |folder: PathBuf| Some((minor_of(&folder)?, folder));
+    let partition_devices = Arc::new(BTreeMap::from_iter(platform_devices(root).filter_map(with_minor)));
     let site = |&address: &PciAddress| {
         let link = root.join(DRIVER).join(address.to_string());
         tap::present(|| link.clone());
         Arc::new(Site {
             address,
-            render_minor: render_minor(&link),
+            render_minor: minor_of(&link),
             folder: link.canonicalize().unwrap_or(link),
             driver_version: driver_version.clone(),
             kfd_nodes: nodes.remove(&address).unwrap_or_default(),
             partition_devices: partition_devices.clone(),
         })
     };
-    Inventory { sites: addresses.iter().map(site).collect(), why_no_gpus: None }
+    Inventory { sites: addresses.iter().map(site).collect(), why_no_gpus: None, unregistered }
 }
 
-fn partition_devices(root: &Path) -> BTreeMap<u32, PathBuf> {
+fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {
     let platform = root.join("sys/devices/platform");
     let names = file::names_in(&platform).into_iter().filter(|name| name.starts_with("amdgpu_xcp"));
-    names.map(|name| platform.join(name)).filter_map(|folder| Some((render_minor(&folder)?, folder))).collect()
+    names.map(move |name| platform.join(name))
 }
 
 fn render_minor(device: &Path) -> Option<u32> {

@@ -81,7 +81,7 @@ impl Processes {
 
         let may_sample = |site: &&Arc<Site>| self.options.occupancy && chosen.contains(&site.address) && site.answers();
         let sampled: Vec<_> = inventory.sites.iter().filter(may_sample).map(|site| site.address).collect();
-        self.add_up(&mut tracked, &by_kfd, slots, &sampled);
+        let places_all = self.add_up(&mut tracked, &by_kfd, slots, &sampled);
         for (pid, _) in tracked.extract_if(.., |_, process| !process.has_gpu()) {
             self.scan.treat_as_new(pid);
         }
@@ -97,7 +97,7 @@ impl Processes {
             });
         }
         self.tracked = tracked;
-        (self.ledger.close_poll(), sees_all)
+        (self.ledger.close_poll(), sees_all && places_all)
     }
 
     /// Only the host's /proc has the kernel's threads.
@@ -126,19 +126,23 @@ impl Processes {
         by_kfd
     }
 
+    /// Returns whether each process's GPUs could be told.
     fn add_up(
         &mut self,
         tracked: &mut BTreeMap<u32, Tracked>,
         by_kfd: &BTreeMap<u32, Vram>,
         slots: &Slots,
         sampled: &[PciAddress],
-    ) {
+    ) -> bool {
+        let mut places_all = true;
         let mut in_order: Vec<_> = tracked.iter_mut().collect();
         in_order.sort_by_key(|(_, process)| process.rank());
         let (mut claimed, mut most_outside_kfd) = (HashSet::new(), BTreeMap::<Slot, Option<u64>>::new());
         for (pid, process) in in_order {
             let mut shares = process.shares(by_kfd.get(pid), slots, sampled, &mut claimed);
-            if shares.is_empty() && process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id)) {
+            let uses_hidden_gpu = process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id));
+            if uses_hidden_gpu && shares.values().all(|share| share.used_by_kfd) {
+                places_all = false;
                 self.said.hidden_gpus.call_once(|| {
                     tracing::warn!(
                         "a process uses a GPU that KFD hides from this container; to see its use, allow the GPUs' \
@@ -163,6 +167,7 @@ impl Processes {
                 self.ledger.add(slot, owner, user, share, self.is_server);
             }
         }
+        places_all
     }
 
     /// Returns whether KFD's processes could be listed, if there is a KFD.
