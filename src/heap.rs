@@ -4,10 +4,13 @@
 
 /// glibc gives large blocks back to the kernel when they are freed. A page of 10,000 series would then be faulted in
 /// anew by every scrape, which takes a third of its time.
-pub fn keep_large_blocks() {
+/// One arena serves all threads, since they seldom run at once.
+pub fn tune() {
     #[cfg(target_env = "gnu")]
-    for (threshold, bytes) in [(libc::M_MMAP_THRESHOLD, 8 << 20), (libc::M_TRIM_THRESHOLD, 16 << 20)] {
+    for (setting, value) in
+        [(libc::M_MMAP_THRESHOLD, 8 << 20), (libc::M_TRIM_THRESHOLD, 16 << 20), (libc::M_ARENA_MAX, 1)]
+    {
         // SAFETY: It takes only numbers, and no other thread has started.
-        unsafe { libc::mallopt(threshold, bytes) };
+        unsafe { libc::mallopt(setting, value) };
     }
 }

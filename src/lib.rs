@@ -62,7 +62,7 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
 fn prepare(flags: Flags, start_log: impl FnOnce(&Settings)) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();
-    heap::keep_large_blocks();
+    heap::tune();
     start_log(&settings);
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 

@@ -33,7 +33,7 @@ pub const METRICS: &[Metric] = &[
                reports only its busiest video engine.",
         values: Values::Reading(|gpu, out| {
             for (engine, ratio) in &gpu.engine_busy.0 {
-                let group = match engine.name.as_str() {
+                let group = match engine.name {
                     "vcn" => Group::VcnActivity,
                     "jpeg" => Group::JpegActivity,
                     _ => Group::Busy,

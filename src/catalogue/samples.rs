@@ -54,7 +54,7 @@ impl Sink {
 impl Samples {
     pub(super) fn new(mut sink: Sink, metric: &Metric, groups: Groups, names: LabelNames, simulated: bool) -> Self {
         if let Sink::Outline(series, _) = &mut sink {
-            metric.name.hash(series);
+            address(metric.name).hash(series);
         }
         Self { sink, declared: metric.labels, device: None, names, groups, simulated }
     }
@@ -77,7 +77,7 @@ impl Samples {
         debug_assert!(self.declared.contains(&name), "{name} is not among {:?}", self.declared);
         match &mut self.sink {
             Sink::Family(family) => family.labels.push(Label::new(name, value.as_ref())),
-            Sink::Outline(series, _) => (name, value.as_ref()).hash(series),
+            Sink::Outline(series, _) => (address(name), value.as_ref()).hash(series),
         }
         self
     }
@@ -110,8 +110,10 @@ impl Samples {
 
     /// The part's name goes in the label `name`.
     pub fn part(&mut self, name: &'static str, part: &Part) -> &mut Self {
-        if !part.name.is_empty() {
-            self.label(name, &part.name);
+        match &mut self.sink {
+            _ if part.name.is_empty() => {}
+            Sink::Outline(series, _) => (address(name), address(part.name)).hash(series),
+            Sink::Family(_) => _ = self.label(name, part.name),
         }
         self.at(part.position).at(part.partition)
     }
@@ -151,4 +153,9 @@ impl Samples {
     pub fn total(&mut self, reading: &GpuReading, counted: Counted) {
         self.value(reading.totals(counted).next().map(|(_, total)| total));
     }
+}
+
+/// Stands for a constant in a hash, so that its text need not be fetched.
+fn address(text: &'static str) -> *const str {
+    text
 }

@@ -100,8 +100,8 @@ pub const METRICS: &[Metric] = &[
         help: "From k10temp: tctl, by which the fans are controlled, and tccdN for each die of cores.",
         values: Values::Exporter(|poll, out| {
             for socket in &poll.sockets {
-                for (sensor, celsius) in &socket.temperatures.0 {
-                    at(out, poll, socket).part("sensor", sensor).value(*celsius);
+                for (sensor, celsius) in &socket.temperatures {
+                    at(out, poll, socket).label("sensor", sensor).value(*celsius);
                 }
             }
         }),

@@ -131,8 +131,7 @@ fn links_down(reading: &GpuReading) -> Option<Problem> {
 
 fn too_hot(reading: &GpuReading, margin: usize) -> Option<Problem> {
     reading.temperatures.0.iter().filter(|(sensor, _)| sensor.position.is_none()).find_map(|(sensor, celsius)| {
-        let limit =
-            reading.critical_temperatures.get(&sensor.name).filter(|limit| *celsius >= limit - margin as f64)?;
+        let limit = reading.critical_temperatures.get(sensor.name).filter(|limit| *celsius >= limit - margin as f64)?;
         Some((Check::Temperature, format!("{} is at {celsius} °C, and its critical limit is {limit} °C", sensor.name)))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::{Accumulator, Counted, GpuReading, Scale, TableClock, Text};
+use crate::model::{Accumulator, Counted, GpuReading, Scale, TableClock};
 
 /// Every accumulator that wraps has 32 bits in the firmware, whatever width its table declares.
 const WRAP: u64 = 1 << 32;
@@ -24,7 +24,7 @@ pub struct Totals {
 }
 
 struct Series {
-    key: (Counted, Option<u16>, Text),
+    key: (Counted, Option<u16>, &'static str),
     total: f64,
     last: Observation,
 }
@@ -47,11 +47,9 @@ impl Totals {
         for (place, accumulator) in reading.accumulators.iter_mut().enumerate() {
             let Accumulator { counted, part, count, scale, .. } = &*accumulator;
             let now = Observation { count: *count, clock: reading.clock, at, naps: self.naps };
-            let index = part.position.map(|position| position.index);
-            let is_it = |Series { key, .. }: &Series| (key.0, key.1, &key.2) == (*counted, index, &part.name);
-            let found = self.series.iter().skip(place).position(is_it).map(|further| place + further);
-            let found = found.unwrap_or_else(|| {
-                let key = (*counted, index, part.name.clone());
+            let key = (*counted, part.position.map(|position| position.index), part.name);
+            let found = self.series.iter().skip(place).position(|series| series.key == key);
+            let found = found.map(|further| place + further).unwrap_or_else(|| {
                 self.series.push(Series { key, total: starting_total(accumulator, reading.clock), last: now });
                 self.series.len() - 1
             });

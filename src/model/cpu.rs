@@ -1,8 +1,8 @@
 //! What is known of the host's processors.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Parts, Text};
+use super::Text;
 
 /// One logical CPU. Architectures differ in which of these they report.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,5 +39,5 @@ pub struct SocketReading {
     pub memory_bandwidth: Option<f64>,
     pub max_memory_bandwidth: Option<f64>,
     pub energy: Option<f64>,
-    pub temperatures: Parts,
+    pub temperatures: BTreeMap<Text, f64>,
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::{Backend, NarrowLink, Position, Text, XgmiPeer};
 
 /// A named piece of a GPU: a block, sensor, rail or pool, and which copy if there are several.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Part {
-    pub name: Text,
+    pub name: &'static str,
     pub position: Option<Position>,
     /// The compute partition that has this piece to itself, on a split GPU.
     pub partition: Option<Position>,
@@ -15,7 +15,7 @@ pub struct Part {
 
 impl Part {
     pub fn named(name: &'static str) -> Self {
-        Self { name: Text::new_static(name), ..Self::default() }
+        Self { name, ..Self::default() }
     }
 
     pub fn at(name: &'static str, position: Position) -> Self {

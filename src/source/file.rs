@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read},
+    io::{self, Read, Seek},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     str::FromStr,
@@ -20,11 +20,14 @@ const LABEL_LIMIT: usize = 256;
 
 pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     tap::before_read(|| path.into());
-    let mut bytes = Vec::with_capacity(4096);
-    let length = File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
-    let read = length.and_then(|length| if length > limit { Err(too_long(limit)) } else { Ok(bytes) });
+    let read = File::open(path).and_then(|file| read_to_end(&file, limit));
     tap::after_read(|| path.into(), read.as_deref());
     read
+}
+
+fn read_to_end(file: &File, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    if file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit { Err(too_long(limit)) } else { Ok(bytes) }
 }
 
 pub fn too_long(limit: usize) -> io::Error {
@@ -78,7 +81,7 @@ pub fn most_held() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 4)
 }
 
-/// A short file that is read on every poll, and so is best kept open.
+/// A file that is read on every poll, and so is best kept open.
 pub struct Kept {
     path: PathBuf,
     may_hold: bool,
@@ -90,14 +93,22 @@ impl Kept {
         Self { path, may_hold, held: None }
     }
 
+    /// For one that is short.
     pub fn parse<T: FromStr>(&mut self) -> Option<T> {
-        tap::before_read(|| self.path.clone());
         let mut bytes = [0; 1024];
+        let bytes = self.read(|file| file.read_at(&mut bytes, 0).map(|length| &bytes[..length])).ok()?;
+        trim(str::from_utf8(bytes).ok()?).parse().ok()
+    }
+
+    pub fn read_long(&mut self, limit: usize) -> io::Result<Vec<u8>> {
+        self.read(|mut file| file.rewind().and_then(|()| read_to_end(file, limit)))
+    }
+
+    fn read<B: AsRef<[u8]>>(&mut self, read: impl FnOnce(&File) -> io::Result<B>) -> io::Result<B> {
+        tap::before_read(|| self.path.clone());
         let file = self.held.take().map_or_else(|| File::open(&self.path), Ok);
-        let read = file.and_then(|file| Ok((file.read_at(&mut bytes, 0)?, file)));
-        tap::after_read(|| self.path.clone(), read.as_ref().map(|&(length, _)| &bytes[..length]));
-        let (length, file) = read.ok()?;
-        self.held = self.may_hold.then_some(file);
-        trim(str::from_utf8(&bytes[..length]).ok()?).parse().ok()
+        let read = file.and_then(|file| read(&file).inspect(|_| self.held = self.may_hold.then_some(file)));
+        tap::after_read(|| self.path.clone(), read.as_ref().map(AsRef::as_ref));
+        read
     }
 }

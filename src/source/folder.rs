@@ -17,7 +17,7 @@ use std::{
 
 use foldhash::HashMap;
 use rustix::{
-    fs::{fstat, stat},
+    fs::{OFlags, fcntl_setfl, fstat, stat},
     io::Errno,
 };
 
@@ -237,6 +237,8 @@ fn open_and_read(
 ) -> io::Result<usize> {
     let mut file = File::open(path)?;
     let length = read_pieces(limit, buffer, |into, _| file.read(into))?;
+    // Saves a check on every read. Only the file's owner may ask for it.
+    let _ = fcntl_setfl(&file, OFlags::NOATIME);
     *held = file.metadata()?.is_file().then_some(file);
     Ok(length)
 }

@@ -6,6 +6,7 @@ use std::{
     collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use super::file;
@@ -13,6 +14,7 @@ use crate::model::{Cpu, CpuReading, Text};
 
 /// 8192 CPUs, the kernel's most, take about 14 MiB.
 const CPUINFO_LIMIT: usize = 32 << 20;
+const CPUFREQ_RETRY: Duration = Duration::from_secs(60);
 
 pub struct CpuSource {
     cpuinfo: PathBuf,
@@ -29,7 +31,10 @@ struct Known {
     /// In the order of `cpus`.
     kilohertz: Vec<file::Kept>,
     sockets: Option<usize>,
-    cpuinfo_has_frequency: bool,
+    /// Until when cpufreq is taken to be missing, as it is in virtual machines.
+    lacks_cpufreq: Option<Instant>,
+    /// Only if it has frequencies.
+    cpuinfo: Option<file::Kept>,
 }
 
 impl CpuSource {
@@ -64,10 +69,9 @@ impl CpuSource {
             }
         };
 
-        let mut hertz: Vec<_> = known.kilohertz.iter_mut().map(hertz).collect();
-        if known.cpuinfo_has_frequency
-            && hertz.contains(&None)
-            && let Some(text) = text.or_else(|| self.read_cpuinfo().ok())
+        let mut hertz = known.cpufreq();
+        if let Some(cpuinfo) = known.cpuinfo.as_mut().filter(|_| hertz.contains(&None))
+            && let Some(text) = text.or_else(|| String::from_utf8(cpuinfo.read_long(CPUINFO_LIMIT).ok()?).ok())
         {
             for (number, value) in cpuinfo::frequencies(&text) {
                 if let Ok(index) = known.cpus.binary_search_by_key(&number, |cpu| cpu.number) {
@@ -95,11 +99,11 @@ impl CpuSource {
         }
         let sockets: Option<HashSet<&Text>> = cpus.iter().map(|cpu| cpu.socket.as_ref()).collect();
         let sockets = sockets.map(|sockets| sockets.len());
-        let cpuinfo_has_frequency = cpuinfo::frequencies(text).next().is_some();
+        let cpuinfo = cpuinfo::frequencies(text).next().map(|_| file::Kept::new(self.cpuinfo.clone(), true));
         let may_hold = cpus.len() <= file::most_held();
         let path = |cpu: &Cpu| self.sysfs.join(format!("cpu{}/cpufreq/scaling_cur_freq", cpu.number));
         let kilohertz = cpus.iter().map(|cpu| file::Kept::new(path(cpu), may_hold)).collect();
-        Ok(Known { online, cpus: cpus.into(), kilohertz, sockets, cpuinfo_has_frequency })
+        Ok(Known { online, cpus: cpus.into(), kilohertz, sockets, lacks_cpufreq: None, cpuinfo })
     }
 
     /// The kernel writes -1 for what it does not know.
@@ -109,8 +113,19 @@ impl CpuSource {
     }
 }
 
-fn hertz(kilohertz: &mut file::Kept) -> Option<f64> {
-    kilohertz.parse::<u32>().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| f64::from(kilohertz) * 1e3)
+impl Known {
+    fn cpufreq(&mut self) -> Vec<Option<f64>> {
+        let now = Instant::now();
+        if self.lacks_cpufreq.is_some_and(|until| now < until) {
+            return vec![None; self.cpus.len()];
+        }
+        let hertz =
+            |file: &mut file::Kept| file.parse::<u32>().filter(|&kilo| kilo > 0).map(|kilo| f64::from(kilo) * 1e3);
+        let all = Vec::from_iter(self.kilohertz.iter_mut().map(hertz));
+        let cpuinfo_serves_all = self.cpuinfo.is_some() && all.iter().all(Option::is_none);
+        self.lacks_cpufreq = cpuinfo_serves_all.then(|| now + CPUFREQ_RETRY);
+        all
+    }
 }
 
 #[cfg(any(test, fuzzing))]

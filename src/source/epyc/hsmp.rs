@@ -15,6 +15,7 @@ use crate::{
     source::{file, tap},
 };
 
+const DEVICE: &str = "dev/hsmp";
 const REST: Duration = Duration::from_secs(60);
 const GET_PROTOCOL: u32 = 0x03;
 /// Milan, Trento, Genoa, MI300A and Turin. MI300A has no DDR.
@@ -95,6 +96,7 @@ pub struct Hsmp {
     root: PathBuf,
     /// Whether we know this CPU's messages. The driver's files are safe on any.
     may_send: bool,
+    has_device: bool,
     files: BTreeMap<(u16, &'static str), PathBuf>,
     protocols: BTreeMap<u16, u32>,
     /// Socket and message. Asking again would write to the kernel's log each time.
@@ -107,10 +109,11 @@ pub struct Hsmp {
 impl Hsmp {
     pub fn new(root: &Path, may_send: bool) -> Self {
         let (files, protocols, unsupported, resting, is_failing) = Default::default();
-        Self { root: root.into(), may_send, files, protocols, unsupported, resting, is_failing }
+        Self { root: root.into(), may_send, has_device: false, files, protocols, unsupported, resting, is_failing }
     }
 
     pub fn search(&mut self, sockets: &BTreeSet<u16>) {
+        self.has_device = self.root.join(DEVICE).exists();
         let platform = self.root.join("sys/devices/platform");
         let devices = file::names_in(&platform).into_iter().filter(|name| name.starts_with("AMDI0097:"));
         let mut folders = Vec::new();
@@ -133,8 +136,8 @@ impl Hsmp {
     /// Returns whether it worked, or `None` if there is no driver.
     pub fn fill(&mut self, sockets: &mut [SocketReading]) -> Option<bool> {
         // Not held, so that the driver can be unloaded.
-        let device = self.root.join("dev/hsmp");
-        let mailbox = Some(&device).filter(|_| self.may_send).map(|device| Mailbox::open(device));
+        let device = self.root.join(DEVICE);
+        let mailbox = Some(&device).filter(|_| self.may_send && self.has_device).map(|device| Mailbox::open(device));
         let mailbox = mailbox.filter(|opened| !opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
         if mailbox.is_none() && self.files.is_empty() {
             return None;

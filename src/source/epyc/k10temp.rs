@@ -1,9 +1,9 @@
 //! Each socket's temperatures.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use crate::{
-    model::{Part, Parts, Text},
+    model::Text,
     source::{file, folder::Folder},
 };
 
@@ -41,8 +41,8 @@ impl Sensors {
         Self(file::names_in(&driver).into_iter().filter_map(node).collect())
     }
 
-    pub fn read(&mut self, socket: u16) -> Parts {
-        let mut temperatures = Parts::default();
+    pub fn read(&mut self, socket: u16) -> BTreeMap<Text, f64> {
+        let mut temperatures = BTreeMap::new();
         let Some(Node { folder, sensors, .. }) = self.0.iter_mut().find(|node| node.socket == socket) else {
             return temperatures;
         };
@@ -50,8 +50,8 @@ impl Sensors {
         for (name, input) in sensors.iter() {
             // A register of zeros or of ones reads as -49 or over 200 degrees.
             let millidegrees = folder.number::<i32>(input).filter(|value| (-48_000..200_000).contains(value));
-            if let Some(value) = millidegrees.filter(|_| temperatures.get(name).is_none()) {
-                temperatures.push(Part { name: name.clone(), ..Part::default() }, f64::from(value) / 1e3);
+            if let Some(value) = millidegrees {
+                temperatures.entry(name.clone()).or_insert(f64::from(value) / 1e3);
             }
         }
         temperatures

@@ -50,7 +50,7 @@ impl DeviceFiles {
     pub fn new(site: Arc<Site>) -> Self {
         Self {
             identity: None,
-            device: Folder::new(site.folder.clone()),
+            device: Folder::inner(site.folder.clone()),
             power: Folder::inner(site.folder.join("power")),
             hwmon: hwmon::Hwmon::new(&site.folder),
             ras: ras::Ras::new(&site.folder),
@@ -67,12 +67,16 @@ impl DeviceFiles {
         if site.folder != self.site.folder {
             *self = Self::new(site.clone());
         }
-        let (relisted, moved) = (self.device.refresh(), !Arc::ptr_eq(site, &self.site));
-        self.site = site.clone();
+        let moved = !Arc::ptr_eq(site, &self.site);
+        if moved {
+            self.site = site.clone();
+            self.device.expire();
+        }
+        let relisted = self.device.refresh();
         if !self.device.exists() {
             return None;
         }
-        if relisted || moved {
+        if relisted {
             [&mut self.power, &mut self.hwmon.folder, &mut self.ras.folder].into_iter().for_each(Folder::expire);
             self.expect_pools();
         }

@@ -102,7 +102,7 @@ pub fn assign_engines(identity: &Identity, table: &Table, reading: &mut GpuReadi
     let assign = |part: &mut Part| {
         let Some(position) = part.position else { return };
         let size = usize::from(position.dimension.size);
-        let engines = match part.name.as_str() {
+        let engines = match part.name {
             _ if position.dimension.kind == DimensionKind::Xcc => size.max(xccs),
             "vcn" | "vcn_decoder" | "jpeg" if !video_is_shared => size,
             _ => return,
