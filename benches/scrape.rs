@@ -76,7 +76,14 @@ impl Subject {
     }
 }
 
-fn node_exporter(machine: &Machine) -> Command {
+fn node_exporter(machine: &Machine, cpus: usize) -> Command {
+    // Its cpufreq collector fails without these.
+    for name in
+        ["scaling_available_governors", "scaling_driver", "scaling_governor", "scaling_setspeed", "related_cpus"]
+    {
+        (0..cpus).for_each(|cpu| machine.write(&format!("sys/devices/system/cpu/cpu{cpu}/cpufreq/{name}"), "none"));
+    }
+    machine.write("sys/devices/system/cpu/offline", "");
     let mut command = Command::new("prometheus-node-exporter");
     command.args(["sys", "proc"].map(|name| format!("--path.{name}fs={}", machine.root().join(name).display())));
     command.args(["--web.disable-exporter-metrics", "--collector.disable-defaults"]);
@@ -91,7 +98,7 @@ fn main() {
     for (name, gpus, partitions, cpus) in MACHINES {
         let gpu = |index| Gpu { bus: 5 + 3 * index as u8, partitions, ..Gpu::new(index, Model::Mi300x) };
         let machine = Machine::of(Node { gpus: (0..gpus).map(gpu).collect(), sockets: 2, cores_per_socket: cpus / 2 });
-        let subjects = [machine.command(&[]), node_exporter(&machine)].map(Subject::start);
+        let subjects = [machine.command(&[]), node_exporter(&machine, cpus)].map(Subject::start);
         let cpu_times = || subjects.each_ref().map(|subject| subject.service.cpu_time());
         (0..3).for_each(|_| subjects.iter().for_each(|subject| _ = subject.scrape()));
 
@@ -105,7 +112,10 @@ fn main() {
 
         let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
         for (index, (subject, exporter)) in subjects.iter().zip(["amd-exporter", "node_exporter"]).enumerate() {
-            let series = Scrape::parse(get(&subject.url, &[]).unwrap().text()).0.len();
+            let scrape = Scrape::parse(get(&subject.url, &[]).unwrap().text());
+            let states = ["amd_gpu_up", "node_scrape_collector_success"].map(|name| scrape.values(name)).concat();
+            assert!(!states.is_empty() && !states.contains(&0.0), "{exporter} reads only a part of {name}");
+            let series = scrape.0.len();
             let cpu = milliseconds((after[index] - before[index]) / ROUNDS);
             let mut latencies = Vec::from_iter(rounds.iter().map(|round| round[index]));
             let latency = milliseconds(*latencies.select_nth_unstable(rounds.len() / 2).1);

@@ -22,7 +22,6 @@ mod testing;
 use std::{env, process::ExitCode};
 
 use config::{Command, Flags, Settings};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Runs the command that this process's arguments name.
 ///
@@ -65,9 +64,6 @@ fn prepare(flags: Flags, start_log: impl FnOnce(&Settings)) -> anyhow::Result<Se
     heap::tune();
     start_log(&settings);
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-
-    // About 40 files stay open for each GPU and one for each CPU, and the usual soft limit is 1024.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    source::file::make_room_for_held();
     Ok(settings)
 }

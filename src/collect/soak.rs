@@ -24,7 +24,7 @@ const PATIENT: Duration = Duration::from_secs(60);
 const IMPATIENT: Duration = Duration::from_millis(20);
 /// A leak of 32 bytes for each fault would be twice this.
 const MOST_HEAP_GROWTH: usize = 32 << 10;
-/// Resident memory also grows a little as each thread's arena meets a larger poll than before.
+/// Resident memory also grows a little as each thread meets a larger poll than before.
 const MOST_RESIDENT_GROWTH_KB: usize = 2048;
 
 #[global_allocator]

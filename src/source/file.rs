@@ -8,7 +8,7 @@ use std::{
     str::FromStr,
 };
 
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::tap;
 use crate::model::Text;
@@ -74,6 +74,15 @@ pub fn hwmons_of(device: &Path) -> Vec<PathBuf> {
 /// The value of `key` in lines of the form `key value`, `key: value` or `key=value`.
 pub fn property<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix([' ', ':', '='])?.trim()))
+}
+
+/// About 40 files stay open for each GPU and one for each CPU, and the usual soft limit is 1024.
+/// Call before any thread starts: after that, each doubling of the table of descriptors stalls a poll for an RCU period.
+pub fn make_room_for_held() {
+    const TABLE: u64 = 4096;
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), maximum.unwrap_or(TABLE).min(TABLE) as i32 - 1);
 }
 
 /// How many files one source may keep open.

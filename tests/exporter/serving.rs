@@ -112,3 +112,10 @@ fn an_impatient_scrape_does_not_cut_short_one_that_shares_its_poll() {
         assert_eq!(patient.join().unwrap().value("amd_gpu_up"), 1.0);
     });
 }
+
+#[test]
+fn the_table_of_descriptors_is_grown_before_a_poll_would_stall_on_it() {
+    let machine = Machine::one(Model::Apu);
+    let server = machine.serve(&[]);
+    assert!(server.count("fd") < 256 && server.descriptor_slots() >= 1024);
+}

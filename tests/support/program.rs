@@ -155,6 +155,12 @@ impl Server {
         self.log().lines().filter(|line| line.contains(text)).count()
     }
 
+    /// How many descriptors the kernel's table has room for.
+    pub fn descriptor_slots(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok()).unwrap()
+    }
+
     /// How many entries `/proc/PID/<folder>` has: `task` for threads, `fd` for descriptors.
     pub fn count(&self, folder: &str) -> usize {
         fs::read_dir(format!("/proc/{}/{folder}", self.child.id())).unwrap().count()
