@@ -152,7 +152,12 @@ fn a_file_that_is_kept_open_is_named_too_if_it_hangs() {
 fn a_narrowed_capture_replays_no_more_than_it_holds() {
     let machine = Machine::mi300x(4, (1, 9), 1);
     let address = machine.node.gpus[3].address();
-    for narrowing in [["--devices", &format!("1,{address}")], ["--metrics", "temp,clock"], ["--metrics", "none"]] {
+    for narrowing in [
+        ["--devices", &format!("1,{address}")],
+        ["--metrics", "temp,clock"],
+        ["--metrics", "none"],
+        ["--workload.processes=false", "--log.level=info"],
+    ] {
         let run = Capture::of(machine.command(&["capture"]).args(narrowing)).replay("");
         expect_alike(&run.scrape(), &Run::of(machine.command(&["once"]).args(narrowing)).scrape());
     }

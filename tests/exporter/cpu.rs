@@ -38,7 +38,8 @@ fn frequency_comes_from_cpufreq_or_else_from_cpuinfo_on_each_scrape() {
         amd_cpu_info{cpu="3",vendor_id="AuthenticAMD",family="25",model="17",socket="1",core_id="1",apic_id="6"} 1"#,
     );
     let cpuinfo = fs::read_to_string(machine.root().join("proc/cpuinfo")).unwrap();
-    put(&machine, "proc/cpuinfo", &cpuinfo.replace("3000.000", "2200.5"));
+    let latin1 = [cpuinfo.replace("3000.000", "2200.5").as_bytes(), b"vendor\t: \xae\n"].concat();
+    fs::write(machine.root().join("proc/cpuinfo"), latin1).unwrap();
     server.scrape().expect(r#"amd_cpu_frequency_hertz{cpu="1"} 2200.5e6"#);
 }
 

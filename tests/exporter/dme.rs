@@ -115,7 +115,13 @@ fn where_kfd_is_hidden_partitions_have_their_size_and_a_use_only_if_descriptors_
     let shim = machine.shim("device_cgroup.c");
     let once = || Run::of(machine.command(&["once", "--names", "native,dme"]).env("LD_PRELOAD", &shim)).scrape();
     once().expect(r#"amd_gpu_used_vram{gpu_id="1"} 5120"#);
-    std::fs::remove_dir_all(machine.root().join("proc/70/fd")).unwrap();
+    // KFD goes on listing a process that has ended while its child holds the memory.
+    let [parent, child] = ["proc/70", "proc/71"].map(|folder| machine.root().join(folder));
+    machine.write("proc/2/status", "Name:\tkthreadd\n");
+    std::fs::rename(&parent, &child).unwrap();
+    once().expect("amd_gpu_used_vram{gpu_id=\"1\"} 5120 \n amd_exporter_source_up{source=\"processes\"} 1");
+    std::fs::rename(&child, &parent).unwrap();
+    std::fs::remove_dir_all(parent.join("fd")).unwrap();
     let blind = once();
     blind.expect("amd_gpu_used_vram absent \n amd_exporter_source_up{source=\"processes\"} 0");
     assert_eq!(blind.values("amd_gpu_total_vram"), [24574.0; 8]);

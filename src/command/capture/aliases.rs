@@ -17,7 +17,7 @@ const KEPT_WORDS: &[&str] = &[
     "memory", "name", "scope", "seatd", "service", "session", "slice", "slurm", "slurmstepd", "step", "system",
     "systemd", "task", "uid", "user",
 ];
-/// A number is kept after these, and at the start of a line. Any other could be part of an address.
+/// A number is kept at the start of a line, and after these if they start a name. Any other could be part of an address.
 const NUMBERED: &[&str] = &["job", "session", "slurmstepd", "step", "task", "uid", "user"];
 const SEPARATORS: &str = "/-_.:@=,()[] \n\0";
 /// A container is known by this much of its id.
@@ -102,28 +102,32 @@ impl Aliases {
     fn words(&mut self, text: &str) -> String {
         let is_separator = |c| SEPARATORS.contains(c);
         let (mut replaced, mut keeps_number, mut groups_left) = (String::new(), true, 0);
+        let mut starts_name = true;
         for piece in text.split_inclusive(is_separator) {
             let word = piece.trim_end_matches(is_separator);
+            let ends_name = piece.ends_with(['/', '\n']) || piece == word;
             let (alias, further_groups) = match word.strip_prefix("pod") {
                 Some(uid) if is_hex(uid) && uid.len() >= 8 => (format!("pod{}", "0".repeat(uid.len())), FURTHER_GROUPS),
                 _ if groups_left > 0 && is_hex(word) && word.len() <= SHORT_ID => {
                     ("0".repeat(word.len()), groups_left - 1)
                 }
                 _ if keeps_number && word.parse::<u32>().is_ok() && word.len() < SHORT_ID => (word.into(), 0),
+                _ if starts_name && ends_name && is_sluid(word) => (word.into(), 0),
                 _ => (self.word(word), 0),
             };
             replaced.extend([&alias, &piece[word.len()..]]);
             groups_left = further_groups;
-            keeps_number = piece.ends_with('\n') || NUMBERED.contains(&word) || keeps_number && word.is_empty();
+            keeps_number =
+                piece.ends_with('\n') || starts_name && NUMBERED.contains(&word) || keeps_number && word.is_empty();
+            starts_name = ends_name;
         }
         replaced
     }
 
     /// Ids keep their length, by which they are recognised.
     fn word(&mut self, word: &str) -> String {
-        let is_sluid = |id: &str| id.len() == 13 && id.bytes().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase());
         match word.get(..SHORT_ID) {
-            _ if KEPT_WORDS.contains(&word) || word.strip_prefix('s').is_some_and(is_sluid) => word.into(),
+            _ if KEPT_WORDS.contains(&word) => word.into(),
             Some(start) if is_hex(word) => format!("{:0<1$}", format!("{:012x}", self.number(start)), word.len()),
             _ => self.name(word),
         }
@@ -141,6 +145,12 @@ impl Aliases {
         };
         Value::Object(fields.into_iter().filter_map(field).collect()).to_string()
     }
+}
+
+/// A job's id from Slurm 26.05.
+fn is_sluid(word: &str) -> bool {
+    word.strip_prefix('s')
+        .is_some_and(|id| id.len() == 13 && id.bytes().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase()))
 }
 
 fn is_hex(text: &str) -> bool {
@@ -163,6 +173,8 @@ mod tests {
             ("0::/sshd@7-10.20.30.40:22.service", "0::/name1@name2-name3.name4.name5.name6:name7.service"),
             ("0::/vllm-7b.service/vllm-8b.service", "0::/name1-name2.service/name1-name3.service"),
             ("0::/pod6f1c2a3b_1234_4567_8901_444455556666.slice", "0::/pod00000000_0000_0000_0000_000000000000.slice"),
+            ("0::/acme-user-5551234.scope", "0::/name1-user-name2.scope"),
+            ("0::/sEKNKTV3WPV500/sPROJECTAPOLLO.service", "0::/sEKNKTV3WPV500/name1.service"),
             ("slurmstepd: [47.0]", "slurmstepd: [47.name1]"),
         ] {
             assert_eq!(Aliases::default().words(text), expected);

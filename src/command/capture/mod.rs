@@ -83,7 +83,7 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     ))
 }
 
-fn replay_flags(Settings { groups, devices, .. }: &Settings) -> Vec<String> {
+fn replay_flags(Settings { groups, devices, workloads, .. }: &Settings) -> Vec<String> {
     let list = |words: Vec<String>| if words.is_empty() { "none".into() } else { words.join(",") };
     let mut flags = vec!["--backend=sysfs".into()];
     if *groups != Groups::ALL {
@@ -91,6 +91,9 @@ fn replay_flags(Settings { groups, devices, .. }: &Settings) -> Vec<String> {
     }
     if let DeviceChoice::Some(picks) = devices {
         flags.push(format!("--devices={}", list(picks.iter().map(ToString::to_string).collect())));
+    }
+    if workloads.processes.is_none() {
+        flags.push("--workload.processes=false".into());
     }
     flags
 }

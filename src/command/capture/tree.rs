@@ -43,7 +43,7 @@ impl Tree {
                 Seen::Content(bytes) => tree.add(resolved, Entry::File(aliases.content(path, bytes))),
                 Seen::Link(target) => tree.add(resolved, Entry::Link(target)),
                 Seen::Present => present.push((resolved, whole.is_dir())),
-                // Reading a folder fails too, so a GPU that hangs or is refused replays as down.
+                // Reading a folder fails too, so the replay lacks the same readings.
                 Seen::Unanswered => {
                     tree.add(resolved.clone(), Entry::Folder);
                     tree.unread.insert(resolved, "it did not answer".into());

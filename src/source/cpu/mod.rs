@@ -71,7 +71,8 @@ impl CpuSource {
 
         let mut hertz = known.cpufreq();
         if let Some(cpuinfo) = known.cpuinfo.as_mut().filter(|_| hertz.contains(&None))
-            && let Some(text) = text.or_else(|| String::from_utf8(cpuinfo.read_long(CPUINFO_LIMIT).ok()?).ok())
+            && let Some(text) =
+                text.or_else(|| Some(String::from_utf8_lossy(&cpuinfo.read_long(CPUINFO_LIMIT).ok()?).into()))
         {
             for (number, value) in cpuinfo::frequencies(&text) {
                 if let Ok(index) = known.cpus.binary_search_by_key(&number, |cpu| cpu.number) {

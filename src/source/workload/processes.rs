@@ -105,6 +105,13 @@ impl Processes {
         process::status(&self.proc.join("2")).is_some_and(|status| status.name.as_deref() == Some("kthreadd"))
     }
 
+    /// Whether it has ended, and any child that still holds its memory can be seen.
+    fn has_left_in_view(&self, pid: u32) -> bool {
+        !self.said.denied.is_completed()
+            && process::status(&self.proc.join(pid.to_string())).is_none()
+            && self.shows_all()
+    }
+
     /// Looks again at those that are due, and returns what KFD has for each.
     fn refresh(
         &mut self,
@@ -141,7 +148,7 @@ impl Processes {
         for (pid, process) in in_order {
             let mut shares = process.shares(by_kfd.get(pid), slots, sampled, &mut claimed);
             let uses_hidden_gpu = process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id));
-            if uses_hidden_gpu && shares.values().all(|share| share.used_by_kfd) {
+            if uses_hidden_gpu && shares.values().all(|share| share.used_by_kfd) && !self.has_left_in_view(*pid) {
                 places_all = false;
                 self.said.hidden_gpus.call_once(|| {
                     tracing::warn!(
