@@ -89,8 +89,10 @@ impl Rig {
     async fn size(&mut self) -> Size {
         for gpu in [0, 1, 0, 1] {
             tokio::time::sleep(5 * IMPATIENT).await;
-            // Files that stood in during a fault stay open until their folder is listed again.
-            fs::write(self.file(gpu, &self.polls.to_string()), "").unwrap();
+            // Files that stood in during a fault stay open until their folder, the GPU's or its bridge's, is listed again.
+            for folder in self.file(gpu, "").ancestors().take(3) {
+                fs::write(folder.join(self.polls.to_string()), "").unwrap();
+            }
             self.poll(PATIENT).await;
         }
         let readings = self.poll(PATIENT).await;
