@@ -10,10 +10,9 @@ use std::{
 };
 
 use crate::{
-    catalogue,
+    catalogue::{self, dme::Dme},
     collect::Collector,
-    config::Settings,
-    dme::{Dme, config::DmeSettings},
+    config::{Settings, dme::DmeSettings},
     model::{Groups, LabelNames, PushCounts, Readings, Snapshot},
     output::{
         prometheus::{self, Format},

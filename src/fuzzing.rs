@@ -4,26 +4,31 @@ use std::sync::LazyLock;
 
 use crate::{
     catalogue,
-    model::{Backend, Gpu, GpuReading, Groups, LabelNames, PciAddress, Readings},
+    model::{Backend, Chip, Gpu, GpuReading, Groups, LabelNames, PciAddress, Readings},
     output::prometheus::{self, Format},
-    source::{self, sysfs::Chip, table::Table},
+    source::{self, table::Table},
+    testing::Parser,
 };
-
-pub(crate) enum Parser {
-    /// With a valid input.
-    Text(&'static str, fn(&str)),
-    /// With a maker of valid inputs.
-    Bytes(fn() -> Vec<Vec<u8>>, fn(&[u8])),
-}
 
 const TABLES: Parser = Parser::Bytes(
     || source::table::every_table().collect(),
     |bytes| [Table::of_device(bytes), Table::of_partition(bytes)].iter().flatten().for_each(serve),
 );
 
+const LIBRARY_TABLES: Parser = Parser::Bytes(source::amdsmi::fuzzing::answers, |bytes| {
+    source::amdsmi::fuzzing::table(bytes).iter().for_each(serve)
+});
+
 static PARSERS: LazyLock<Vec<&Parser>> = LazyLock::new(|| {
     use source::{amdsmi, counters, cpu, sysfs, workload};
-    let lists = [&[TABLES], sysfs::PARSERS, cpu::PARSERS, workload::PARSERS, amdsmi::PARSERS, counters::PARSERS];
+    let lists = [
+        &[TABLES, LIBRARY_TABLES],
+        sysfs::PARSERS,
+        cpu::PARSERS,
+        workload::PARSERS,
+        amdsmi::fuzzing::PARSERS,
+        counters::PARSERS,
+    ];
     lists.into_iter().flatten().collect()
 });
 
@@ -49,7 +54,7 @@ pub fn parse(input: &[u8]) {
 }
 
 /// Whatever a table holds, its page has only finite values that are not negative, and no series twice.
-pub(crate) fn serve(table: &Table) {
+fn serve(table: &Table) {
     let mut reading = GpuReading::default();
     source::table::interpret(table, Chip::Mi200, &mut reading);
     let (identity, counters, workloads, problems) = Default::default();

@@ -4,19 +4,20 @@ mod catalogue;
 mod collect;
 mod command;
 mod config;
-mod dme;
+
 mod exporter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod heap;
 mod helper;
+mod host;
 mod logging;
 mod model;
 mod output;
 mod server;
 mod simulate;
 mod source;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod testing;
 
 use std::{env, process::ExitCode};
@@ -50,8 +51,8 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
             runtime()?.block_on(command::doctor(prepare(flags, |_| log.start())?, log))
         }
         Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, logging::start)?, &output)),
-        Command::Reference => command::print(&output::reference::markdown()),
-        Command::DmeReference => command::print(&dme::reference::markdown()),
+        Command::Reference => command::print(&output::reference::metrics()),
+        Command::DmeReference => command::print(&output::reference::dme_names()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
         Command::CountersHelper => Ok(source::counters::child::run()?),
         Command::Print(text) => command::print(&text),
@@ -64,6 +65,6 @@ fn prepare(flags: Flags, start_log: impl FnOnce(&Settings)) -> anyhow::Result<Se
     heap::tune();
     start_log(&settings);
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    source::file::make_room_for_held();
+    host::file::make_room_for_held();
     Ok(settings)
 }

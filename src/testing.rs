@@ -1,6 +1,15 @@
 //! What the parsers' property tests share.
 
+/// A parser for `cargo fuzz` and the mutation test to feed.
+pub enum Parser {
+    /// With a valid input.
+    Text(&'static str, fn(&str)),
+    /// With a maker of valid inputs.
+    Bytes(fn() -> Vec<Vec<u8>>, fn(&[u8])),
+}
+
 /// Seeded damage to a valid input: bytes changed, and spans cut or repeated.
+#[cfg(test)]
 pub fn mutations(valid: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(valid.len() as u64);
     (0..1500).map(move |_| {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod counters;
+pub mod dme;
 mod host;
 mod identity;
 mod links;

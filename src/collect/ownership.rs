@@ -76,8 +76,8 @@ impl Topology {
                 let count = |gpu: &Gpu| Some(gpu.identity.as_ref()?.partitions.len());
                 let mut all = self.addresses.iter().flat_map(|&address| {
                     let own = gpus.iter().find(|gpu| gpu.address == address).and_then(count);
-                    let site = self.inventory.sites.iter().find(|site| site.address == address);
-                    let by_kfd = site.map(|site| site.kfd_nodes.len()).filter(|&nodes| nodes > 0);
+                    let location = self.inventory.locations.iter().find(|location| location.address == address);
+                    let by_kfd = location.map(|location| location.kfd_nodes.len()).filter(|&nodes| nodes > 0);
                     // A GPU that is neither chosen nor shown by KFD is taken to be split as the others are.
                     let partitions = own.or(by_kfd).or_else(|| gpus.iter().find_map(count)).unwrap_or(1).max(1);
                     (0..partitions as u16).map(move |number| (address, number))

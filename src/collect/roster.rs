@@ -11,12 +11,12 @@ use super::{
     workloads::WorkloadWorkers,
 };
 use crate::{
-    config::{DeviceChoice, HealthSettings, Settings},
-    model::{Group, PciAddress, Text},
+    config::{HealthSettings, Settings},
+    model::{DeviceChoice, Group, PciAddress, Text},
     source::{
         amdsmi::Library,
         gpu::GpuSource,
-        sysfs::{Inventory, Scanner, Site},
+        sysfs::{Inventory, Location, Scanner},
     },
 };
 
@@ -82,11 +82,11 @@ impl Roster {
         ticket.post_seats(seats, self.why_no_gpus(&inventory), started.elapsed());
 
         for (seat, worker) in self.chosen.values() {
-            let site = inventory.sites.iter().find(|site| site.address == seat.address);
-            seat.set_vanished(site.is_none() && self.scanner.has_lost(seat.address));
-            if let Some(site) = site {
-                let (seat, site) = (seat.clone(), site.clone());
-                worker.submit(ticket, move |poller, ticket| poller.poll(&seat, &site, ticket));
+            let location = inventory.locations.iter().find(|location| location.address == seat.address);
+            seat.set_vanished(location.is_none() && self.scanner.has_lost(seat.address));
+            if let Some(location) = location {
+                let (seat, location) = (seat.clone(), location.clone());
+                worker.submit(ticket, move |poller, ticket| poller.poll(&seat, &location, ticket));
             }
         }
         if let Some(workloads) =
@@ -107,9 +107,9 @@ impl Roster {
             library.restart_soon();
         }
         let seen_before = self.addresses.len();
-        for site in &inventory.sites {
-            if !self.addresses.contains(&site.address) {
-                self.enrol(site);
+        for location in &inventory.locations {
+            if !self.addresses.contains(&location.address) {
+                self.enrol(location);
             }
         }
         let is_news = previous.is_none() || self.addresses.len() > seen_before;
@@ -127,13 +127,13 @@ impl Roster {
         }
     }
 
-    fn enrol(&mut self, site: &Arc<Site>) {
-        let (number, address) = (self.addresses.len() as u16, site.address);
+    fn enrol(&mut self, location: &Arc<Location>) {
+        let (number, address) = (self.addresses.len() as u16, location.address);
         self.addresses.push(address);
         if !self.choice.includes(number, address) {
             return;
         }
-        let source = GpuSource::new(site.clone(), self.library.clone());
+        let source = GpuSource::new(location.clone(), self.library.clone());
         let totals = (self.lifetime == Lifetime::Server).then(Totals::default);
         match self.crew.hire(GpuPoller { source, totals }) {
             Ok(worker) => {

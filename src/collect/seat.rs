@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::HealthSettings,
     model::{Backend, Check, Gpu, GpuReading, Group, Identity, PciAddress},
-    source::{amdsmi::LibraryUse, gpu::GpuSource, sysfs::Site},
+    source::{amdsmi::LibraryUse, gpu::GpuSource, sysfs::Location},
 };
 
 /// What stays known of a GPU while it does not answer.
@@ -42,11 +42,11 @@ pub struct GpuPoller {
 }
 
 impl GpuPoller {
-    pub fn poll(&mut self, seat: &Seat, site: &Arc<Site>, ticket: &Ticket) {
+    pub fn poll(&mut self, seat: &Seat, location: &Arc<Location>, ticket: &Ticket) {
         let started = Instant::now();
         lock(&seat.known).health.begin_poll(started);
         // A panic is no fault of the GPU's.
-        let read = catch_unwind(AssertUnwindSafe(|| self.read(seat, site, &ticket.poll))).unwrap_or_default();
+        let read = catch_unwind(AssertUnwindSafe(|| self.read(seat, location, &ticket.poll))).unwrap_or_default();
         let judged = read.as_ref().map(|(reading, _)| reading).filter(|_| ticket.poll.groups.has(Group::Health));
         lock(&seat.known).health.end_poll(judged, &seat.health_settings, Instant::now());
         if let Some((reading, library)) = read {
@@ -55,8 +55,8 @@ impl GpuPoller {
         }
     }
 
-    fn read(&mut self, seat: &Seat, site: &Arc<Site>, poll: &Poll) -> Option<(GpuReading, LibraryUse)> {
-        let presence = self.source.visit(site)?;
+    fn read(&mut self, seat: &Seat, location: &Arc<Location>, poll: &Poll) -> Option<(GpuReading, LibraryUse)> {
+        let presence = self.source.visit(location)?;
         lock(&seat.known).identity = Some(presence.identity.clone());
 
         let halfway = poll.started + (poll.deadline - poll.started) / 2;

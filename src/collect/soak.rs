@@ -99,7 +99,7 @@ impl Rig {
         assert!(readings.gpus.iter().all(|gpu| gpu.reading.as_ref().is_some_and(|read| read.table_revision.is_some())));
         let count = |folder| fs::read_dir(folder).unwrap().count();
         let status = fs::read_to_string("/proc/self/status").unwrap();
-        let kilobytes = crate::source::file::property(&status, "RssAnon").unwrap().trim_end_matches(" kB");
+        let kilobytes = crate::host::file::property(&status, "RssAnon").unwrap().trim_end_matches(" kB");
         let heap = HEAP.stats();
         Size {
             threads: count("/proc/self/task"),

@@ -40,16 +40,17 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
     }
     let (marker, inventory) = (settings.pause_marker(), Scanner::new(&settings.root).scan());
     ensure!(!marker.is_set(), "listing would open /dev/kfd, but the pause marker {} is set", marker.path.display());
-    if let Some(site) = inventory.sites.iter().find(|site| site.is_asleep()) {
-        bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", site.address);
+    if let Some(location) = inventory.locations.iter().find(|location| location.is_asleep()) {
+        bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", location.address);
     }
-    let site = |address| inventory.sites.iter().find(|site| site.address == address).cloned();
+    let location = |address| inventory.locations.iter().find(|location| location.address == address).cloned();
     // The files of a GPU that does not answer would hang the survey too.
     let (up, down): (Vec<_>, Vec<_>) = readings.gpus.iter().partition(|gpu| gpu.is_up());
-    let (gpus, sites): (Vec<_>, Vec<_>) = up.into_iter().filter_map(|gpu| Some((gpu, site(gpu.address)?))).unzip();
+    let (gpus, locations): (Vec<_>, Vec<_>) =
+        up.into_iter().filter_map(|gpu| Some((gpu, location(gpu.address)?))).unzip();
 
     let mut profiler = super::profiler(settings, demo.as_ref());
-    match survey::with_sdk(&mut *profiler, &sites, |_, _| Ok(())) {
+    match survey::with_sdk(&mut *profiler, &locations, |_, _| Ok(())) {
         Ok(found) => {
             let offers = found.iter().flatten().map(|(gpu, ())| &gpu.offer);
             let selection = if listed == Listed::ChosenCounters { selection } else { Selection::default() };
@@ -70,7 +71,7 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
             }
         }
         Err(Fault { status: CounterStatus::NoSdk, detail }) => {
-            let mut found = match survey::with_thunk(&mut *profiler, &sites) {
+            let mut found = match survey::with_thunk(&mut *profiler, &locations) {
                 Ok(found) => found,
                 Err(fault) => bail!("{detail}; {}; install ROCm 6.4 or later, or set --counters.library", fault.detail),
             };

@@ -12,10 +12,9 @@ use super::{Started, push::Pushing};
 use crate::{
     collect::Lifetime,
     config::Settings,
-    dme::socket::Socket,
     exporter::Exporter,
     output::otlp::{self, Host},
-    server,
+    server::{self, dme::Socket},
     source::cpu::CpuSource,
 };
 
@@ -30,7 +29,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
     settings.otlp.iter().try_for_each(otlp::check_certificates)?;
-    let gate = server::Gate::open(settings.web_config.as_deref())?;
+    let access = server::Access::open(settings.web_config.as_deref())?;
     let listener = match &settings.listen {
         Some(address) => Some(server::listen(address).await?),
         None => None,
@@ -47,7 +46,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     if let Some(listener) = listener {
         tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
         let routes = server::routes(exporter.clone());
-        serving = Some(tokio::spawn(server::serve(listener, routes, gate, async { drop(stopped.await) })));
+        serving = Some(tokio::spawn(server::serve(listener, routes, access, async { drop(stopped.await) })));
     }
     let pushing = match settings.otlp.clone() {
         Some(otlp) => Some(Pushing::start(otlp, host(&settings), exporter.clone())?),

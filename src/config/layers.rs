@@ -13,7 +13,7 @@ use super::{
     Flags,
     table::{CONFIG_FILE, COUNTERS, SETTINGS, Setting, VARIABLE_PREFIX},
 };
-use crate::source::file;
+use crate::host::file;
 
 const FILE_LIMIT: usize = 1 << 20;
 /// Each setting is merged by itself, under this key.

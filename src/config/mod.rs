@@ -2,7 +2,7 @@
 
 mod command_line;
 mod counters;
-mod devices;
+pub mod dme;
 mod environment;
 mod health;
 pub mod layers;
@@ -15,21 +15,21 @@ mod workloads;
 use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
-pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
-pub use counters::{CounterSettings, KeptDimensions};
-pub use devices::DeviceChoice;
-pub use environment::remove_otel_variables;
-pub use health::HealthSettings;
 use layers::Layers;
 use tracing::level_filters::LevelFilter;
-pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
 
 use crate::{
-    dme::{self, config::DmeSettings},
-    model::{Group, Groups, LabelNames},
+    host::pause::PauseMarker,
+    model::{DeviceChoice, Group, Groups, LabelNames},
     simulate::Preset,
-    source::pause::PauseMarker,
 };
+
+pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
+pub use counters::{CounterSettings, KeptDimensions};
+
+pub use environment::remove_otel_variables;
+pub use health::HealthSettings;
+pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
 
 pub struct Settings {
     /// `None` is the word `none`.
@@ -50,7 +50,7 @@ pub struct Settings {
     pub health: HealthSettings,
     pub counters: CounterSettings,
     pub otlp: Option<otlp::OtlpSettings>,
-    pub dme: Arc<DmeSettings>,
+    pub dme: Arc<dme::DmeSettings>,
     /// For the log, once it has started.
     pub warnings: Vec<String>,
 }
@@ -68,7 +68,7 @@ impl Settings {
 /// `flags` holds the settings that the command line gave.
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
     let mut layers = Layers::read(flags, environment)?;
-    let dme = Arc::new(dme::config::load(&mut layers)?);
+    let dme = Arc::new(dme::load(&mut layers)?);
     let label_names = layers.get(&table::INSTANCE_LABEL, values::label_names)?;
     let demo = layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?;
     let mut settings = Settings {

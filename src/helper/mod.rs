@@ -2,6 +2,8 @@
 
 mod backoff;
 mod channel;
+pub mod loader;
+pub mod search;
 mod transcript;
 
 use std::{

@@ -23,12 +23,3 @@ impl Check {
 
 /// A check that fails, and what was seen, for people.
 pub type Problem = (Check, String);
-
-/// A PCIe link with fewer lanes than the card and its slot share.
-#[derive(Clone, Copy, Debug)]
-pub struct NarrowLink {
-    pub lanes: f64,
-    pub expected: f64,
-    /// This GPU narrows its link to save power.
-    pub normal_when_idle: bool,
-}

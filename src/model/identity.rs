@@ -41,3 +41,19 @@ pub struct XgmiPeer {
     pub link: Position,
     pub address: PciAddress,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Backend {
+    Amdsmi,
+    #[default]
+    Sysfs,
+}
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amdsmi => "amdsmi",
+            Self::Sysfs => "sysfs",
+        }
+    }
+}

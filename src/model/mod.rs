@@ -1,13 +1,16 @@
 //! Plain data that the other layers pass to each other. Nothing here does I/O.
 
 mod address;
+mod chip;
 mod counter_status;
 mod counters;
 mod cpu;
+mod device_choice;
 mod dimension;
 mod group;
 mod health;
 mod identity;
+pub mod pcie;
 mod poll;
 mod reading;
 mod snapshot;
@@ -15,16 +18,19 @@ mod words;
 mod workload;
 
 pub use address::PciAddress;
+pub use chip::{Chip, MI300A, is_virtual};
 pub use counter_status::CounterStatus;
 pub use counters::{
     Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterValues, Counts, Derived, Place, Quantity,
 };
 pub use cpu::{Cpu, CpuReading, SocketReading};
+pub use device_choice::DeviceChoice;
 pub use dimension::{Dimension, DimensionKind, LabelNames, Position};
 pub use group::{Group, Groups};
-pub use health::{Check, NarrowLink, Problem};
-pub use identity::{Identity, Partition, XgmiPeer};
-pub use poll::{Backend, Gpu, PushCounts, Readings, SourceStatus};
+pub use health::{Check, Problem};
+pub use identity::{Backend, Identity, Partition, XgmiPeer};
+pub use pcie::NarrowLink;
+pub use poll::{Gpu, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use words::words;

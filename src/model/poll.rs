@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{CounterReading, CpuReading, GpuReading, Identity, PciAddress, Problem, SocketReading, Text, Workloads};
+use super::{
+    Backend, CounterReading, CpuReading, GpuReading, Identity, PciAddress, Problem, SocketReading, Text, Workloads,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
@@ -41,22 +43,6 @@ pub struct Gpu {
 impl Gpu {
     pub fn is_up(&self) -> bool {
         self.reading.as_ref().is_some_and(|reading| !reading.refused)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Backend {
-    Amdsmi,
-    #[default]
-    Sysfs,
-}
-
-impl Backend {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Amdsmi => "amdsmi",
-            Self::Sysfs => "sysfs",
-        }
     }
 }
 

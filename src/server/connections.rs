@@ -30,7 +30,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
-use super::{PROBES, gate::Gate, web_config::WebConfig};
+use super::{PROBES, access::Access, web_config::WebConfig};
 
 const MOST_CONNECTIONS: usize = 256;
 const MOST_PER_ADDRESS: usize = 64;
@@ -48,14 +48,14 @@ const REFUSAL: &[u8] =
 struct Connection {
     peer: IpAddr,
     routes: Router,
-    gate: Arc<Gate>,
+    access: Arc<Access>,
     has_asked: AtomicBool,
     was_admitted: AtomicBool,
     is_busy: AtomicBool,
 }
 
 /// When `stop` comes, waits for the replies that are under way.
-pub async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>, stop: impl Future<Output = ()>) {
+pub async fn serve(listener: TcpListener, routes: Router, access: Arc<Access>, stop: impl Future<Output = ()>) {
     let (shutdown, mut stop) = (GracefulShutdown::new(), pin!(stop));
     // The oldest first.
     let mut open: Vec<(Arc<Connection>, AbortHandle)> = Vec::new();
@@ -74,8 +74,8 @@ pub async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>, stop:
             continue;
         }
         let (has_asked, was_admitted, is_busy) = Default::default();
-        let (peer, routes, gate) = (address.ip(), routes.clone(), gate.clone());
-        let connection = Arc::new(Connection { peer, routes, gate, has_asked, was_admitted, is_busy });
+        let (peer, routes, access) = (address.ip(), routes.clone(), access.clone());
+        let connection = Arc::new(Connection { peer, routes, access, has_asked, was_admitted, is_busy });
         open.push((connection.clone(), tokio::spawn(connection.run(stream, shutdown.watcher())).abort_handle()));
         // Lets it read its request before a flood of later ones can make it the oldest.
         tokio::task::yield_now().await;
@@ -103,14 +103,14 @@ impl Connection {
         let _ = stream.set_nodelay(true);
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, UNREAD_REPLY.as_millis() as u32);
         let talk = async {
-            let config = self.gate.config().await;
+            let config = self.access.config().await;
             let Some(tls) = config.tls.clone() else { return self.talk(stream, None, watcher).await };
             match TlsAcceptor::from(tls).accept(stream).await {
                 Ok(stream) => {
                     let verified_by = stream.get_ref().1.peer_certificates().map(|_| config);
                     self.talk(stream, verified_by, watcher).await;
                 }
-                Err(error) => self.gate.note_failed_handshake(self.peer, &error),
+                Err(error) => self.access.note_failed_handshake(self.peer, &error),
             }
         };
         let mut talk = pin!(talk);
@@ -139,7 +139,7 @@ impl Connection {
     ) -> Result<Response, &'static str> {
         self.has_asked.store(true, Relaxed);
         self.is_busy.store(true, Relaxed);
-        let config = self.gate.config().await;
+        let config = self.access.config().await;
         if verified_by.as_ref().is_some_and(|then| then.client_ca != config.client_ca) {
             return Err("the client must show its certificate to the new CA");
         }
@@ -147,7 +147,7 @@ impl Connection {
             true => Ok(()),
             false if config.needs_client_certificate && verified_by.is_none() => Err(StatusCode::FORBIDDEN),
             false => self
-                .gate
+                .access
                 .check_password(&config, self.peer, request.headers())
                 .await
                 .inspect(|()| self.was_admitted.store(true, Relaxed)),

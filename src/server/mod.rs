@@ -1,13 +1,15 @@
 //! The HTTP routes.
 
+mod access;
 mod connections;
-mod gate;
+pub mod dme;
 mod listener;
 mod request;
 mod web_config;
 
 use std::sync::Arc;
 
+pub use access::Access;
 use axum::{
     Router,
     extract::{Query, State},
@@ -16,7 +18,6 @@ use axum::{
     routing::get,
 };
 pub use connections::serve;
-pub use gate::Gate;
 pub use listener::listen;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 

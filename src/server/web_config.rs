@@ -16,7 +16,7 @@ use rustls::{
 };
 use serde::Deserialize;
 
-use crate::source::pem;
+use crate::host::pem;
 
 const SETTABLE_HEADERS: [&str; 5] = [
     "content-security-policy",

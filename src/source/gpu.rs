@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     amdsmi::{self, Library, LibraryUse},
-    sysfs::{self, Chip, DeviceFiles, Presence, Site},
+    sysfs::{self, DeviceFiles, Location, Presence},
     table,
 };
-use crate::model::{Backend, GpuReading, Group, Groups};
+use crate::model::{Backend, Chip, GpuReading, Group, Groups};
 
 const ENGINE_GROUPS: &[Group] = &[Group::Busy, Group::VcnActivity, Group::JpegActivity, Group::Throttle];
 const OTHER_TABLE_GROUPS: &[Group] = &[Group::Temp, Group::Power, Group::Clock, Group::Fan, Group::Pcie, Group::Xgmi];
@@ -22,13 +22,13 @@ pub struct GpuSource {
 }
 
 impl GpuSource {
-    pub fn new(site: Arc<Site>, library: Option<Arc<Library>>) -> Self {
-        let library = library.map(|library| amdsmi::Client::new(library, site.address));
-        Self { files: DeviceFiles::new(site), library }
+    pub fn new(location: Arc<Location>, library: Option<Arc<Library>>) -> Self {
+        let library = library.map(|library| amdsmi::Client::new(library, location.address));
+        Self { files: DeviceFiles::new(location), library }
     }
 
-    pub fn visit(&mut self, site: &Arc<Site>) -> Option<Presence> {
-        self.files.visit(site)
+    pub fn visit(&mut self, location: &Arc<Location>) -> Option<Presence> {
+        self.files.visit(location)
     }
 
     /// The library is given until `library_deadline`, which leaves time to read the files in its place.

@@ -8,8 +8,8 @@ use std::{
 
 use crate::{
     collect::lock,
+    host::pause::PauseMarker,
     model::{CounterReading, CounterStatus, PciAddress},
-    source::pause::PauseMarker,
 };
 
 /// How often the marker is looked at while a window is open.

@@ -11,7 +11,7 @@ use crate::{
             formulas::Formula,
             plan::{Pass, Plan},
         },
-        sysfs::Site,
+        sysfs::Location,
     },
 };
 
@@ -22,7 +22,7 @@ const LONGEST_NARROW_WINDOW: Duration = Duration::from_millis(20);
 pub const AGENTS_CHANGED: CounterStatus = CounterStatus::Starting;
 
 pub struct Member<'a> {
-    site: &'a Site,
+    location: &'a Location,
     plan: &'a Plan,
     tally: &'a mut Tally,
     /// A Radeon at a level where most counters read zero.
@@ -42,8 +42,8 @@ struct Turn {
 
 impl<'a> Member<'a> {
     /// Files can block, so they are read only before and after the child runs.
-    pub fn new(site: &'a Site, plan: &'a Plan, tally: &'a mut Tally, most_passes: usize) -> Self {
-        let restricted = is_restricted(site, tally);
+    pub fn new(location: &'a Location, plan: &'a Plan, tally: &'a mut Tally, most_passes: usize) -> Self {
+        let restricted = is_restricted(location, tally);
         let turn = |pass: usize| {
             let Pass { counters, formulas } = &plan.passes[pass];
             let counters: Vec<_> =
@@ -56,27 +56,27 @@ impl<'a> Member<'a> {
         };
         let in_rotation = (tally.next_pass..plan.passes.len()).chain(0..tally.next_pass);
         let turns = in_rotation.filter_map(turn).take(most_passes).collect();
-        Self { site, plan, tally, restricted, peak_limiter: site.peak_limiter(), turns, fault: None }
+        Self { location, plan, tally, restricted, peak_limiter: location.peak_limiter(), turns, fault: None }
     }
 
     fn blame(&self, fault: Fault) -> Fault {
-        Fault::new(fault.status, format!("on {}, {}", self.site.address, fault.detail))
+        Fault::new(fault.status, format!("on {}, {}", self.location.address, fault.detail))
     }
 
     fn settle(self) {
-        let Self { site, plan, tally, turns, mut fault, .. } = self;
+        let Self { location, plan, tally, turns, mut fault, .. } = self;
         if self.peak_limiter.is_some()
-            && site.peak_limiter() != self.peak_limiter
+            && location.peak_limiter() != self.peak_limiter
             && !std::mem::replace(&mut tally.limiter_reported, true)
         {
-            tracing::warn!(gpu = %site.address, "counting has left the peak-TOPS limiter changed; see ptl/ptl_enable");
+            tracing::warn!(gpu = %location.address, "counting has left the peak-TOPS limiter changed; see ptl/ptl_enable");
         }
         // One GPU's errors must not end the counting on the others.
         tally.failures.note(fault.as_mut());
         if let Some(fault) = fault {
             return tally.hide(fault);
         }
-        tally.resume(plan, self.restricted || is_restricted(site, tally));
+        tally.resume(plan, self.restricted || is_restricted(location, tally));
         for Turn { pass, window, .. } in turns {
             window.into_iter().for_each(|window| tally.record(plan, pass, window));
             tally.next_pass = pass + 1;
@@ -84,8 +84,8 @@ impl<'a> Member<'a> {
     }
 }
 
-fn is_restricted(site: &Site, tally: &Tally) -> bool {
-    tally.agent.is_radeon() && site.performance_level().as_deref() != Some("profile_standard")
+fn is_restricted(location: &Location, tally: &Tally) -> bool {
+    tally.agent.is_radeon() && location.performance_level().as_deref() != Some("profile_standard")
 }
 
 pub fn count(

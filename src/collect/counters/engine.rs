@@ -21,7 +21,7 @@ use crate::{
             plan::{self, Plan},
             survey::{self, Surveyed},
         },
-        sysfs::{Inventory, Scanner, Site},
+        sysfs::{Inventory, Location, Scanner},
     },
 };
 
@@ -46,7 +46,7 @@ pub struct Engine {
 }
 
 struct Target {
-    site: Arc<Site>,
+    location: Arc<Location>,
     /// Or why this GPU is never counted.
     plan: Result<Plan, Fault>,
     tallies: Vec<Tally>,
@@ -56,7 +56,7 @@ impl Target {
     /// Whether another survey could find what the last did not, as a render node whose permissions came late.
     fn may_appear(&self) -> bool {
         let is_passing = |fault: &Fault| matches!(fault.status, CounterStatus::Failed | CounterStatus::NoAgent);
-        self.plan.as_ref().is_err_and(is_passing) && !self.site.kfd_nodes.is_empty()
+        self.plan.as_ref().is_err_and(is_passing) && !self.location.kfd_nodes.is_empty()
     }
 }
 
@@ -83,18 +83,19 @@ impl Engine {
 
     pub fn cycle(&mut self, gpus: &Gpus, board: &Board) -> Result<(), Fault> {
         let inventory = self.scanner.scan();
-        let sites: Vec<_> = inventory.sites.iter().filter(|site| gpus.contains_key(&site.address)).cloned().collect();
-        let addresses: Vec<_> = sites.iter().map(|site| site.address).collect();
+        let locations: Vec<_> =
+            inventory.locations.iter().filter(|location| gpus.contains_key(&location.address)).cloned().collect();
+        let addresses: Vec<_> = locations.iter().map(|location| location.address).collect();
         let is_current = self
             .surveyed
             .as_ref()
             .is_some_and(|(known, chosen)| Arc::ptr_eq(known, &inventory) && *chosen == addresses);
         self.cycles_since_survey = self.cycles_since_survey.saturating_add(1);
         if !is_current || self.cycles_since_survey >= CYCLES_TO_RETRY && self.targets.values().any(Target::may_appear) {
-            if !sites.is_empty() {
+            if !locations.is_empty() {
                 self.may_load(&inventory, board)?;
             }
-            self.survey(&sites)?;
+            self.survey(&locations)?;
             (self.surveyed, self.cycles_since_survey) = (Some((inventory.clone(), addresses)), 0);
         }
         if let Some(why) = &self.too_many_series {
@@ -112,10 +113,10 @@ impl Engine {
         for round in 0..rounds {
             self.may_load(&inventory, board)?;
             let mut members = Vec::new();
-            for Target { site, plan, tallies } in self.targets.values_mut() {
+            for Target { location, plan, tallies } in self.targets.values_mut() {
                 let (Ok(plan), Some(tally)) = (plan, tallies.get_mut(round)) else { continue };
-                match if gpus[&site.address] { tally.failures.admit() } else { Err(CounterStatus::GpuDown) } {
-                    Ok(()) => members.push(Member::new(site, plan, tally, most_passes)),
+                match if gpus[&location.address] { tally.failures.admit() } else { Err(CounterStatus::GpuDown) } {
+                    Ok(()) => members.push(Member::new(location, plan, tally, most_passes)),
                     Err(status) => tally.hide(status.into()),
                 }
             }
@@ -128,15 +129,20 @@ impl Engine {
 
     /// The SDK opens every render node, chosen or not, and that wakes a GPU.
     fn may_load(&mut self, inventory: &Inventory, board: &Board) -> Result<(), Fault> {
-        self.asleep = inventory.sites.iter().filter(|site| site.is_asleep()).map(|site| site.address).collect();
+        self.asleep = inventory
+            .locations
+            .iter()
+            .filter(|location| location.is_asleep())
+            .map(|location| location.address)
+            .collect();
         match self.asleep.first() {
             None => Ok(board.proceed_at(Instant::now())?),
-            Some(_) if self.asleep.len() == inventory.sites.len() => Err(CounterStatus::Asleep.into()),
+            Some(_) if self.asleep.len() == inventory.locations.len() => Err(CounterStatus::Asleep.into()),
             Some(first) => Err(Fault::new(CounterStatus::OtherGpuAsleep, first.to_string())),
         }
     }
 
-    fn survey(&mut self, sites: &[Arc<Site>]) -> Result<(), Fault> {
+    fn survey(&mut self, locations: &[Arc<Location>]) -> Result<(), Fault> {
         let CounterSettings { selection, dimensions, max_series, .. } = &self.settings;
         let plan = |profiler: &mut dyn Profiler, gpu: &Surveyed| {
             let (agent, chosen) = (gpu.agent(), selection.on(gpu.agent(), &gpu.offer));
@@ -148,11 +154,11 @@ impl Engine {
                 _ => plan::plan(agent, &gpu.offer, &chosen, |names| profiler.fits(agent.kfd_id, names)).map(Ok),
             }
         };
-        let found = match sites {
+        let found = match locations {
             [] => Vec::new(),
-            _ => survey::with_sdk(&mut *self.profiler, sites, plan).inspect_err(|fault| {
-                if fault.status == CounterStatus::NoSdk && self.blocks.len() < sites.len() {
-                    let listed = survey::with_thunk(&mut *self.profiler, sites).unwrap_or_default();
+            _ => survey::with_sdk(&mut *self.profiler, locations, plan).inspect_err(|fault| {
+                if fault.status == CounterStatus::NoSdk && self.blocks.len() < locations.len() {
+                    let listed = survey::with_thunk(&mut *self.profiler, locations).unwrap_or_default();
                     self.blocks = listed.into_iter().map(|(address, blocks)| (address, Arc::new(blocks))).collect();
                 }
             })?,
@@ -161,11 +167,11 @@ impl Engine {
         self.blocks.clear();
 
         let (mut before, mut series) = (std::mem::take(&mut self.targets), 0);
-        for (site, found) in sites.iter().zip(found) {
-            let mut earlier = before.remove(&site.address).map(|target| target.tallies).unwrap_or_default();
+        for (location, found) in locations.iter().zip(found) {
+            let mut earlier = before.remove(&location.address).map(|target| target.tallies).unwrap_or_default();
             let mut tallies = Vec::new();
             let plan = found.and_then(|(gpu, plan)| {
-                self.blocks.insert(site.address, Arc::new(gpu.blocks()));
+                self.blocks.insert(location.address, Arc::new(gpu.blocks()));
                 let plan = plan?;
                 for (partition, agent) in gpu.agents {
                     let tally = Tally::new(agent, partition, dimensions.clone(), &mut earlier);
@@ -174,7 +180,7 @@ impl Engine {
                 }
                 Ok(plan)
             });
-            self.targets.insert(site.address, Target { site: site.clone(), plan, tallies });
+            self.targets.insert(location.address, Target { location: location.clone(), plan, tallies });
         }
         self.too_many_series = (series > *max_series).then(|| {
             format!(

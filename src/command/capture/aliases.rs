@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value};
 
-use crate::source::file;
+use crate::host::file;
 
 /// The words of cgroups and programs that say what kind of owner a process has. Any other is replaced.
 #[rustfmt::skip]

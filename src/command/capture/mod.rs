@@ -22,9 +22,9 @@ use tree::{Entry, Tree};
 use super::Demo;
 use crate::{
     collect::{Collector, Lifetime},
-    config::{BackendChoice, DeviceChoice, Settings},
-    model::Groups,
-    source::tap,
+    config::{BackendChoice, Settings},
+    host::recorder,
+    model::{DeviceChoice, Groups},
 };
 
 /// Of the layout, which docs/capture.md describes.
@@ -56,7 +56,7 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     // Neither a library's reads nor a socket's answer can be replayed.
     (settings.backend, settings.workloads.asks_kubelet) = (BackendChoice::Sysfs, false);
 
-    tap::start();
+    recorder::start();
     let (mut aliases, mut trees, started) = (Aliases::default(), Vec::new(), Instant::now());
     let mut apart = Duration::ZERO;
     for (round, folder) in (0..).zip(POLLS) {
@@ -65,7 +65,7 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
         let collector = Collector::new(&settings, Lifetime::OnePoll, demo.as_ref().map(Demo::before_poll), None)?;
         apart = started.elapsed();
         collector.collect(settings.groups, settings.timeout).await;
-        trees.push((folder, Tree::new(&settings.root, tap::take(), &mut aliases)));
+        trees.push((folder, Tree::new(&settings.root, recorder::take(), &mut aliases)));
     }
 
     let flags = replay_flags(&settings);

@@ -8,7 +8,7 @@ use std::{
 use rustix::io::Errno;
 
 use super::aliases::Aliases;
-use crate::source::tap::{Record, Seen};
+use crate::host::recorder::{Record, Seen};
 
 pub enum Entry {
     Folder,

@@ -9,8 +9,8 @@ use rustix::{
 
 use super::{Doctor, reading_groups, report::Verdict, source};
 use crate::{
-    config::{BackendChoice, DeviceChoice},
-    model::{Gpu, Group, Groups, Readings},
+    config::BackendChoice,
+    model::{DeviceChoice, Gpu, Group, Groups, Readings},
     source::{
         gpu::wants_table,
         sysfs::{Inventory, Scanner},
@@ -55,7 +55,7 @@ impl Doctor {
             (Verdict::Note, "settings", "")
         } else if source(readings, "sysfs") == Some(false) {
             (Verdict::Problem, "driver", "See dmesg: the driver may be stuck in loading or in a reset.")
-        } else if Scanner::new(&self.settings.root).scan().sites.is_empty() {
+        } else if Scanner::new(&self.settings.root).scan().locations.is_empty() {
             let advice = "Load amdgpu, and see dmesg if it takes no GPU. In a container, mount the host's /sys and set \
                           --path.rootfs.";
             (Verdict::Problem, "driver", advice)
@@ -67,8 +67,9 @@ impl Doctor {
     }
 
     fn topology(&mut self, inventory: &Inventory, gpus: &[Gpu]) {
-        let is_unlisted =
-            |gpu: &&Gpu| inventory.sites.iter().any(|site| site.address == gpu.address && site.kfd_nodes.is_empty());
+        let is_unlisted = |gpu: &&Gpu| {
+            inventory.locations.iter().any(|location| location.address == gpu.address && location.kfd_nodes.is_empty())
+        };
         let unlisted = Vec::from_iter(gpus.iter().filter(is_unlisted).map(|gpu| gpu.number.to_string()));
         if unlisted.is_empty() {
             return self.report.add(Verdict::Ok, "kfd", "its topology lists every GPU");
@@ -83,7 +84,8 @@ impl Doctor {
 
     /// Without opening them, which would wake a GPU.
     fn device_files(&mut self, inventory: &Inventory) {
-        let render_nodes = inventory.sites.iter().filter_map(|site| Some(format!("dri/renderD{}", site.render_minor?)));
+        let render_nodes =
+            inventory.locations.iter().filter_map(|location| Some(format!("dri/renderD{}", location.render_minor?)));
         // AMD's libraries know nothing of --path.rootfs.
         let (verdict, text) = access_to(Path::new("/dev"), ["kfd".into()].into_iter().chain(render_nodes));
         self.report.add(verdict, "permissions", text);

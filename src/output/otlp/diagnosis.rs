@@ -25,21 +25,21 @@ const SHORTEST_SECRET: usize = 4;
 const HTTP_FAILURE: &str = "HttpFailure";
 
 #[derive(Clone, Default)]
-pub struct Heard {
+pub struct Diagnosis {
     /// Of the last attempt that failed.
     pub cause: Option<String>,
     pub rejection: Option<String>,
 }
 
-struct Listener(Arc<Mutex<Heard>>);
+struct EventReader(Arc<Mutex<Diagnosis>>);
 
-pub async fn listening<T>(future: impl Future<Output = T>) -> (T, Heard) {
-    let heard = Arc::new(Mutex::new(Heard::default()));
-    let output = future.with_subscriber(tracing_subscriber::registry().with(Listener(heard.clone()))).await;
-    (output, heard.lock().unwrap_or_else(PoisonError::into_inner).clone())
+pub async fn diagnose<T>(future: impl Future<Output = T>) -> (T, Diagnosis) {
+    let diagnosis = Arc::new(Mutex::new(Diagnosis::default()));
+    let output = future.with_subscriber(tracing_subscriber::registry().with(EventReader(diagnosis.clone()))).await;
+    (output, diagnosis.lock().unwrap_or_else(PoisonError::into_inner).clone())
 }
 
-impl<S: Subscriber> Layer<S> for Listener {
+impl<S: Subscriber> Layer<S> for EventReader {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let field = |name: &str| {
             let mut text = String::new();
@@ -50,15 +50,15 @@ impl<S: Subscriber> Layer<S> for Listener {
             });
             text
         };
-        let mut heard = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut diagnosis = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match event.metadata().name() {
-            HTTP_FAILURE => heard.cause = Some(field("cause")),
+            HTTP_FAILURE => diagnosis.cause = Some(field("cause")),
             "TonicMetricsClient.ExportFailed" => {
-                heard.cause = Some(format!("gRPC status {}: {}", field("grpc_code"), field("grpc_message")));
+                diagnosis.cause = Some(format!("gRPC status {}: {}", field("grpc_code"), field("grpc_message")));
             }
             name if name.ends_with(".PartialSuccess") && field("rejected_data_points") != "0" => {
                 let (count, why) = (field("rejected_data_points"), field("error_message"));
-                heard.rejection = Some(format!("the collector rejected {count} points: {why}"));
+                diagnosis.rejection = Some(format!("the collector rejected {count} points: {why}"));
             }
             _ => {}
         }
@@ -91,10 +91,10 @@ pub fn note_http(result: &Result<Response<Bytes>, HttpError>) {
 }
 
 /// For gRPC the crate's error has what went wrong below the protocol, and its event what the collector said.
-pub fn explain(error: &str, heard: Option<String>) -> String {
+pub fn explain(error: &str, diagnosis: Option<String>) -> String {
     match error.split_once("gRPC code: ") {
         Some((_, below)) if below.contains(": ") => format!("gRPC status {below}"),
-        _ => heard.unwrap_or_else(|| error.into()),
+        _ => diagnosis.unwrap_or_else(|| error.into()),
     }
 }
 

@@ -39,16 +39,16 @@ pub struct Pipeline {
     temporality: Temporality,
     /// Read by the provider's view as each instrument is made.
     next_limit: Arc<AtomicUsize>,
-    inlets: HashMap<String, Inlet>,
+    inputs: HashMap<String, Input>,
 }
 
-struct Inlet {
+struct Input {
     /// The most points for one request. Past its limit the SDK would fold series into one overflow point.
     capacity: usize,
-    kind: InletKind,
+    kind: InputKind,
 }
 
-enum InletKind {
+enum InputKind {
     /// Emptied by an observable instrument's callback. Unlike the other kind, those forget a series that has vanished.
     Observed(Arc<Mutex<Vec<Point>>>),
     Delta(Counter<f64>),
@@ -81,7 +81,7 @@ impl Pipeline {
             meter,
             temporality: settings.temporality,
             next_limit,
-            inlets: HashMap::new(),
+            inputs: HashMap::new(),
         }
     }
 
@@ -89,17 +89,17 @@ impl Pipeline {
     pub fn take_request(&mut self, streams: &mut [Stream], most_bytes: usize) -> Result<ResourceMetrics, String> {
         let mut bytes = 0;
         for stream in streams.iter_mut().filter(|stream| !stream.points.is_empty()) {
-            let inlet = self.inlet(stream);
+            let input = self.input(stream);
             let fits = |point: &&Point| {
                 let had_room = bytes < most_bytes;
                 bytes += encoded_bytes(point);
                 had_room
             };
-            let count = stream.points.iter().take(inlet.capacity).take_while(fits).count();
+            let count = stream.points.iter().take(input.capacity).take_while(fits).count();
             let points = stream.points.drain(..count);
-            match &inlet.kind {
-                InletKind::Observed(waiting) => waiting.lock().unwrap_or_else(PoisonError::into_inner).extend(points),
-                InletKind::Delta(counter) => points.for_each(|point| counter.add(point.value, &point.attributes)),
+            match &input.kind {
+                InputKind::Observed(waiting) => waiting.lock().unwrap_or_else(PoisonError::into_inner).extend(points),
+                InputKind::Delta(counter) => points.for_each(|point| counter.add(point.value, &point.attributes)),
             }
         }
         let mut metrics = ResourceMetrics::default();
@@ -107,20 +107,20 @@ impl Pipeline {
         Ok(metrics)
     }
 
-    fn inlet(&mut self, stream: &Stream) -> &Inlet {
-        self.inlets.entry(stream.name.clone()).or_insert_with(|| {
+    fn input(&mut self, stream: &Stream) -> &Input {
+        self.inputs.entry(stream.name.clone()).or_insert_with(|| {
             let capacity = stream.points.len().max(FEWEST_POINTS);
             // A delta counter still holds the last request's series when it is given the next.
             self.next_limit.store(2 * capacity, Ordering::Relaxed);
-            Inlet { capacity, kind: instrument(&self.meter, stream, self.temporality) }
+            Input { capacity, kind: instrument(&self.meter, stream, self.temporality) }
         })
     }
 }
 
-fn instrument(meter: &Meter, stream: &Stream, temporality: Temporality) -> InletKind {
+fn instrument(meter: &Meter, stream: &Stream, temporality: Temporality) -> InputKind {
     let (name, Stream { unit, description, .. }) = (stream.name.clone(), stream);
     let waiting = Arc::new(Mutex::new(Vec::new()));
-    let inlet = InletKind::Observed(waiting.clone());
+    let input = InputKind::Observed(waiting.clone());
     let observe = move |observer: &dyn AsyncInstrument<f64>| {
         for Point { value, attributes } in mem::take(&mut *waiting.lock().unwrap_or_else(PoisonError::into_inner)) {
             observer.observe(value, &attributes);
@@ -128,7 +128,7 @@ fn instrument(meter: &Meter, stream: &Stream, temporality: Temporality) -> Inlet
     };
     match stream.instrument {
         Instrument::Counter if temporality == Temporality::Delta => {
-            return InletKind::Delta(meter.f64_counter(name).with_unit(*unit).with_description(*description).build());
+            return InputKind::Delta(meter.f64_counter(name).with_unit(*unit).with_description(*description).build());
         }
         Instrument::Counter => {
             meter
@@ -151,7 +151,7 @@ fn instrument(meter: &Meter, stream: &Stream, temporality: Temporality) -> Inlet
                 .build();
         }
     }
-    inlet
+    input
 }
 
 fn encoded_bytes(point: &Point) -> usize {

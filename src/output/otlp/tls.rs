@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, anyhow, ensure};
 use rustls::{ClientConfig, Error, RootCertStore, crypto::aws_lc_rs, pki_types::CertificateDer};
 
-use crate::{config::otlp::OtlpSettings, source::pem};
+use crate::{config::otlp::OtlpSettings, host::pem};
 
 pub fn client_config(settings: &OtlpSettings) -> anyhow::Result<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));

@@ -53,11 +53,12 @@ impl Transport {
     /// With the crate's retries, which heed Retry-After. `Ok(Some(_))` is a request that was accepted only in part.
     pub async fn send(&self, metrics: &ResourceMetrics, time_left: Duration) -> Result<Option<String>, String> {
         let limit = self.timeout.min(time_left);
-        let (outcome, heard) = diagnosis::listening(tokio::time::timeout(limit, self.exporter.export(metrics))).await;
+        let (outcome, diagnosis) =
+            diagnosis::diagnose(tokio::time::timeout(limit, self.exporter.export(metrics))).await;
         match outcome {
-            Ok(Ok(())) => Ok(heard.rejection),
-            Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), heard.cause)),
-            Err(_) => Err(heard.cause.unwrap_or_else(|| diagnosis::timed_out(limit))),
+            Ok(Ok(())) => Ok(diagnosis.rejection),
+            Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), diagnosis.cause)),
+            Err(_) => Err(diagnosis.cause.unwrap_or_else(|| diagnosis::timed_out(limit))),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{
     layouts,
     protocol::{Answer, Hello, LoadError, Loaded, POOLS, Request},
 };
-use crate::{helper, source::search::Search};
+use crate::helper::{self, search::Search};
 
 /// The hidden subcommand that runs this.
 pub const COMMAND: &str = "amdsmi-helper";

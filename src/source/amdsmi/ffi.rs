@@ -14,7 +14,7 @@ use std::{
 use libloading::os::unix::RTLD_LOCAL;
 
 use super::protocol::Release;
-use crate::{model::PciAddress, source::loader::Library};
+use crate::{helper::loader::Library, model::PciAddress};
 
 /// Asking for CPUs too fails the whole call on a host without /dev/hsmp.
 const INIT_GPUS_ONLY: u64 = 2;

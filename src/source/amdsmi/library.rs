@@ -16,9 +16,10 @@ use super::{
     protocol::{Answer, Hello, LoadError, Loaded, Request},
 };
 use crate::{
-    helper::{self, Backoff, Helper, is_timeout},
+    helper::{self, Backoff, Helper, is_timeout, search::Search},
+    host::pause::PauseMarker,
     model::PciAddress,
-    source::{pause::PauseMarker, search::Search, sysfs::gpu_that_may_sleep},
+    source::sysfs::gpu_that_may_sleep,
 };
 
 /// Release 24 can wait 5 s for a lock, and a node with 64 partitions is slow to list.

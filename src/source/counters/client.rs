@@ -15,9 +15,8 @@ use super::{
     protocol::{Job, Request},
 };
 use crate::{
-    helper::{self, Helper, Transcript},
+    helper::{self, Helper, Transcript, search::Search},
     model::{Block, CounterInfo, Text},
-    source::search::Search,
 };
 
 /// Variables that would hide GPUs, load another profiler, or keep the SDK's warnings from standard error.

@@ -5,7 +5,7 @@
 use std::{fs::File, io, os::fd::AsRawFd, path::Path, thread, time::Duration};
 
 use super::Fault;
-use crate::{model::CounterStatus, source::file};
+use crate::{host::file, model::CounterStatus};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;

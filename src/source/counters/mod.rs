@@ -56,8 +56,8 @@ impl dyn Profiler + '_ {
 }
 
 #[cfg(any(test, fuzzing))]
-pub const PARSERS: &[crate::fuzzing::Parser] = {
-    use crate::fuzzing::Parser::Bytes;
+pub const PARSERS: &[crate::testing::Parser] = {
+    use crate::testing::Parser::Bytes;
     &[
         Bytes(
             || vec![b"\0\x01\x01\0\x01\x08\x01\x01\x01".into()],

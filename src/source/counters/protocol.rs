@@ -5,8 +5,8 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    helper::search::Search,
     model::{CounterStatus, Text},
-    source::search::Search,
 };
 
 /// The first message.

@@ -18,7 +18,7 @@ use super::{
     Agent,
     abi::{self, Data, Handle, Status},
 };
-use crate::{model::CounterInfo, source::loader::Library};
+use crate::{helper::loader::Library, model::CounterInfo};
 
 const HSA: &str = "libhsa-runtime64.so.1";
 /// As major × 10000 + minor × 100 + patch. 0.6 came with ROCm 6.4.

@@ -15,9 +15,8 @@ use super::{
     sdk::{Context, KNOWN_VERSIONS, Sdk},
 };
 use crate::{
-    helper::Transcript,
+    helper::{Transcript, loader::Library, search::Search},
     model::{CounterInfo, CounterStatus, Text},
-    source::{loader::Library, search::Search},
 };
 
 /// Ten counters of the largest block have 3,520.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{Agent, Fault, Profiler, offer::Offer};
 use crate::{
     model::{BlockSource, Blocks, CounterStatus, PciAddress, Position},
-    source::sysfs::{DeviceFiles, Site},
+    source::sysfs::{DeviceFiles, Location},
 };
 
 /// One GPU as the SDK sees it. Its partitions are alike, so the first speaks for all.
@@ -27,14 +27,14 @@ impl Surveyed {
 
 type Found<T> = Result<(Surveyed, T), Fault>;
 
-/// In the order of `sites`. `further` may ask more of the SDK before the session ends.
+/// In the order of `locations`. `further` may ask more of the SDK before the session ends.
 pub fn with_sdk<T>(
     profiler: &mut dyn Profiler,
-    sites: &[Arc<Site>],
+    locations: &[Arc<Location>],
     mut further: impl FnMut(&mut dyn Profiler, &Surveyed) -> Result<T, Fault>,
 ) -> Result<Vec<Found<T>>, Fault> {
     // Files can block, so they are read while no child runs.
-    let nodes: Vec<_> = sites.iter().map(nodes_of).collect();
+    let nodes: Vec<_> = locations.iter().map(nodes_of).collect();
     profiler.session(&[], |profiler, agents| {
         let survey = |nodes: &Vec<_>| {
             let join = |&(partition, id): &(_, u64)| {
@@ -55,16 +55,19 @@ pub fn with_sdk<T>(
 }
 
 /// Partition and KFD id. A GPU is split if its mode says so, even where a container sees only one partition.
-fn nodes_of(site: &Arc<Site>) -> Vec<(Option<Position>, u64)> {
-    let Some(presence) = DeviceFiles::new(site.clone()).visit(site) else { return Vec::new() };
+fn nodes_of(location: &Arc<Location>) -> Vec<(Option<Position>, u64)> {
+    let Some(presence) = DeviceFiles::new(location.clone()).visit(location) else { return Vec::new() };
     let positions = presence.identity.partitions.iter().map(|partition| partition.position);
     let position = |number| positions.clone().find(|position| usize::from(position.index) == number);
-    site.kfd_nodes.iter().filter_map(|node| Some((position(node.partition), node.id?))).collect()
+    location.kfd_nodes.iter().filter_map(|node| Some((position(node.partition), node.id?))).collect()
 }
 
-pub fn with_thunk(profiler: &mut dyn Profiler, sites: &[Arc<Site>]) -> Result<BTreeMap<PciAddress, Blocks>, Fault> {
-    let minor = |site: &Arc<Site>| Some((site.kfd_nodes.first()?.render_minor?, site.address));
-    let addresses: BTreeMap<_, _> = sites.iter().filter_map(minor).collect();
+pub fn with_thunk(
+    profiler: &mut dyn Profiler,
+    locations: &[Arc<Location>],
+) -> Result<BTreeMap<PciAddress, Blocks>, Fault> {
+    let minor = |location: &Arc<Location>| Some((location.kfd_nodes.first()?.render_minor?, location.address));
+    let addresses: BTreeMap<_, _> = locations.iter().filter_map(minor).collect();
     let listed = profiler.thunk_blocks(&Vec::from_iter(addresses.keys().copied()))?;
     let of_gpu = |(minor, blocks)| Some((*addresses.get(&minor)?, Blocks { source: BlockSource::Thunk, blocks }));
     Ok(listed.into_iter().filter_map(of_gpu).collect())

@@ -11,8 +11,8 @@ use super::{
     abi::{self, Status, ThunkBlock, ThunkCounter, ThunkNode, ThunkProperties, ThunkSystem},
 };
 use crate::{
+    helper::{loader::Library, search::Search},
     model::{Block, CounterStatus},
-    source::{loader::Library, search::Search},
 };
 
 struct Thunk {

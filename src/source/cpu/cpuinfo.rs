@@ -1,6 +1,6 @@
 //! The parser of /proc/cpuinfo, as x86, aarch64 and ppc64le write it.
 
-use crate::{model::Cpu, source::file};
+use crate::{host::file, model::Cpu};
 
 /// Each line of a processor's paragraph as (number, key, value). Other paragraphs describe the machine.
 fn entries(text: &str, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = (u16, &str, &str)> {

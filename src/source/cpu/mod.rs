@@ -9,8 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::file;
-use crate::model::{Cpu, CpuReading, Text};
+use crate::{
+    host::file,
+    model::{Cpu, CpuReading, Text},
+};
 
 /// 8192 CPUs, the kernel's most, take about 14 MiB.
 const CPUINFO_LIMIT: usize = 32 << 20;
@@ -19,28 +21,28 @@ const CPUFREQ_RETRY: Duration = Duration::from_secs(60);
 pub struct CpuSource {
     cpuinfo: PathBuf,
     sysfs: PathBuf,
-    online: file::Kept,
+    online: file::HeldFile,
     known: Option<Known>,
     logged: bool,
 }
 
-/// Kept until the set of CPUs changes.
+/// HeldFile until the set of CPUs changes.
 struct Known {
     online: Option<String>,
     cpus: Arc<[Cpu]>,
     /// In the order of `cpus`.
-    kilohertz: Vec<file::Kept>,
+    kilohertz: Vec<file::HeldFile>,
     sockets: Option<usize>,
     /// Until when cpufreq is taken to be missing, as it is in virtual machines.
     lacks_cpufreq: Option<Instant>,
     /// Only if it has frequencies.
-    cpuinfo: Option<file::Kept>,
+    cpuinfo: Option<file::HeldFile>,
 }
 
 impl CpuSource {
     pub fn new(root: &Path) -> Self {
         let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
-        Self { cpuinfo, online: file::Kept::new(sysfs.join("online"), true), sysfs, known: None, logged: false }
+        Self { cpuinfo, online: file::HeldFile::new(sysfs.join("online"), true), sysfs, known: None, logged: false }
     }
 
     pub fn read(&mut self) -> Option<CpuReading> {
@@ -100,10 +102,10 @@ impl CpuSource {
         }
         let sockets: Option<HashSet<&Text>> = cpus.iter().map(|cpu| cpu.socket.as_ref()).collect();
         let sockets = sockets.map(|sockets| sockets.len());
-        let cpuinfo = cpuinfo::frequencies(text).next().map(|_| file::Kept::new(self.cpuinfo.clone(), true));
+        let cpuinfo = cpuinfo::frequencies(text).next().map(|_| file::HeldFile::new(self.cpuinfo.clone(), true));
         let may_hold = cpus.len() <= file::most_held();
         let path = |cpu: &Cpu| self.sysfs.join(format!("cpu{}/cpufreq/scaling_cur_freq", cpu.number));
-        let kilohertz = cpus.iter().map(|cpu| file::Kept::new(path(cpu), may_hold)).collect();
+        let kilohertz = cpus.iter().map(|cpu| file::HeldFile::new(path(cpu), may_hold)).collect();
         Ok(Known { online, cpus: cpus.into(), kilohertz, sockets, lacks_cpufreq: None, cpuinfo })
     }
 
@@ -121,7 +123,7 @@ impl Known {
             return vec![None; self.cpus.len()];
         }
         let hertz =
-            |file: &mut file::Kept| file.parse::<u32>().filter(|&kilo| kilo > 0).map(|kilo| f64::from(kilo) * 1e3);
+            |file: &mut file::HeldFile| file.parse::<u32>().filter(|&kilo| kilo > 0).map(|kilo| f64::from(kilo) * 1e3);
         let all = Vec::from_iter(self.kilohertz.iter_mut().map(hertz));
         let cpuinfo_serves_all = self.cpuinfo.is_some() && all.iter().all(Option::is_none);
         self.lacks_cpufreq = cpuinfo_serves_all.then(|| now + CPUFREQ_RETRY);
@@ -130,8 +132,8 @@ impl Known {
 }
 
 #[cfg(any(test, fuzzing))]
-pub const PARSERS: &[crate::fuzzing::Parser] = {
-    use crate::fuzzing::Parser::Text;
+pub const PARSERS: &[crate::testing::Parser] = {
+    use crate::testing::Parser::Text;
     &[Text("processor\t: 0\nmodel name\t: EPYC\ncpu MHz\t\t: 2400.1\nphysical id\t: 1\n\nprocessor\t: 1\n", |text| {
         let cpus = cpuinfo::identities(text);
         assert!(cpuinfo::numbers(text).all(|number| cpus.iter().any(|cpu| cpu.number == number)));

@@ -11,8 +11,8 @@ use rustix::io::Errno;
 
 use super::mailbox::Mailbox;
 use crate::{
+    host::{file, recorder},
     model::SocketReading,
-    source::{file, tap},
 };
 
 const DEVICE: &str = "dev/hsmp";
@@ -130,7 +130,7 @@ impl Hsmp {
         let names = MESSAGES.iter().flat_map(|message| message.fields).map(|field| field.file);
         let files =
             folders.iter().flat_map(|(socket, folder)| names.clone().map(|name| ((*socket, name), folder.join(name))));
-        self.files = files.filter(|(_, path)| tap::exists(path)).collect();
+        self.files = files.filter(|(_, path)| recorder::exists(path)).collect();
     }
 
     /// Returns whether it worked, or `None` if there is no driver.

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::Path};
 
 use crate::{
+    host::{file, folder::Folder},
     model::Text,
-    source::{file, folder::Folder},
 };
 
 /// The PCI slot of the first node. From Rome on, a node is a socket.

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use crate::source::file;
+use crate::host::file;
 
 /// At about 65 kJ, a wrap in this time would take over 2 kW.
 const BETWEEN_READS: Duration = Duration::from_secs(30);

@@ -1,9 +1,8 @@
 //! The clock levels of dynamic power management: each clock's maximum, and the performance level.
 
-use super::Chip;
 use crate::{
-    model::{GpuReading, Part},
-    source::folder::Folder,
+    host::folder::Folder,
+    model::{Chip, GpuReading, Part},
 };
 
 const FILES: [(&str, &str); 6] = [

@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Chip;
 use crate::{
-    model::{GpuReading, Group, Groups},
-    source::{file, folder::Folder},
+    host::{file, folder::Folder},
+    model::{Chip, GpuReading, Group, Groups},
 };
 
 struct Channel {

@@ -2,16 +2,25 @@
 
 use smol_str::{ToSmolStr, format_smolstr};
 
-use super::{Site, partitions, product_name::product_name};
+use super::{
+    Location, partitions,
+    product_name::product_name,
+    uuid::{is_unique, uuid},
+};
 use crate::{
+    host::{file, folder::Folder},
     model::{Identity, Text},
-    source::{file, folder::Folder},
 };
 
-pub fn read(device: &mut Folder, site: &Site, compute_mode: Option<Text>, memory_mode: Option<Text>) -> Identity {
+pub fn read(
+    device: &mut Folder,
+    location: &Location,
+    compute_mode: Option<Text>,
+    memory_mode: Option<Text>,
+) -> Identity {
     let device_id = device_id(device);
     let revision = device.parse("revision", |text| u8::try_from(file::hex(text)?).ok());
-    let first_node = site.kfd_nodes.first();
+    let first_node = location.kfd_nodes.first();
     let unique_id = device.parse("unique_id", |text| if text.is_empty() { Some(0) } else { file::hex(text) });
     let unique_id = unique_id.filter(is_unique).or(first_node.and_then(|node| node.unique_id).filter(is_unique));
     let mut identity = Identity {
@@ -26,14 +35,14 @@ pub fn read(device: &mut Folder, site: &Site, compute_mode: Option<Text>, memory
         vram_vendor: device.label("mem_info_vram_vendor").filter(|vendor| vendor != "unknown"),
         gfx_target: first_node.and_then(|node| gfx_target(node.gfx_version?)),
         vbios_version: device.label("vbios_version"),
-        driver_version: site.driver_version.clone(),
+        driver_version: location.driver_version.clone(),
         compute_partition: compute_mode,
         memory_partition: memory_mode,
         numa_node: device.number::<i32>("numa_node").filter(|&node| node >= 0).map(|node| node.to_smolstr()),
-        firmware: firmware(site),
+        firmware: firmware(location),
         partitions: Vec::new(),
     };
-    identity.partitions = partitions::list(&identity, site);
+    identity.partitions = partitions::list(&identity, location);
     identity
 }
 
@@ -43,26 +52,14 @@ fn device_id(device: &mut Folder) -> Option<u16> {
     from_uevent.or_else(|| device.parse("device", id))
 }
 
-/// Virtual functions have no id of their own, and say so with zeros or ones.
-pub fn is_unique(id: &u64) -> bool {
-    !matches!(*id, 0 | u64::MAX)
-}
-
-/// As libamd_smi 26.4 and later write it. Earlier releases put `ff` for the partition.
-pub fn uuid(unique_id: Option<u64>, device_id: Option<u16>, partition: usize) -> Option<Text> {
-    let (id, device_id) = (unique_id?, device_id?);
-    let (first, second, rest) = (id >> 56, id >> 48 & 0xff, id & 0xffff_ffff_ffff);
-    Some(format_smolstr!("{first:02x}{partition:02x}{device_id:04x}-0000-1000-80{second:02x}-{rest:012x}"))
-}
-
 /// KFD's 90010 is gfx90a.
 fn gfx_target(version: u64) -> Option<Text> {
     (version > 0).then(|| format_smolstr!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
 }
 
 /// Older kernels list every component, with version 0 for those that the chip lacks.
-fn firmware(site: &Site) -> Vec<(Text, Text)> {
-    let folder = site.folder.join("fw_version");
+fn firmware(location: &Location) -> Vec<(Text, Text)> {
+    let folder = location.folder.join("fw_version");
     let version = |name: &str| {
         let component = file::label(name.strip_suffix("_fw_version")?)?;
         let version =

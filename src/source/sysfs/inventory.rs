@@ -12,15 +12,15 @@ use std::{
 
 use super::kfd;
 use crate::{
+    host::{file, recorder},
     model::{PciAddress, Text},
-    source::{file, tap},
 };
 
 const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
 const TOPOLOGY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where one GPU is.
-pub struct Site {
+pub struct Location {
     pub address: PciAddress,
     pub folder: PathBuf,
     pub driver_version: Option<Text>,
@@ -32,7 +32,7 @@ pub struct Site {
 }
 
 /// For use between polls. Each reads its file anew.
-impl Site {
+impl Location {
     pub fn is_asleep(&self) -> bool {
         file::text(&self.folder.join("power/runtime_status")).and_then(|status| is_asleep(&status)) == Some(true)
     }
@@ -55,7 +55,7 @@ impl Site {
 
 pub struct Inventory {
     /// In PCI order.
-    pub sites: Vec<Arc<Site>>,
+    pub locations: Vec<Arc<Location>>,
     pub why_no_gpus: Option<Text>,
     /// Devices without a render node. A probe makes those last, after KFD's topology has changed.
     unregistered: Vec<PathBuf>,
@@ -119,10 +119,10 @@ fn bindings(root: &Path) -> Option<Bindings> {
 }
 
 fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
-    addresses.inspect(|_| tap::present(|| root.join(DRIVER)));
+    addresses.inspect(|_| recorder::present(|| root.join(DRIVER)));
     let Some(addresses @ [_, ..]) = addresses else {
         let why_no_gpus = Some(why_no_gpus(root, addresses.is_some()).into());
-        return Inventory { sites: Vec::new(), why_no_gpus, unregistered: Vec::new() };
+        return Inventory { locations: Vec::new(), why_no_gpus, unregistered: Vec::new() };
     };
     // The driver that ships with the kernel has no version of its own.
     let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
@@ -136,10 +136,10 @@ fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[Pc
     };
     let with_minor = |folder: PathBuf| Some((minor_of(&folder)?, folder));
     let partition_devices = Arc::new(BTreeMap::from_iter(platform_devices(root).filter_map(with_minor)));
-    let site = |&address: &PciAddress| {
+    let location = |&address: &PciAddress| {
         let link = root.join(DRIVER).join(address.to_string());
-        tap::present(|| link.clone());
-        Arc::new(Site {
+        recorder::present(|| link.clone());
+        Arc::new(Location {
             address,
             render_minor: minor_of(&link),
             folder: link.canonicalize().unwrap_or(link),
@@ -148,7 +148,7 @@ fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[Pc
             partition_devices: partition_devices.clone(),
         })
     };
-    Inventory { sites: addresses.iter().map(site).collect(), why_no_gpus: None, unregistered }
+    Inventory { locations: addresses.iter().map(location).collect(), why_no_gpus: None, unregistered }
 }
 
 fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {
@@ -159,7 +159,7 @@ fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {
 
 fn render_minor(device: &Path) -> Option<u32> {
     let minor = file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok());
-    minor.inspect(|minor| tap::present(|| device.join(format!("drm/renderD{minor}"))))
+    minor.inspect(|minor| recorder::present(|| device.join(format!("drm/renderD{minor}"))))
 }
 
 fn why_no_gpus(root: &Path, driver_loaded: bool) -> String {

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{model::PciAddress, source::file};
+use crate::{host::file, model::PciAddress};
 
 const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
 

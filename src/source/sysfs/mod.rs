@@ -1,25 +1,27 @@
 //! The amdgpu driver's files. Only files named in this folder are ever opened: some others harm when read.
 
-mod chip;
 mod dpm;
 mod hwmon;
 mod identity;
 mod inventory;
 mod kfd;
 mod partitions;
-pub mod pcie;
+mod pcie;
 mod product_name;
 mod ras;
+mod uuid;
 mod xgmi;
 
 use std::sync::Arc;
 
-pub use chip::{Chip, is_virtual};
-pub use inventory::{Inventory, Scanner, Site, gpu_that_may_sleep};
-pub use partitions::{MOST_PARTITIONS, assign_engines};
+use super::table::Table;
+use crate::{
+    host::folder::Folder,
+    model::{Chip, DimensionKind, GpuReading, Group, Groups, Identity, MI300A, Part, is_virtual},
+};
 
-use super::{folder::Folder, table::Table};
-use crate::model::{DimensionKind, GpuReading, Group, Groups, Identity, Part};
+pub use inventory::{Inventory, Location, Scanner, gpu_that_may_sleep};
+pub use partitions::{MOST_PARTITIONS, assign_engines};
 
 /// The pool, and its files of bytes used and of size.
 const POOLS: [(&str, &str, &str); 2] =
@@ -27,7 +29,7 @@ const POOLS: [(&str, &str, &str); 2] =
 
 /// One GPU's files.
 pub struct DeviceFiles {
-    site: Arc<Site>,
+    location: Arc<Location>,
     identity: Option<Arc<Identity>>,
     device: Folder,
     power: Folder,
@@ -47,29 +49,29 @@ pub struct Presence {
 }
 
 impl DeviceFiles {
-    pub fn new(site: Arc<Site>) -> Self {
+    pub fn new(location: Arc<Location>) -> Self {
         Self {
             identity: None,
-            device: Folder::inner(site.folder.clone()),
-            power: Folder::inner(site.folder.join("power")),
-            hwmon: hwmon::Hwmon::new(&site.folder),
-            ras: ras::Ras::new(&site.folder),
-            link: pcie::Link::new(&site.folder),
+            device: Folder::inner(location.folder.clone()),
+            power: Folder::inner(location.folder.join("power")),
+            hwmon: hwmon::Hwmon::new(&location.folder),
+            ras: ras::Ras::new(&location.folder),
+            link: pcie::Link::new(&location.folder),
             xgmi: xgmi::Ports::default(),
             partition_tables: partitions::Tables::default(),
             table_refused: false,
-            site,
+            location,
         }
     }
 
     /// Starts a poll. `None` if the device has gone.
-    pub fn visit(&mut self, site: &Arc<Site>) -> Option<Presence> {
-        if site.folder != self.site.folder {
-            *self = Self::new(site.clone());
+    pub fn visit(&mut self, location: &Arc<Location>) -> Option<Presence> {
+        if location.folder != self.location.folder {
+            *self = Self::new(location.clone());
         }
-        let moved = !Arc::ptr_eq(site, &self.site);
+        let moved = !Arc::ptr_eq(location, &self.location);
         if moved {
-            self.site = site.clone();
+            self.location = location.clone();
             self.device.expire();
         }
         let relisted = self.device.refresh();
@@ -94,7 +96,7 @@ impl DeviceFiles {
         }
         if relisted || before.as_ref() != Some(&modes) {
             let [compute, memory] = modes;
-            self.identity = Some(Arc::new(identity::read(&mut self.device, site, compute, memory)));
+            self.identity = Some(Arc::new(identity::read(&mut self.device, location, compute, memory)));
             self.xgmi = xgmi::Ports::default();
             self.link.forget_maxima();
         }
@@ -117,7 +119,7 @@ impl DeviceFiles {
 
     /// Completes the per-engine values of `table` from the partitions' own tables, if it needs that.
     pub fn complete_engines(&mut self, table: &mut Option<Table>, identity: &Identity) {
-        self.partition_tables.complete(table, identity, &self.site);
+        self.partition_tables.complete(table, identity, &self.location);
     }
 
     fn expect_pools(&mut self) {
@@ -166,7 +168,7 @@ impl DeviceFiles {
         }
         let device_id = self.identity.as_ref().and_then(|identity| identity.device_id);
         reading.is_virtual = is_virtual(device_id) || self.device.has("physfn");
-        if groups.has(Group::Health) && !apu && device_id != Some(chip::MI300A) && !reading.is_virtual {
+        if groups.has(Group::Health) && !apu && device_id != Some(MI300A) && !reading.is_virtual {
             reading.narrow_link = self.link.narrowness(&mut self.device, chip, reading);
         }
         if groups.has(Group::Xgmi) {
@@ -188,8 +190,8 @@ fn percent(device: &mut Folder, name: &str) -> Option<f64> {
 }
 
 #[cfg(any(test, fuzzing))]
-pub const PARSERS: &[crate::fuzzing::Parser] = {
-    use crate::fuzzing::Parser::Text;
+pub const PARSERS: &[crate::testing::Parser] = {
+    use crate::testing::Parser::Text;
     &[
         Text("S: 95Mhz *\n0: 500Mhz \n1: 2100Mhz", |text| _ = dpm::parse(text)),
         Text("simd_count 152\nlocation_id 1283\ndomain 0\ndrm_render_minor 131\nunique_id 7", |text| {

@@ -3,16 +3,13 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
-    Chip, Site,
-    identity::{is_unique, uuid},
+    Location,
+    uuid::{is_unique, uuid},
 };
 use crate::{
-    model::{DimensionKind, GpuReading, Identity, Part, Partition},
-    source::{
-        folder::Folder,
-        table::{Field, Revision, Table},
-        tap,
-    },
+    host::{folder::Folder, recorder},
+    model::{Chip, DimensionKind, GpuReading, Identity, Part, Partition},
+    source::table::{Field, Revision, Table},
 };
 
 pub const MOST_PARTITIONS: usize = 8;
@@ -29,13 +26,14 @@ fn count_by_mode(identity: &Identity) -> usize {
 }
 
 /// Empty for a GPU that is whole.
-pub fn list(identity: &Identity, site: &Site) -> Vec<Partition> {
+pub fn list(identity: &Identity, location: &Location) -> Vec<Partition> {
     let by_mode = count_by_mode(identity);
     // Number, render minor, unique id and memory.
-    let found: Vec<_> = if site.kfd_nodes.is_empty() {
-        by_render_order(site, by_mode).into_iter().map(|(number, minor)| (number, minor, None, None)).collect()
+    let found: Vec<_> = if location.kfd_nodes.is_empty() {
+        by_render_order(location, by_mode).into_iter().map(|(number, minor)| (number, minor, None, None)).collect()
     } else {
-        site.kfd_nodes
+        location
+            .kfd_nodes
             .iter()
             .map(|node| (node.partition, node.render_minor, node.unique_id, node.memory_bytes))
             .collect()
@@ -46,20 +44,20 @@ pub fn list(identity: &Identity, site: &Site) -> Vec<Partition> {
         uuid: uuid(unique_id.filter(is_unique).or(identity.unique_id), identity.device_id, number),
         render_minor,
         platform_device: render_minor
-            .and_then(|minor| Some(site.partition_devices.get(&minor)?.file_name()?.to_str()?.into())),
+            .and_then(|minor| Some(location.partition_devices.get(&minor)?.file_name()?.to_str()?.into())),
         memory_bytes,
     };
     found.into_iter().filter(|_| count > 1).map(partition).collect()
 }
 
 /// A GPU takes its own render minor and then one for each further partition that it could have.
-fn by_render_order(site: &Site, by_mode: usize) -> Vec<(usize, Option<u32>)> {
-    let Some(first) = site.render_minor else { return (0..by_mode).map(|number| (number, None)).collect() };
-    let has_table = |folder: &PathBuf| tap::exists(&folder.join("xcp/xcp_metrics"));
-    let kernel_tells = has_table(&site.folder);
+fn by_render_order(location: &Location, by_mode: usize) -> Vec<(usize, Option<u32>)> {
+    let Some(first) = location.render_minor else { return (0..by_mode).map(|number| (number, None)).collect() };
+    let has_table = |folder: &PathBuf| recorder::exists(&folder.join("xcp/xcp_metrics"));
+    let kernel_tells = has_table(&location.folder);
     let further = (1..MOST_PARTITIONS).map_while(|number| {
         let minor = first.checked_add(number as u32)?;
-        let device = site.partition_devices.get(&minor)?;
+        let device = location.partition_devices.get(&minor)?;
         (if kernel_tells { has_table(device) } else { number < by_mode }).then_some((number, Some(minor)))
     });
     [(0, Some(first))].into_iter().chain(further).collect()
@@ -70,7 +68,7 @@ fn by_render_order(site: &Site, by_mode: usize) -> Vec<(usize, Option<u32>)> {
 pub struct Tables(BTreeMap<PathBuf, Folder>);
 
 impl Tables {
-    pub fn complete(&mut self, table: &mut Option<Table>, identity: &Identity, site: &Site) {
+    pub fn complete(&mut self, table: &mut Option<Table>, identity: &Identity, location: &Location) {
         let is_complete = |table: &Table| {
             let busy = table.array(Field::XccBusy);
             busy.len() >= table.array(Field::GfxClock).len().max(1) && !busy.contains(&None)
@@ -81,9 +79,9 @@ impl Tables {
         }
         let count = identity.partitions.first().map_or(1, |first| first.position.dimension.size.into());
         let further = identity.partitions.iter().filter_map(|partition| {
-            Some((partition.position.index.into(), site.partition_devices.get(&partition.render_minor?)?))
+            Some((partition.position.index.into(), location.partition_devices.get(&partition.render_minor?)?))
         });
-        for (number, device) in [(0, &site.folder)].into_iter().chain(further) {
+        for (number, device) in [(0, &location.folder)].into_iter().chain(further) {
             let folder = self.0.entry(device.clone()).or_insert_with(|| Folder::new(device.join("xcp")));
             folder.refresh();
             if let Some(own) = folder.decode("xcp_metrics", Table::of_partition) {

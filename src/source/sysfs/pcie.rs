@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Chip;
 use crate::{
-    model::{Accumulator, Counted, GpuReading, NarrowLink, Part, Scale},
-    source::{
-        file,
-        folder::Folder,
-        table::{Field, Table},
+    host::{file, folder::Folder},
+    model::{
+        Accumulator, Chip, Counted, GpuReading, NarrowLink, Part, Scale,
+        pcie::{speed, width},
     },
+    source::table::{Field, Table},
 };
 
 /// The severity, its file of AER counts, and the line of that file that totals them.
@@ -18,16 +17,6 @@ const AER: [(&str, &str, &str); 3] = [
     ("nonfatal", "aer_dev_nonfatal", "TOTAL_ERR_NONFATAL"),
     ("fatal", "aer_dev_fatal", "TOTAL_ERR_FATAL"),
 ];
-
-pub fn width(lanes: u64) -> Option<f64> {
-    matches!(lanes, 1 | 2 | 4 | 8 | 12 | 16 | 32).then_some(lanes as f64)
-}
-
-/// Other values occur: a generation's number on Navi 31 with Linux 6.1, and 320 cut to a byte in table 1.0.
-pub fn speed(tenths_of_gigatransfers: u64) -> Option<f64> {
-    matches!(tenths_of_gigatransfers, 25 | 50 | 80 | 160 | 320 | 640 | 1280)
-        .then_some(tenths_of_gigatransfers as f64 * 1e8)
-}
 
 /// `Some(None)` is the kernel's "Unknown".
 pub(super) fn parse_speed(text: &str) -> Option<Option<f64>> {

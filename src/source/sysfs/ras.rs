@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::{
+    host::{file, folder::Folder},
     model::{EccCounts, GpuReading, Part, Text},
-    source::{file, folder::Folder},
 };
 
 const BAD_PAGES: &str = "gpu_vram_bad_pages";

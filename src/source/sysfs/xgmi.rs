@@ -3,13 +3,9 @@
 use std::{collections::BTreeMap, fs};
 
 use crate::{
+    host::{file, folder::Folder, recorder},
     model::{DimensionKind, PciAddress, XgmiPeer},
-    source::{
-        file,
-        folder::Folder,
-        table::{Revision, Table},
-        tap,
-    },
+    source::table::{Revision, Table},
 };
 
 const LINKS: usize = 8;
@@ -47,7 +43,7 @@ fn read(device: &mut Folder) -> Option<BTreeMap<usize, PciAddress>> {
     let address = |node: u8| {
         let link = device.path().join(format!("xgmi_hive_info/node{node}"));
         let target = fs::read_link(&link).ok()?;
-        tap::present(|| link);
+        recorder::present(|| link);
         target.file_name()?.to_str()?.parse().ok()
     };
     Some(nodes.into_iter().filter_map(|(port, node)| Some((port.into(), address(node)?))).collect())

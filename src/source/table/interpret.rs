@@ -6,13 +6,10 @@ use super::{
     Field::{self, *},
     Revision, Table,
 };
-use crate::{
-    model::{
-        Accumulator, Counted,
-        DimensionKind::{self, Aid, Instance, Link, Xcc},
-        GpuReading, Part, Parts, Scale, TableClock,
-    },
-    source::sysfs::{Chip, pcie},
+use crate::model::{
+    Accumulator, Chip, Counted,
+    DimensionKind::{self, Aid, Instance, Link, Xcc},
+    GpuReading, Part, Parts, Scale, TableClock, pcie,
 };
 
 const TEMPERATURES: &[(Field, &str, Option<DimensionKind>)] = &[

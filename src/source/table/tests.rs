@@ -1,5 +1,8 @@
 use super::*;
-use crate::{model::GpuReading, source::sysfs::Chip, testing::mutations};
+use crate::{
+    model::{Chip, GpuReading},
+    testing::mutations,
+};
 
 fn attribute_table(entries: &[(u64, u64, &[u8])]) -> Vec<u8> {
     let mut bytes = [[0, 0, 1, 9], (entries.len() as u32).to_ne_bytes()].concat();

@@ -3,7 +3,7 @@
 //! Inside a cgroup namespace a path is relative, and lacks the ancestors that it shares with us. So only components are
 //! matched, never prefixes.
 
-use crate::{model::Text, source::file};
+use crate::{host::file, model::Text};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Clues {

@@ -1,6 +1,6 @@
 //! What amdgpu says of one open render node.
 
-use crate::{model::PciAddress, source::file};
+use crate::{host::file, model::PciAddress};
 
 /// ROCm's queues bypass all of these.
 pub const ENGINES: [&str; 8] = ["gfx", "compute", "dma", "dec", "enc", "enc_1", "jpeg", "vpe"];

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::source::file;
+use crate::host::file;
 
 /// For each GPU that is in use, by KFD id, its bytes if they are known.
 pub type Vram = BTreeMap<u64, Option<u64>>;
@@ -16,7 +16,7 @@ pub struct KfdProcess {
     /// Its own, and one for each further context.
     folders: Vec<PathBuf>,
     /// Each with its GPU's id.
-    memory: Vec<(u64, file::Kept)>,
+    memory: Vec<(u64, file::HeldFile)>,
 }
 
 impl KfdProcess {
@@ -29,7 +29,7 @@ impl KfdProcess {
             folders.iter().flat_map(|folder| file::names_in(folder).into_iter().map(move |name| (folder, name)))
         {
             if let Some(gpu_id) = name.strip_prefix("vram_").and_then(|id| id.parse().ok()) {
-                memory.push((gpu_id, file::Kept::new(folder.join(name), memory.len() < may_hold)));
+                memory.push((gpu_id, file::HeldFile::new(folder.join(name), memory.len() < may_hold)));
             }
         }
         Self { inode, folders, memory }

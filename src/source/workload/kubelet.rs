@@ -14,8 +14,8 @@ use tonic_prost::ProstCodec;
 
 use super::slots::platform_number;
 use crate::{
+    host::file,
     model::{Allocation, DeviceName, JobDetails, Owner, Pod},
-    source::file,
 };
 
 const KUBELET: &str = "var/lib/kubelet";

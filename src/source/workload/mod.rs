@@ -17,8 +17,8 @@ pub use processes::{Options, Processes};
 pub use slots::Slots;
 
 #[cfg(any(test, fuzzing))]
-pub const PARSERS: &[crate::fuzzing::Parser] = {
-    use crate::fuzzing::Parser::{Bytes, Text};
+pub const PARSERS: &[crate::testing::Parser] = {
+    use crate::testing::Parser::{Bytes, Text};
     &[
         Text(
             "1:cpu:/slurm/uid_1/job_47/step_0\n0::/pod0123456789abcdef0123456789abcdef/crio-\

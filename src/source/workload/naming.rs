@@ -11,8 +11,8 @@ use super::{
     process::{self, Status},
 };
 use crate::{
+    host::{file, recorder},
     model::{Owner, Pod, Text},
-    source::{file, tap},
 };
 
 const CONTAINER_LOGS: &str = "var/log/containers";
@@ -67,7 +67,9 @@ impl Naming {
             self.no_logs.call_once(|| tracing::warn!(%folder, "processes of pods are named by container id; to name their pods, this folder of the host must be mounted and readable"));
         }
         let pod = pods.get(&container_id[..SHORT_ID])?;
-        tap::present(|| folder.join(format!("{}_{}_{}-{container_id}.log", pod.name, pod.namespace, pod.container)));
+        recorder::present(|| {
+            folder.join(format!("{}_{}_{}-{container_id}.log", pod.name, pod.namespace, pod.container))
+        });
         Some(pod.clone())
     }
 

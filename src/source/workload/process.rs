@@ -16,11 +16,11 @@ use rustix::{
 
 use super::fdinfo::{self, Client};
 use crate::{
-    model::Text,
-    source::{
+    host::{
         file,
-        tap::{self, Seen},
+        recorder::{self, Seen},
     },
+    model::Text,
 };
 
 /// A server may have a million, and a GPU is opened early.
@@ -76,7 +76,7 @@ pub fn gpu_descriptors(folder: &Path) -> io::Result<Vec<Descriptor>> {
         if let Some(node) = target.strip_prefix(b"/dev/dri/") {
             let render_minor = str::from_utf8(node).ok().and_then(|node| node.strip_prefix("renderD")?.parse().ok());
             let link = || folder.join("fd").join(&*name.to_string_lossy());
-            tap::note(link, || Seen::Link(OsStr::from_bytes(target).into()));
+            recorder::note(link, || Seen::Link(OsStr::from_bytes(target).into()));
             found.push(Descriptor { info: folder.join("fdinfo").join(&*name.to_string_lossy()), render_minor });
         }
     }

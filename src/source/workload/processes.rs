@@ -15,15 +15,13 @@ use super::{
     naming::Naming,
     process::{self, Descriptor},
     scan::{self, Scan},
-    tracked::{Standing, Tracked},
+    tracked::{Attribution, Tracked},
     usage::Ledger,
 };
 use crate::{
+    host::file,
     model::{Owner, PciAddress, Slot, Use},
-    source::{
-        file,
-        sysfs::{Inventory, Site},
-    },
+    source::sysfs::{Inventory, Location},
 };
 
 const KFD_PROCESSES: &str = "sys/class/kfd/kfd/proc";
@@ -79,15 +77,17 @@ impl Processes {
         let mut tracked = std::mem::take(&mut self.tracked);
         let by_kfd = self.refresh(&mut tracked, slots, is_first);
 
-        let may_sample = |site: &&Arc<Site>| self.options.occupancy && chosen.contains(&site.address) && site.answers();
-        let sampled: Vec<_> = inventory.sites.iter().filter(may_sample).map(|site| site.address).collect();
+        let may_sample = |location: &&Arc<Location>| {
+            self.options.occupancy && chosen.contains(&location.address) && location.answers()
+        };
+        let sampled: Vec<_> = inventory.locations.iter().filter(may_sample).map(|location| location.address).collect();
         let places_all = self.add_up(&mut tracked, &by_kfd, slots, &sampled);
         for (pid, _) in tracked.extract_if(.., |_, process| !process.has_gpu()) {
             self.scan.treat_as_new(pid);
         }
 
         let misses_some =
-            tracked.values().any(|process| matches!(process.standing, Standing::Invisible { lastingly: true }));
+            tracked.values().any(|process| matches!(process.attribution, Attribution::Invisible { lastingly: true }));
         let sees_all =
             lists_kfd && self.scanned.is_some_and(|(_, listed)| listed) && (!misses_some || self.shows_all());
         if !sees_all {
@@ -157,9 +157,9 @@ impl Processes {
                     );
                 });
             }
-            let (owner, user) = match &process.standing {
-                Standing::Known { owner, user, .. } => (owner, user),
-                Standing::Invisible { lastingly: true } => {
+            let (owner, user) = match &process.attribution {
+                Attribution::Known { owner, user, .. } => (owner, user),
+                Attribution::Invisible { lastingly: true } => {
                     // Its children's descriptors may already have shown this memory, with an owner.
                     shares.retain(|slot, share| most_outside_kfd.get(slot).is_none_or(|most| *most < share.kfd_vram));
                     (&Owner { pid: self.options.pids.then_some(*pid), ..Owner::default() }, &None)
@@ -226,22 +226,22 @@ impl Processes {
         }
         // In a container, /proc may number processes otherwise than we do.
         let own_pid = || fs::read_link(self.proc.join("self")).ok()?.to_str()?.parse().ok();
-        process.standing = match (process::status(&folder), &process.standing) {
-            (Some(status), _) if status.parent.is_some() && status.parent == own_pid() => Standing::Ours,
+        process.attribution = match (process::status(&folder), &process.attribution) {
+            (Some(status), _) if status.parent.is_some() && status.parent == own_pid() => Attribution::Ours,
             (Some(status), _) => {
                 let (mut owner, user) = self.naming.owner(&folder, &status);
                 if self.options.pids {
                     (owner.pid, owner.program) = (Some(pid), status.name.clone());
                 }
-                Standing::Known {
+                Attribution::Known {
                     owner,
                     user,
                     is_keeper: status.name.is_some_and(|name| KEEPERS.contains(&name.as_str())),
                 }
             }
-            (None, Standing::Ours) => Standing::Ours,
-            (None, Standing::Invisible { .. }) => Standing::Invisible { lastingly: process.kfd.is_some() },
-            (None, _) => Standing::Invisible { lastingly: is_first_poll && process.kfd.is_some() },
+            (None, Attribution::Ours) => Attribution::Ours,
+            (None, Attribution::Invisible { .. }) => Attribution::Invisible { lastingly: process.kfd.is_some() },
+            (None, _) => Attribution::Invisible { lastingly: is_first_poll && process.kfd.is_some() },
         };
         process.set_descriptors(self.descriptors(pid), slots);
     }

@@ -10,8 +10,8 @@ use std::{
 use serde_json::{Map, Value};
 
 use crate::{
+    host::file,
     model::{Allocation, DeviceName, JobDetails, Owner, Text},
-    source::file,
 };
 
 pub struct Prolog {

@@ -18,21 +18,23 @@ pub struct Slots {
 impl Slots {
     pub fn new(inventory: &Inventory) -> Self {
         let mut slots = Self::default();
-        for site in &inventory.sites {
+        for location in &inventory.locations {
             // A GPU takes its own render minor, and then one for each further partition that it could have.
-            let is_own = |&(minor, number): &(u32, u16)| number == 0 || site.partition_devices.contains_key(&minor);
-            let in_order = site.render_minor.into_iter().flat_map(|first| (first..).zip(0..MOST_PARTITIONS as u16));
+            let is_own = |&(minor, number): &(u32, u16)| number == 0 || location.partition_devices.contains_key(&minor);
+            let in_order = location.render_minor.into_iter().flat_map(|first| (first..).zip(0..MOST_PARTITIONS as u16));
             slots
                 .by_render_minor
-                .extend(in_order.take_while(is_own).map(|(minor, number)| (minor, (site.address, number))));
+                .extend(in_order.take_while(is_own).map(|(minor, number)| (minor, (location.address, number))));
         }
-        for (site, node) in inventory.sites.iter().flat_map(|site| site.kfd_nodes.iter().map(move |node| (site, node)))
+        for (location, node) in
+            inventory.locations.iter().flat_map(|location| location.kfd_nodes.iter().map(move |node| (location, node)))
         {
-            let slot = (site.address, node.partition as u16);
+            let slot = (location.address, node.partition as u16);
             slots.by_kfd_id.extend(node.id.map(|id| (id, slot)));
             slots.by_render_minor.extend(node.render_minor.map(|minor| (minor, slot)));
         }
-        for (minor, folder) in inventory.sites.iter().take(1).flat_map(|site| site.partition_devices.iter()) {
+        for (minor, folder) in inventory.locations.iter().take(1).flat_map(|location| location.partition_devices.iter())
+        {
             let number = folder.file_name().and_then(|name| platform_number(name.to_str()?));
             slots.by_platform_device.extend(number.zip(slots.by_render_minor.get(minor).copied()));
         }

@@ -19,11 +19,11 @@ pub struct Tracked {
     pub kfd: Option<KfdProcess>,
     /// The GPUs that it used by KFD at the last look.
     pub kfd_ids: BTreeSet<u64>,
-    pub standing: Standing,
+    pub attribution: Attribution,
     nodes: Vec<OpenNode>,
 }
 
-pub enum Standing {
+pub enum Attribution {
     New,
     Known {
         owner: Owner,
@@ -48,7 +48,14 @@ struct OpenNode {
 
 impl Tracked {
     pub fn new(now: Instant, kfd: Option<KfdProcess>) -> Self {
-        Self { since: now, next_look: now, kfd, kfd_ids: BTreeSet::new(), standing: Standing::New, nodes: Vec::new() }
+        Self {
+            since: now,
+            next_look: now,
+            kfd,
+            kfd_ids: BTreeSet::new(),
+            attribution: Attribution::New,
+            nodes: Vec::new(),
+        }
     }
 
     pub fn has_gpu(&self) -> bool {
@@ -57,9 +64,9 @@ impl Tracked {
 
     /// A descriptor that several processes hold counts for the one that comes first in this order.
     pub fn rank(&self) -> u8 {
-        match self.standing {
-            Standing::Invisible { .. } => 3,
-            Standing::Known { is_keeper: true, .. } => 2,
+        match self.attribution {
+            Attribution::Invisible { .. } => 3,
+            Attribution::Known { is_keeper: true, .. } => 2,
             _ => self.kfd.is_none().into(),
         }
     }

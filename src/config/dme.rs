@@ -7,19 +7,18 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{
-    Dme,
-    fields::{ECC_BLOCKS, FIELDS, Field, OWN_LABELS},
-    labels::{self, Labels},
+    layers::Layers,
+    table::{self, Setting},
+    values,
 };
 use crate::{
-    config::{
-        DeviceChoice,
-        layers::Layers,
-        table::{self, Setting},
-        values,
+    catalogue::dme::{
+        Dme,
+        fields::{ECC_BLOCKS, FIELDS, Field, OWN_LABELS},
+        labels::{self, Labels},
     },
-    model::{Label, Text, words},
-    source::file,
+    host::file,
+    model::{DeviceChoice, Label, Text, words},
 };
 
 const FILE_LIMIT: usize = 1 << 20;

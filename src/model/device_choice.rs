@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
-use crate::model::{PciAddress, words};
+use super::{PciAddress, words};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DeviceChoice {

@@ -1,5 +1,7 @@
 //! DME's health socket, by which AMD's device plugin keeps work off an unhealthy GPU.
 
+mod authority;
+
 use std::{
     convert::Infallible,
     fs,
@@ -13,6 +15,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use authority::WithPlainAuthority;
 use hyper::{Request, body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
@@ -26,8 +29,8 @@ use tonic::{
 };
 use tonic_prost::ProstCodec;
 
-use super::{authority::WithPlainAuthority, history::History, processor::Processor};
 use crate::{
+    catalogue::dme::{history::History, processor::Processor},
     exporter::Exporter,
     model::{Group, Groups, Text, Workload},
 };

@@ -1,14 +1,10 @@
-//! The names, config file and health socket of AMD's device-metrics-exporter (DME), over the same readings as our own.
+//! The names of AMD's device-metrics-exporter (DME), over the same readings as our own.
 
-mod authority;
-pub mod config;
-mod fields;
-mod history;
-mod labels;
-mod processor;
+pub mod fields;
+pub mod history;
+pub mod labels;
+pub mod processor;
 mod profiler;
-pub mod reference;
-pub mod socket;
 mod values;
 
 use std::sync::{Mutex, PoisonError};
@@ -18,20 +14,17 @@ use history::History;
 use labels::Labels;
 use processor::Processor;
 
-use crate::{
-    config::DeviceChoice,
-    model::{Family, Group, Groups, Kind, Label, Readings, Sample, Unit},
-};
+use crate::model::{DeviceChoice, Family, Group, Groups, Kind, Label, Readings, Sample, Unit};
 
 pub struct Dme {
     /// Each with its full name.
-    fields: Vec<(&'static str, &'static Field)>,
-    labels: Labels,
+    pub fields: Vec<(&'static str, &'static Field)>,
+    pub labels: Labels,
     /// By `gpu_id`.
-    selector: DeviceChoice,
+    pub selector: DeviceChoice,
     /// The window to which counts are scaled.
-    window_seconds: f64,
-    history: Mutex<History>,
+    pub window_seconds: f64,
+    pub history: Mutex<History>,
 }
 
 impl Dme {
@@ -70,7 +63,7 @@ impl Dme {
         self.fields.iter().flat_map(|(_, field)| field.counters())
     }
 
-    fn selects(&self, processor: &Processor) -> bool {
+    pub fn selects(&self, processor: &Processor) -> bool {
         self.selector.includes(processor.id, processor.gpu.address)
     }
 }

@@ -3,10 +3,7 @@
 use smol_str::ToSmolStr;
 
 use super::processor::Processor;
-use crate::{
-    model::{Accumulator, Counted, EccCounts, GpuReading, Label, Parts},
-    source::sysfs::Chip,
-};
+use crate::model::{Accumulator, Chip, Counted, EccCounts, GpuReading, Label, Parts};
 
 /// Our block, DME's type, and the first of its places in DME's one running index.
 const CLOCKS: &[(&str, &str, u16)] = &[

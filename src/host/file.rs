@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::tap;
+use super::recorder;
 use crate::model::Text;
 
 /// A sysfs attribute is at most a page, and pages are at most this large.
@@ -19,9 +19,9 @@ pub const ATTRIBUTE_LIMIT: usize = 64 << 10;
 const LABEL_LIMIT: usize = 256;
 
 pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    tap::before_read(|| path.into());
+    recorder::before_read(|| path.into());
     let read = File::open(path).and_then(|file| read_to_end(&file, limit));
-    tap::after_read(|| path.into(), read.as_deref());
+    recorder::after_read(|| path.into(), read.as_deref());
     read
 }
 
@@ -91,13 +91,13 @@ pub fn most_held() -> usize {
 }
 
 /// A file that is read on every poll, and so is best kept open.
-pub struct Kept {
+pub struct HeldFile {
     path: PathBuf,
     may_hold: bool,
     held: Option<File>,
 }
 
-impl Kept {
+impl HeldFile {
     pub fn new(path: PathBuf, may_hold: bool) -> Self {
         Self { path, may_hold, held: None }
     }
@@ -114,10 +114,10 @@ impl Kept {
     }
 
     fn read<B: AsRef<[u8]>>(&mut self, read: impl FnOnce(&File) -> io::Result<B>) -> io::Result<B> {
-        tap::before_read(|| self.path.clone());
+        recorder::before_read(|| self.path.clone());
         let file = self.held.take().map_or_else(|| File::open(&self.path), Ok);
         let read = file.and_then(|file| read(&file).inspect(|_| self.held = self.may_hold.then_some(file)));
-        tap::after_read(|| self.path.clone(), read.as_ref().map(AsRef::as_ref));
+        recorder::after_read(|| self.path.clone(), read.as_ref().map(AsRef::as_ref));
         read
     }
 }

@@ -22,7 +22,7 @@ const RELOAD_AFTER: Duration = Duration::from_secs(1);
 /// Checking a password takes tens of milliseconds by design. One address cannot fill the queue for that.
 const MOST_CHECKS_PER_ADDRESS: usize = 4;
 
-pub struct Gate {
+pub struct Access {
     path: Option<PathBuf>,
     state: Mutex<State>,
     /// One password is checked at a time.
@@ -41,7 +41,7 @@ struct State {
     waiting: HashMap<IpAddr, Arc<Semaphore>>,
 }
 
-impl Gate {
+impl Access {
     pub fn open(path: Option<&Path>) -> anyhow::Result<Arc<Self>> {
         let load = |path: &Path| {
             let loaded = WebFile::read(path).and_then(|file| Ok((file.build()?.into(), file)));
@@ -63,8 +63,8 @@ impl Gate {
 
     pub async fn config(self: &Arc<Self>) -> Arc<WebConfig> {
         if self.path.is_some() && self.state().read_at.take_if(|at| at.elapsed() >= RELOAD_AFTER).is_some() {
-            let gate = self.clone();
-            let _ = timeout(RELOAD_AFTER, spawn_blocking(move || gate.reload())).await;
+            let access = self.clone();
+            let _ = timeout(RELOAD_AFTER, spawn_blocking(move || access.reload())).await;
         }
         self.state().config.clone()
     }

@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::file;
+use crate::host::file;
 
 #[derive(Serialize, Deserialize)]
 pub struct Search {

@@ -3,10 +3,7 @@
 use smol_str::{ToSmolStr, format_smolstr};
 
 use super::processor::Processor;
-use crate::{
-    model::{Identity, Label, Text, Workload},
-    source::sysfs::is_virtual,
-};
+use crate::model::{Identity, Label, Text, Workload, is_virtual};
 
 /// That of DME's chart. Its dashboards show nothing without one.
 const DEFAULT_CLUSTER: &str = "amdgpu-k8s-metrics-exporter";

@@ -21,7 +21,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{file, tap};
+use super::{file, recorder};
 use crate::model::Text;
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
@@ -127,7 +127,7 @@ impl Folder {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.files.get(name).inspect(|_| tap::present(|| self.path.join(name))).is_some()
+        self.files.get(name).inspect(|_| recorder::present(|| self.path.join(name))).is_some()
     }
 
     /// Whether the kernel answered the last read with an error, as it does during a reset.
@@ -196,13 +196,13 @@ impl Folder {
     ) -> Option<T> {
         self.last_read_refused = false;
         let held = &mut self.files.get_mut(name)?.held;
-        tap::before_read(|| self.path.join(name));
+        recorder::before_read(|| self.path.join(name));
         let decoded = BUFFER.with_borrow_mut(|buffer| {
             let read = match held {
                 Some(file) => read_held(file, limit, buffer),
                 None => open_and_read(&self.path.join(name), limit, buffer, held),
             };
-            tap::after_read(|| self.path.join(name), read.as_ref().map(|&length| &buffer[..length]));
+            recorder::after_read(|| self.path.join(name), read.as_ref().map(|&length| &buffer[..length]));
             read.map(|length| decode(&buffer[..length]))
         });
         match decoded {

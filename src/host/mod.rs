@@ -1,0 +1,7 @@
+//! The host's files and folders, and the recorder behind `capture`.
+
+pub mod file;
+pub mod folder;
+pub mod pause;
+pub mod pem;
+pub mod recorder;
