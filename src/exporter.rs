@@ -12,7 +12,7 @@ use std::{
 use crate::{
     catalogue::{self, dme::Dme},
     collect::Collector,
-    config::{Settings, dme::DmeSettings},
+    config::{Names, Settings},
     model::{Groups, LabelNames, PushCounts, Readings, Snapshot},
     output::{
         prometheus::{self, Format},
@@ -31,7 +31,7 @@ pub struct Exporter {
 
 impl Exporter {
     pub fn new(collector: Collector, settings: &Settings) -> Self {
-        let Settings { groups, timeout, .. } = *settings;
+        let (groups, timeout) = (settings.groups, settings.collect.timeout);
         let pushes = Mutex::new(settings.otlp.is_some().then(PushCounts::default));
         Self { groups, timeout, writer: PageWriter::new(settings), collector, has_polled: false.into(), pushes }
     }
@@ -41,7 +41,7 @@ impl Exporter {
     }
 
     pub async fn page(&self, groups: Groups, timeout: Duration, format: Format) -> Result<String, fmt::Error> {
-        let polled = if self.writer.dme.serves_dme { groups | Groups::of(&Dme::ALWAYS_READ) } else { groups };
+        let polled = if self.writer.names.dme { groups | Groups::of(&Dme::ALWAYS_READ) } else { groups };
         self.writer.page(&self.poll(polled.within(self.groups), timeout).await, groups, format)
     }
 
@@ -66,23 +66,29 @@ impl Exporter {
 
 /// From readings to a page, under the chosen names.
 pub struct PageWriter {
-    pub dme: Arc<DmeSettings>,
+    pub dme: Arc<Dme>,
+    names: Names,
     label_names: LabelNames,
     pages: Pages,
 }
 
 impl PageWriter {
     pub fn new(settings: &Settings) -> Self {
-        Self { dme: settings.dme.clone(), label_names: settings.label_names, pages: Pages::default() }
+        Self {
+            dme: settings.dme.table.clone(),
+            names: settings.names,
+            label_names: settings.labels.names,
+            pages: Pages::default(),
+        }
     }
 
     pub fn page(&self, readings: &Readings, groups: Groups, format: Format) -> Result<String, fmt::Error> {
         let native = || catalogue::snapshot(readings, groups, self.label_names);
-        if !self.dme.serves_dme {
+        if !self.names.dme {
             return self.pages.encode(catalogue::outline(readings, groups, self.label_names), native, format);
         }
-        let mut snapshot = self.dme.serves_native.then(native).unwrap_or_default();
-        snapshot.families.extend(self.dme.layer.families(readings, groups));
+        let mut snapshot = self.names.native.then(native).unwrap_or_default();
+        snapshot.families.extend(self.dme.families(readings, groups));
         prometheus::encode(snapshot, format)
     }
 }

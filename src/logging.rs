@@ -25,12 +25,12 @@ use crate::config::{LogFormat, Settings};
 
 pub fn start(settings: &Settings) {
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-    let log = match settings.log_format {
+    let log = match settings.log.format {
         LogFormat::Logfmt => log.event_format(Logfmt).boxed(),
         LogFormat::Json => log.json().flatten_event(true).with_target(false).boxed(),
     };
     // Other crates' events are noise, and some hold header values.
-    let own_events = Targets::new().with_target(env!("CARGO_CRATE_NAME"), settings.log_level);
+    let own_events = Targets::new().with_target(env!("CARGO_CRATE_NAME"), settings.log.level);
     tracing_subscriber::registry().with(log).with(own_events).init();
 }
 

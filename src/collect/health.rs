@@ -79,13 +79,14 @@ impl Health {
         let (mut errors, mut over_own_limit) = (0_u64, None);
         for (block, rises) in &self.errors {
             let count = recent(rises, settings.error_age, now);
-            match settings.max_uncorrectable_in.get(block) {
-                Some(&most) if count > most as u64 => over_own_limit = Some((count, most)),
+            match settings.max_uncorrectable.get(block) {
+                Some(&most) if count > most => over_own_limit = Some((count, most as usize)),
                 Some(_) => {}
                 None => errors = errors.saturating_add(count),
             }
         }
-        let (errors, most_errors) = over_own_limit.unwrap_or((errors, settings.max_uncorrectable));
+        let (errors, most_errors) =
+            over_own_limit.unwrap_or((errors, settings.max_uncorrectable.get("").map_or(0, |&most| most as usize)));
         let [pending, retired] = self.pages.unwrap_or_default();
         let counts = [
             (Check::EccUncorrectable, errors as f64, most_errors, "uncorrectable ECC errors"),
@@ -102,7 +103,7 @@ impl Health {
             let time = humantime::format_duration(settings.sustain);
             problems.push((Check::Unresponsive, format!("it has not answered for {time}")));
         }
-        problems.retain(|(check, _)| !settings.ignored.contains(check));
+        problems.retain(|(check, _)| !settings.ignore.contains(&check.name().into()));
         problems.sort_unstable();
         (self.has_answered || !problems.is_empty()).then_some(problems)
     }
@@ -147,7 +148,7 @@ mod tests {
     fn exactly_the_errors_of_the_last_day_count_across_reloads_and_unreadable_polls() {
         let (mut random, start) = (fastrand::Rng::with_seed(6), Instant::now());
         let settings = HealthSettings {
-            max_uncorrectable: 2,
+            max_uncorrectable: [("".into(), 2)].into(),
             error_age: Some(24 * HOUR),
             sustain: HOUR,
             ..HealthSettings::default()

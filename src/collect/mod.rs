@@ -64,8 +64,8 @@ impl Collector {
     ) -> anyhow::Result<Self> {
         let library = (settings.backend != BackendChoice::Sysfs).then(|| {
             Arc::new(amdsmi::Library::new(amdsmi::Options {
-                path: settings.amdsmi_library.clone(),
-                root: settings.root.clone(),
+                path: settings.amdsmi.library.clone(),
+                root: settings.path.rootfs.clone(),
                 required: settings.backend == BackendChoice::Amdsmi,
                 pause: settings.pause_marker(),
             }))
@@ -77,13 +77,13 @@ impl Collector {
         }
         let crew = Crew::default();
         let roster = Roster::new(&crew, settings, lifetime, library, before_poll).context("cannot start a thread")?;
-        let epyc = EpycSource::new(&settings.root, lifetime == Lifetime::Server);
+        let epyc = EpycSource::new(&settings.path.rootfs, lifetime == Lifetime::Server);
         let counters = profiler.map(|profiler| Counters::start(settings, lifetime, profiler));
         Ok(Self {
             counters: counters.transpose().context("cannot start a thread")?,
             lifetime,
             roster: crew.hire(roster).context("cannot start a thread")?,
-            cpu: crew.hire(CpuSource::new(&settings.root)).context("cannot start a thread")?,
+            cpu: crew.hire(CpuSource::new(&settings.path.rootfs)).context("cannot start a thread")?,
             epyc: crew.hire(epyc).context("cannot start a thread")?,
             crew,
             latest: Mutex::new(None),

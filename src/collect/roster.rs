@@ -52,7 +52,7 @@ impl Roster {
             .then(|| WorkloadWorkers::hire(crew, settings, lifetime))
             .transpose()?;
         let health = Arc::new(settings.health.clone());
-        let (scanner, choice) = (Scanner::new(&settings.root), settings.devices.clone());
+        let (scanner, choice) = (Scanner::new(&settings.path.rootfs), settings.devices.clone());
         let (inventory, addresses, chosen) = Default::default();
         Ok(Self {
             crew: crew.clone(),

@@ -13,7 +13,7 @@ use super::{
     poll::Ticket,
 };
 use crate::{
-    config::Settings,
+    config::{PathChoice, Settings},
     model::PciAddress,
     source::{
         sysfs::Inventory,
@@ -33,12 +33,15 @@ pub struct WorkloadWorkers {
 
 impl WorkloadWorkers {
     pub fn hire(crew: &Crew, settings: &Settings, lifetime: Lifetime) -> io::Result<Self> {
-        let Settings { root, workloads, .. } = settings;
-        let processes = workloads.processes.map(|options| Processes::new(root, options, lifetime == Lifetime::Server));
-        let schedulers = (
-            Prolog::new(root),
-            workloads.asks_kubelet.then(|| Kubelet::new(workloads.kubelet_socket.as_deref(), root)),
-        );
+        let (root, workloads) = (&settings.path.rootfs, &settings.workload);
+        let processes =
+            workloads.processes.then(|| Processes::new(root, workloads.clone(), lifetime == Lifetime::Server));
+        let kubelet = match &workloads.kubelet_socket {
+            PathChoice::Off => None,
+            PathChoice::Default => Some(Kubelet::new(None, root)),
+            PathChoice::Given(path) => Some(Kubelet::new(Some(path), root)),
+        };
+        let schedulers = (Prolog::new(root), kubelet);
         Ok(Self {
             processes: processes.map(|processes| crew.hire(processes)).transpose()?,
             schedulers: crew.hire(schedulers)?,

@@ -6,14 +6,14 @@ use super::{Started, print};
 use crate::{
     catalogue,
     collect::Lifetime,
-    config::{Listed, Settings},
+    config::{Listed, Selection, Settings},
     model::{CounterStatus, Gpu, Groups},
     output::{
         counter_listing::{CounterListing, GpuEntry},
         listing::Listing,
     },
     source::{
-        counters::{Fault, selection::Selection, survey},
+        counters::{Fault, survey},
         sysfs::Scanner,
     },
 };
@@ -22,7 +22,7 @@ pub async fn list(mut settings: Settings, listed: Listed, json: bool) -> anyhow:
     if listed == Listed::Metrics {
         let readings = super::poll_once(&mut settings).await?;
         let listing =
-            Listing::new(settings.groups, |groups| catalogue::snapshot(&readings, groups, settings.label_names));
+            Listing::new(settings.groups, |groups| catalogue::snapshot(&readings, groups, settings.labels.names));
         return print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? });
     }
     let listing = counters(&mut settings, listed).await?;
@@ -33,12 +33,12 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
     // With no selection, nothing is counted.
     let selection = std::mem::take(&mut settings.counters.selection);
     let Started { collector, demo } = super::start(settings, Lifetime::OnePoll)?;
-    let readings = collector.collect(Groups::NONE, settings.timeout).await;
+    let readings = collector.collect(Groups::NONE, settings.collect.timeout).await;
     let mut listing = CounterListing { why_no_gpus: readings.why_no_gpus, ..CounterListing::default() };
     if readings.gpus.is_empty() {
         return Ok(listing);
     }
-    let (marker, inventory) = (settings.pause_marker(), Scanner::new(&settings.root).scan());
+    let (marker, inventory) = (settings.pause_marker(), Scanner::new(&settings.path.rootfs).scan());
     ensure!(!marker.is_set(), "listing would open /dev/kfd, but the pause marker {} is set", marker.path.display());
     if let Some(location) = inventory.locations.iter().find(|location| location.is_asleep()) {
         bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", location.address);
@@ -64,7 +64,7 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
                         let shown =
                             found.offer.iter().filter(|counter| selection.is_off() || chosen.contains(&counter.name));
                         let counters = (listed != Listed::Blocks).then(|| shown.collect());
-                        GpuEntry::new(gpu, found.blocks()).with_names(&found.offer, counters, settings.label_names)
+                        GpuEntry::new(gpu, found.blocks()).with_names(&found.offer, counters, settings.labels.names)
                     }
                     Err(fault) => GpuEntry::unlisted(gpu, fault.to_string()),
                 });

@@ -40,7 +40,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 
 async fn poll_once(settings: &mut Settings) -> anyhow::Result<Readings> {
     let Started { collector, demo: _demo } = start(settings, Lifetime::OnePoll)?;
-    let mut readings = collector.collect(settings.groups, settings.timeout).await;
+    let mut readings = collector.collect(settings.groups, settings.collect.timeout).await;
     if let Some(counters) = &collector.counters {
         counters.finish().map_err(anyhow::Error::msg)?;
         counters.add_to(&mut readings);
@@ -57,7 +57,7 @@ struct Started {
 fn start(settings: &mut Settings, lifetime: Lifetime) -> anyhow::Result<Started> {
     let demo = settings.demo.map(Demo::new).transpose()?;
     if let Some(demo) = &demo {
-        settings.root = demo.folder.path().into();
+        settings.path.rootfs = demo.folder.path().into();
     }
     let profiler = settings.counts().then(|| profiler(settings, demo.as_ref()));
     let collector = Collector::new(settings, lifetime, demo.as_ref().map(Demo::before_poll), profiler)?;

@@ -32,7 +32,7 @@ impl Pushing {
         let ((stop, stopped), (end, ended)) = (oneshot::channel(), oneshot::channel());
         let (endpoint, interval) = (settings.endpoint_for_log(), settings.interval);
         tracing::info!(endpoint, interval = %humantime::format_duration(interval), "pushing over OTLP");
-        if !settings.uses_tls() && (settings.ca_file.is_some() || settings.client_identity.is_some()) {
+        if !settings.uses_tls() && (settings.ca_file.is_some() || settings.cert_file.is_some()) {
             tracing::warn!("the OTLP certificates are not used, since the endpoint is not https");
         }
         let runtime = runtime::Builder::new_current_thread().enable_all().thread_name("otlp-dns").build()?;

@@ -24,13 +24,13 @@ const GRACE: Duration = Duration::from_secs(1);
 pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     ensure!(
-        settings.listen.is_some() || settings.otlp.is_some() || settings.dme.socket(&settings.root).is_some(),
+        settings.web.listen_address.is_some() || settings.otlp.is_some() || settings.health_socket().is_some(),
         "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT, or --otlp.endpoint \
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
     settings.otlp.iter().try_for_each(otlp::check_certificates)?;
-    let access = server::Access::open(settings.web_config.as_deref())?;
-    let listener = match &settings.listen {
+    let access = server::Access::open(settings.web.config.file.as_deref())?;
+    let listener = match &settings.web.listen_address {
         Some(address) => Some(server::listen(address).await?),
         None => None,
     };
@@ -38,7 +38,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     let counters = collector.counters.clone();
     let exporter = Arc::new(Exporter::new(collector, &settings));
 
-    if let Some(path) = settings.dme.socket(&settings.root) {
+    if let Some(path) = settings.health_socket() {
         tokio::spawn(Socket::bind(path)?.serve(exporter.clone()));
     }
     let (stop, stopped) = oneshot::channel::<()>();
@@ -76,6 +76,6 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
 }
 
 fn host(settings: &Settings) -> Host {
-    let cpu = CpuSource::new(&settings.root).try_read().ok().and_then(|reading| reading.cpus.first().cloned());
+    let cpu = CpuSource::new(&settings.path.rootfs).try_read().ok().and_then(|reading| reading.cpus.first().cloned());
     Host { name: rustix::system::uname().nodename().to_string_lossy().into(), cpu }
 }

@@ -10,11 +10,12 @@ use clap::{
 };
 use clap_complete::Shell;
 
-use super::manual;
-use super::table::{
-    COUNTERS, COUNTERS_DIMENSIONS, DEMO, DEVICES, HEALTH_IGNORE, METRICS, NAMES, SETTINGS, SWITCH, Setting,
+use super::{
+    kind::Kind,
+    manual, packaging,
+    table::{self, SECTIONS, Setting},
 };
-use crate::source::{amdsmi, counters};
+use crate::helper::{AMDSMI_COMMAND, COUNTERS_COMMAND};
 
 pub enum Command {
     Serve,
@@ -59,36 +60,29 @@ Examples:
   amd-exporter --names native,dme         add the names of AMD's own exporter
   amd-exporter --otlp.endpoint URL        also push over OTLP";
 
-fn flag(setting: &Setting) -> Arg {
-    let is_list = [METRICS.name, NAMES.name, DEVICES.name, COUNTERS.name, COUNTERS_DIMENSIONS.name, HEALTH_IGNORE.name]
-        .contains(&setting.name);
-    let action = if is_list { ArgAction::Append } else { ArgAction::Set };
+/// These add up when they are given more than once.
+const REPEATABLE: [&str; 6] = ["metrics", "names", "devices", "counters", "counters.dimensions", "health.ignore"];
+
+fn flag(section: &'static str, setting: &Setting) -> Arg {
     let flag = Arg::new(setting.name)
         .long(setting.name)
-        .value_name(setting.placeholder)
-        .action(action)
+        .value_name(setting.kind.placeholder())
+        .action(if REPEATABLE.contains(&setting.name) { ArgAction::Append } else { ArgAction::Set })
         .global(true)
-        .value_hint(match setting.placeholder {
+        .value_hint(match setting.kind.placeholder() {
             "FILE" | "PATH" => ValueHint::FilePath,
             "FOLDER" => ValueHint::DirPath,
             _ => ValueHint::Other,
         })
-        .help_heading(match setting.name.split('.').next() {
-            Some("otlp") => "OTLP",
-            Some("workload") => "Workloads",
-            Some("dme") => "AMD's device-metrics-exporter",
-            Some("health") => "Health",
-            Some("counters") => "Hardware counters",
-            _ => "Settings",
-        });
+        .help_heading(section);
     // `list --counters` takes no value.
-    let flag = if setting.name == COUNTERS.name { flag.num_args(0..=1) } else { flag };
-    match setting.default {
-        _ if setting.name == DEMO.name || setting.placeholder == SWITCH => {
+    let flag = if setting.name == "counters" { flag.num_args(0..=1) } else { flag };
+    match (setting.kind, setting.default) {
+        (Kind::Switch | Kind::SwitchOr(_), _) => {
             flag.num_args(0..=1).require_equals(true).default_missing_value("true").help(setting.help)
         }
-        "" => flag.help(setting.help),
-        default => flag.help(format!("{} [default: {default}]", setting.help)),
+        (_, "") => flag.help(setting.help),
+        (_, default) => flag.help(format!("{} [default: {default}]", setting.help)),
     }
 }
 
@@ -119,7 +113,7 @@ fn public_grammar() -> clap::Command {
         .about("Prometheus and OTLP exporter for AMD GPUs and CPUs. Without a command, it serves /metrics.")
         .after_help(AFTER_HELP)
         .args_override_self(true)
-        .args(SETTINGS.iter().map(flag))
+        .args(SECTIONS.iter().flat_map(|(section, settings)| settings.iter().map(|setting| flag(section, setting))))
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
         .subcommand(list.arg(json).arg(blocks))
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
@@ -128,7 +122,8 @@ fn public_grammar() -> clap::Command {
 }
 
 fn grammar() -> clap::Command {
-    let hidden = ["reference", "dme-reference", "man", amdsmi::child::COMMAND, counters::child::COMMAND];
+    let hidden =
+        ["reference", "dme-reference", "man", "sample-config", "chart-schema", AMDSMI_COMMAND, COUNTERS_COMMAND];
     public_grammar().subcommands(hidden.map(|name| clap::Command::new(name).hide(true)))
 }
 
@@ -138,7 +133,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         Err(error) if !error.use_stderr() => return Ok((Command::Print(error.to_string()), Flags::new())),
         Err(error) => return Err(anyhow!(one_line(&error))),
     };
-    let counters: Option<Vec<&String>> = matches.get_many(COUNTERS.name).map(Iterator::collect);
+    let counters: Option<Vec<&String>> = matches.get_many("counters").map(Iterator::collect);
     let command = match matches.subcommand() {
         None => Command::Serve,
         Some(("once", _)) => Command::Once,
@@ -146,9 +141,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             let listed = match &counters {
                 Some(names) if names.is_empty() => Listed::AllCounters,
                 _ if list.get_flag("blocks") => Listed::Blocks,
-                Some(names) if !names.iter().any(|name| name.eq_ignore_ascii_case(COUNTERS.default)) => {
-                    Listed::ChosenCounters
-                }
+                Some(names) if !names.iter().any(|name| name.eq_ignore_ascii_case("off")) => Listed::ChosenCounters,
                 _ => Listed::Metrics,
             };
             Command::List { listed, json: list.get_flag("json") }
@@ -160,9 +153,11 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             Command::Print(manual::completions(public_grammar(), *shell)?)
         }
         Some(("man", _)) => Command::Print(manual::man_page(public_grammar())?),
+        Some(("sample-config", _)) => Command::Print(packaging::sample_file()),
+        Some(("chart-schema", _)) => Command::Print(packaging::chart_schema()),
         Some(("reference", _)) => Command::Reference,
         Some(("dme-reference", _)) => Command::DmeReference,
-        Some((counters::child::COMMAND, _)) => Command::CountersHelper,
+        Some((COUNTERS_COMMAND, _)) => Command::CountersHelper,
         Some(_) => Command::AmdsmiHelper,
     };
     ensure!(
@@ -172,16 +167,15 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
     let given = |setting: &Setting| {
         Some((setting.name, matches.get_many::<String>(setting.name)?.cloned().collect::<Vec<_>>().join(",")))
     };
-    Ok((command, SETTINGS.iter().filter_map(given).collect()))
+    Ok((command, table::settings().filter_map(given).collect()))
 }
 
 fn one_line(error: &clap::Error) -> String {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     match error.kind() {
         ErrorKind::UnknownArgument => {
-            let flags: Vec<_> = SETTINGS
-                .iter()
-                .map(|setting| format!("--{}{}", setting.name, if setting.name == DEMO.name { "[=NODE]" } else { "" }))
+            let flags: Vec<_> = table::settings()
+                .map(|setting| format!("--{}{}", setting.name, if setting.name == "demo" { "[=NODE]" } else { "" }))
                 .collect();
             format!("unknown argument {:?}; choose from {}", context(ContextKind::InvalidArg), flags.join(", "))
         }

@@ -1,21 +1,23 @@
 //! The settings of hardware counters.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, str::FromStr, time::Duration};
 
-use super::{layers::Layers, table, values};
-use crate::{
-    model::{DimensionKind, LabelNames, words},
-    source::counters::selection::Selection,
-};
+use serde::Deserialize;
 
-/// The demo has no job to disturb, and should be seen to move.
-const DEMO_INTERVAL: Duration = Duration::from_secs(1);
-const DEMO_WINDOW: Duration = Duration::from_millis(20);
-const MOST_SERIES: usize = 1_000_000;
+use super::values::parsed;
+use crate::model::{DimensionKind, LabelNames, words};
 
-#[derive(Clone)]
+const MOST_NAMES: usize = 1000;
+const LONGEST_NAME: usize = 128;
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct CounterSettings {
+    #[serde(rename = "select", deserialize_with = "parsed")]
     pub selection: Selection,
+    #[serde(rename = "dimensions")]
+    dimension_names: String,
+    #[serde(skip)]
     pub dimensions: KeptDimensions,
     pub max_series: usize,
     pub interval: Duration,
@@ -24,31 +26,21 @@ pub struct CounterSettings {
     pub library: Option<PathBuf>,
 }
 
+impl CounterSettings {
+    /// A separate step, since `--labels.instance` renames one of them.
+    pub(super) fn parse_dimensions(&mut self, names: LabelNames) -> Result<(), String> {
+        dimensions(&self.dimension_names, names).map(|kept| self.dimensions = kept)
+    }
+}
+
 /// `None` is all, those that a later SDK may add included.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeptDimensions(Option<Vec<DimensionKind>>);
 
 impl KeptDimensions {
     pub fn has(&self, kind: DimensionKind) -> bool {
         self.0.as_ref().is_none_or(|kinds| kinds.contains(&kind))
     }
-}
-
-pub fn load(layers: &Layers, names: LabelNames, is_demo: bool) -> anyhow::Result<CounterSettings> {
-    let time = |setting, shortest, longest, of_demo: Option<Duration>| {
-        let range = Duration::from_millis(shortest)..=Duration::from_secs(longest);
-        let of_demo = of_demo.filter(|_| is_demo && layers.origin(setting).is_none());
-        layers.get(setting, |text| of_demo.map_or_else(|| values::duration(text, range), Ok))
-    };
-    Ok(CounterSettings {
-        selection: layers.get(&table::COUNTERS, str::parse)?,
-        dimensions: layers.get(&table::COUNTERS_DIMENSIONS, |text| dimensions(text, names))?,
-        max_series: layers.get(&table::COUNTERS_MAX_SERIES, |text| values::number(text, 1..=MOST_SERIES))?,
-        interval: time(&table::COUNTERS_INTERVAL, 100, 3600, Some(DEMO_INTERVAL))?,
-        window: time(&table::COUNTERS_WINDOW, 1, 10, Some(DEMO_WINDOW))?,
-        timeout: time(&table::COUNTERS_TIMEOUT, 100, 600, None)?,
-        library: layers.get(&table::COUNTERS_LIBRARY, values::optional_path)?,
-    })
 }
 
 /// Each may be spelled as its label is, or as the SDK spells it.
@@ -72,4 +64,73 @@ fn dimensions(text: &str, names: LabelNames) -> Result<KeptDimensions, String> {
         }
     }
     Ok(KeptDimensions((!all).then_some(kinds)))
+}
+
+/// The value of `--counters`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    /// The inputs of every formula that applies.
+    pub default: bool,
+    /// In upper case.
+    pub names: BTreeSet<String>,
+    /// As the SDK spells them. A GPU that lacks one is no error.
+    pub optional: Vec<&'static str>,
+}
+
+impl FromStr for Selection {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut names: BTreeSet<_> = words(text).map(str::to_ascii_uppercase).collect();
+        let mut take = |words: [&str; 3]| words.map(|word| names.remove(word)).contains(&true);
+        let (default, off) = (take(["DEFAULT", "TRUE", "ON"]), take(["OFF", "FALSE", "NONE"]));
+        let is_name =
+            |name: &&String| name.len() <= LONGEST_NAME && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
+        // The commands are what a forgotten value takes for its own.
+        if let Some(wrong) =
+            names.iter().find(|name| !is_name(name) || ["ALL", "ONCE", "LIST"].contains(&name.as_str()))
+        {
+            let wrong: String = wrong.chars().take(LONGEST_NAME).collect();
+            return Err(format!("{wrong:?} is no counter's name; write off, default, or names from `list --counters`"));
+        }
+        match names.len() {
+            count if count > MOST_NAMES => Err(format!("{count} counters are more than the limit of {MOST_NAMES}")),
+            count if off && (default || count > 0) => Err("\"off\" cannot be combined with counters".into()),
+            _ => Ok(Self { default, names, optional: Vec::new() }),
+        }
+    }
+}
+
+impl Selection {
+    pub fn is_off(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Does not turn counting on.
+    pub fn add_if_offered(&mut self, names: impl Iterator<Item = &'static str>) {
+        if !self.is_off() {
+            self.optional.extend(names);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn case_and_separators_do_not_matter_and_off_stands_alone() {
+        assert_eq!(" Default;tcc_hit,\r\n SQ_WAVES ".parse::<Selection>(), "SQ_WAVES,TCC_HIT,default".parse());
+        assert!("Off".parse::<Selection>().unwrap().is_off());
+        assert!("off,TCC_HIT".parse::<Selection>().is_err());
+    }
+
+    #[test]
+    fn damaged_text_is_refused_or_gives_plain_names() {
+        for bytes in mutations(b"default,TCC_HIT SQ_WAVES") {
+            let names = String::from_utf8_lossy(&bytes).parse::<Selection>().unwrap_or_default().names;
+            assert!(names.iter().all(|name| name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))));
+        }
+    }
 }

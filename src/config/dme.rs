@@ -1,15 +1,18 @@
 //! The settings of this layer, and DME's config.json, which ranks below every setting of our own.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::{
-    layers::Layers,
-    table::{self, Setting},
-    values,
+    layers::{Layer, Variables},
+    values::{Names, parsed_by},
 };
 use crate::{
     catalogue::dme::{
@@ -18,62 +21,53 @@ use crate::{
         labels::{self, Labels},
     },
     host::file,
-    model::{DeviceChoice, Label, Text, words},
+    model::{Label, Text},
 };
 
 const FILE_LIMIT: usize = 1 << 20;
 const DEFAULT_PORT: u16 = 5000;
 const DEFAULT_WINDOW_MICROSECONDS: u32 = 1000;
 const MOST_CUSTOM_LABELS: usize = 10;
-const SOCKET: &str = "var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket";
 
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct DmeSettings {
-    pub serves_native: bool,
-    pub serves_dme: bool,
-    pub layer: Dme,
-    has_socket: bool,
-    socket: Option<PathBuf>,
+    #[serde(deserialize_with = "prefix")]
+    prefix: String,
+    pub(super) health: bool,
+    pub(super) health_socket: Option<PathBuf>,
+    #[serde(skip)]
+    pub table: Arc<Dme>,
 }
 
 impl DmeSettings {
-    pub fn socket(&self, root: &Path) -> Option<PathBuf> {
-        self.socket.clone().or_else(|| self.has_socket.then(|| root.join(SOCKET)))
+    pub(super) fn complete(&mut self, Chosen { mut table, fields, .. }: Chosen, names: Names) {
+        let is_wanted = |field: &&Field| names.dme && (fields.is_empty() || fields.contains(&field.name));
+        let named = |field: &'static Field| (&*format!("{}{}", self.prefix, field.name).leak(), field);
+        table.fields = FIELDS.iter().filter(is_wanted).map(named).collect();
+        self.table = Arc::new(table);
     }
 }
 
-/// Comes before the other settings are read, to some of which the file gives a default.
-pub fn load(layers: &mut Layers) -> anyhow::Result<DmeSettings> {
-    let named = ["DS_NODE_NAME", "NODE_NAME"].iter().find_map(|name| layers.variable(name).map(Text::from));
+/// What a config.json chooses.
+#[derive(Default)]
+pub struct Chosen {
+    /// Those of our own that it implies.
+    pub settings: Layer,
+    table: Dme,
+    /// Empty for all.
+    fields: Vec<Text>,
+}
+
+pub fn read(path: Option<PathBuf>, variables: &Variables, warnings: &mut Vec<String>) -> anyhow::Result<Chosen> {
+    let named = ["DS_NODE_NAME", "NODE_NAME"].iter().find_map(|name| variables.get(name).map(Text::from));
     let hostname = named.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
-    let mut layer = Dme {
-        fields: Vec::new(),
-        labels: Labels { hostname, optional: labels::OPTIONAL.iter().collect(), cluster: None, custom: Vec::new() },
-        selector: DeviceChoice::All,
-        window_seconds: f64::from(DEFAULT_WINDOW_MICROSECONDS) / 1e6,
-        history: Default::default(),
-    };
-    let mut wanted = Vec::new();
-    if let Some(path) = layers.get(&table::DME_CONFIG, values::optional_path)? {
-        let context = format!("--dme.config {}", path.display());
-        let json = read(&path).context(context.clone())?;
-        wanted = File { json, path, layers }.apply(&mut layer).context(context)?;
-    }
-    let (serves_native, serves_dme) = layers.get(&table::NAMES, names)?;
-    let prefix = layers.get(&table::DME_PREFIX, prefix)?;
-    if serves_dme {
-        let is_wanted = |field: &&Field| wanted.is_empty() || wanted.contains(&field.name);
-        let named = |field: &'static Field| (&*format!("{prefix}{}", field.name).leak(), field);
-        layer.fields = FIELDS.iter().filter(is_wanted).map(named).collect();
-    }
-    let has_socket = layers.get(&table::DME_HEALTH, |text| values::choose(text, values::SWITCHES))?;
-    let socket = layers.get(&table::DME_HEALTH_SOCKET, values::optional_path)?;
-    Ok(DmeSettings { serves_native, serves_dme, layer, has_socket, socket })
-}
-
-fn names(text: &str) -> Result<(bool, bool), String> {
-    let is_dme = words(text).map(|word| values::choose(word, &[("native", false), ("dme", true)]));
-    let is_dme = is_dme.collect::<Result<Vec<_>, _>>()?;
-    Ok((!is_dme.contains(&true) || is_dme.contains(&false), is_dme.contains(&true)))
+    let labels = Labels { hostname, optional: labels::OPTIONAL.iter().collect(), cluster: None, custom: Vec::new() };
+    let table = Dme { labels, window_seconds: f64::from(DEFAULT_WINDOW_MICROSECONDS) / 1e6, ..Dme::default() };
+    let Some(path) = path else { return Ok(Chosen { table, ..Chosen::default() }) };
+    let context = format!("--dme.config {}", path.display());
+    let json = read_json(&path).context(context.clone())?;
+    File { json, path, settings: Layer::default(), warnings }.apply(table).context(context)
 }
 
 fn is_name(text: &str) -> bool {
@@ -82,17 +76,17 @@ fn is_name(text: &str) -> bool {
         && text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
 }
 
-fn prefix(text: &str) -> Result<String, String> {
-    match text {
+fn prefix<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    parsed_by(from, |text| match text {
         _ if text.eq_ignore_ascii_case("none") => Ok(String::new()),
         _ if is_name(text) => Ok(text.into()),
         _ => Err(format!(
             "{text:?} is no prefix; write none, or up to 64 letters, digits and underscores, no digit first"
         )),
-    }
+    })
 }
 
-fn read(path: &Path) -> anyhow::Result<Map<String, Value>> {
+fn read_json(path: &Path) -> anyhow::Result<Map<String, Value>> {
     let text = String::from_utf8(file::read(path, FILE_LIMIT)?).map_err(|_| anyhow!("it is not UTF-8 text"))?;
     Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
 }
@@ -101,47 +95,47 @@ fn read(path: &Path) -> anyhow::Result<Map<String, Value>> {
 struct File<'a> {
     json: Map<String, Value>,
     path: PathBuf,
-    layers: &'a mut Layers,
+    settings: Layer,
+    warnings: &'a mut Vec<String>,
 }
 
 impl File<'_> {
-    /// Returns the chosen fields, or none for all.
-    fn apply(mut self, layer: &mut Dme) -> anyhow::Result<Vec<Text>> {
-        self.imply(&table::NAMES, "the file", "dme");
+    fn apply(mut self, mut table: Dme) -> anyhow::Result<Chosen> {
+        self.imply("names", "the file", "dme")?;
         let port = self.take("ServerPort")?.filter(|&port| port > 0).unwrap_or(DEFAULT_PORT);
-        self.imply(&table::LISTEN_ADDRESS, "ServerPort", format!(":{port}"));
+        self.imply("web.listen-address", "ServerPort", format!(":{port}"))?;
         let key = "CommonConfig.MetricsFieldPrefix";
         if let Some(prefix) = self.take::<String>(key)? {
             if !prefix.is_empty() && !is_name(prefix.trim()) {
                 self.warn(format!("{key} {prefix:?} is no valid prefix, so there is none"));
             }
-            self.imply(&table::DME_PREFIX, key, if is_name(prefix.trim()) { &prefix } else { "none" });
+            self.imply("dme.prefix", key, if is_name(prefix.trim()) { &prefix } else { "none" })?;
         }
         let key = "CommonConfig.HealthService.Enable";
         if let Some(is_on) = self.take::<bool>(key)? {
-            self.imply(&table::DME_HEALTH, key, is_on);
+            self.imply("dme.health", key, is_on)?;
         }
         if let Some(selector) = self.take::<String>("GPUConfig.Selector")? {
-            layer.selector = selector.parse().map_err(|why| anyhow!("GPUConfig.Selector: {why}"))?;
+            table.selector = selector.parse().map_err(|why| anyhow!("GPUConfig.Selector: {why}"))?;
         }
         let microseconds = self.take::<u32>("GPUConfig.ProfilerConfig.SamplingInterval")?;
-        layer.window_seconds =
+        table.window_seconds =
             f64::from(microseconds.filter(|&time| time > 0).unwrap_or(DEFAULT_WINDOW_MICROSECONDS)) / 1e6;
-        self.profiler(&layer.labels.hostname)?;
+        self.profiler(&table.labels.hostname)?;
         self.thresholds()?;
-        self.labels(&mut layer.labels)?;
+        self.labels(&mut table.labels)?;
         let fields = self.list("GPUConfig.Fields", |name| FIELDS.iter().any(|field| field.name == name))?;
         for key in left_in("", &self.json) {
             self.warn(format!("ignoring {key}"));
         }
-        Ok(fields)
+        Ok(Chosen { settings: self.settings, table, fields })
     }
 
     fn profiler(&mut self, hostname: &str) -> anyhow::Result<()> {
         let key = "GPUConfig.ProfilerMetrics";
-        let switches = self.take::<std::collections::HashMap<String, Option<bool>>>(key)?.unwrap_or_default();
+        let switches = self.take::<HashMap<String, Option<bool>>>(key)?.unwrap_or_default();
         if [hostname, "all"].iter().find_map(|&name| switches.get(name)) == Some(&Some(true)) {
-            self.imply(&table::COUNTERS, key, "default");
+            self.imply("counters", key, "default")?;
         }
         Ok(())
     }
@@ -152,7 +146,7 @@ impl File<'_> {
             let most = self.take::<u32>(&format!("{table}.GPU_ECC_UNCORRECT_{}", name.to_uppercase()))?;
             limits.extend(most.map(|most| format!("{block}={most}")));
         }
-        self.imply(&table::HEALTH_MAX_UNCORRECTABLE, table, limits.join(","));
+        self.imply("health.max-uncorrectable", table, limits.join(","))?;
         Ok(())
     }
 
@@ -163,7 +157,7 @@ impl File<'_> {
         chosen.optional.retain(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name));
 
         let key = "GPUConfig.CustomLabels";
-        let custom = self.take::<std::collections::BTreeMap<String, Option<String>>>(key)?.unwrap_or_default();
+        let custom = self.take::<BTreeMap<String, Option<String>>>(key)?.unwrap_or_default();
         ensure!(
             custom.len() <= MOST_CUSTOM_LABELS,
             "{key} has {}, over the limit of {MOST_CUSTOM_LABELS}",
@@ -210,12 +204,12 @@ impl File<'_> {
         Ok(None)
     }
 
-    fn imply(&mut self, setting: &'static Setting, key: &str, value: impl ToString) {
-        self.layers.add_weakest(setting, value.to_string(), format!("{key} in {}", self.path.display()));
+    fn imply(&mut self, name: &str, key: &str, value: impl ToString) -> anyhow::Result<()> {
+        self.settings.set(name, &value.to_string(), format!("{key} in {}", self.path.display()))
     }
 
     fn warn(&mut self, text: String) {
-        self.layers.warn(format!("{}: {text}", self.path.display()));
+        self.warnings.push(format!("{}: {text}", self.path.display()));
     }
 }
 

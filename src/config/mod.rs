@@ -2,107 +2,84 @@
 
 mod command_line;
 mod counters;
-pub mod dme;
+mod dme;
 mod environment;
 mod health;
-pub mod layers;
+mod kind;
+mod layers;
 mod manual;
 pub mod otlp;
-pub mod table;
-pub mod values;
-mod workloads;
+mod packaging;
+mod settings;
+mod table;
+mod values;
 
-use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
+use std::{ffi::OsString, path::PathBuf};
 
-use anyhow::{bail, ensure};
-use layers::Layers;
-use tracing::level_filters::LevelFilter;
-
-use crate::{
-    host::pause::PauseMarker,
-    model::{DeviceChoice, Group, Groups, LabelNames},
-    simulate::Preset,
-};
-
+use anyhow::{Context, anyhow, ensure};
 pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
-pub use counters::{CounterSettings, KeptDimensions};
-
+pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
+use figment::Figment;
 pub use health::HealthSettings;
-pub use values::{BackendChoice, ListenAddress, LogFormat, SHORTEST_TIMEOUT};
+use layers::{Layer, Variables};
+pub use settings::{BackendChoice, LogFormat, Settings, WorkloadSettings};
+pub use values::{ListenAddress, Names, PathChoice};
 
-pub struct Settings {
-    /// `None` is the word `none`.
-    pub listen: Option<ListenAddress>,
-    pub web_config: Option<PathBuf>,
-    pub root: PathBuf,
-    pub backend: BackendChoice,
-    pub amdsmi_library: Option<PathBuf>,
-    pub groups: Groups,
-    pub devices: DeviceChoice,
-    pub timeout: Duration,
-    pub label_names: LabelNames,
-    pub demo: Option<Preset>,
-    pub log_level: LevelFilter,
-    pub log_format: LogFormat,
-    pause_file: Option<PathBuf>,
-    pub workloads: workloads::WorkloadSettings,
-    pub health: HealthSettings,
-    pub counters: CounterSettings,
-    pub otlp: Option<otlp::OtlpSettings>,
-    pub dme: Arc<dme::DmeSettings>,
-    /// For the log, once it has started.
-    pub warnings: Vec<String>,
-}
+use crate::model::Group;
 
-impl Settings {
-    pub fn pause_marker(&self) -> PauseMarker {
-        PauseMarker::new(self.pause_file.as_deref(), &self.root)
-    }
-
-    pub fn counts(&self) -> bool {
-        !self.counters.selection.is_off() && self.groups.has(Group::Counters)
-    }
-}
+/// The demo has no job to disturb, and should be seen to move.
+const DEMO_DEFAULTS: [(&str, &str); 2] = [("counters.interval", "1s"), ("counters.window", "20ms")];
 
 /// `flags` holds the settings that the command line gave.
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
-    let mut layers = Layers::read(flags, environment)?;
-    let dme = Arc::new(dme::load(&mut layers)?);
-    let label_names = layers.get(&table::INSTANCE_LABEL, values::label_names)?;
-    let demo = layers.get(&table::DEMO, |text| values::choose(text, values::DEMOS))?;
-    let mut settings = Settings {
-        listen: layers.get(&table::LISTEN_ADDRESS, values::listen_address)?,
-        web_config: layers.get(&table::WEB_CONFIG_FILE, values::optional_path)?,
-        root: layers.get(&table::ROOTFS, values::folder)?,
-        backend: layers.get(&table::BACKEND, |text| values::choose(text, values::BACKENDS))?,
-        amdsmi_library: layers.get(&table::AMDSMI_LIBRARY, values::optional_path)?,
-        groups: layers.get(&table::METRICS, str::parse)?,
-        devices: layers.get(&table::DEVICES, str::parse)?,
-        timeout: layers.get(&table::TIMEOUT, values::timeout)?,
-        label_names,
-        demo,
-        log_level: layers.get(&table::LOG_LEVEL, |text| values::choose(text, values::LOG_LEVELS))?,
-        log_format: layers.get(&table::LOG_FORMAT, |text| values::choose(text, values::LOG_FORMATS))?,
-        pause_file: layers.get(&table::PAUSE_FILE, values::optional_path)?,
-        workloads: workloads::load(&layers)?,
-        health: health::load(&layers)?,
-        counters: counters::load(&layers, label_names, demo.is_some())?,
-        otlp: otlp::load(&mut layers)?,
-        dme,
-        warnings: layers.warnings(),
-    };
-    settings.counters.selection.add_if_offered(settings.dme.layer.counters());
-    let has_health = settings.dme.socket(&settings.root).is_none() || settings.groups.has(Group::Health);
+    let variables = Variables::new(environment);
+    let mut warnings = Vec::from_iter(variables.misspelled());
+    let flags = Layer::of(|setting| Some((flags.get(setting.name)?, format!("--{}", setting.name))))?;
+    let own = Layer::of(|setting| Some((variables.0.get(&setting.variable())?, setting.variable())))?;
+    let path = |merged: &Figment, key| merged.extract_inner::<PathBuf>(key).ok();
+
+    // Each `join` adds a layer that is weaker than those before it.
+    let mut merged = Figment::from(&flags).join(&own);
+    let read = |path: PathBuf| Layer::of_file(&path).with_context(|| format!("config file {}", path.display()));
+    let file = path(&merged, "config.file").map(read).transpose()?.unwrap_or_default();
+    let pushes = otlp::is_on(&variables, &flags, &own, &file);
+    // Unless we push, OpenTelemetry's variables are meant for other programs.
+    let standard = if pushes { otlp::standard_layer(&variables, &merged, &mut warnings)? } else { Layer::default() };
+    merged = merged.join(&standard).join(&file);
+    let of_dme = dme::read(path(&merged, "dme.config"), &variables, &mut warnings)?;
+    merged = merged.join(&of_dme.settings);
+    let is_demo = merged.extract_inner::<String>("demo").is_ok_and(|demo| !matches!(&*demo, "false" | "0"));
+    let defaults = Layer::of(|setting| {
+        let of_demo = DEMO_DEFAULTS.iter().find(|(name, _)| is_demo && *name == setting.name);
+        Some((of_demo.map_or(setting.default, |(_, text)| text), setting.name.into()))
+    });
+    merged = merged.join(defaults?);
+
+    let mut settings = Settings { warnings, ..layers::extract(&merged)? };
+    if let Some(otlp) = &mut settings.otlp {
+        otlp.complete(&merged, &[&file, &standard, &own, &flags], &variables)?;
+    }
+    settings.otlp.take_if(|_| !pushes);
+    settings.dme.complete(of_dme, settings.names);
+    settings.counters.selection.add_if_offered(settings.dme.table.counters());
+    let dimensions = settings.counters.parse_dimensions(settings.labels.names);
+    dimensions.map_err(|why| anyhow!("{}: {why}", layers::origin(&merged, "counters.dimensions")))?;
+    check_combination(settings)
+}
+
+fn check_combination(mut settings: Settings) -> anyhow::Result<Settings> {
+    let has_health = settings.health_socket().is_none() || settings.groups.has(Group::Health);
     ensure!(has_health, "the health socket needs the group health; add it to --metrics");
     if !settings.counters.selection.is_off() && !settings.counts() {
         settings.warnings.push("nothing is counted, since --metrics leaves out the group counters".into());
     }
     if settings.demo.is_some() {
-        ensure!(settings.root.as_os_str() == "/", "--demo brings its own files; leave out --path.rootfs or --demo");
-        if settings.backend == BackendChoice::Amdsmi {
-            bail!("amd-smi cannot read the files of --demo; leave out --backend amdsmi or --demo");
-        }
+        ensure!(settings.path.rootfs == *"/", "--demo brings its own files; leave out --path.rootfs or --demo");
+        ensure!(
+            settings.backend != BackendChoice::Amdsmi,
+            "amd-smi cannot read the files of --demo; leave out --backend amdsmi or --demo"
+        );
         settings.backend = BackendChoice::Sysfs;
     }
     Ok(settings)

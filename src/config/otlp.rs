@@ -2,22 +2,29 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::bail;
+use anyhow::{anyhow, ensure};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use figment::Figment;
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Deserializer};
 
 use super::{
-    layers::Layers,
+    kind::Kind,
+    layers::{self, Layer, Variables},
     table::{self, Setting},
-    values::{choose, duration},
+    values::parsed_by,
 };
 
 const METRICS_PATH: &str = "/v1/metrics";
-const DAY: Duration = Duration::from_secs(86_400);
+const DAY_MILLISECONDS: u64 = 86_400_000;
 
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct OtlpSettings {
+    #[serde(rename = "endpoint")]
+    endpoint_as_given: String,
     /// For HTTP, with its whole path.
+    #[serde(skip)]
     pub endpoint: Uri,
     pub protocol: Protocol,
     pub interval: Duration,
@@ -27,41 +34,53 @@ pub struct OtlpSettings {
     pub push_timeout: Duration,
     pub temporality: Temporality,
     pub names: Names,
-    pub gzip: bool,
+    pub compression: Compression,
+    #[serde(deserialize_with = "header_map")]
     pub headers: HeaderMap,
     pub ca_file: Option<PathBuf>,
-    /// The certificate and its key.
-    pub client_identity: Option<(PathBuf, PathBuf)>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    /// Those of every layer, the weakest first.
+    #[serde(skip)]
     pub resource_attributes: Vec<(String, String)>,
+    #[serde(skip)]
     pub service_name: Option<String>,
+    #[serde(skip)]
     pub kubernetes_node: Option<String>,
+    #[serde(skip)]
     pub in_pod: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Protocol {
     Grpc,
+    #[serde(rename = "http/protobuf")]
     Http,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Temporality {
+    /// `lowmemory` leaves observed counters, which all of ours are, cumulative.
+    #[serde(alias = "lowmemory")]
     Cumulative,
     Delta,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Names {
     Native,
     Semconv,
 }
 
-const PROTOCOLS: &[(&str, Protocol)] = &[("http/protobuf", Protocol::Http), ("grpc", Protocol::Grpc)];
-const NAMES: &[(&str, Names)] = &[("native", Names::Native), ("semconv", Names::Semconv)];
-const COMPRESSIONS: &[(&str, bool)] = &[("none", false), ("gzip", true)];
-/// `lowmemory` leaves observed counters, which all of ours are, cumulative.
-const TEMPORALITIES: &[(&str, Temporality)] =
-    &[("cumulative", Temporality::Cumulative), ("delta", Temporality::Delta), ("lowmemory", Temporality::Cumulative)];
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    None,
+    Gzip,
+}
 
 impl OtlpSettings {
     pub fn uses_tls(&self) -> bool {
@@ -72,69 +91,98 @@ impl OtlpSettings {
     pub fn endpoint_for_log(&self) -> String {
         self.endpoint.to_string().split('?').next().unwrap_or_default().into()
     }
-}
 
-/// `None` if pushing is off.
-pub fn load(layers: &mut Layers) -> anyhow::Result<Option<OtlpSettings>> {
-    let is_true = |name| layers.variable(name).map(|text| text.eq_ignore_ascii_case("true"));
-    let names_otlp = |list: &str| list.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
-    let is_on = is_true("OTEL_SDK_DISABLED") != Some(true)
-        && layers.variable("OTEL_METRICS_EXPORTER").is_none_or(names_otlp)
-        && layers.get(&table::OTLP_ENDPOINT, |text| Ok(!text.is_empty()))?;
-    let insecure =
-        is_true("OTEL_EXPORTER_OTLP_METRICS_INSECURE").or(is_true("OTEL_EXPORTER_OTLP_INSECURE")) == Some(true);
-    if !is_on {
-        // They may be meant for other programs. Our own settings are still checked.
-        layers.forget_standard_variables();
+    /// Fills in what depends on more than one setting or variable. `all_layers` has the weakest first.
+    pub(super) fn complete(
+        &mut self,
+        merged: &Figment,
+        all_layers: &[&Layer],
+        variables: &Variables,
+    ) -> anyhow::Result<()> {
+        let origin = layers::origin(merged, "otlp.endpoint");
+        let rule = match origin.as_str() {
+            "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT" => PathRule::AsGiven,
+            "OTEL_EXPORTER_OTLP_ENDPOINT" => PathRule::Append,
+            _ => PathRule::AppendIfMissing,
+        };
+        let insecure =
+            variables.get("OTEL_EXPORTER_OTLP_METRICS_INSECURE").or(variables.get("OTEL_EXPORTER_OTLP_INSECURE"));
+        if !self.endpoint_as_given.is_empty() {
+            let parsed = endpoint(&self.endpoint_as_given, self.protocol, rule, is_true(insecure));
+            self.endpoint = parsed.map_err(|why| anyhow!("{origin}: {why}"))?;
+        }
+        ensure!(
+            self.cert_file.is_some() == self.key_file.is_some(),
+            "an OTLP client certificate and its key go together; set both --otlp.cert-file and --otlp.key-file"
+        );
+        for (text, origin) in all_layers.iter().filter_map(|layer| layer.text("otlp.resource-attributes")) {
+            self.resource_attributes.extend(pairs(text).map_err(|why| anyhow!("{origin}: {why}"))?);
+        }
+        // An unset shell variable leaves one empty, which must not erase the node's name.
+        self.resource_attributes.retain(|(_, value)| !value.is_empty());
+        self.service_name = variables.get("OTEL_SERVICE_NAME").map(Into::into);
+        self.kubernetes_node = variables.get("K8S_NODE_NAME").or(variables.get("NODE_NAME")).map(Into::into);
+        self.in_pod = variables.get("KUBERNETES_SERVICE_HOST").is_some();
+        Ok(())
     }
-
-    let protocol = layers.get(&table::OTLP_PROTOCOL, |text| choose(text, PROTOCOLS))?;
-    let path = match layers.origin(&table::OTLP_ENDPOINT).as_deref() {
-        Some("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT") => PathRule::AsGiven,
-        Some("OTEL_EXPORTER_OTLP_ENDPOINT") => PathRule::Append,
-        _ => PathRule::AppendIfMissing,
-    };
-    let parse_endpoint = |text: &str| (!text.is_empty()).then(|| endpoint(text, protocol, path, insecure)).transpose();
-    let endpoint = layers.get(&table::OTLP_ENDPOINT, parse_endpoint)?;
-    let file = |setting| layers.get(setting, |text| Ok((!text.is_empty()).then(|| PathBuf::from(text))));
-    let client_identity = match (file(&table::OTLP_CERT_FILE)?, file(&table::OTLP_KEY_FILE)?) {
-        (None, None) => None,
-        (Some(certificate), Some(key)) => Some((certificate, key)),
-        _ => bail!("an OTLP client certificate and its key go together; set both --otlp.cert-file and --otlp.key-file"),
-    };
-    let ca_file = file(&table::OTLP_CA_FILE)?;
-    let mut resource_attributes = layers.get_all(&table::OTLP_RESOURCE_ATTRIBUTES, pairs)?.concat();
-    // An unset shell variable leaves one empty, which must not erase the node's name.
-    resource_attributes.retain(|(_, value)| !value.is_empty());
-    let settings = OtlpSettings {
-        endpoint: endpoint.unwrap_or_default(),
-        protocol,
-        interval: time(layers, &table::OTLP_INTERVAL, false)?,
-        timeout: time(layers, &table::OTLP_TIMEOUT, true)?,
-        push_timeout: time(layers, &table::OTLP_PUSH_TIMEOUT, true)?,
-        temporality: layers.get_leniently(&table::OTLP_TEMPORALITY, |text, _| choose(text, TEMPORALITIES))?,
-        names: layers.get(&table::OTLP_NAMES, |text| choose(text, NAMES))?,
-        gzip: layers.get_leniently(&table::OTLP_COMPRESSION, |text, _| choose(text, COMPRESSIONS))?,
-        headers: layers.get_leniently(&table::OTLP_HEADERS, |text, _| headers(text))?,
-        ca_file,
-        client_identity,
-        resource_attributes,
-        service_name: layers.variable("OTEL_SERVICE_NAME").map(Into::into),
-        kubernetes_node: layers.variable("K8S_NODE_NAME").or(layers.variable("NODE_NAME")).map(Into::into),
-        in_pod: layers.variable("KUBERNETES_SERVICE_HOST").is_some(),
-    };
-    Ok(is_on.then_some(settings))
 }
 
-/// The standard variables are bare milliseconds, and for a timeout 0 means no limit.
-fn time(layers: &mut Layers, setting: &Setting, is_timeout: bool) -> anyhow::Result<Duration> {
-    let shortest = Duration::from_millis(if is_timeout { 1 } else { 100 });
-    layers.get_leniently(setting, |text, is_standard| match text.parse::<u64>() {
-        _ if !is_standard => duration(text, shortest..=DAY),
-        Ok(0) if is_timeout => Ok(DAY),
-        Ok(milliseconds @ 1..) => Ok(Duration::from_millis(milliseconds).clamp(shortest, DAY)),
-        _ => Err(format!("{text:?} is no number of milliseconds")),
-    })
+fn is_true(text: Option<&str>) -> bool {
+    text.is_some_and(|text| text.eq_ignore_ascii_case("true"))
+}
+
+/// Whether the strongest place that names an endpoint has one, and no variable turns pushing off.
+pub(super) fn is_on(variables: &Variables, flags: &Layer, own: &Layer, file: &Layer) -> bool {
+    let given = |layer: &Layer| layer.text("otlp.endpoint").map(|(text, _)| !text.is_empty());
+    let standard =
+        variables.get("OTEL_EXPORTER_OTLP_ENDPOINT").or(variables.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"));
+    let names_otlp = |list: &str| list.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
+    given(flags).or(given(own)).unwrap_or(standard.is_some() || given(file) == Some(true))
+        && !is_true(variables.get("OTEL_SDK_DISABLED"))
+        && variables.get("OTEL_METRICS_EXPORTER").is_none_or(names_otlp)
+}
+
+/// OpenTelemetry's variables. As its specification asks, a malformed one is passed over with a warning. A protocol
+/// that we lack is an error, unless one of the `stronger` layers replaces it.
+pub(super) fn standard_layer(
+    variables: &Variables,
+    stronger: &Figment,
+    warnings: &mut Vec<String>,
+) -> anyhow::Result<Layer> {
+    let mut layer = Layer::default();
+    for (setting, &name) in
+        table::settings().flat_map(|setting| setting.standard.iter().map(move |name| (setting, name)))
+    {
+        let Some(text) = variables.get(name) else { continue };
+        let text = in_our_spelling(setting, text).map_err(|why| anyhow!("{name}: {why}"));
+        if let Err(error) = text.and_then(|text| layer.set(setting.name, &text, name.into())) {
+            let is_replaced = stronger.contains(setting.key())
+                || setting
+                    .standard
+                    .iter()
+                    .skip_while(|&&other| other != name)
+                    .skip(1)
+                    .any(|other| variables.get(other).is_some());
+            ensure!(setting.name != "otlp.protocol" || is_replaced, error);
+            warnings.push(format!("ignoring {error}"));
+        }
+    }
+    Ok(layer)
+}
+
+fn in_our_spelling(setting: &Setting, text: &str) -> Result<String, String> {
+    let is_timeout = setting.name.ends_with("timeout");
+    match (setting.name, setting.kind, text.parse::<u64>()) {
+        ("otlp.headers", ..) => headers(text).map(|_| text.into()),
+        ("otlp.resource-attributes", ..) => pairs(text).map(|_| text.into()),
+        // Times are bare milliseconds, and a timeout of 0 means no limit.
+        (_, Kind::Duration(..), Ok(0)) if is_timeout => Ok("1day".into()),
+        (_, Kind::Duration(..), Ok(time @ 1..)) => {
+            Ok(format!("{}ms", time.clamp(if is_timeout { 1 } else { 100 }, DAY_MILLISECONDS)))
+        }
+        (_, Kind::Duration(..), _) => Err(format!("{text:?} is no number of milliseconds")),
+        _ => Ok(text.into()),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -185,6 +233,10 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
         pair.ok_or_else(|| format!("entry {} is not key=value; separate entries with commas", index + 1))
     };
     text.split(',').filter(|entry| !entry.trim().is_empty()).enumerate().map(pair).collect()
+}
+
+fn header_map<'de, D: Deserializer<'de>>(from: D) -> Result<HeaderMap, D::Error> {
+    parsed_by(from, headers)
 }
 
 fn headers(text: &str) -> Result<HeaderMap, String> {

@@ -1,62 +1,79 @@
-//! Parsers of single settings. Each error names the cause and the choices.
+//! Parsers for the settings that have a syntax of their own. Each error names the cause and the choices.
 
 use std::{
     fmt,
     net::Ipv6Addr,
-    ops::RangeInclusive,
     path::{self, PathBuf},
-    time::Duration,
+    str::FromStr,
 };
 
-use tracing::level_filters::LevelFilter;
+use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::{catalogue, model::LabelNames, simulate::Preset};
-
-pub const SHORTEST_TIMEOUT: Duration = Duration::from_millis(50);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum BackendChoice {
-    Auto,
-    Amdsmi,
-    Sysfs,
-}
-
-#[derive(Clone, Copy)]
-pub enum LogFormat {
-    Logfmt,
-    Json,
-}
-
-pub const BACKENDS: &[(&str, BackendChoice)] =
-    &[("auto", BackendChoice::Auto), ("amdsmi", BackendChoice::Amdsmi), ("sysfs", BackendChoice::Sysfs)];
-pub const SWITCHES: &[(&str, bool)] = &[("true", true), ("false", false), ("1", true), ("0", false)];
-pub const LOG_FORMATS: &[(&str, LogFormat)] = &[("logfmt", LogFormat::Logfmt), ("json", LogFormat::Json)];
-pub const LOG_LEVELS: &[(&str, LevelFilter)] = &[
-    ("error", LevelFilter::ERROR),
-    ("warn", LevelFilter::WARN),
-    ("info", LevelFilter::INFO),
-    ("debug", LevelFilter::DEBUG),
-];
-pub const DEMOS: &[(&str, Option<Preset>)] = &[
-    ("mi300x", Some(Preset::Mi300x)),
-    ("mi300x-cpx", Some(Preset::Mi300xCpx)),
-    ("radeon", Some(Preset::Radeon)),
-    ("apu", Some(Preset::Apu)),
-    ("true", Some(Preset::Mi300x)),
-    ("1", Some(Preset::Mi300x)),
-    ("false", None),
-    ("0", None),
-];
+use super::kind::choose;
+use crate::{
+    catalogue,
+    model::{LabelNames, words},
+    simulate::Preset,
+};
 
 /// Labels of Prometheus itself, and those that queries join on from workloads and health.
 const RESERVED_LABELS: &[&str] = &["job", "le", "quantile", "check", "namespace", "pod", "container", "job_id"];
 
-pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-    chosen.map(|&(_, value)| value).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-        format!("unknown value {text:?}; choose from {}", names.join(", "))
+/// For `deserialize_with`.
+pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(from: D) -> Result<T, D::Error> {
+    parsed_by(from, str::parse)
+}
+
+pub fn parsed_by<'de, D: Deserializer<'de>, T, E: fmt::Display>(
+    from: D,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<T, D::Error> {
+    parse(&String::deserialize(from)?).map_err(D::Error::custom)
+}
+
+/// Which metric names are served.
+#[derive(Clone, Copy)]
+pub struct Names {
+    pub native: bool,
+    pub dme: bool,
+}
+
+impl FromStr for Names {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let chosen = words(text).map(|word| choose(word, &["native", "dme"])).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { native: chosen.is_empty() || chosen.contains(&"native"), dme: chosen.contains(&"dme") })
+    }
+}
+
+/// A path whose default depends on the machine, and which the word `none` turns off.
+#[derive(Clone, PartialEq)]
+pub enum PathChoice {
+    Default,
+    Off,
+    Given(PathBuf),
+}
+
+impl FromStr for PathChoice {
+    type Err = std::io::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "" => Self::Default,
+            _ if text.eq_ignore_ascii_case("none") => Self::Off,
+            _ => Self::Given(path::absolute(text.trim_start_matches("unix://"))?),
+        })
+    }
+}
+
+pub fn demo<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Preset>, D::Error> {
+    Ok(match String::deserialize(from)?.as_str() {
+        "false" | "0" => None,
+        "mi300x-cpx" => Some(Preset::Mi300xCpx),
+        "radeon" => Some(Preset::Radeon),
+        "apu" => Some(Preset::Apu),
+        _ => Some(Preset::Mi300x),
     })
 }
 
@@ -76,7 +93,11 @@ impl fmt::Display for ListenAddress {
     }
 }
 
-pub fn listen_address(text: &str) -> Result<Option<ListenAddress>, String> {
+pub fn listen<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ListenAddress>, D::Error> {
+    parsed_by(from, listen_address)
+}
+
+fn listen_address(text: &str) -> Result<Option<ListenAddress>, String> {
     let parse = || {
         let (host, port) = text.rsplit_once(':')?;
         let host = match host.strip_prefix('[') {
@@ -93,33 +114,18 @@ pub fn listen_address(text: &str) -> Result<Option<ListenAddress>, String> {
         .ok_or_else(|| format!("{text:?} is no address; write :PORT, HOST:PORT or [::1]:PORT, with a port up to 65535"))
 }
 
-pub fn folder(text: &str) -> Result<PathBuf, String> {
-    let path = PathBuf::from(text).canonicalize().map_err(|error| format!("{text:?}: {error}"))?;
-    if path.is_dir() { Ok(path) } else { Err(format!("{text:?} is not a folder")) }
-}
-
-/// Absolute, since the loader would search its own path for a library's bare name.
-pub fn optional_path(text: &str) -> Result<Option<PathBuf>, String> {
-    (!text.is_empty()).then(|| path::absolute(text).map_err(|error| format!("{text:?}: {error}"))).transpose()
-}
-
-pub fn number(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
-    let number = text.parse().ok().filter(|number| range.contains(number));
-    number.ok_or_else(|| format!("{text:?} is no whole number from {} to {}", range.start(), range.end()))
-}
-
-pub fn timeout(text: &str) -> Result<Duration, String> {
-    duration(text, SHORTEST_TIMEOUT..=LONGEST_TIMEOUT)
-}
-
-pub fn duration(text: &str, range: RangeInclusive<Duration>) -> Result<Duration, String> {
-    humantime::parse_duration(&text.to_lowercase()).ok().filter(|duration| range.contains(duration)).ok_or_else(|| {
-        let [shortest, longest] = [*range.start(), *range.end()].map(humantime::format_duration);
-        format!("{text:?} is no duration from {shortest} to {longest}; write it with its unit, such as 3s or 500ms")
+pub fn folder<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+    parsed_by(from, |text| {
+        let path = PathBuf::from(text).canonicalize().map_err(|error| format!("{text:?}: {error}"))?;
+        if path.is_dir() { Ok(path) } else { Err(format!("{text:?} is not a folder")) }
     })
 }
 
-pub fn label_names(name: &str) -> Result<LabelNames, String> {
+pub fn instance_label<'de, D: Deserializer<'de>>(from: D) -> Result<LabelNames, D::Error> {
+    parsed_by(from, label_names)
+}
+
+fn label_names(name: &str) -> Result<LabelNames, String> {
     let is_valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.len() <= 64
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -26,6 +26,9 @@ use rustix::{
 use serde::{Serialize, de::DeserializeOwned};
 pub use transcript::Transcript;
 
+/// The hidden subcommands that run as children.
+pub const AMDSMI_COMMAND: &str = "amdsmi-helper";
+pub const COUNTERS_COMMAND: &str = "counters-helper";
 /// How long a child that is not stuck in the kernel may take to end.
 const EXIT_WAIT: Duration = Duration::from_millis(100);
 

@@ -4,8 +4,9 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use super::{PciAddress, words};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum DeviceChoice {
+    #[default]
     All,
     Some(Vec<Pick>),
 }

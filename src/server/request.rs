@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
 
-use crate::{config::SHORTEST_TIMEOUT, model::Groups, output::prometheus::Format};
+use crate::{model::Groups, output::prometheus::Format};
 
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(50);
 /// The most that is kept back from Prometheus's timeout for writing and sending the page.
 const LONGEST_MARGIN: Duration = Duration::from_millis(500);
 

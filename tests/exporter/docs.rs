@@ -1,6 +1,6 @@
 //! The docs agree with the program.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, env, fs, path::Path};
 
 use crate::support::{Machine, Receiver, Run, Server, eventually, exporter};
 
@@ -12,13 +12,30 @@ const WORKLOADS: &str = include_str!("../../docs/workloads.md");
 const OTLP: &str = include_str!("../../docs/otlp.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
+/// `UPDATE=1 cargo test generated` writes them anew.
 #[test]
-fn the_reference_is_current() {
-    let generated = Run::of(&mut exporter(&["reference"]));
-    assert!(
-        generated.succeeded() == METRICS,
-        "docs/metrics.md is stale: run `cargo run -- reference > docs/metrics.md`"
-    );
+fn generated_files_are_current() {
+    let output = |command| Run::of(&mut exporter(&[command])).succeeded().to_owned();
+    let path = |name| Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
+    // Only the property `config` of the chart's schema is generated.
+    let (start, end) = ("\n    \"config\": ", "\n    }");
+    let schema = fs::read_to_string(path("helm/values.schema.json")).unwrap();
+    let (before, rest) = schema.split_once(start).unwrap();
+    let config = output("chart-schema").trim_end().replace('\n', "\n    ");
+    for (name, generated) in [
+        ("docs/metrics.md", output("reference")),
+        ("docs/dme-names.md", output("dme-reference")),
+        ("packaging/deb/config.toml", output("sample-config")),
+        ("helm/values.schema.json", [before, start, &config, rest.split_once(end).unwrap().1].concat()),
+    ] {
+        if env::var_os("UPDATE").is_some() {
+            fs::write(path(name), &generated).unwrap();
+        }
+        assert!(
+            fs::read_to_string(path(name)).unwrap() == generated,
+            "{name} is stale: run `UPDATE=1 cargo test generated`"
+        );
+    }
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn a_malformed_setting_or_certificate_stops_start_up_and_names_the_cause() {
         ("PROTOCOL=http/json", &["OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf, grpc"]),
         ("CERTIFICATE=missing.pem", &["missing.pem", "No such file"]),
         ("CERTIFICATE=client.key", &["client.key", "no PEM certificate"]),
-        ("CERTIFICATE=cut.pem", &["CA certificate cut.pem"]),
+        ("CERTIFICATE=cut.pem", &["CA certificate", "cut.pem"]),
         ("CERTIFICATE=ca.pem CLIENT_CERTIFICATE=client.pem", &["--otlp.key-file"]),
         ("CERTIFICATE=ca.pem CLIENT_CERTIFICATE=client.pem CLIENT_KEY=ca.pem", &["no unencrypted PEM key"]),
         ("CERTIFICATE=ca.pem CLIENT_CERTIFICATE=client.pem CLIENT_KEY=server.key", &["make no pair"]),

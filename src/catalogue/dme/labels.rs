@@ -40,6 +40,7 @@ pub const OPTIONAL: &[Row] = &[
     ("vbios_version", |of| string(of, |gpu| &gpu.vbios_version)),
 ];
 
+#[derive(Default)]
 pub struct Labels {
     pub hostname: Text,
     pub optional: Vec<&'static Row>,

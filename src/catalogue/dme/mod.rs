@@ -16,6 +16,7 @@ use processor::Processor;
 
 use crate::model::{DeviceChoice, Family, Group, Groups, Kind, Label, Readings, Sample, Unit};
 
+#[derive(Default)]
 pub struct Dme {
     /// Each with its full name.
     pub fields: Vec<(&'static str, &'static Field)>,

@@ -66,7 +66,7 @@ impl Engine {
             settings: settings.counters.clone(),
             lifetime,
             profiler,
-            scanner: Scanner::new(&settings.root),
+            scanner: Scanner::new(&settings.path.rootfs),
             surveyed: None,
             cycles_since_survey: 0,
             targets: BTreeMap::new(),

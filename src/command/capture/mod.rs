@@ -22,7 +22,7 @@ use tree::{Entry, Tree};
 use super::Demo;
 use crate::{
     collect::{Collector, Lifetime},
-    config::{BackendChoice, Settings},
+    config::{BackendChoice, PathChoice, Settings},
     host::recorder,
     model::{DeviceChoice, Groups},
 };
@@ -52,9 +52,9 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     ensure!(!to_stdout || !io::stdout().is_terminal(), "the archive is binary; redirect it, or name a file");
     ensure!(to_stdout || !output.exists(), "{} exists; remove it, or name another file", output.display());
     let demo = settings.demo.map(Demo::new).transpose()?;
-    settings.root = demo.as_ref().map_or(&*settings.root, |demo| demo.folder.path()).canonicalize()?;
+    settings.path.rootfs = demo.as_ref().map_or(&*settings.path.rootfs, |demo| demo.folder.path()).canonicalize()?;
     // Neither a library's reads nor a socket's answer can be replayed.
-    (settings.backend, settings.workloads.asks_kubelet) = (BackendChoice::Sysfs, false);
+    (settings.backend, settings.workload.kubelet_socket) = (BackendChoice::Sysfs, PathChoice::Off);
 
     recorder::start();
     let (mut aliases, mut trees, started) = (Aliases::default(), Vec::new(), Instant::now());
@@ -64,8 +64,8 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
         // A new collector knows nothing yet, so that each poll's files are whole.
         let collector = Collector::new(&settings, Lifetime::OnePoll, demo.as_ref().map(Demo::before_poll), None)?;
         apart = started.elapsed();
-        collector.collect(settings.groups, settings.timeout).await;
-        trees.push((folder, Tree::new(&settings.root, recorder::take(), &mut aliases)));
+        collector.collect(settings.groups, settings.collect.timeout).await;
+        trees.push((folder, Tree::new(&settings.path.rootfs, recorder::take(), &mut aliases)));
     }
 
     let flags = replay_flags(&settings);
@@ -83,7 +83,7 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     ))
 }
 
-fn replay_flags(Settings { groups, devices, workloads, .. }: &Settings) -> Vec<String> {
+fn replay_flags(Settings { groups, devices, workload, .. }: &Settings) -> Vec<String> {
     let list = |words: Vec<String>| if words.is_empty() { "none".into() } else { words.join(",") };
     let mut flags = vec!["--backend=sysfs".into()];
     if *groups != Groups::ALL {
@@ -92,7 +92,7 @@ fn replay_flags(Settings { groups, devices, workloads, .. }: &Settings) -> Vec<S
     if let DeviceChoice::Some(picks) = devices {
         flags.push(format!("--devices={}", list(picks.iter().map(ToString::to_string).collect())));
     }
-    if workloads.processes.is_none() {
+    if !workload.processes {
         flags.push("--workload.processes=false".into());
     }
     flags

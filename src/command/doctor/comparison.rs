@@ -21,7 +21,7 @@ type Series = BTreeMap<String, f64>;
 
 /// A series disagrees if, in every round, the library's value is outside those of the files just before and after.
 pub async fn compare(files: &Collector, library: &Collector, settings: &Settings, report: &mut Report) {
-    let poll = async |collector: &Collector| collector.collect(settings.groups, settings.timeout).await;
+    let poll = async |collector: &Collector| collector.collect(settings.groups, settings.collect.timeout).await;
     let (mut lasting, mut compared) = (None::<BTreeMap<String, String>>, String::new());
     for _ in 0..ROUNDS {
         tokio::time::sleep(BETWEEN_POLLS).await;
@@ -60,7 +60,7 @@ pub async fn compare(files: &Collector, library: &Collector, settings: &Settings
 
 fn series(mut readings: Readings, devices: &[u16], settings: &Settings) -> Series {
     readings.gpus.retain(|gpu| devices.contains(&gpu.number));
-    let snapshot = catalogue::snapshot(&readings, settings.groups, settings.label_names);
+    let snapshot = catalogue::snapshot(&readings, settings.groups, settings.labels.names);
     let mut series = Series::new();
     for family in snapshot.families.iter().filter(|family| family.name != "amd_gpu_backend_info") {
         for sample in &family.samples {

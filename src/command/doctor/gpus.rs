@@ -37,7 +37,7 @@ impl Doctor {
             let name = gpu.identity.as_ref().and_then(|identity| identity.product_name.clone()).unwrap_or("GPU".into());
             self.report.add(verdict, "gpu", format!("device {}, {name} at {}: {state}", gpu.number, gpu.address));
         }
-        let inventory = Scanner::new(&self.settings.root).scan();
+        let inventory = Scanner::new(&self.settings.path.rootfs).scan();
         self.report.add_logged("gpu");
         self.report.advise(
             "See dmesg for a GPU that is unhealthy or does not answer. A file that is denied needs root or a wider \
@@ -55,7 +55,7 @@ impl Doctor {
             (Verdict::Note, "settings", "")
         } else if source(readings, "sysfs") == Some(false) {
             (Verdict::Problem, "driver", "See dmesg: the driver may be stuck in loading or in a reset.")
-        } else if Scanner::new(&self.settings.root).scan().locations.is_empty() {
+        } else if Scanner::new(&self.settings.path.rootfs).scan().locations.is_empty() {
             let advice = "Load amdgpu, and see dmesg if it takes no GPU. In a container, mount the host's /sys and set \
                           --path.rootfs.";
             (Verdict::Problem, "driver", advice)

@@ -57,7 +57,7 @@ impl Doctor {
     }
 
     async fn poll(&self, started: &Started) -> Readings {
-        started.collector.collect(self.settings.groups, self.settings.timeout).await
+        started.collector.collect(self.settings.groups, self.settings.collect.timeout).await
     }
 
     async fn poll_files(&mut self, groups: Groups) -> anyhow::Result<Readings> {
@@ -133,7 +133,7 @@ impl Doctor {
             return self.unused_counters().await;
         }
         let Started { collector, demo: _demo } = self.start(BackendChoice::Sysfs, Groups::of(&[Group::Counters]))?;
-        let mut readings = collector.collect(self.settings.groups, self.settings.timeout).await;
+        let mut readings = collector.collect(self.settings.groups, self.settings.collect.timeout).await;
         if let Some(counters) = &collector.counters {
             if let Err(refusal) = counters.finish() {
                 self.report.add(Verdict::Problem, "counters", refusal);

@@ -10,7 +10,9 @@ use crate::{config::otlp::OtlpSettings, host::pem};
 pub fn client_config(settings: &OtlpSettings) -> anyhow::Result<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
     let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots(settings)?);
-    let Some((chain, key)) = &settings.client_identity else { return Ok(builder.with_no_client_auth()) };
+    let (Some(chain), Some(key)) = (&settings.cert_file, &settings.key_file) else {
+        return Ok(builder.with_no_client_auth());
+    };
     let certificates = certificates(chain).with_context(|| format!("OTLP client certificate {}", chain.display()))?;
     let secret =
         pem::read(key).and_then(|pem| pem::key(&pem)).with_context(|| format!("OTLP client key {}", key.display()))?;

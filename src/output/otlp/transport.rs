@@ -11,7 +11,7 @@ use opentelemetry_sdk::metrics::{data::ResourceMetrics, exporter::PushMetricExpo
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
 use super::{diagnosis, tls};
-use crate::config::otlp::{OtlpSettings, Protocol};
+use crate::config::otlp::{self, OtlpSettings, Protocol};
 
 pub struct Transport {
     exporter: MetricExporter,
@@ -27,7 +27,7 @@ impl Transport {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
 
-        let headers = settings.headers.clone();
+        let (headers, gzip) = (settings.headers.clone(), settings.compression == otlp::Compression::Gzip);
         let exporter = match settings.protocol {
             Protocol::Grpc => {
                 let connector = connector.enable_http2().wrap_connector(tcp);
@@ -36,7 +36,7 @@ impl Transport {
                 let channel = endpoint.connect_with_connector_lazy(connector);
                 let builder = MetricExporter::builder().with_tonic().with_channel(channel).with_timeout(*timeout);
                 let builder = builder.with_metadata(MetadataMap::from_headers(headers));
-                if settings.gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
+                if gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
             }
             Protocol::Http => {
                 let inner = HyperClient::new(connector.enable_http1().wrap_connector(tcp), 2 * *timeout, None);
@@ -44,7 +44,7 @@ impl Transport {
                     MetricExporter::builder().with_http().with_protocol(opentelemetry_otlp::Protocol::HttpBinary);
                 let builder = builder.with_endpoint(endpoint.to_string()).with_timeout(*timeout);
                 let builder = builder.with_http_client(Client { inner, headers });
-                if settings.gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
+                if gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
             }
         };
         Ok(Self { exporter: exporter?, timeout: *timeout })

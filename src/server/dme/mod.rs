@@ -143,7 +143,7 @@ impl UnaryService<Question> for Call {
             let (readings, history) =
                 (exporter.poll(groups, exporter.timeout.min(LONGEST_POLL)).await, History::default());
             let mut processors = Processor::all(&readings, &history, 0.0);
-            processors.retain(|processor| exporter.writer.dme.layer.selects(processor));
+            processors.retain(|processor| exporter.writer.dme.selects(processor));
             let mut states = Vec::from_iter(processors.iter().filter_map(state));
             states.retain(|state| lists_all || question.get_ref().ids.contains(&state.id));
             Ok(tonic::Response::new(States { states }))

@@ -11,9 +11,6 @@ use super::{
 };
 use crate::helper::{self, search::Search};
 
-/// The hidden subcommand that runs this.
-pub const COMMAND: &str = "amdsmi-helper";
-
 /// Values of `amdsmi_temperature_metric_t`.
 const CRITICAL: u32 = 5;
 const EMERGENCY: u32 = 7;

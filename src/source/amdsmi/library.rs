@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{
-    child, layouts,
+    layouts,
     protocol::{Answer, Hello, LoadError, Loaded, Request},
 };
 use crate::{
@@ -227,7 +227,7 @@ impl Supervisor {
     fn spawn(&mut self, options: &Options) -> Result<(), String> {
         // Debian calls release 24 `.so.0`.
         let search = Search::new("libamd_smi.so", &[27, 26, 25, 24, 0], options.path.as_deref());
-        let helper = Helper::spawn(helper::command(child::COMMAND), &search);
+        let helper = Helper::spawn(helper::command(helper::AMDSMI_COMMAND), &search);
         let helper = helper.map_err(|error| format!("cannot start the amd-smi helper: {error}"))?;
         self.state = State::Starting { helper, since: Instant::now(), places: search.places };
         Ok(())

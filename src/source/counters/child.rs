@@ -13,8 +13,6 @@ use super::{
 };
 use crate::helper::{self, Channel, Transcript};
 
-/// The hidden subcommand that runs this.
-pub const COMMAND: &str = "counters-helper";
 /// How long the child may take to give its locks back if the server dies.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 

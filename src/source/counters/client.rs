@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Agent, Answer, Fault, Profiler, Window, child, lock,
+    Agent, Answer, Fault, Profiler, Window, lock,
     protocol::{Job, Request},
 };
 use crate::{
@@ -118,7 +118,7 @@ impl ChildProfiler {
 
 impl Profiler for ChildProfiler {
     fn open(&mut self, counted: &[Agent]) -> Result<Vec<Agent>, Fault> {
-        let mut command = helper::command(child::COMMAND);
+        let mut command = helper::command(helper::COUNTERS_COMMAND);
         for (name, _) in env::vars_os() {
             if UNWANTED_VARIABLES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);
@@ -165,7 +165,7 @@ impl Profiler for ChildProfiler {
     fn thunk_blocks(&mut self, render_minors: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, Fault> {
         let search = Search::new("libhsakmt.so", &[1], self.library.as_deref());
         let job = Job::Thunk { search, render_minors: render_minors.into() };
-        let blocks = self.spawn(helper::command(child::COMMAND), &job)?;
+        let blocks = self.spawn(helper::command(helper::COUNTERS_COMMAND), &job)?;
         self.close().map(|()| blocks)
     }
 

@@ -9,7 +9,7 @@ pub mod offer;
 pub mod plan;
 mod protocol;
 mod sdk;
-pub mod selection;
+mod selection;
 mod session;
 pub mod survey;
 mod thunk;

@@ -1,60 +1,13 @@
 //! What `--counters` means on each GPU.
 
-use std::{collections::BTreeSet, str::FromStr};
+use std::collections::BTreeSet;
 
 use super::{Agent, formulas, offer::Offer};
-use crate::model::{Text, words};
+use crate::{config::Selection, model::Text};
 
-const MOST_NAMES: usize = 1000;
-const LONGEST_NAME: usize = 128;
 const SUGGESTIONS: usize = 3;
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Selection {
-    /// The inputs of every formula that applies.
-    default: bool,
-    /// In upper case.
-    names: BTreeSet<String>,
-    /// As the SDK spells them. A GPU that lacks one is no error.
-    optional: Vec<&'static str>,
-}
-
-impl FromStr for Selection {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut names: BTreeSet<_> = words(text).map(str::to_ascii_uppercase).collect();
-        let mut take = |words: [&str; 3]| words.map(|word| names.remove(word)).contains(&true);
-        let (default, off) = (take(["DEFAULT", "TRUE", "ON"]), take(["OFF", "FALSE", "NONE"]));
-        let is_name =
-            |name: &&String| name.len() <= LONGEST_NAME && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
-        // The commands are what a forgotten value takes for its own.
-        if let Some(wrong) =
-            names.iter().find(|name| !is_name(name) || ["ALL", "ONCE", "LIST"].contains(&name.as_str()))
-        {
-            let wrong: String = wrong.chars().take(LONGEST_NAME).collect();
-            return Err(format!("{wrong:?} is no counter's name; write off, default, or names from `list --counters`"));
-        }
-        match names.len() {
-            count if count > MOST_NAMES => Err(format!("{count} counters are more than the limit of {MOST_NAMES}")),
-            count if off && (default || count > 0) => Err("\"off\" cannot be combined with counters".into()),
-            _ => Ok(Self { default, names, optional: Vec::new() }),
-        }
-    }
-}
-
 impl Selection {
-    pub fn is_off(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// Does not turn counting on.
-    pub fn add_if_offered(&mut self, names: impl Iterator<Item = &'static str>) {
-        if !self.is_off() {
-            self.optional.extend(names);
-        }
-    }
-
     /// The chosen counters that this GPU has, as the SDK spells them.
     pub fn on(&self, agent: &Agent, offer: &Offer) -> BTreeSet<Text> {
         let is_named =
@@ -83,26 +36,5 @@ impl Selection {
         (!known.is_empty() && !shown.is_empty()).then(|| {
             format!("no GPU here has {}{others}; `amd-exporter list --counters` shows all", shown.join(" or "))
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing::mutations;
-
-    #[test]
-    fn case_and_separators_do_not_matter_and_off_stands_alone() {
-        assert_eq!(" Default;tcc_hit,\r\n SQ_WAVES ".parse::<Selection>(), "SQ_WAVES,TCC_HIT,default".parse());
-        assert!("Off".parse::<Selection>().unwrap().is_off());
-        assert!("off,TCC_HIT".parse::<Selection>().is_err());
-    }
-
-    #[test]
-    fn damaged_text_is_refused_or_gives_plain_names() {
-        for bytes in mutations(b"default,TCC_HIT SQ_WAVES") {
-            let names = String::from_utf8_lossy(&bytes).parse::<Selection>().unwrap_or_default().names;
-            assert!(names.iter().all(|name| name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))));
-        }
     }
 }

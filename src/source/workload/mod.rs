@@ -13,7 +13,7 @@ mod slots;
 mod tracked;
 mod usage;
 
-pub use processes::{Options, Processes};
+pub use processes::Processes;
 pub use slots::Slots;
 
 #[cfg(any(test, fuzzing))]

@@ -19,6 +19,7 @@ use super::{
     usage::Ledger,
 };
 use crate::{
+    config::WorkloadSettings,
     host::file,
     model::{Owner, PciAddress, Slot, Use},
     source::sysfs::{Inventory, Location},
@@ -30,17 +31,10 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// They keep a copy of the descriptor that they pass to a compositor.
 const KEEPERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
 
-#[derive(Clone, Copy)]
-pub struct Options {
-    pub scan_interval: Duration,
-    pub pids: bool,
-    pub occupancy: bool,
-}
-
 pub struct Processes {
     proc: PathBuf,
     kfd: PathBuf,
-    options: Options,
+    options: WorkloadSettings,
     /// Whether engine time starts at 0, so that a restart causes no false rate.
     is_server: bool,
     naming: Naming,
@@ -59,7 +53,7 @@ struct Said {
 }
 
 impl Processes {
-    pub fn new(root: &Path, options: Options, is_server: bool) -> Self {
+    pub fn new(root: &Path, options: WorkloadSettings, is_server: bool) -> Self {
         let said = Said { no_proc: Once::new(), denied: Once::new(), hidden_gpus: Once::new() };
         let (proc, kfd, naming) = (root.join("proc"), root.join(KFD_PROCESSES), Naming::new(root));
         let (scan, scanned, tracked, ledger) = Default::default();
