@@ -3,7 +3,7 @@
 use std::{
     fmt,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -11,29 +11,31 @@ use std::{
 
 use crate::{
     catalogue::{self, dme::Dme},
-    collect::Collector,
     config::{Names, Settings},
     model::{Groups, LabelNames, PushCounts, Readings, Snapshot},
     output::{
         prometheus::{self, Format},
-        template::Pages,
+        template::Templates,
     },
+    poll::Poller,
+    sync::lock,
 };
 
 pub struct Exporter {
     pub groups: Groups,
     pub timeout: Duration,
     pub writer: PageWriter,
-    collector: Collector,
+    pub poller: Poller,
     has_polled: AtomicBool,
     pushes: Mutex<Option<PushCounts>>,
 }
 
 impl Exporter {
-    pub fn new(collector: Collector, settings: &Settings) -> Self {
+    pub fn new(poller: Poller) -> Self {
+        let settings = &poller.node().settings;
         let (groups, timeout) = (settings.groups, settings.collect.timeout);
         let pushes = Mutex::new(settings.otlp.is_some().then(PushCounts::default));
-        Self { groups, timeout, writer: PageWriter::new(settings), collector, has_polled: false.into(), pushes }
+        Self { groups, timeout, writer: PageWriter::new(settings), poller, has_polled: false.into(), pushes }
     }
 
     pub async fn snapshot(&self, groups: Groups, timeout: Duration) -> Snapshot {
@@ -46,10 +48,10 @@ impl Exporter {
     }
 
     pub async fn poll(&self, groups: Groups, timeout: Duration) -> Readings {
-        let readings = self.collector.collect(groups, timeout).await;
+        let mut readings = self.poller.poll(groups, timeout).await;
         self.has_polled.store(true, Ordering::Relaxed);
-        let pushes = *self.pushes.lock().unwrap_or_else(PoisonError::into_inner);
-        Readings { pushes, ..readings }
+        readings.found.0.extend(lock(&self.pushes).map(|counts| Arc::new(counts) as _));
+        readings
     }
 
     pub fn has_polled(&self) -> bool {
@@ -57,7 +59,7 @@ impl Exporter {
     }
 
     pub fn count_push(&self, succeeded: bool) {
-        if let Some(counts) = &mut *self.pushes.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(counts) = &mut *lock(&self.pushes) {
             counts.all += 1;
             counts.failed += u64::from(!succeeded);
         }
@@ -69,7 +71,7 @@ pub struct PageWriter {
     pub dme: Arc<Dme>,
     names: Names,
     label_names: LabelNames,
-    pages: Pages,
+    pages: Templates,
 }
 
 impl PageWriter {
@@ -78,7 +80,7 @@ impl PageWriter {
             dme: settings.dme.table.clone(),
             names: settings.names,
             label_names: settings.labels.names,
-            pages: Pages::default(),
+            pages: Templates::default(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::{
     catalogue,
-    model::{Backend, Chip, Gpu, GpuReading, Groups, LabelNames, PciAddress, Readings},
+    model::{Chip, Gpu, GpuReading, Groups, LabelNames, Readings},
     output::prometheus::{self, Format},
     source::{self, table::Table},
     testing::Parser,
@@ -57,9 +57,7 @@ pub fn parse(input: &[u8]) {
 fn serve(table: &Table) {
     let mut reading = GpuReading::default();
     source::table::interpret(table, Chip::Mi200, &mut reading);
-    let (identity, counters, workloads, problems) = Default::default();
-    let (address, backend, reading) = (PciAddress::new(0, 0), Backend::Sysfs, Some(reading.into()));
-    let gpus = vec![Gpu { number: 0, address, identity, backend, reading, counters, workloads, problems }];
+    let gpus = vec![Gpu { reading: Some(reading.into()), ..Gpu::default() }];
     let snapshot = catalogue::snapshot(&Readings { gpus, ..Readings::default() }, Groups::ALL, LabelNames::DEFAULT);
     let page = prometheus::encode(snapshot, Format::Text).unwrap();
     let mut seen = std::collections::HashSet::new();

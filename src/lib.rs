@@ -1,7 +1,7 @@
 //! A Prometheus and OpenTelemetry exporter for AMD GPUs and CPUs. The program is the product: its one public item runs it.
 
 mod catalogue;
-mod collect;
+
 mod command;
 mod config;
 
@@ -14,9 +14,14 @@ mod host;
 mod logging;
 mod model;
 mod output;
+mod poll;
 mod server;
 mod simulate;
+#[cfg(test)]
+mod soak;
 mod source;
+mod state;
+mod sync;
 #[cfg(any(test, fuzzing))]
 mod testing;
 
@@ -41,16 +46,11 @@ pub fn main() -> ExitCode {
 fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match command {
-        Command::Serve => runtime()?.block_on(command::serve(prepare(flags, logging::start)?)),
-        Command::Once => runtime()?.block_on(command::once(prepare(flags, logging::start)?)),
-        Command::List { listed, json } => {
-            runtime()?.block_on(command::list(prepare(flags, logging::start)?, listed, json))
-        }
-        Command::Doctor => {
-            let log = logging::Recording::default();
-            runtime()?.block_on(command::doctor(prepare(flags, |_| log.start())?, log))
-        }
-        Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, logging::start)?, &output)),
+        Command::Serve => runtime()?.block_on(command::serve(prepare(flags, true)?)),
+        Command::Once => runtime()?.block_on(command::once(prepare(flags, true)?)),
+        Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags, true)?, listed, json)),
+        Command::Doctor => runtime()?.block_on(command::doctor(prepare(flags, false)?)),
+        Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, true)?, &output)),
         Command::Reference => command::print(&output::reference::metrics()),
         Command::DmeReference => command::print(&output::reference::dme_names()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
@@ -59,11 +59,14 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
     }
 }
 
-fn prepare(flags: Flags, start_log: impl FnOnce(&Settings)) -> anyhow::Result<Settings> {
+/// `doctor` has no log, since it prints the same faults itself.
+fn prepare(flags: Flags, has_log: bool) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();
     heap::tune();
-    start_log(&settings);
+    if has_log {
+        logging::start(&settings);
+    }
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     host::file::make_room_for_held();
     Ok(settings)

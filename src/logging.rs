@@ -1,12 +1,9 @@
-//! The log: on stderr, or kept for `doctor`.
+//! The log, on stderr.
 
-use std::{
-    fmt, io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{fmt, io};
 
 use tracing::{
-    Event, Level, Subscriber,
+    Event, Subscriber,
     field::{Field, Visit},
 };
 use tracing_subscriber::{
@@ -16,7 +13,7 @@ use tracing_subscriber::{
         format::Writer,
         time::{FormatTime, SystemTime},
     },
-    layer::{Context, Layer},
+    layer::Layer,
     prelude::*,
     registry::LookupSpan,
 };
@@ -32,38 +29,6 @@ pub fn start(settings: &Settings) {
     // Other crates' events are noise, and some hold header values.
     let own_events = Targets::new().with_target(env!("CARGO_CRATE_NAME"), settings.log.level);
     tracing_subscriber::registry().with(log).with(own_events).init();
-}
-
-#[derive(Clone, Default)]
-pub struct Recording(Arc<Mutex<Vec<Recorded>>>);
-
-pub struct Recorded {
-    pub level: Level,
-    /// The message, then its fields.
-    pub text: String,
-}
-
-impl Recording {
-    pub fn start(&self) {
-        let own_events = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-        tracing_subscriber::registry().with(self.clone()).with(own_events).init();
-    }
-
-    pub fn events(&self) -> MutexGuard<'_, Vec<Recorded>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<S: Subscriber> Layer<S> for Recording {
-    fn on_event(&self, event: &Event, _: Context<S>) {
-        let (mut message, mut fields) = (String::new(), Vec::new());
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
-            "message" => message = format!("{value:?}"),
-            name => fields.push(format!("{name}={value:?}")),
-        });
-        let text = if fields.is_empty() { message } else { format!("{message} ({})", fields.join(" ")) };
-        self.events().push(Recorded { level: *event.metadata().level(), text });
-    }
 }
 
 /// Our own, since tracing-logfmt puts a backslash before each apostrophe.

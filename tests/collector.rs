@@ -76,7 +76,7 @@ impl Site {
 }
 
 fn await_failure(server: &Server, cause: &str) {
-    eventually(cause, || (server.times_logged("push failed") > 0).then_some(()));
+    eventually(cause, || (server.times_logged("OTLP pushes to") > 0).then_some(()));
     assert!(server.log().contains(cause), "{}", server.log());
 }
 
@@ -131,7 +131,7 @@ fn both_protocols_outlast_a_restart_of_the_collector_plain_and_with_mutual_tls()
         let _collector = site.start_collector();
         for ((series, during), server) in energy.iter().zip(during).zip(&servers) {
             site.await_value(series, |joules| joules > during);
-            assert_eq!(server.times_logged("succeed again"), 1);
+            assert_eq!(server.times_cleared("OTLP pushes"), 1);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The host's CPUs, and the exporter itself.
 
 use super::{Metric, Values};
-use crate::model::{Cpu, CpuReading, DimensionKind, Group, Kind, Position, Unit};
+use crate::model::{Cpu, CpuReading, DimensionKind, Group, Kind, Position, PushCounts, Unit};
 
 pub const METRICS: &[Metric] = &[
     Metric {
@@ -12,8 +12,10 @@ pub const METRICS: &[Metric] = &[
         labels: &["cpu", "vendor_id", "model_name", "family", "model", "socket", "core_id", "apic_id"],
         help: "Each logical CPU's identity. On aarch64, vendor_id, family and model are the implementer, \
                architecture and part.",
-        values: Values::Cpu(|host, out| {
-            for cpu in host.cpus.iter() {
+        values: Values::Node(|poll, out| {
+            for (host, cpu) in
+                poll.found.all().flat_map(|host: &CpuReading| host.cpus.iter().map(move |cpu| (host, cpu)))
+            {
                 out.at(position(host, cpu))
                     .known("vendor_id", &cpu.vendor_id)
                     .known("model_name", &cpu.model_name)
@@ -33,7 +35,9 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::Cpu],
         labels: &[],
         help: "CPU sockets that have a CPU online.",
-        values: Values::Cpu(|host, out| out.value(host.sockets.map(|sockets| sockets as f64))),
+        values: Values::Node(|poll, out| {
+            out.value(poll.found.all().find_map(|host: &CpuReading| Some(host.sockets? as f64)))
+        }),
     },
     Metric {
         name: "amd_cpu_frequency_hertz",
@@ -42,7 +46,8 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::Cpu],
         labels: &["cpu"],
         help: "Each logical CPU's present frequency, from cpufreq or else /proc/cpuinfo.",
-        values: Values::Cpu(|host, out| {
+        values: Values::Node(|poll, out| {
+            let Some(host) = poll.found.all::<CpuReading>().next() else { return };
             for (cpu, &hertz) in host.cpus.iter().zip(&host.hertz) {
                 out.at(position(host, cpu)).value(hertz);
             }
@@ -55,7 +60,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[],
         labels: &["version", "simulated"],
         help: "The exporter's version.",
-        values: Values::Exporter(|_, out| out.label("version", env!("CARGO_PKG_VERSION")).mark_if_simulated().info()),
+        values: Values::Node(|_, out| out.label("version", env!("CARGO_PKG_VERSION")).mark_if_simulated().info()),
     },
     Metric {
         name: "amd_exporter_source_up",
@@ -63,9 +68,9 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::None,
         groups: &[],
         labels: &["source"],
-        help: "1 if the source worked in this poll: sysfs, amdsmi, counters, processes, kubelet, slurm_prolog, cpu or \
-               hsmp. A source that is not in use is left out.",
-        values: Values::Exporter(|poll, out| {
+        help: "1 if the source worked in this poll: sysfs, amdsmi, counters, processes, kubelet, slurm_prolog, cpu, \
+               hsmp or powercap. A source that is not in use is left out.",
+        values: Values::Node(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(f64::from(source.up));
             }
@@ -79,7 +84,7 @@ pub const METRICS: &[Metric] = &[
         labels: &["source"],
         help: "How long the source took in this poll. The time of sysfs includes waiting for amdsmi, and that of \
                counters is their last cycle.",
-        values: Values::Exporter(|poll, out| {
+        values: Values::Node(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(source.duration.map(|took| took.as_secs_f64()));
             }
@@ -92,7 +97,9 @@ pub const METRICS: &[Metric] = &[
         groups: &[],
         labels: &[],
         help: "OTLP pushes that have ended, well or not. Left out while OTLP is off.",
-        values: Values::Exporter(|poll, out| out.value(poll.pushes.map(|pushes| pushes.all as f64))),
+        values: Values::Node(|poll, out| {
+            out.value(poll.found.all::<PushCounts>().next().map(|pushes| pushes.all as f64))
+        }),
     },
     Metric {
         name: "amd_exporter_otlp_push_failures_total",
@@ -101,7 +108,9 @@ pub const METRICS: &[Metric] = &[
         groups: &[],
         labels: &[],
         help: "OTLP pushes that failed or were rejected in part.",
-        values: Values::Exporter(|poll, out| out.value(poll.pushes.map(|pushes| pushes.failed as f64))),
+        values: Values::Node(|poll, out| {
+            out.value(poll.found.all::<PushCounts>().next().map(|pushes| pushes.failed as f64))
+        }),
     },
 ];
 

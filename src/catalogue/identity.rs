@@ -30,22 +30,10 @@ pub const METRICS: &[Metric] = &[
         ],
         help: "The GPU's identity. A string that it does not report is left out.",
         values: Values::Identity(|gpu, out| {
-            out.known("uuid", &gpu.uuid)
-                .known("serial", &gpu.serial)
-                .known("product_name", &gpu.product_name)
-                .known("model_number", &gpu.model_number)
-                .known("fru_id", &gpu.fru_id)
-                .known("vendor", &gpu.vendor)
-                .known("vram_vendor", &gpu.vram_vendor)
-                .known("gfx_target", &gpu.gfx_target)
-                .known("pci_device_id", &gpu.device_id.map(|id| format_smolstr!("{id:#06x}")))
-                .known("vbios_version", &gpu.vbios_version)
-                .known("driver_version", &gpu.driver_version)
-                .known("compute_partition", &gpu.compute_partition)
-                .known("memory_partition", &gpu.memory_partition)
-                .known("numa_node", &gpu.numa_node)
-                .mark_if_simulated()
-                .info();
+            for (name, text) in gpu.strings() {
+                text.into_iter().for_each(|text| _ = out.label(name, text));
+            }
+            out.known("pci_device_id", &gpu.pci_device_id()).mark_if_simulated().info();
         }),
     },
     Metric {
@@ -90,8 +78,8 @@ pub const METRICS: &[Metric] = &[
         unit: Unit::None,
         groups: &[],
         labels: &[],
-        help: "1 if the GPU answered or is asleep; 0 if it missed its deadline, has vanished, or gives only errors, \
-               as during a reset.",
+        help: "1 if the GPU answered or is asleep; 0 if it missed its deadline, has no driver, has left the bus, or \
+               gives only errors, as during a reset.",
         values: Values::Gpu(|gpu, out| out.value(f64::from(gpu.is_up()))),
     },
     Metric {

@@ -3,6 +3,7 @@
 mod activity;
 mod counters;
 pub mod dme;
+mod health;
 mod host;
 mod identity;
 mod links;
@@ -11,12 +12,14 @@ mod sensors;
 mod sockets;
 mod workloads;
 
+use std::sync::LazyLock;
+
 use samples::{Samples, Sink};
 use smol_str::ToSmolStr;
 
 use crate::model::{
-    CounterReading, CpuReading, Device, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames, Outline,
-    Readings, Snapshot, Unit,
+    CounterReading, Device, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames, Outline, Readings,
+    Snapshot, Unit,
 };
 
 pub const DEVICE_LABELS: [&str; 2] = ["device", "pci_address"];
@@ -40,21 +43,24 @@ enum Values {
     Identity(fn(&Identity, &mut Samples)),
     Reading(fn(&GpuReading, &mut Samples)),
     Counters(fn(&CounterReading, &mut Samples)),
-    Cpu(fn(&CpuReading, &mut Samples)),
-    Exporter(fn(&Readings, &mut Samples)),
+    /// The whole poll. A source's own model type is among its findings.
+    Node(fn(&Readings, &mut Samples)),
 }
 
 /// With a title for the reference.
-pub const SECTIONS: &[(&str, &[Metric])] = &[
-    ("GPU identity and state", identity::METRICS),
-    ("Activity, clocks and throttling", activity::METRICS),
-    ("Sensors and memory", sensors::METRICS),
-    ("PCIe and XGMI", links::METRICS),
-    ("Workloads and health", workloads::METRICS),
-    ("Hardware counters", counters::METRICS),
-    ("EPYC sockets", sockets::METRICS),
-    ("CPU and exporter", host::METRICS),
-];
+pub static SECTIONS: LazyLock<Vec<(&str, &[Metric])>> = LazyLock::new(|| {
+    vec![
+        ("GPU identity and state", identity::METRICS),
+        ("Activity, clocks and throttling", activity::METRICS),
+        ("Sensors and memory", sensors::METRICS),
+        ("PCIe and XGMI", links::METRICS),
+        ("Health", &*health::METRICS),
+        ("Workloads", workloads::METRICS),
+        ("Hardware counters", counters::METRICS),
+        ("EPYC sockets", sockets::METRICS),
+        ("CPU and exporter", host::METRICS),
+    ]
+});
 
 pub fn metrics() -> impl Iterator<Item = &'static Metric> {
     SECTIONS.iter().flat_map(|(_, metrics)| *metrics)
@@ -71,7 +77,6 @@ pub fn snapshot(readings: &Readings, groups: Groups, names: LabelNames) -> Snaps
     Snapshot {
         devices: readings.gpus.iter().map(device).collect(),
         families: families.filter(|family| !family.samples.is_empty()).collect(),
-        why_no_gpus: readings.why_no_gpus.clone(),
     }
 }
 
@@ -99,8 +104,7 @@ fn fill(sink: Sink, metric: &Metric, readings: &Readings, groups: Groups, names:
         Values::Identity(values) => for_each_gpu(&|gpu, out| gpu.identity.iter().for_each(|known| values(known, out))),
         Values::Reading(values) => for_each_gpu(&|gpu, out| gpu.reading.iter().for_each(|read| values(read, out))),
         Values::Counters(values) => for_each_gpu(&|gpu, out| gpu.counters.iter().for_each(|read| values(read, out))),
-        Values::Cpu(values) => readings.cpu.iter().for_each(|cpu| values(cpu, &mut out)),
-        Values::Exporter(values) => values(readings, &mut out),
+        Values::Node(values) => values(readings, &mut out),
     }
     out.finish()
 }

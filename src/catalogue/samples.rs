@@ -26,7 +26,7 @@ pub struct Samples {
 
 pub(super) enum Sink {
     Family(Family),
-    /// A hash of all but the values, and those.
+    /// Hashes the names and labels, and keeps only the values.
     Outline(FoldHasher<'static>, Vec<f64>),
 }
 

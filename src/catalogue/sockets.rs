@@ -1,7 +1,7 @@
 //! The sockets of an EPYC.
 
 use super::{Metric, Samples, Values};
-use crate::model::{DimensionKind, Group, Kind, Readings, SocketReading, Unit};
+use crate::model::{DimensionKind, Group, Kind, Readings, SocketEnergy, SocketReading, Unit};
 
 pub const METRICS: &[Metric] = &[
     Metric {
@@ -11,7 +11,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The socket's power.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.power)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.power)),
     },
     Metric {
         name: "amd_cpu_socket_power_cap_watts",
@@ -20,7 +20,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The limit on the socket's power.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.power_cap)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.power_cap)),
     },
     Metric {
         name: "amd_cpu_socket_power_cap_max_watts",
@@ -29,7 +29,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The highest limit that can be set.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.max_power_cap)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.max_power_cap)),
     },
     Metric {
         name: "amd_cpu_socket_energy_joules_total",
@@ -38,7 +38,9 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The socket's energy, from powercap. Only root can read it.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.energy)),
+        values: Values::Node(|poll, out| {
+            poll.found.items().for_each(|SocketEnergy { socket, energy }| at(out, poll, *socket).value(energy.total))
+        }),
     },
     Metric {
         name: "amd_cpu_socket_prochot",
@@ -47,7 +49,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "1 while the board asserts PROCHOT, which slows the socket down.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.prochot)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.prochot)),
     },
     Metric {
         name: "amd_cpu_socket_c0_ratio",
@@ -56,7 +58,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The share of time in which the socket's cores run.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.c0_residency)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.c0_residency)),
     },
     Metric {
         name: "amd_cpu_socket_memory_bytes_per_second",
@@ -65,7 +67,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The socket's DDR reads and writes.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.memory_bandwidth)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.memory_bandwidth)),
     },
     Metric {
         name: "amd_cpu_socket_memory_max_bytes_per_second",
@@ -74,7 +76,7 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket"],
         help: "The most that its DDR can carry in theory.",
-        values: Values::Exporter(|poll, out| each(poll, out, |socket| socket.max_memory_bandwidth)),
+        values: Values::Node(|poll, out| each(poll, out, |socket| socket.max_memory_bandwidth)),
     },
     Metric {
         name: "amd_cpu_socket_clock_hertz",
@@ -83,10 +85,10 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket", "clock"],
         help: "The socket's fabric and memory clocks.",
-        values: Values::Exporter(|poll, out| {
-            for socket in &poll.sockets {
+        values: Values::Node(|poll, out| {
+            for socket in poll.found.items::<SocketReading>() {
                 for (clock, hertz) in [("fabric", socket.fabric_clock), ("memory", socket.memory_clock)] {
-                    at(out, poll, socket).label("clock", clock).value(hertz);
+                    at(out, poll, socket.number).label("clock", clock).value(hertz);
                 }
             }
         }),
@@ -98,20 +100,20 @@ pub const METRICS: &[Metric] = &[
         groups: &[Group::CpuPower],
         labels: &["socket", "sensor"],
         help: "From k10temp: tctl, by which the fans are controlled, and tccdN for each die of cores.",
-        values: Values::Exporter(|poll, out| {
-            for socket in &poll.sockets {
+        values: Values::Node(|poll, out| {
+            for socket in poll.found.items::<SocketReading>() {
                 for (sensor, celsius) in &socket.temperatures {
-                    at(out, poll, socket).label("sensor", sensor).value(*celsius);
+                    at(out, poll, socket.number).label("sensor", sensor).value(*celsius);
                 }
             }
         }),
     },
 ];
 
-fn at<'a>(out: &'a mut Samples, poll: &Readings, socket: &SocketReading) -> &'a mut Samples {
-    out.at(DimensionKind::Socket.at(socket.number.into(), poll.sockets.len()))
+fn at<'a>(out: &'a mut Samples, poll: &Readings, socket: u16) -> &'a mut Samples {
+    out.at(DimensionKind::Socket.at(socket.into(), poll.found.items::<SocketReading>().count()))
 }
 
 fn each(poll: &Readings, out: &mut Samples, value: fn(&SocketReading) -> Option<f64>) {
-    poll.sockets.iter().for_each(|socket| at(out, poll, socket).value(value(socket)));
+    poll.found.items().for_each(|socket: &SocketReading| at(out, poll, socket.number).value(value(socket)));
 }

@@ -1,4 +1,4 @@
-//! Who uses each GPU, and whether it is healthy.
+//! Who uses each GPU.
 
 use smol_str::ToSmolStr;
 
@@ -75,27 +75,6 @@ pub const METRICS: &[Metric] = &[
         labels: &[],
         help: "The GPU's workloads that are left out because of --workload.limit.",
         values: Values::Gpu(|gpu, out| out.value(gpu.workloads.as_ref().map(|workloads| workloads.omitted as f64))),
-    },
-    Metric {
-        name: "amd_gpu_healthy",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Health],
-        labels: &[],
-        help: "1 if the GPU passes every health check. Left out until it has answered or failed one.",
-        values: Values::Gpu(|gpu, out| out.value(gpu.problems.as_ref().map(|problems| f64::from(problems.is_empty())))),
-    },
-    Metric {
-        name: "amd_gpu_health_problem",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Health],
-        labels: &["check"],
-        help: "1 for each check that fails: ecc_uncorrectable, pending_pages, retired_pages, pcie_width, xgmi_link, \
-               temperature, unresponsive or vanished.",
-        values: Values::Gpu(|gpu, out| {
-            gpu.problems.iter().flatten().for_each(|(check, _)| out.label("check", check.name()).value(1.0));
-        }),
     },
 ];
 

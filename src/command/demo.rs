@@ -6,10 +6,12 @@ use anyhow::Context;
 use tempfile::TempDir;
 
 use crate::{
-    collect::BeforePoll,
     model::{Block, CounterInfo, CounterStatus, Text},
     simulate::{Counter, Gpu, Node, Preset},
-    source::counters::{Agent, Answer, Fault, Profiler, Records, Window, offer},
+    source::{
+        counters::{Agent, Answer, CounterError, Profiler, Records, Window, offer},
+        gpu::BeforePoll,
+    },
 };
 
 /// What the demo's SDK derives: name, and a factor times one counter over another. Its clocks fold by maximum.
@@ -79,7 +81,7 @@ fn dimensions(counter: &Counter) -> Vec<(Text, u16)> {
 }
 
 impl Profiler for DemoProfiler {
-    fn open(&mut self, _: &[Agent]) -> Result<Vec<Agent>, Fault> {
+    fn open(&mut self, _: &[Agent]) -> Result<Vec<Agent>, CounterError> {
         let agent = |(runtime_index, (&kfd_id, (gpu, _))): (_, (_, &(Gpu, _)))| Agent {
             kfd_id,
             runtime_index,
@@ -119,7 +121,7 @@ impl Profiler for DemoProfiler {
         Ok(Ok((1..).zip(gpu.counters()).map(raw).chain(DERIVED.iter().filter_map(derived)).collect()))
     }
 
-    fn fits(&mut self, _: u64, _: &[Text]) -> Result<bool, Fault> {
+    fn fits(&mut self, _: u64, _: &[Text]) -> Result<bool, CounterError> {
         Ok(true)
     }
 
@@ -151,12 +153,12 @@ impl Profiler for DemoProfiler {
         Ok(Ok(Window { seconds: to - from, counters: counters.collect() }))
     }
 
-    fn close(&mut self) -> Result<(), Fault> {
+    fn close(&mut self) -> Result<(), CounterError> {
         self.open.clear();
         Ok(())
     }
 
-    fn thunk_blocks(&mut self, _: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, Fault> {
+    fn thunk_blocks(&mut self, _: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, CounterError> {
         Err(CounterStatus::NoSdk.into())
     }
 

@@ -1,39 +1,39 @@
 //! `list`: what this machine offers.
 
+use std::sync::Arc;
+
 use anyhow::{bail, ensure};
 
 use super::{Started, print};
 use crate::{
-    catalogue,
-    collect::Lifetime,
     config::{Listed, Selection, Settings},
-    model::{CounterStatus, Gpu, Groups},
+    model::{CounterStatus, Gpu, Groups, Lifetime},
     output::{
         counter_listing::{CounterListing, GpuEntry},
         listing::Listing,
     },
     source::{
-        counters::{Fault, survey},
+        counters::{CounterError, survey},
         sysfs::Scanner,
     },
 };
 
-pub async fn list(mut settings: Settings, listed: Listed, json: bool) -> anyhow::Result<()> {
+pub async fn list(settings: Settings, listed: Listed, json: bool) -> anyhow::Result<()> {
     if listed == Listed::Metrics {
-        let readings = super::poll_once(&mut settings).await?;
-        let listing =
-            Listing::new(settings.groups, |groups| catalogue::snapshot(&readings, groups, settings.labels.names));
+        let readings = super::poll_once(&settings).await?;
+        let listing = Listing::new(&readings, settings.groups, settings.labels.names);
         return print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? });
     }
-    let listing = counters(&mut settings, listed).await?;
+    let listing = counters(settings, listed).await?;
     print(&if json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text()? })
 }
 
-pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow::Result<CounterListing> {
+pub(super) async fn counters(mut settings: Settings, listed: Listed) -> anyhow::Result<CounterListing> {
     // With no selection, nothing is counted.
     let selection = std::mem::take(&mut settings.counters.selection);
-    let Started { collector, demo } = super::start(settings, Lifetime::OnePoll)?;
-    let readings = collector.collect(Groups::NONE, settings.collect.timeout).await;
+    settings.groups = Groups::NONE;
+    let started = Started::new(&settings, Lifetime::OnePoll, Arc::default())?;
+    let (settings, readings) = (started.settings(), started.poll().await);
     let mut listing = CounterListing { why_no_gpus: readings.why_no_gpus, ..CounterListing::default() };
     if readings.gpus.is_empty() {
         return Ok(listing);
@@ -49,7 +49,7 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
     let (gpus, locations): (Vec<_>, Vec<_>) =
         up.into_iter().filter_map(|gpu| Some((gpu, location(gpu.address)?))).unzip();
 
-    let mut profiler = super::profiler(settings, demo.as_ref());
+    let mut profiler = super::profiler(settings, started.demo.as_ref());
     match survey::with_sdk(&mut *profiler, &locations, |_, _| Ok(())) {
         Ok(found) => {
             let offers = found.iter().flatten().map(|(gpu, ())| &gpu.offer);
@@ -70,7 +70,7 @@ pub(super) async fn counters(settings: &mut Settings, listed: Listed) -> anyhow:
                 });
             }
         }
-        Err(Fault { status: CounterStatus::NoSdk, detail }) => {
+        Err(CounterError { status: CounterStatus::NoSdk, detail }) => {
             let mut found = match survey::with_thunk(&mut *profiler, &locations) {
                 Ok(found) => found,
                 Err(fault) => bail!("{detail}; {}; install ROCm 6.4 or later, or set --counters.library", fault.detail),

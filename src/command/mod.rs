@@ -7,26 +7,34 @@ mod list;
 mod push;
 mod serve;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use anyhow::Context;
-pub use capture::capture;
 use demo::Demo;
+
+use crate::{
+    config::{CounterSettings, Settings},
+    exporter::PageWriter,
+    model::{CounterReport, Lifetime, Readings},
+    output::prometheus::Format,
+    poll::Poller,
+    source::{
+        counters::{ChildProfiler, Profiler},
+        list::sources,
+    },
+    state::{FaultLog, Node},
+};
+
+pub use capture::capture;
 pub use doctor::doctor;
 pub use list::list;
 pub use serve::serve;
 
-use crate::{
-    collect::{Collector, Lifetime},
-    config::{CounterSettings, Settings},
-    exporter::PageWriter,
-    model::Readings,
-    output::prometheus::Format,
-    source::counters::{ChildProfiler, Profiler},
-};
-
-pub async fn once(mut settings: Settings) -> anyhow::Result<()> {
-    let readings = poll_once(&mut settings).await?;
+pub async fn once(settings: Settings) -> anyhow::Result<()> {
+    let readings = poll_once(&settings).await?;
     print(&PageWriter::new(&settings).page(&readings, settings.groups, Format::Text)?)
 }
 
@@ -38,30 +46,38 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-async fn poll_once(settings: &mut Settings) -> anyhow::Result<Readings> {
-    let Started { collector, demo: _demo } = start(settings, Lifetime::OnePoll)?;
-    let mut readings = collector.collect(settings.groups, settings.collect.timeout).await;
-    if let Some(counters) = &collector.counters {
-        counters.finish().map_err(anyhow::Error::msg)?;
-        counters.add_to(&mut readings);
-    }
-    Ok(readings)
+async fn poll_once(settings: &Settings) -> anyhow::Result<Readings> {
+    let readings = Started::new(settings, Lifetime::OnePoll, Arc::default())?.poll().await;
+    let refusal = readings.found.all::<CounterReport>().find_map(|report| report.refusal.clone());
+    refusal.map_or(Ok(readings), |refusal| Err(anyhow::Error::msg(refusal)))
 }
 
+/// The sources that some settings call for, ready to be polled.
 struct Started {
-    collector: Collector,
-    /// Must outlive the collector's use.
+    poller: Poller,
+    /// Its files last until it is dropped.
     demo: Option<Demo>,
 }
 
-fn start(settings: &mut Settings, lifetime: Lifetime) -> anyhow::Result<Started> {
-    let demo = settings.demo.map(Demo::new).transpose()?;
-    if let Some(demo) = &demo {
-        settings.path.rootfs = demo.folder.path().into();
+impl Started {
+    fn new(settings: &Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> anyhow::Result<Self> {
+        let (mut settings, demo) = (settings.clone(), settings.demo.map(Demo::new).transpose()?);
+        if let Some(demo) = &demo {
+            settings.path.rootfs = demo.folder.path().into();
+        }
+        let profiler = settings.counts().then(|| profiler(&settings, demo.as_ref()));
+        let sources = sources(&settings, lifetime, demo.as_ref().map(Demo::before_poll), profiler)?;
+        Ok(Self { poller: Poller::new(Arc::new(Node::new(settings, lifetime, faults)), sources)?, demo })
     }
-    let profiler = settings.counts().then(|| profiler(settings, demo.as_ref()));
-    let collector = Collector::new(settings, lifetime, demo.as_ref().map(Demo::before_poll), profiler)?;
-    Ok(Started { collector, demo })
+
+    /// With the demo's own root.
+    fn settings(&self) -> &Settings {
+        &self.poller.node().settings
+    }
+
+    async fn poll(&self) -> Readings {
+        self.poller.poll(self.settings().groups, self.settings().collect.timeout).await
+    }
 }
 
 fn profiler(settings: &Settings, demo: Option<&Demo>) -> Box<dyn Profiler> {

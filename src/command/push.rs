@@ -12,6 +12,7 @@ use tokio::{
 use crate::{
     config::otlp::OtlpSettings,
     exporter::Exporter,
+    model::Fault,
     output::otlp::{Host, Pusher},
 };
 
@@ -19,8 +20,6 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(1);
 const LAST_POLL: Duration = Duration::from_secs(1);
 const LAST_PUSH: Duration = Duration::from_secs(3);
-/// A collector that words each refusal anew cannot fill the log.
-const MOST_CAUSES: usize = 5;
 
 pub struct Pushing {
     stop: oneshot::Sender<()>,
@@ -37,7 +36,7 @@ impl Pushing {
         }
         let runtime = runtime::Builder::new_current_thread().enable_all().thread_name("otlp-dns").build()?;
         let thread = thread::Builder::new().name("otlp".into()).spawn(move || {
-            let pushes = Pushes { pusher: Pusher::new(settings, &host), exporter, endpoint, causes: Vec::new() };
+            let pushes = Pushes { pusher: Pusher::new(settings, &host), exporter, endpoint };
             runtime.block_on(pushes.run(interval, stopped));
             let _ = end.send(());
         });
@@ -58,8 +57,6 @@ struct Pushes {
     pusher: Pusher,
     exporter: Arc<Exporter>,
     endpoint: String,
-    /// Those logged since the last success, without their digits.
-    causes: Vec<String>,
 }
 
 impl Pushes {
@@ -89,22 +86,7 @@ impl Pushes {
         let snapshot = self.exporter.snapshot(self.exporter.groups, poll_timeout).await;
         let result = self.pusher.push(snapshot).await;
         self.exporter.count_push(result.is_ok());
-        match result {
-            Ok(()) if self.causes.is_empty() => {}
-            Ok(()) => {
-                self.causes.clear();
-                tracing::info!(endpoint = self.endpoint, "OTLP pushes succeed again");
-            }
-            Err(cause) => {
-                let kind = cause.replace(|c: char| c.is_ascii_digit(), "");
-                if self.causes.len() < MOST_CAUSES && !self.causes.contains(&kind) {
-                    self.causes.push(kind);
-                    tracing::warn!(
-                        endpoint = self.endpoint,
-                        "an OTLP push failed, and later ones will try again: {cause}"
-                    );
-                }
-            }
-        }
+        let fault = |cause| Fault::new(format!("OTLP pushes to {} fail", self.endpoint), cause);
+        self.exporter.poller.node().faults.report("otlp", None, result.err().map(fault));
     }
 }

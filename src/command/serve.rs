@@ -10,18 +10,19 @@ use tokio::{
 
 use super::{Started, push::Pushing};
 use crate::{
-    collect::Lifetime,
     config::Settings,
     exporter::Exporter,
+    model::Lifetime,
     output::otlp::{self, Host},
     server::{self, dme::Socket},
     source::cpu::CpuSource,
+    state::FaultLog,
 };
 
 /// How long scrapes that are under way may take to finish.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
+pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     ensure!(
         settings.web.listen_address.is_some() || settings.otlp.is_some() || settings.health_socket().is_some(),
@@ -29,15 +30,15 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
     settings.otlp.iter().try_for_each(otlp::check_certificates)?;
-    let access = server::Access::open(settings.web.config.file.as_deref())?;
+    let faults = Arc::<FaultLog>::default();
+    let access = server::Access::open(settings.web.config.file.as_deref(), faults.clone())?;
     let listener = match &settings.web.listen_address {
         Some(address) => Some(server::listen(address).await?),
         None => None,
     };
-    let Started { collector, demo: _demo } = super::start(&mut settings, Lifetime::Server)?;
-    let counters = collector.counters.clone();
-    let exporter = Arc::new(Exporter::new(collector, &settings));
-
+    let Started { poller, demo: _demo } = Started::new(&settings, Lifetime::Server, faults)?;
+    let exporter = Arc::new(Exporter::new(poller));
+    let settings = &exporter.poller.node().settings;
     if let Some(path) = settings.health_socket() {
         tokio::spawn(Socket::bind(path)?.serve(exporter.clone()));
     }
@@ -48,14 +49,14 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
         let routes = server::routes(exporter.clone());
         serving = Some(tokio::spawn(server::serve(listener, routes, access, async { drop(stopped.await) })));
     }
-    let pushing = match settings.otlp.clone() {
-        Some(otlp) => Some(Pushing::start(otlp, host(&settings), exporter.clone())?),
-        None => {
-            // The first poll logs what the machine has, and starts the counters.
-            tokio::spawn(async move { exporter.snapshot(exporter.groups, exporter.timeout).await });
-            None
-        }
-    };
+    let pushing =
+        settings.otlp.clone().map(|otlp| Pushing::start(otlp, host(settings), exporter.clone())).transpose()?;
+    let first = exporter.clone();
+    tokio::spawn(async move {
+        // The first poll logs what the machine has, and starts the watchers and timers.
+        first.poll(first.groups, first.timeout).await;
+        first.poller.run_timers().await;
+    });
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -69,9 +70,7 @@ pub async fn serve(mut settings: Settings) -> anyhow::Result<()> {
     if let Some(pushing) = pushing {
         pushing.stop().await;
     }
-    if let Some(counters) = counters {
-        counters.stop();
-    }
+    exporter.poller.stop().await;
     Ok(())
 }
 

@@ -29,7 +29,7 @@ const DEFAULT_PORT: u16 = 5000;
 const DEFAULT_WINDOW_MICROSECONDS: u32 = 1000;
 const MOST_CUSTOM_LABELS: usize = 10;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct DmeSettings {
     #[serde(deserialize_with = "prefix")]

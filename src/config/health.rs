@@ -3,25 +3,23 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Deserializer};
-use strum::VariantArray;
 
 use super::{kind, values::parsed_by};
-use crate::model::{Check, Text, words};
+use crate::model::{CHECKS, HealthLimits, Text, words};
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Deserialize)]
+#[serde(remote = "HealthLimits", rename_all = "kebab-case")]
 pub struct HealthSettings {
-    /// By block. The empty name stands for all other blocks together.
     #[serde(deserialize_with = "limits_by_block")]
-    pub max_uncorrectable: BTreeMap<Text, u64>,
-    /// `None` is for ever.
-    pub error_age: Option<Duration>,
-    pub max_pending_pages: usize,
-    pub max_retired_pages: usize,
-    pub temperature_margin: usize,
-    pub sustain: Duration,
+    max_uncorrectable: BTreeMap<Text, u64>,
+    error_age: Option<Duration>,
+    max_pending_pages: u64,
+    max_retired_pages: u64,
+    temperature_margin: u64,
+    sustain: Duration,
+    expected_gpus: usize,
     #[serde(deserialize_with = "check_names")]
-    pub ignore: Vec<Text>,
+    ignore: Vec<Text>,
 }
 
 fn limits_by_block<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Text, u64>, D::Error> {
@@ -36,7 +34,7 @@ fn limits_by_block<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Text, 
 
 fn check_names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Text>, D::Error> {
     parsed_by(from, |text| {
-        let names = Vec::from_iter(Check::VARIANTS.iter().map(|check| check.name()));
+        let names = Vec::from_iter(CHECKS.iter().map(|check| check.name));
         words(text).map(|word| kind::choose(word, &names).map(Text::from)).collect()
     })
 }

@@ -21,7 +21,7 @@ pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
 use figment::Figment;
-pub use health::HealthSettings;
+
 use layers::{Layer, Variables};
 pub use settings::{BackendChoice, LogFormat, Settings, WorkloadSettings};
 pub use values::{ListenAddress, Names, PathChoice};

@@ -14,13 +14,13 @@ use super::{
 };
 use crate::{
     host::pause::PauseMarker,
-    model::{DeviceChoice, Group, Groups, LabelNames},
+    model::{DeviceChoice, Group, Groups, HealthLimits, LabelNames},
     simulate::Preset,
 };
 
 const DME_SOCKET: &str = "var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket";
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Settings {
     pub web: Web,
     pub path: Paths,
@@ -39,7 +39,8 @@ pub struct Settings {
     pub log: Log,
     pub(super) pause: File,
     pub workload: WorkloadSettings,
-    pub health: HealthSettings,
+    #[serde(with = "HealthSettings")]
+    pub health: HealthLimits,
     pub counters: CounterSettings,
     /// `None` while pushing is off.
     pub otlp: Option<OtlpSettings>,
@@ -63,7 +64,7 @@ impl Settings {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Web {
     /// `None` is the word `none`.
     #[serde(rename = "listen-address", deserialize_with = "values::listen")]
@@ -71,12 +72,12 @@ pub struct Web {
     pub config: File,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct File {
     pub file: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Paths {
     #[serde(deserialize_with = "values::folder")]
     pub rootfs: PathBuf,
@@ -90,30 +91,30 @@ pub enum BackendChoice {
     Sysfs,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Amdsmi {
     pub library: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Collect {
     pub timeout: Duration,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Labels {
     #[serde(rename = "instance", deserialize_with = "values::instance_label")]
     pub names: LabelNames,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Log {
     #[serde(deserialize_with = "parsed")]
     pub level: LevelFilter,
     pub format: LogFormat,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     Logfmt,

@@ -110,6 +110,8 @@ const HEALTH: &[Setting] = &[
     row("health.temperature-margin", Number(0, 100), "0", "How many degrees below its critical limit a sensor is too hot"),
     row("health.sustain", Duration("50ms", "1year"), "1m",
         "How long a GPU may not answer, or a busy Radeon's link stay narrow"),
+    row("health.expected-gpus", Number(0, 1024), "0",
+        "How many GPUs this node should have, in case one was gone before the first start"),
     row("health.ignore", List("CHECKS"), "", "Checks to leave out, such as pcie_width").example("pcie_width"),
 ];
 

@@ -77,7 +77,7 @@ pub fn demo<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Preset>, D::Err
     })
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ListenAddress {
     /// `None` is every interface.
     pub host: Option<String>,

@@ -45,6 +45,12 @@ pub fn text(path: &Path) -> Option<String> {
     Some(trim(&String::from_utf8_lossy(&bytes)).to_owned())
 }
 
+/// For a search whose reads `capture` must not keep. Only a plain file is opened, so that it cannot block.
+pub fn unrecorded_text(path: &Path) -> Option<String> {
+    let bytes = read_to_end(&path.is_file().then(|| File::open(path))?.ok()?, ATTRIBUTE_LIMIT).ok()?;
+    Some(trim(&String::from_utf8_lossy(&bytes)).to_owned())
+}
+
 /// Text that is fit to be a label. An unwritten EEPROM gives bytes that are not.
 pub fn label(text: &str) -> Option<Text> {
     let printable = !text.contains(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER);
@@ -90,7 +96,7 @@ pub fn most_held() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 4)
 }
 
-/// A file that is read on every poll, and so is best kept open.
+/// A file that is read on every poll, and so is held open.
 pub struct HeldFile {
     path: PathBuf,
     may_hold: bool,

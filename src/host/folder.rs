@@ -1,11 +1,11 @@
-//! A folder of device files that is read on every poll: cheaply, and with each fault logged once.
+//! A folder of device files that is read on every poll: cheaply, and with a fault for each file that fails.
 //!
 //! Files stay open, since `pread` costs a quarter of open, read and close. That is safe: the kernel makes a sysfs
 //! file's content anew on each read, and an open one does not stop its device or driver from being removed.
 
 use std::{
     cell::RefCell,
-    collections::HashSet,
+    collections::BTreeMap,
     fmt::Display,
     fs::File,
     io::{self, Read},
@@ -22,7 +22,7 @@ use rustix::{
 };
 
 use super::{file, recorder};
-use crate::model::Text;
+use crate::model::{Fault, Text};
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
 const LISTING_LIFE: Duration = Duration::from_secs(60);
@@ -35,20 +35,21 @@ type Stamp = (u64, u32, SystemTime);
 
 pub struct Folder {
     path: PathBuf,
-    /// Whether its owner calls [`Self::expire`] when a folder above it changes. It is then watched through `handle`.
+    /// An inner folder is watched through `handle`. Its owner must call [`Self::expire`] when a folder above it changes.
     is_inner: bool,
     handle: Option<File>,
     stamp: Option<Stamp>,
     expires: Instant,
     files: HashMap<Text, Listed>,
-    logged: HashSet<Text>,
-    last_read_refused: bool,
+    /// By file name. The empty name is the folder itself.
+    faults: BTreeMap<Text, Fault>,
 }
 
 #[derive(Default)]
 struct Listed {
     held: Option<File>,
     constant: Option<f64>,
+    was_refused: bool,
 }
 
 thread_local! {
@@ -58,17 +59,8 @@ thread_local! {
 
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
-        let (files, logged) = Default::default();
-        Self {
-            path,
-            is_inner: false,
-            handle: None,
-            stamp: None,
-            expires: Instant::now(),
-            files,
-            logged,
-            last_read_refused: false,
-        }
+        let (files, faults) = Default::default();
+        Self { path, is_inner: false, handle: None, stamp: None, expires: Instant::now(), files, faults }
     }
 
     /// Saves looking up its path on each poll.
@@ -107,7 +99,8 @@ impl Folder {
         self.stamp = stamp;
         let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), Listed::default())).collect();
         let before = std::mem::replace(&mut self.files, listed);
-        // A file that has answered ought to stay. If the whole folder has gone, that is said once.
+        self.faults.retain(|name, _| stamp.is_none() || !name.is_empty());
+        // A file that has answered ought to stay. If the whole folder has gone, that is one fault.
         for (name, _) in before.iter().filter(|(_, listed)| listed.held.is_some()) {
             self.expect(if self.exists() { name } else { "" });
         }
@@ -130,25 +123,29 @@ impl Folder {
         self.files.get(name).inspect(|_| recorder::present(|| self.path.join(name))).is_some()
     }
 
-    /// Whether the kernel answered the last read with an error, as it does during a reset.
-    pub fn last_read_refused(&self) -> bool {
-        self.last_read_refused
+    /// Whether the kernel answered the last read of this file with an error, as it does during a reset.
+    pub fn was_refused(&self, name: &str) -> bool {
+        self.files.get(name).is_some_and(|listed| listed.was_refused)
     }
 
-    /// Logs the absence of a file that this device ought to have.
+    /// Each lasts until its file is read again without one.
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        self.faults.values().cloned()
+    }
+
+    /// Makes it a fault if this file is missing.
     pub fn expect(&mut self, name: &str) {
         if !self.has(name) {
-            self.complain(name, "it is missing");
+            self.add_fault(name, "it is missing", None);
         }
     }
 
-    pub fn complain(&mut self, name: &str, why: impl Display) {
-        if self.logged.insert(name.into()) {
-            tracing::warn!(file = %self.path.join(name).display(), "no readings from this file: {why}");
-        }
+    fn add_fault(&mut self, name: &str, cause: impl Display, remedy: Option<&'static str>) {
+        let subject = format!("no readings from {}", self.path.join(name).display());
+        self.faults.insert(name.into(), Fault::new(subject, cause).remedy(remedy));
     }
 
-    /// A file that the kernel returns in one read. If `decode` refuses it, that is logged.
+    /// A file that the kernel returns in one read. If `decode` refuses it, that is a fault.
     pub fn decode<T, E: Display>(&mut self, name: &str, decode: impl FnOnce(&[u8]) -> Result<T, E>) -> Option<T> {
         self.decode_up_to(name, None, decode)
     }
@@ -194,8 +191,8 @@ impl Folder {
         limit: Option<usize>,
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Option<T> {
-        self.last_read_refused = false;
-        let held = &mut self.files.get_mut(name)?.held;
+        let Listed { held, was_refused, .. } = self.files.get_mut(name)?;
+        *was_refused = false;
         recorder::before_read(|| self.path.join(name));
         let decoded = BUFFER.with_borrow_mut(|buffer| {
             let read = match held {
@@ -206,20 +203,28 @@ impl Folder {
             read.map(|length| decode(&buffer[..length]))
         });
         match decoded {
-            Ok(decoded) => decoded.map_err(|why| self.complain(name, why)).ok(),
+            Ok(Ok(value)) => {
+                self.faults.remove(name);
+                return Some(value);
+            }
+            Ok(Err(why)) => {
+                self.add_fault(name, why, Some("try a newer amd-exporter, or report it with `amd-exporter capture`"))
+            }
             Err(error) => {
                 *held = None;
-                // The driver creates some files that the chip then cannot answer.
-                let unsupported = matches!(Errno::from_io_error(&error), Some(Errno::NODATA | Errno::OPNOTSUPP));
-                if !unsupported {
-                    let is_our_own =
-                        |errno| matches!(errno, Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::ACCESS);
-                    self.last_read_refused = Errno::from_io_error(&error).is_some_and(|errno| !is_our_own(errno));
-                    self.complain(name, error);
+                match Errno::from_io_error(&error) {
+                    // The driver creates some files that the chip then cannot answer.
+                    Some(Errno::NODATA | Errno::OPNOTSUPP) => _ = self.faults.remove(name),
+                    Some(Errno::ACCESS) => self.add_fault(name, error, Some("it needs root, or a wider mount")),
+                    None | Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => self.add_fault(name, error, None),
+                    Some(_) => {
+                        *was_refused = true;
+                        self.add_fault(name, error, Some("see dmesg"));
+                    }
                 }
-                None
             }
         }
+        None
     }
 }
 

@@ -1,5 +1,6 @@
 //! The host's files and folders, and the recorder behind `capture`.
 
+pub mod clock;
 pub mod file;
 pub mod folder;
 pub mod pause;

@@ -13,7 +13,7 @@ static RECORD: OnceLock<Mutex<Record>> = OnceLock::new();
 
 #[derive(Clone)]
 pub enum Seen {
-    /// Only that it is there counted.
+    /// The source only tested whether it exists.
     Present,
     /// A link that was read and not followed.
     Link(PathBuf),

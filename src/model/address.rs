@@ -2,10 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// Ordered as the bus is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PciAddress {
     domain: u32,
     location: u16,
@@ -49,6 +49,18 @@ impl fmt::Display for PciAddress {
         let rest = [b':', digit(bus >> 4), digit(bus), b':', digit(slot >> 7), digit(slot >> 3), b'.', digit(slot & 7)];
         if *domain == 0 { out.write_str("0000") } else { write!(out, "{domain:04x}") }?;
         out.write_str(str::from_utf8(&rest).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl Serialize for PciAddress {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for PciAddress {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map_err(|()| D::Error::custom("not a PCI address"))
     }
 }
 

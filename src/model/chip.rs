@@ -32,6 +32,10 @@ impl Chip {
         matches!(self, Self::Rdna1 | Self::Rdna2 | Self::Rdna3OrLater)
     }
 
+    pub fn is_instinct(self) -> bool {
+        matches!(self, Self::Mi100 | Self::Mi200 | Self::Mi300 { .. })
+    }
+
     /// Other chips take their limits from a table that root can replace at any time.
     pub fn has_constant_limits(self) -> bool {
         matches!(self, Self::Mi300 { .. })
@@ -47,4 +51,11 @@ pub const MI300A: u16 = 0x74a0;
 /// In a guest, nothing but its id tells a virtual function.
 pub fn is_virtual(device_id: Option<u16>) -> bool {
     matches!(device_id, Some(0x686c | 0x7362 | 0x73ae | 0x7410 | 0x7461 | 0x74b4..=0x74bf | 0x75b0..=0x75b3))
+}
+
+/// Tonga, Carrizo and all that came later. Older chips, such as a server's ATI console, belong to other drivers.
+pub fn is_for_amdgpu(device_id: u16) -> bool {
+    let is_apu = matches!(device_id, 0x1100..=0x11ff | 0x1380..=0x19ff | 0x9870..=0x9877 | 0x98e4);
+    let is_gcn = matches!(device_id, 0x66a0..=0x66af | 0x67c0..=0x67ff | 0x6860..=0x687f | 0x6900..=0x69ff | 0x6fdf);
+    is_apu || is_gcn || matches!(device_id, 0x7300..=0x77ff)
 }

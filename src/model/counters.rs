@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{CounterStatus, Dimension, Position, Text};
+use super::{CounterStatus, Dimension, PciAddress, Position, Text};
 
 /// A counter as the SDK describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +52,16 @@ impl BlockSource {
             Self::Thunk => "libhsakmt",
         }
     }
+}
+
+/// The outcome of the latest cycle of counting.
+#[derive(Debug)]
+pub struct CounterReport {
+    pub gpus: BTreeMap<PciAddress, Arc<CounterReading>>,
+    /// The status of a GPU that is not in `gpus`.
+    pub otherwise: CounterStatus,
+    /// What is wrong with the selection.
+    pub refusal: Option<String>,
 }
 
 #[derive(Debug)]

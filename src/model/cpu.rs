@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::Text;
+use super::{Accumulator, Text};
 
 /// One logical CPU. Architectures differ in which of these they report.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,6 +38,12 @@ pub struct SocketReading {
     pub c0_residency: Option<f64>,
     pub memory_bandwidth: Option<f64>,
     pub max_memory_bandwidth: Option<f64>,
-    pub energy: Option<f64>,
+
     pub temperatures: BTreeMap<Text, f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SocketEnergy {
+    pub socket: u16,
+    pub energy: Accumulator,
 }

@@ -26,12 +26,12 @@ impl DeviceChoice {
         })
     }
 
-    /// The first choice that is none of `gpus`, which are in order of number.
-    pub fn unmatched(&self, gpus: &[PciAddress]) -> Option<String> {
+    /// The first choice that is none of `gpus`, which are numbers with their addresses.
+    pub fn unmatched(&self, gpus: &[(u16, PciAddress)]) -> Option<String> {
         let Self::Some(picks) = self else { return None };
         picks.iter().find_map(|pick| match pick {
-            Pick::Numbers(numbers) => (usize::from(*numbers.end()) >= gpus.len()).then(|| numbers.end().to_string()),
-            Pick::Address(address) => (!gpus.contains(address)).then(|| address.to_string()),
+            Pick::Numbers(numbers) => gpus.iter().all(|gpu| gpu.0 != *numbers.end()).then(|| numbers.end().to_string()),
+            Pick::Address(address) => gpus.iter().all(|gpu| gpu.1 != *address).then(|| address.to_string()),
         })
     }
 }

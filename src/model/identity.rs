@@ -1,5 +1,7 @@
 //! What a GPU is: the facts that change only with its driver or partitioning.
 
+use smol_str::format_smolstr;
+
 use super::{PciAddress, Position, Text};
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +25,32 @@ pub struct Identity {
     pub firmware: Vec<(Text, Text)>,
     /// Empty unless the GPU is split.
     pub partitions: Vec<Partition>,
+}
+
+impl Identity {
+    /// Each under the name of its label.
+    pub fn strings(&self) -> [(&'static str, Option<&str>); 13] {
+        [
+            ("uuid", &self.uuid),
+            ("serial", &self.serial),
+            ("product_name", &self.product_name),
+            ("model_number", &self.model_number),
+            ("fru_id", &self.fru_id),
+            ("vendor", &self.vendor),
+            ("vram_vendor", &self.vram_vendor),
+            ("gfx_target", &self.gfx_target),
+            ("vbios_version", &self.vbios_version),
+            ("driver_version", &self.driver_version),
+            ("compute_partition", &self.compute_partition),
+            ("memory_partition", &self.memory_partition),
+            ("numa_node", &self.numa_node),
+        ]
+        .map(|(name, text)| (name, text.as_deref()))
+    }
+
+    pub fn pci_device_id(&self) -> Option<Text> {
+        self.device_id.map(|id| format_smolstr!("{id:#06x}"))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,12 +1,14 @@
 //! Plain data that the other layers pass to each other. Nothing here does I/O.
 
 mod address;
+mod bus;
 mod chip;
 mod counter_status;
 mod counters;
 mod cpu;
 mod device_choice;
 mod dimension;
+mod fault;
 mod group;
 mod health;
 mod identity;
@@ -14,25 +16,30 @@ pub mod pcie;
 mod poll;
 mod reading;
 mod snapshot;
+mod update;
 mod words;
 mod workload;
 
 pub use address::PciAddress;
-pub use chip::{Chip, MI300A, is_virtual};
+pub use bus::{Bus, BusGpu, Driver, Slots};
+pub use chip::{Chip, MI300A, is_for_amdgpu, is_virtual};
 pub use counter_status::CounterStatus;
 pub use counters::{
-    Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterValues, Counts, Derived, Place, Quantity,
+    Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterReport, CounterValues, Counts, Derived, Place,
+    Quantity,
 };
-pub use cpu::{Cpu, CpuReading, SocketReading};
+pub use cpu::{Cpu, CpuReading, SocketEnergy, SocketReading};
 pub use device_choice::DeviceChoice;
 pub use dimension::{Dimension, DimensionKind, LabelNames, Position};
+pub use fault::Fault;
 pub use group::{Group, Groups};
-pub use health::{Check, Problem};
+pub use health::{CHECKS, Evidence, HealthHistory, HealthLimits, Judge, Presence, Problem};
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
 pub use pcie::NarrowLink;
-pub use poll::{Gpu, PushCounts, Readings, SourceStatus};
+pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
+pub use update::{Finding, Findings, Moment, Update};
 pub use words::words;
 pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
 

@@ -1,21 +1,42 @@
-//! Everything that one poll found.
+//! Everything that one poll found, joined with what the node's state knows.
 
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Backend, CounterReading, CpuReading, GpuReading, Identity, PciAddress, Problem, SocketReading, Text, Workloads,
+    Backend, CounterReading, Fault, Findings, GpuReading, Identity, PciAddress, Presence, Problem, Text, Workloads,
 };
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifetime {
+    /// Counters are the hardware's own figures.
+    OnePoll,
+    /// Counters are running totals.
+    Server,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Readings {
     pub gpus: Vec<Gpu>,
     pub why_no_gpus: Option<Text>,
-    pub cpu: Option<Arc<CpuReading>>,
-    pub sockets: Vec<SocketReading>,
+    /// Absent on a node that is not known to have or need a GPU.
+    pub gpu_count: Option<GpuCount>,
+    pub found: Findings,
     pub sources: Vec<SourceStatus>,
+    pub faults: Vec<Fault>,
     pub simulated: bool,
-    /// Absent while OTLP is off.
-    pub pushes: Option<PushCounts>,
+}
+
+impl Readings {
+    /// `None` if the source is not in use.
+    pub fn source(&self, name: &str) -> Option<&SourceStatus> {
+        self.sources.iter().find(|source| source.name == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct GpuCount {
+    pub expected: usize,
+    pub missing: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,14 +45,17 @@ pub struct PushCounts {
     pub failed: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Gpu {
     pub number: u16,
     pub address: PciAddress,
+    /// The index of its first partition, over all the node's GPUs and partitions in PCI order, as amd-smi counts.
+    pub first_index: u16,
+    pub presence: Presence,
     /// Outlives a failed poll, so that a GPU that is down can still be named.
     pub identity: Option<Arc<Identity>>,
     pub backend: Backend,
-    /// Absent if the GPU missed its deadline or has vanished.
+    /// Absent if the GPU missed its deadline or the driver does not have it.
     pub reading: Option<Arc<GpuReading>>,
     /// Absent while hardware counters are off.
     pub counters: Option<Arc<CounterReading>>,
@@ -44,12 +68,27 @@ impl Gpu {
     pub fn is_up(&self) -> bool {
         self.reading.as_ref().is_some_and(|reading| !reading.refused)
     }
+
+    pub fn is_asleep(&self) -> bool {
+        self.reading.as_ref().is_some_and(|reading| reading.suspended == Some(true))
+    }
 }
 
-#[derive(Clone, Copy, Debug)]
+/// What sources may know of a GPU that `--devices` chooses and the driver has.
+#[derive(Clone, Copy)]
+pub struct ChosenGpu {
+    pub address: PciAddress,
+    pub is_identified: bool,
+    /// Its last read gave values, and none hangs now.
+    pub answers: bool,
+}
+
+#[derive(Clone, Debug)]
 pub struct SourceStatus {
     pub name: &'static str,
     pub up: bool,
     /// Absent if the source did not answer.
     pub duration: Option<Duration>,
+    /// For people, such as the library that is loaded.
+    pub detail: Option<Text>,
 }

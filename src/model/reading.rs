@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Backend, NarrowLink, Position, Text, XgmiPeer};
 
 /// A named piece of a GPU: a block, sensor, rail or pool, and which copy if there are several.
@@ -82,6 +84,8 @@ pub struct GpuReading {
     /// 1 or 0 for each reason.
     pub throttling: Parts,
     pub ecc: Vec<EccCounts>,
+    /// No block that the driver counts is missing from `ecc`, so their sum can be trusted.
+    pub ecc_is_whole: bool,
     pub retired_pages: Parts,
     pub pcie_width: Option<f64>,
     pub max_pcie_width: Option<f64>,
@@ -118,17 +122,19 @@ pub struct EccCounts {
     pub deferred: Option<u64>,
 }
 
-/// When the accumulators were sampled.
-#[derive(Clone, Copy, Debug, Default)]
+/// When the accumulators were sampled. It is part of the state file, as is [`Counted`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableClock {
-    /// Stamped by the driver.
-    pub since_boot: Option<Duration>,
-    pub since_firmware_start: Option<Duration>,
+    /// Seconds since boot, stamped by the driver. It runs on while the firmware is stuck.
+    pub driver: Option<f64>,
+    /// Seconds since the firmware started.
+    pub firmware: Option<f64>,
     /// Firmware cycles: the denominator of the time accumulators.
     pub cycles: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Counted {
     Energy,
     Busy,
@@ -151,11 +157,13 @@ pub struct Accumulator {
     pub scale: Scale,
     /// In base units. A source sets the hardware's own figure; a server replaces it with its running total.
     pub total: f64,
+    /// For throttling, in a server: the percentage of the last minute's firmware cycles in which it counted.
+    pub recent_percent: Option<f64>,
 }
 
 impl Accumulator {
     pub fn new(counted: Counted, part: Part, count: u64, scale: Scale) -> Self {
-        Self { counted, part, count, scale, total: count as f64 * scale.step() }
+        Self { counted, part, count, scale, total: count as f64 * scale.step(), recent_percent: None }
     }
 }
 
@@ -164,7 +172,7 @@ pub enum Scale {
     /// Each firmware cycle adds up to `per_cycle`: 100 for a percentage, 1 for a flag.
     Time { per_cycle: f64 },
     /// Each count is `step` base units, of which a second cannot bring more than `most_per_second`.
-    Amount { step: f64, most_per_second: f64, wraps: bool },
+    Amount { step: f64, most_per_second: f64, wraps_at: Option<u64> },
     /// Rare events, counted in 32 bits.
     Events,
 }
@@ -172,6 +180,27 @@ pub enum Scale {
 impl Scale {
     /// The length of a firmware cycle by AMD's header.
     pub const CYCLE_SECONDS: f64 = 1e-3;
+
+    /// Every count of the firmware's that wraps has 32 bits, whatever width its table declares.
+    pub const WRAP: u64 = 1 << 32;
+
+    pub fn wraps_at(self) -> Option<u64> {
+        if let Self::Amount { wraps_at, .. } = self { wraps_at } else { Some(Self::WRAP) }
+    }
+
+    /// In base units.
+    pub fn most_per_second(self) -> f64 {
+        match self {
+            Self::Time { .. } => 1.0,
+            Self::Amount { most_per_second, .. } => most_per_second,
+            Self::Events => 1e4,
+        }
+    }
+
+    /// The longest time between two reads in which the count cannot wrap unseen.
+    pub fn longest_gap(self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.wraps_at()? as f64 * self.step() / self.most_per_second()).ok()
+    }
 
     pub fn step(self) -> f64 {
         match self {

@@ -9,12 +9,12 @@ pub struct Snapshot {
     pub devices: Vec<Device>,
     /// Only families that have samples.
     pub families: Vec<Family>,
-    pub why_no_gpus: Option<Text>,
 }
 
-/// A snapshot's values, in order, and a hash of all else in it.
+/// A snapshot without its text.
 #[derive(Default)]
 pub struct Outline {
+    /// A hash of its series' names and labels. While that stays the same, so does the page but for the values.
     pub series: u64,
     pub values: Vec<f64>,
 }

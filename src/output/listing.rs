@@ -10,7 +10,7 @@ use tabwriter::TabWriter;
 
 use crate::{
     catalogue::{self, Metric},
-    model::{Device, Group, Groups, LabelValue, Snapshot},
+    model::{Gpu, Group, Groups, LabelNames, LabelValue, Readings, Snapshot},
 };
 
 const ALWAYS: &str = "always";
@@ -60,10 +60,9 @@ struct StringEntry {
 }
 
 impl Listing {
-    /// `snapshot_of` gives one poll's samples for a choice of groups.
-    pub fn new(groups: Groups, snapshot_of: impl Fn(Groups) -> Snapshot) -> Self {
-        let base = snapshot_of(Groups::NONE);
-        let mut metrics = entries(&base, None);
+    pub fn new(readings: &Readings, groups: Groups, names: LabelNames) -> Self {
+        let snapshot_of = |groups| catalogue::snapshot(readings, groups, names);
+        let mut metrics = entries(&snapshot_of(Groups::NONE), None);
         let group_entry = |group: Group| {
             let entries = entries(&snapshot_of(Groups::of(&[group])), Some(group));
             let devices = entries.iter().flat_map(|entry| entry.devices.iter().copied()).collect();
@@ -72,18 +71,17 @@ impl Listing {
             GroupEntry { name: group.name(), available, devices }
         };
         let groups = groups.iter().map(group_entry).collect();
-        let suspended = base.family("amd_gpu_suspended").map_or(&[][..], |family| &family.samples);
-        let device_entry = |(index, gpu): (usize, &Device)| DeviceEntry {
+        let device_entry = |gpu: &Gpu| DeviceEntry {
             device: gpu.number,
-            pci_address: gpu.labels[1].text().into(),
-            asleep: suspended.iter().any(|sample| sample.device == Some(index as u16) && sample.value == 1.0),
+            pci_address: gpu.address.to_string(),
+            asleep: gpu.is_asleep(),
         };
         Self {
-            devices: base.devices.iter().enumerate().map(device_entry).collect(),
-            why_no_gpus: base.why_no_gpus.as_deref().map(Into::into),
+            devices: readings.gpus.iter().map(device_entry).collect(),
+            why_no_gpus: readings.why_no_gpus.as_deref().map(Into::into),
             groups,
             metrics,
-            strings: strings(&base),
+            strings: strings(readings),
         }
     }
 
@@ -153,7 +151,7 @@ fn entries(snapshot: &Snapshot, group: Option<Group>) -> Vec<MetricEntry> {
 }
 
 /// Devices that agree on a string share an entry.
-fn strings(snapshot: &Snapshot) -> Vec<StringEntry> {
+fn strings(readings: &Readings) -> Vec<StringEntry> {
     let mut by_name: BTreeMap<String, Vec<StringEntry>> = BTreeMap::new();
     let mut add = |name: String, value: &str, device: u16| {
         let entries = by_name.entry(name.clone()).or_default();
@@ -162,20 +160,16 @@ fn strings(snapshot: &Snapshot) -> Vec<StringEntry> {
             None => entries.push(StringEntry { name, value: value.into(), devices: vec![device] }),
         }
     };
-    for family in &snapshot.families {
-        for sample in &family.samples {
-            let Some(device) = snapshot.device_of(sample) else { continue };
-            match (family.name, family.labels_of(sample)) {
-                ("amd_gpu_up", _) => add(device.labels[1].name.into(), &device.labels[1].text(), device.number),
-                ("amd_gpu_firmware_info", [component, version]) => {
-                    add(format!("firmware.{}", component.text()), &version.text(), device.number);
-                }
-                ("amd_gpu_info" | "amd_gpu_backend_info", labels) => {
-                    labels.iter().for_each(|label| add(label.name.into(), &label.text(), device.number));
-                }
-                _ => {}
-            }
-        }
+    for gpu in &readings.gpus {
+        let mut add =
+            |name: &str, value: Option<&str>| value.into_iter().for_each(|value| add(name.into(), value, gpu.number));
+        add("pci_address", Some(&gpu.address.to_string()));
+        add("backend", Some(gpu.backend.name()));
+        let Some(identity) = &gpu.identity else { continue };
+        identity.strings().into_iter().for_each(|(name, value)| add(name, value));
+        add("pci_device_id", identity.pci_device_id().as_deref());
+        add("simulated", readings.simulated.then_some("true"));
+        identity.firmware.iter().for_each(|(component, version)| add(&format!("firmware.{component}"), Some(version)));
     }
     by_name.into_values().flatten().collect()
 }

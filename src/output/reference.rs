@@ -7,7 +7,7 @@ use crate::{
         Metric, SECTIONS,
         dme::fields::{FIELDS, Field},
     },
-    model::CounterStatus,
+    model::{CHECKS, CounterStatus},
 };
 
 const PREFACE: &str = "\
@@ -34,7 +34,13 @@ pub fn metrics() -> String {
     let reason = |status: &CounterStatus| format!("| {} | {} |\n", status.name(), status.meaning());
     let reasons: String = CounterStatus::VARIANTS.iter().map(reason).collect();
     let sections: String = SECTIONS.iter().map(section).collect();
-    format!("{PREFACE}{sections}\n## Reasons of `amd_gpu_pmc_status`\n\n| reason | meaning |\n|---|---|\n{reasons}")
+    let checks = String::from_iter(
+        CHECKS.iter().map(|check| format!("| {} | {} | {} |\n", check.name, check.fails_when, check.remedy)),
+    );
+    format!(
+        "{PREFACE}{sections}\n## Health checks\n\n| check | fails when | what to do |\n|---|---|---|\n{checks}\n\
+         ## Reasons of `amd_gpu_pmc_status`\n\n| reason | meaning |\n|---|---|\n{reasons}"
+    )
 }
 
 fn row(metric: &Metric) -> String {

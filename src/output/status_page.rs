@@ -1,10 +1,10 @@
 //! The page at `/`.
 
-use std::collections::BTreeSet;
-
+use Line::{Alarming, Plain};
 use html_escape::encode_text;
 
-use crate::model::{Label, Snapshot, Text};
+use super::summary::{GpuState, GpuSummary, NodeSummary, Share};
+use crate::model::SourceStatus;
 
 /// The page has no script and loads nothing.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -27,60 +27,56 @@ enum Line {
     Plain(String),
     Alarming(String),
 }
-use Line::{Alarming, Plain};
 
-/// A title and a row's lines under it, of which an unknown reading has none.
+/// A title, and the lines of a row's cell. An unknown reading has no lines.
 type Column<Row> = (&'static str, fn(&Row) -> Vec<Line>);
 
-pub fn html(snapshot: &Snapshot) -> String {
-    let host = Subject { snapshot, device: None };
+pub fn html(node: &NodeSummary) -> String {
     let mut page = format!("{HEAD}<h1>amd-exporter {}</h1>\n", env!("CARGO_PKG_VERSION"));
     page += "<p><a href=metrics>Metrics</a></p>\n";
-    if host.labels("amd_exporter_build_info", "simulated").next().is_some() {
+    if node.is_simulated {
         page += "<p><strong>These GPUs and CPUs are simulated.</strong></p>\n";
     }
     page += "<h2>GPUs</h2>\n";
-    page += &match &snapshot.why_no_gpus {
+    if node.gpus_never_seen > 0 {
+        page += &format!("<p><strong>Expected GPUs that were never seen: {}.</strong></p>\n", node.gpus_never_seen);
+    }
+    page += &match &node.why_no_gpus {
         Some(why) => format!("<p>No GPU metrics: {}.</p>\n", encode_text(why.as_str())),
-        None => gpu_table(snapshot),
+        None => table(GPU_COLUMNS, &node.gpus),
     };
-    page + "<h2>Sources</h2>\n" + &source_table(&host)
+    page + "<h2>Sources</h2>\n" + &table(SOURCE_COLUMNS, &node.sources)
 }
 
-fn gpu_table(snapshot: &Snapshot) -> String {
-    let gpus = Vec::from_iter((0..snapshot.devices.len()).map(|index| Subject { snapshot, device: Some(index) }));
-    let columns: [Column<Subject>; _] = [
-        ("Device", |gpu| plain(gpu.own_label(0))),
-        ("PCI address", |gpu| plain(gpu.own_label(1))),
-        ("Product", |gpu| plain(gpu.labels("amd_gpu_info", "product_name"))),
-        ("State", state),
-        ("Health", health),
-        ("Busy", |gpu| plain(gpu.value_where("amd_gpu_busy_ratio", "block", "gfx").map(percent))),
-        ("Temperature", |gpu| plain(temperature(gpu))),
-        ("Power", |gpu| plain(share(gpu.value("amd_gpu_power_watts"), gpu.value("amd_gpu_power_cap_watts"), 0, "W"))),
-        ("VRAM", |gpu| plain(vram(gpu))),
-        ("Used by", owners),
-        ("Counters", |gpu| plain(BTreeSet::from_iter(gpu.labels("amd_gpu_pmc_status", "reason")))),
-        ("Back end", |gpu| plain(gpu.labels("amd_gpu_backend_info", "backend"))),
-    ];
-    table(&columns, &gpus)
-}
+const GPU_COLUMNS: &[Column<GpuSummary>] = &[
+    ("Device", |gpu| plain([gpu.number])),
+    ("PCI address", |gpu| plain([gpu.address])),
+    ("Product", |gpu| plain(&gpu.product_name)),
+    ("State", |gpu| match gpu.state {
+        GpuState::Up | GpuState::Asleep => plain([gpu.state.words()]),
+        _ => vec![Alarming(gpu.state.words().into())],
+    }),
+    ("Health", |gpu| match gpu.problems.as_deref() {
+        Some([]) => plain(["healthy"]),
+        problems => problems.into_iter().flatten().map(|problem| Alarming(problem.check.to_string())).collect(),
+    }),
+    ("Busy", |gpu| plain(gpu.busy.map(|ratio| format!("{:.0} %", ratio * 100.0)))),
+    ("Temperature", |gpu| plain(gpu.temperature.map(|(sensor, celsius)| format!("{celsius:.0} °C {sensor}")))),
+    ("Power", |gpu| plain(share(&gpu.power, 1.0, 0, "W"))),
+    ("VRAM", |gpu| plain(share(&gpu.vram, GIB, 1, "GiB"))),
+    ("Used by", |gpu| {
+        let more = gpu.owners.len().saturating_sub(OWNERS_SHOWN) + gpu.owners_omitted;
+        plain(gpu.owners.iter().take(OWNERS_SHOWN).cloned().chain((more > 0).then(|| format!("and {more} more"))))
+    }),
+    ("Counters", |gpu| plain(gpu.counters.iter().map(|status| status.name()))),
+    ("Back end", |gpu| plain([gpu.backend.name()])),
+];
 
-fn source_table(host: &Subject) -> String {
-    let source = |(labels, up)| {
-        let name = label(labels, "source")?;
-        let seconds = host.value_where("amd_exporter_source_duration_seconds", "source", &name);
-        Some((name, up == 1.0, seconds))
-    };
-    let columns: [Column<(Text, bool, Option<f64>)>; _] = [
-        ("Source", |(name, ..)| plain([name])),
-        ("State", |&(_, up, _)| {
-            vec![if up { Plain("working".into()) } else { Alarming("failing; see the log".into()) }]
-        }),
-        ("Took", |(.., seconds)| plain(seconds.map(|seconds| format!("{:.1} ms", seconds * 1e3)))),
-    ];
-    table(&columns, &Vec::from_iter(host.samples("amd_exporter_source_up").filter_map(source)))
-}
+const SOURCE_COLUMNS: &[Column<SourceStatus>] = &[
+    ("Source", |source| plain([source.name])),
+    ("State", |source| if source.up { plain(["working"]) } else { vec![Alarming("failing; see the log".into())] }),
+    ("Took", |source| plain(source.duration.map(|took| format!("{:.1} ms", took.as_secs_f64() * 1e3)))),
+];
 
 /// Leaves out the columns that no row has anything in.
 fn table<Row>(columns: &[Column<Row>], rows: &[Row]) -> String {
@@ -100,95 +96,11 @@ fn table<Row>(columns: &[Column<Row>], rows: &[Row]) -> String {
     table + "\n</table>\n"
 }
 
-fn state(gpu: &Subject) -> Vec<Line> {
-    match (gpu.value("amd_gpu_up"), gpu.value("amd_gpu_suspended")) {
-        (Some(1.0), Some(1.0)) => plain(["asleep"]),
-        (Some(1.0), _) => plain(["up"]),
-        _ => vec![Alarming("not answering".into())],
-    }
-}
-
-fn health(gpu: &Subject) -> Vec<Line> {
-    match gpu.value("amd_gpu_healthy") {
-        Some(1.0) => plain(["healthy"]),
-        _ => gpu.labels("amd_gpu_health_problem", "check").map(|check| Alarming(check.into())).collect(),
-    }
-}
-
-fn temperature(gpu: &Subject) -> Option<String> {
-    ["junction", "edge"].iter().find_map(|sensor| {
-        Some(format!("{:.0} °C {sensor}", gpu.value_where("amd_gpu_temperature_celsius", "sensor", sensor)?))
-    })
-}
-
-fn vram(gpu: &Subject) -> Option<String> {
-    let gib = |metric| gpu.value_where(metric, "pool", "vram").map(|bytes| bytes / GIB);
-    share(gib("amd_gpu_memory_used_bytes"), gib("amd_gpu_memory_size_bytes"), 1, "GiB")
-}
-
-fn owners(gpu: &Subject) -> Vec<Line> {
-    // One owner may hold several partitions.
-    let names = BTreeSet::from_iter(gpu.samples("amd_gpu_workload_info").map(|(labels, _)| owner(labels)));
-    let more =
-        names.len().saturating_sub(OWNERS_SHOWN) + gpu.value("amd_gpu_workloads_omitted").unwrap_or(0.0) as usize;
-    plain(names.into_iter().take(OWNERS_SHOWN).chain((more > 0).then(|| format!("and {more} more"))))
-}
-
-fn owner(labels: &[Label]) -> String {
-    let get = |name| label(labels, name);
-    let name = match (get("namespace").zip(get("pod")), get("job_id"), get("job_user")) {
-        (Some((namespace, pod)), ..) => format!("{namespace}/{pod}"),
-        (_, Some(job), Some(user)) => format!("{job} of {user}"),
-        _ => ["job_id", "container_id", "unit", "program"].into_iter().find_map(get).unwrap_or_default().into(),
-    };
-    format!("{} {name}", get("kind").unwrap_or_default())
-}
-
-fn percent(ratio: f64) -> String {
-    format!("{:.0} %", ratio * 100.0)
-}
-
-fn share(part: Option<f64>, whole: Option<f64>, decimals: usize, unit: &str) -> Option<String> {
-    let of_whole = whole.map(|whole| format!(" of {whole:.decimals$}")).unwrap_or_default();
-    Some(format!("{:.decimals$}{of_whole} {unit}", part?))
+fn share(Share { used, limit }: &Share, per_unit: f64, decimals: usize, unit: &str) -> Option<String> {
+    let of_limit = limit.map(|limit| format!(" of {:.decimals$}", limit / per_unit)).unwrap_or_default();
+    used.map(|used| format!("{:.decimals$}{of_limit} {unit}", used / per_unit))
 }
 
 fn plain(lines: impl IntoIterator<Item = impl ToString>) -> Vec<Line> {
     lines.into_iter().map(|line| Plain(line.to_string())).collect()
-}
-
-fn label(labels: &[Label], name: &str) -> Option<Text> {
-    labels.iter().find(|label| label.name == name).map(Label::text)
-}
-
-/// One GPU's samples, or those of no GPU.
-struct Subject<'a> {
-    snapshot: &'a Snapshot,
-    device: Option<usize>,
-}
-
-impl Subject<'_> {
-    fn samples(&self, metric: &str) -> impl Iterator<Item = (&[Label], f64)> {
-        self.snapshot.family(metric).into_iter().flat_map(|family| {
-            let own = family.samples.iter().filter(|sample| sample.device.map(usize::from) == self.device);
-            own.map(|sample| (family.labels_of(sample), sample.value))
-        })
-    }
-
-    fn value(&self, metric: &str) -> Option<f64> {
-        self.samples(metric).next().map(|(_, value)| value)
-    }
-
-    fn value_where(&self, metric: &str, name: &str, text: &str) -> Option<f64> {
-        let matches = |labels| label(labels, name).is_some_and(|found| found == text);
-        self.samples(metric).find_map(|(labels, value)| matches(labels).then_some(value))
-    }
-
-    fn labels(&self, metric: &str, name: &str) -> impl Iterator<Item = Text> {
-        self.samples(metric).filter_map(move |(labels, _)| label(labels, name))
-    }
-
-    fn own_label(&self, index: usize) -> Option<Text> {
-        Some(self.snapshot.devices[self.device?].labels[index].text())
-    }
 }

@@ -1,18 +1,18 @@
 //! A server's pages. The series rarely change between scrapes, and spelling them out is most of a page's cost. So an
 //! earlier page is copied with the new values put in, for as long as its series are the same.
+//! docs/performance.md has what this saves.
 
-use std::{
-    fmt,
-    ops::Range,
-    sync::{Mutex, PoisonError},
-};
+use std::{fmt, ops::Range, sync::Mutex};
 
 use super::prometheus::{self, Format};
-use crate::model::{Outline, Snapshot};
+use crate::{
+    model::{Outline, Snapshot},
+    sync::lock,
+};
 
 /// One template for each format.
 #[derive(Default)]
-pub struct Pages(Mutex<[Option<Template>; 2]>);
+pub struct Templates(Mutex<[Option<Template>; 2]>);
 
 struct Template {
     outline: Outline,
@@ -21,7 +21,7 @@ struct Template {
     places: Vec<Range<usize>>,
 }
 
-impl Pages {
+impl Templates {
     /// The same bytes as [`prometheus::encode`] gives for the snapshot that has this outline.
     pub fn encode(
         &self,
@@ -29,7 +29,7 @@ impl Pages {
         snapshot: impl FnOnce() -> Snapshot,
         format: Format,
     ) -> Result<String, fmt::Error> {
-        let kept = &mut self.0.lock().unwrap_or_else(PoisonError::into_inner)[format as usize];
+        let kept = &mut lock(&self.0)[format as usize];
         if let Some(page) = kept.as_ref().and_then(|template| template.fill(&outline)) {
             return Ok(page);
         }
@@ -76,9 +76,7 @@ mod tests {
     use super::*;
     use crate::{
         catalogue,
-        model::{
-            Backend, DimensionKind, Gpu, GpuReading, Group, Groups, Identity, LabelNames, Part, PciAddress, Readings,
-        },
+        model::{DimensionKind, Gpu, GpuReading, Group, Groups, Identity, LabelNames, Part, PciAddress, Readings},
     };
 
     /// Each shape differs from shape 0 in one choice.
@@ -104,8 +102,7 @@ mod tests {
             *[&mut identity.serial, &mut identity.vendor][choose(2)] = Some(text(choose(4)).into());
             let (number, address) = (2 * index + choose(2) as u16, PciAddress::new(0, choose(2) as u16));
             let (identity, reading) = (Some(Arc::new(identity)), Some(Arc::new(reading)));
-            let (counters, workloads, problems) = Default::default();
-            Gpu { number, address, identity, backend: Backend::Sysfs, reading, counters, workloads, problems }
+            Gpu { number, address, identity, reading, ..Gpu::default() }
         };
         let readings = Readings { gpus: [0, 1].map(gpu).into(), ..Readings::default() };
         (readings, [Groups::of(&[Group::Temp, Group::Clock]), Groups::ALL][choose(2)])
@@ -113,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_page_is_always_what_the_encoder_gives_though_most_are_copies() {
-        let (pages, mut random, encoded) = (Pages::default(), fastrand::Rng::with_seed(7), Cell::new(0));
+        let (pages, mut random, encoded) = (Templates::default(), fastrand::Rng::with_seed(7), Cell::new(0));
         for _ in 0..3000 {
             let (readings, groups) = readings(if random.u8(..6) > 0 { 0 } else { random.u64(..36) }, &mut random);
             let format = random.choice([Format::Text, Format::OpenMetrics]).unwrap();

@@ -5,7 +5,7 @@ use std::{
     io,
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -16,8 +16,8 @@ use subtle::ConstantTimeEq;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::web_config::{WebConfig, WebFile};
+use crate::{model::Fault, state::FaultLog, sync::lock};
 
-const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(600);
 const RELOAD_AFTER: Duration = Duration::from_secs(1);
 /// Checking a password takes tens of milliseconds by design. One address cannot fill the queue for that.
 const MOST_CHECKS_PER_ADDRESS: usize = 4;
@@ -25,6 +25,7 @@ const MOST_CHECKS_PER_ADDRESS: usize = 4;
 pub struct Access {
     path: Option<PathBuf>,
     state: Mutex<State>,
+    faults: Arc<FaultLog>,
     /// One password is checked at a time.
     turn: Arc<Semaphore>,
 }
@@ -34,31 +35,22 @@ struct State {
     config: Arc<WebConfig>,
     /// `None` while the file is being read.
     read_at: Option<Instant>,
-    last_error: Option<String>,
-    last_refused_certificate: Option<Instant>,
+
     /// For each user, the password that last matched.
     accepted: HashMap<String, Vec<u8>>,
     waiting: HashMap<IpAddr, Arc<Semaphore>>,
 }
 
 impl Access {
-    pub fn open(path: Option<&Path>) -> anyhow::Result<Arc<Self>> {
+    pub fn open(path: Option<&Path>, faults: Arc<FaultLog>) -> anyhow::Result<Arc<Self>> {
         let load = |path: &Path| {
             let loaded = WebFile::read(path).and_then(|file| Ok((file.build()?.into(), file)));
             loaded.with_context(|| format!("web config file {}", path.display()))
         };
         let (config, file) = path.map(load).transpose()?.unwrap_or_default();
-        let (last_error, last_refused_certificate, accepted, waiting) = Default::default();
-        let state = Mutex::new(State {
-            file,
-            config,
-            read_at: Some(Instant::now()),
-            last_error,
-            last_refused_certificate,
-            accepted,
-            waiting,
-        });
-        Ok(Arc::new(Self { path: path.map(Into::into), state, turn: Semaphore::new(1).into() }))
+        let (accepted, waiting) = Default::default();
+        let state = Mutex::new(State { file, config, read_at: Some(Instant::now()), accepted, waiting });
+        Ok(Arc::new(Self { path: path.map(Into::into), state, faults, turn: Semaphore::new(1).into() }))
     }
 
     pub async fn config(self: &Arc<Self>) -> Arc<WebConfig> {
@@ -80,11 +72,9 @@ impl Access {
             config.iter().try_for_each(|config| may_replace(&state.config, config))?;
             Ok(config.map(|config| (file, Arc::new(config))))
         });
-        let (error, file) = (renewed.as_ref().err().map(|error| format!("{error:#}")), path.display());
-        if let Some(error) = error.as_ref().filter(|_| error != state.last_error) {
-            tracing::warn!(%file, "keeping the earlier web config: {error}");
-        }
-        state.last_error = error;
+        let file = path.display();
+        let fault = |error| Fault::new(format!("keeping the earlier web config from {file}"), format!("{error:#}"));
+        self.faults.report("web config", None, renewed.as_ref().err().map(fault));
         if let Ok(Some(renewed)) = renewed {
             (state.file, state.config, state.accepted) = (renewed.0, renewed.1, HashMap::new());
             tracing::info!(%file, "the web config or its certificates have changed");
@@ -132,15 +122,12 @@ impl Access {
         else {
             return;
         };
-        let last = &mut self.state().last_refused_certificate;
-        if last.is_none_or(|at| at.elapsed() >= BETWEEN_COMPLAINTS) {
-            *last = Some(Instant::now());
-            tracing::warn!(%peer, "refused a client certificate, which must be of X.509 version 3 and from the CA: {why}");
-        }
+        let fault = Fault::new("refused a client certificate", format!("{why}, from {peer}"));
+        self.faults.report("listener", None, [fault.remedy("it must be of X.509 version 3 and from the CA")]);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -9,7 +9,6 @@ mod web_config;
 
 use std::sync::Arc;
 
-pub use access::Access;
 use axum::{
     Router,
     extract::{Query, State},
@@ -17,11 +16,16 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-pub use connections::serve;
-pub use listener::listen;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
-use crate::{exporter::Exporter, output::status_page};
+use crate::{
+    exporter::Exporter,
+    output::{status_page, summary::NodeSummary},
+};
+
+pub use access::Access;
+pub use connections::serve;
+pub use listener::listen;
 
 /// These need neither a password nor a client certificate.
 const PROBES: [&str; 2] = ["/-/healthy", "/-/ready"];
@@ -60,6 +64,6 @@ async fn ready(State(exporter): State<Arc<Exporter>>) -> (StatusCode, &'static s
 }
 
 async fn status(State(exporter): State<Arc<Exporter>>) -> impl IntoResponse {
-    let page = status_page::html(&exporter.snapshot(exporter.groups, exporter.timeout).await);
+    let page = status_page::html(&NodeSummary::new(&exporter.poll(exporter.groups, exporter.timeout).await));
     ([(header::CONTENT_SECURITY_POLICY, status_page::CONTENT_SECURITY_POLICY)], Html(page))
 }

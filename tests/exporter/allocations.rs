@@ -103,7 +103,7 @@ fn a_kubelet_that_hangs_fails_or_restarts_costs_only_its_pods() {
     expect(0);
     let _kubelet = start();
     expect(1);
-    assert_eq!([server.times_logged("level=warn"), server.times_logged("answers again")], [1, 1]);
+    assert_eq!([server.times_logged("level=warn"), server.times_cleared("kubelet")], [4, 1], "a line for each cause");
 }
 
 #[test]

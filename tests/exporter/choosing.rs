@@ -90,7 +90,8 @@ fn chosen_devices_keep_their_numbers_and_the_others_are_not_read() {
         assert_eq!(run.scrape().labels("amd_gpu_up", "device").concat(), expected);
         assert_eq!(run.log.contains("--devices names 9, but there is no such GPU"), choice.ends_with('9'));
     }
-    assert_eq!(watch.touched(), BTreeSet::new());
+    // These tell which card has which number.
+    assert_eq!(Vec::from_iter(watch.touched()), ["class", "device", "revision", "unique_id"]);
 }
 
 #[test]

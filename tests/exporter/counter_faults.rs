@@ -63,7 +63,7 @@ fn totals_go_on_after_a_failure_but_the_third_stops_counting_whatever_the_marker
 
     sdk.switch("abort:sample");
     server.await_reason("stopped").expect_uncounted(0, "stopped");
-    let logged = ["reason=failed", "reason=stopped", "on 0000:05:00.0"].map(|text| server.times_logged(text));
+    let logged = ["it is tried again", "failed three times", "on 0000:05:00.0"].map(|text| server.times_logged(text));
     assert_eq!(logged, [2, 1, 3]);
     sdk.switch("");
     machine.pause();
@@ -82,7 +82,8 @@ fn one_gpus_errors_leave_the_others_counting() {
         run.scrape().expect_uncounted(0, "failed");
         assert_eq!(run.scrape().reasons(1), ["ok"]);
         assert!(
-            run.log.contains("gpus=0000:05:00.0") && (call != "start" || run.log.contains("NO_PROFILE_QUEUE")),
+            run.log.contains("counters on 0000:05:00.0 (failed)")
+                && (call != "start" || run.log.contains("NO_PROFILE_QUEUE")),
             "{}",
             run.log
         );
@@ -129,7 +130,7 @@ fn the_marker_ends_a_window_and_frees_the_gpu_and_totals_go_on_afterwards() {
     fs::remove_file(of_job).unwrap();
     assert_eq!(server.await_reason("ok").value(HITS), 2000.0);
     assert_eq!(
-        [server.times_logged("are paused"), server.times_logged("resume"), server.times_logged("level=warn")],
+        [server.times_logged("are paused"), server.times_cleared("are paused"), server.times_logged("level=warn")],
         [1, 1, 0]
     );
 }
@@ -331,7 +332,7 @@ fn the_sdk_is_not_loaded_while_any_gpu_sleeps() {
     machine.put(1, "power/runtime_status", "suspended\n");
     server.await_reason("other_gpu_asleep").expect_uncounted(1, "asleep");
     assert_rests(&sdk);
-    assert_eq!([server.times_logged("level=warn"), server.times_logged("would wake it: 0000:15:00.0")], [0, 1]);
+    assert_eq!([server.times_logged("level=warn"), server.times_logged("would wake it: 0000:15:00.0")], [0, 2]);
 }
 
 #[test]

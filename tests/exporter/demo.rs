@@ -14,7 +14,7 @@ fn the_demo_is_eight_marked_gpus_that_move_and_it_leaves_nothing_behind() {
     assert_eq!(after.count(r#"amd_gpu_info{simulated="true",product_name="AMD Instinct MI300X OAM"}"#), 8);
     assert_eq!(after.count(r#"amd_gpu_backend_info{backend="sysfs"}"#), 8);
     after.expect(r#"amd_exporter_build_info{simulated="true"} 1"#);
-    assert_eq!(["level=warn", "simulated", "unhealthy"].map(|text| server.times_logged(text)), [2, 1, 1]);
+    assert_eq!(["level=warn", "simulated", "unhealthy"].map(|text| server.times_logged(text)), [3, 1, 2]);
     assert!(server.get("/", &[]).text().contains("simulated"));
 
     for device in 0..7 {

@@ -99,7 +99,7 @@ fn a_sleeping_gpu_is_not_woken() {
 fn the_kubelet_is_asked() {
     let machine = Machine::one(Model::Mi300x);
     machine.write("var/lib/kubelet/config.yaml", "");
-    expect(&machine.run(&["doctor"]), 1, &[("PROBLEM workloads", "takes only uid 0")]);
+    expect(&machine.run(&["doctor"]), 1, &[("PROBLEM workloads", "no pods"), ("to do workloads", "takes only uid 0")]);
     let _kubelet = Kubelet::start(machine.root());
     expect(&machine.run(&["doctor"]), 0, &[("ok workloads", "kubelet works")]);
 }
@@ -119,7 +119,7 @@ fn counters_are_counted_only_if_they_are_on() {
 fn the_demo_has_its_sick_gpu_and_no_other_problem() {
     expect(
         &Run::of(&mut exporter(&["doctor", "--demo"])),
-        1,
+        2,
         &[("note settings", "simulated"), ("PROBLEM gpu", "0000:65")],
     );
 }

@@ -106,7 +106,7 @@ fn a_sleeping_gpu_is_up_and_is_not_woken() {
     let scrape = server.scrape();
     scrape.expect("amd_gpu_suspended 1 \n amd_gpu_up 1 \n amd_gpu_info 1 \n amd_gpu_power_watts absent");
     assert_eq!(scrape.count("amd_gpu_memory_used_bytes"), 2);
-    let safe = ["uevent", "vendor", "revision", "unique_id", "vbios_version", "numa_node"];
+    let safe = ["uevent", "vendor", "class", "device", "revision", "unique_id", "vbios_version", "numa_node"];
     let mut touched = watch.touched();
     touched.retain(|name| !name.starts_with("mem_info_") && !safe.contains(&name.as_str()));
     assert_eq!(touched, [].into());
@@ -131,13 +131,11 @@ fn files_that_harm_when_read_are_never_opened() {
 #[test]
 fn a_gpu_that_never_answers_is_down_alone_and_comes_back() {
     let machine = Machine::mi300x(3, (1, 9), 1);
-    let server = machine.serve(&["--collect.timeout", "10m"]);
+    let server = machine.serve(&["--collect.timeout", "1500ms"]);
     let whole = server.scrape();
     let threads = server.count("task");
     let release = machine.hang(1, "gpu_metrics");
 
-    // Only the header makes the first of these end, and the others must not wait at all.
-    server.scrape_with("/metrics", &[("x-prometheus-scrape-timeout-seconds", "1.5")]);
     for _ in 0..5 {
         let scrape = server.scrape();
         assert_eq!(scrape.values("amd_gpu_up"), [1.0, 0.0, 1.0]);
@@ -204,7 +202,7 @@ fn a_scan_for_devices_that_hangs_is_said_and_the_cpu_is_served() {
     let _hung = machine.hang(0, "../../../virtual/kfd/kfd/topology/generation_id");
     let run = machine.run(&["once", "--collect.timeout", "1s"]);
     run.scrape().expect("amd_exporter_source_up{source=\"sysfs\"} 0 \n amd_cpu_sockets 1");
-    assert!(run.log.contains("topology missed its deadline"), "{}", run.log);
+    assert!(run.log.contains("the list of GPUs: it missed its deadline"), "{}", run.log);
 }
 
 #[test]

@@ -47,8 +47,9 @@ fn each_problem_comes_and_goes_with_its_cause_and_on_its_gpu_alone() {
         machine.set(0, &[("temperature_mem", 104)]);
         assert_eq!(problems(&server.scrape()), "");
     }
-    let logged = ["is unhealthy", "healthy again", "x8 where it could be x16", "links down: 2", "memory is at 105"];
-    assert_eq!(logged.map(|text| server.times_logged(text)), [6, 6, 1, 1, 1]);
+    let logged = ["is unhealthy", "x8 where it could be x16", "links down: 2", "memory is at 105"];
+    assert_eq!(logged.map(|text| server.times_logged(text)), [6, 1, 1, 1]);
+    assert_eq!(server.times_cleared("is unhealthy"), 6);
 }
 
 #[test]
@@ -186,10 +187,8 @@ fn sleep_and_failures_of_the_exporters_own_make_no_gpu_unhealthy() {
 
     // One descriptor is left, for the scrape itself.
     let restore = server.limit_descriptors(1);
-    for _ in 0..3 {
-        let scrape = server.scrape();
-        assert_eq!((scrape.value("amd_gpu_up"), problems(&scrape).as_str()), (0.0, ""));
-    }
+    let scrapes = [0; 4].map(|_| server.scrape());
+    assert_eq!((scrapes[0].value("amd_gpu_up"), scrapes.each_ref().map(problems)), (0.0, [""; 4].map(String::from)));
     restore();
     let _release = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
     (0..3).for_each(|_| assert_eq!(problems(&server.scrape()), ""));

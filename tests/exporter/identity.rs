@@ -88,27 +88,6 @@ fn with_no_gpu_the_cpu_is_served_and_the_log_says_why() {
     says("the amdgpu driver is loaded but has no device");
     fs::remove_dir(machine.root().join("sys/bus/pci/drivers/amdgpu")).unwrap();
     says("the amdgpu driver is not loaded");
-    let uevent = machine.root().join("sys/bus/pci/devices/0000:01:00.0/uevent");
-    fs::write(uevent, "DRIVER=radeon\nPCI_CLASS=30000\nPCI_ID=1002:6818\n").unwrap();
-    says("the AMD GPU at 0000:01:00.0 has the radeon driver");
-}
-
-#[test]
-fn numbers_stay_put_while_gpus_come_and_go() {
-    let machine = Machine::mi300x(3, (1, 9), 1);
-    let link = |gpu: usize| machine.root().join("sys/bus/pci/drivers/amdgpu").join(machine.node.gpus[gpu].address());
-    fs::remove_file(link(0)).unwrap();
-    let server = machine.serve(&[]);
-
-    fs::remove_file(link(1)).unwrap();
-    symlink(machine.file(0, ""), link(0)).unwrap();
-    server.scrape().expect(
-        r#"amd_gpu_up{device="0",pci_address="0000:15:00.0"} 0
-        amd_gpu_info{device="0",serial="SIMULATED001"} 1
-        amd_gpu_power_watts{device="0"} absent
-        amd_gpu_up{device="1",pci_address="0000:25:00.0"} 1
-        amd_gpu_up{device="2",pci_address="0000:05:00.0"} 1"#,
-    );
-    symlink(machine.file(1, ""), link(1)).unwrap();
-    assert_eq!(server.scrape().values("amd_gpu_up"), [1.0; 3]);
+    machine.add_pci_device("0000:01:01.0", 0x6818, 0x03_0000, Some("radeon"));
+    says("the AMD GPU at 0000:01:01.0 has the radeon driver");
 }

@@ -44,7 +44,7 @@ fn each_fault_is_logged_once_with_its_cause_and_no_increase_is_lost() {
             let after = receiver.fresh().points();
             assert_close(after.value("amd.gpu.energy") - before, 644.0 * 67.0);
             assert!(after.value("amd.exporter.otlp_push_failures") >= 3.0);
-            assert!(server.times_logged("succeed again") >= 1);
+            assert!(server.times_cleared("OTLP pushes") >= 1);
             let pages = ["/", "/metrics"].map(|path| server.get(path, &[]).text().to_owned());
             assert!(!(server.log() + &pages.concat()).contains("hunter22"));
         }
@@ -102,12 +102,21 @@ fn sigterm_makes_a_last_push_from_a_fresh_poll() {
 }
 
 #[test]
-fn a_push_and_a_scrape_share_one_poll() {
+fn a_push_and_a_scrape_share_a_read_that_is_under_way() {
     let (machine, receiver) = (Machine::mi300x(2, (1, 9), 1), Receiver::start());
-    let (_hung, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(1, &["ras"]));
-    let server = Server::start_without_waiting(&mut machine.pushing(&receiver.url, &["--otlp.interval", "1h"]));
-    eventually("the push's poll has read a table", || watch.touched().pop_first());
-    machine.set(1, &[("curr_socket_power", 1)]);
-    let scraped = server.scrape().value("amd_gpu_power_watts");
-    assert!(scraped > 1.0 && scraped == receiver.next().points().value("amd.gpu.power"));
+    let (path, table) = (machine.file(0, "gpu_metrics"), std::fs::read(machine.file(0, "gpu_metrics")).unwrap());
+    let (_never_released, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(1, &["ras"]));
+    let flags = ["--otlp.interval", "1h", "--collect.timeout", "10m"];
+    let server = Server::start_without_waiting(&mut machine.pushing(&receiver.url, &flags));
+    eventually("the push's poll begins", || watch.touched().pop_first());
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    watch.touched();
+    std::thread::scope(|scope| {
+        let scrape = scope.spawn(|| server.scrape());
+        eventually("the scrape's poll begins", || watch.touched().pop_first());
+        // The pipe answers only once.
+        std::fs::write(path, table).unwrap();
+        assert_eq!(scrape.join().unwrap().values("amd_gpu_up"), [1.0; 2]);
+    });
+    assert_eq!(receiver.next().points().values("amd.gpu.up"), [1.0; 2]);
 }

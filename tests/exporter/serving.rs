@@ -1,6 +1,7 @@
 //! The routes, formats and lifetime of the server.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::TcpStream,
     thread,
@@ -58,22 +59,30 @@ fn each_scrape_polls_afresh_and_nothing_is_read_between_them() {
 }
 
 #[test]
-fn scrapes_that_arrive_during_a_poll_share_it() {
+fn a_client_that_gives_up_on_a_slow_gpu_does_not_make_it_look_down_to_the_next() {
     let machine = Machine::mi300x(2, (1, 9), 1);
-    let release = machine.hang(0, "gpu_metrics");
+    let (path, table) = (machine.file(0, "gpu_metrics"), fs::read(machine.file(0, "gpu_metrics")).unwrap());
+    let _never_released = machine.hang(0, "gpu_metrics");
     let server = Server::start_without_waiting(&mut machine.command(&["--collect.timeout", "10m"]));
     assert_eq!([server.get("/-/healthy", &[]).status, server.get("/-/ready", &[]).status], [200, 503]);
-    let impatient = || server.scrape_with("/metrics", &[("x-prometheus-scrape-timeout-seconds", "1")]);
-    let first = impatient();
-    assert_eq!(first.values("amd_gpu_up"), [0.0, 1.0]);
+    for watts in [300, 400] {
+        machine.set(1, &[("curr_socket_power", watts)]);
+        let hasty = server.scrape_with("/metrics", &[("x-prometheus-scrape-timeout-seconds", "1")]);
+        assert_eq!(
+            [hasty.values("amd_gpu_up"), hasty.values("amd_gpu_power_watts")],
+            [vec![0.0, 1.0], vec![watts as f64]]
+        );
+    }
 
-    machine.set(1, &[("curr_socket_power", 1)]);
+    // The pipe answers once, so the patient client must share the read that is under way.
+    let watch = machine.watch(1, &[""]);
     thread::scope(|scope| {
-        for scrape in [0; 4].map(|_| scope.spawn(impatient)) {
-            assert_eq!(scrape.join().unwrap().values("amd_gpu_power_watts"), first.values("amd_gpu_power_watts"));
-        }
+        let patient = scope.spawn(|| server.scrape());
+        eventually("its poll begins", || watch.touched().contains("gpu_metrics").then_some(()));
+        fs::write(path, table).unwrap();
+        assert_eq!(patient.join().unwrap().values("amd_gpu_up"), [1.0, 1.0]);
     });
-    release();
+    assert_eq!(server.times_logged("level=warn"), 0);
 }
 
 #[test]

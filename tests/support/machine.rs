@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     fs,
     mem::MaybeUninit,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::symlink},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -129,6 +129,17 @@ impl Machine {
                 fs::rename(path.with_extension("saved"), path).unwrap();
             }
         }
+    }
+
+    /// An AMD function that has only the files of the PCI core.
+    pub fn add_pci_device(&self, address: &str, device_id: u16, class: u32, driver: Option<&str>) {
+        let folder = format!("sys/bus/pci/devices/{address}");
+        for (name, value) in [("vendor", 0x1002), ("device", device_id.into()), ("class", class)] {
+            self.write(&format!("{folder}/{name}"), &format!("{value:#06x}\n"));
+        }
+        driver.iter().for_each(|name| {
+            symlink(format!("../../drivers/{name}"), self.root().join(&folder).join("driver")).unwrap()
+        });
     }
 
     /// Any file under the root.

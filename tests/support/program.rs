@@ -151,8 +151,13 @@ impl Server {
         fs::read_to_string(self.log.path()).unwrap()
     }
 
+    /// Without the lines that say that a fault has cleared.
     pub fn times_logged(&self, text: &str) -> usize {
-        self.log().lines().filter(|line| line.contains(text)).count()
+        self.log().lines().filter(|line| line.contains(text)).count() - self.times_cleared(text)
+    }
+
+    pub fn times_cleared(&self, text: &str) -> usize {
+        self.log().lines().filter(|line| line.contains(text) && line.contains("message=\"cleared")).count()
     }
 
     /// How many descriptors the kernel's table has room for.

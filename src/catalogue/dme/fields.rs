@@ -8,7 +8,7 @@ use super::{
     processor::Processor,
     profiler::{self, Scaling},
     values::{
-        Era, Out, clocks, engines, era, errors, hbm, is_present_power, occupancy, scaled, throttled, total,
+        Era, Out, clocks, engines, era, errors, hbm, is_present_power, occupancy, pcie_count, scaled, throttled,
         unsplit_busy, xgmi,
     },
 };
@@ -38,7 +38,7 @@ enum Values {
     Memory(&'static str, fn([Option<f64>; 2]) -> Option<f64>),
     /// Of one block, or of all.
     Errors(Option<&'static str>, fn(&EccCounts) -> Option<u64>),
-    Throttled(Counted, &'static str, fn(&Processor, &Accumulator) -> Option<f64>),
+    Throttled(Counted, &'static str, fn(&Accumulator) -> Option<f64>),
     Profiled(&'static str, Scaling),
 }
 
@@ -61,7 +61,7 @@ const ROWS: &[(Option<Group>, &[Row])] = {
             ("gpu_package_power", "Watts", "amd_gpu_power_watts", One(|of| of.whole()?.power.filter(|_| is_present_power(of)))),
             ("gpu_average_package_power", "Watts", "amd_gpu_power_watts", One(|of| of.whole()?.power.filter(|_| !is_present_power(of)))),
             ("gpu_power_usage", "Watts", "amd_gpu_power_watts", Whole(|gpu| gpu.power)),
-            ("gpu_energy_consumed", "Microjoules", "amd_gpu_energy_joules_total", Whole(|gpu| Some((total(gpu, Counted::Energy, "")? * 1e6).round()))),
+            ("gpu_energy_consumed", "Microjoules", "amd_gpu_energy_joules_total", Whole(|gpu| Some((gpu.totals(Counted::Energy).next()?.1 * 1e6).round()))),
             ("gpu_voltage", "Millivolts", r#"amd_gpu_voltage_volts{rail="soc"}"#, Whole(|gpu| scaled(&gpu.voltages, "soc", 1e3))),
             ("gpu_gfx_voltage", "Millivolts", r#"amd_gpu_voltage_volts{rail="gfx"}"#, Whole(|gpu| scaled(&gpu.voltages, "gfx", 1e3))),
             ("gpu_memory_voltage", "Millivolts", r#"amd_gpu_voltage_volts{rail="memory"}"#, Whole(|gpu| scaled(&gpu.voltages, "memory", 1e3))),
@@ -104,11 +104,11 @@ const ROWS: &[(Option<Group>, &[Row])] = {
             ("pcie_max_speed", "Gigatransfers a second", "amd_gpu_pcie_link_max_speed_transfers_per_second", Whole(|gpu| Some((gpu.max_pcie_speed? / 1e9).floor()))),
             ("pcie_bandwidth", "The firmware's figure", "", Whole(|gpu| gpu.pcie_traffic)),
             ("pcie_bidirectional_bandwidth", "The firmware's running sum", "", Whole(|gpu| gpu.pcie_traffic_sum)),
-            ("pcie_replay_count", "Events", "amd_gpu_pcie_replays_total", Whole(|gpu| total(gpu, Counted::PcieReplays, ""))),
-            ("pcie_replay_rollover_count", "Events", "amd_gpu_pcie_replay_rollovers_total", Whole(|gpu| total(gpu, Counted::PcieReplayRollovers, ""))),
-            ("pcie_recovery_count", "Events", r#"amd_gpu_pcie_recoveries_total{end="local"}"#, Whole(|gpu| total(gpu, Counted::PcieRecoveries, "local"))),
-            ("pcie_nack_sent_count", "Events", r#"amd_gpu_pcie_naks_total{direction="sent"}"#, Whole(|gpu| total(gpu, Counted::PcieNaks, "sent"))),
-            ("pcie_nack_received_count", "Events", r#"amd_gpu_pcie_naks_total{direction="received"}"#, Whole(|gpu| total(gpu, Counted::PcieNaks, "received"))),
+            ("pcie_replay_count", "Events", "amd_gpu_pcie_replays_total", Whole(|gpu| pcie_count(gpu, Counted::PcieReplays, ""))),
+            ("pcie_replay_rollover_count", "Events", "amd_gpu_pcie_replay_rollovers_total", Whole(|gpu| pcie_count(gpu, Counted::PcieReplayRollovers, ""))),
+            ("pcie_recovery_count", "Events", r#"amd_gpu_pcie_recoveries_total{end="local"}"#, Whole(|gpu| pcie_count(gpu, Counted::PcieRecoveries, "local"))),
+            ("pcie_nack_sent_count", "Events", r#"amd_gpu_pcie_naks_total{direction="sent"}"#, Whole(|gpu| pcie_count(gpu, Counted::PcieNaks, "sent"))),
+            ("pcie_nack_received_count", "Events", r#"amd_gpu_pcie_naks_total{direction="received"}"#, Whole(|gpu| pcie_count(gpu, Counted::PcieNaks, "received"))),
         ]),
         (Some(Group::Xgmi), &[
             ("gpu_xgmi_link_rx", "Kibibytes", r#"amd_gpu_xgmi_bytes_total{direction="read"}"#, Many(|of, out| xgmi(of, "read", out))),
@@ -172,8 +172,8 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
     for &(name, counted, reason) in VIOLATIONS {
         let of_engine = if counted == Counted::EngineThrottled { "engine_" } else { "" };
         let ours = format_smolstr!(r#"amd_gpu_{of_engine}throttled_seconds_total{{reason="{reason}"}}"#);
-        let cycles = Values::Throttled(counted, reason, |_, now| Some(now.count as f64));
-        let percent = Values::Throttled(counted, reason, |of, now| of.past?.percent(now));
+        let cycles = Values::Throttled(counted, reason, |now| Some(now.count as f64));
+        let percent = Values::Throttled(counted, reason, |now| Some(now.recent_percent?.floor()));
         let (group, rate) = (Some(Group::Throttle), format_smolstr!("100 * rate({ours}[1m])"));
         add(group, format_smolstr!("gpu_violation_{name}_accumulated"), "Firmware cycles", ours, cycles);
         add(group, format_smolstr!("gpu_violation_{name}_percentage"), "Percent", rate, percent);

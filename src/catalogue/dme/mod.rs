@@ -1,16 +1,13 @@
 //! The names of AMD's device-metrics-exporter (DME), over the same readings as our own.
 
 pub mod fields;
-pub mod history;
+
 pub mod labels;
 pub mod processor;
 mod profiler;
 mod values;
 
-use std::sync::{Mutex, PoisonError};
-
 use fields::Field;
-use history::History;
 use labels::Labels;
 use processor::Processor;
 
@@ -25,7 +22,6 @@ pub struct Dme {
     pub selector: DeviceChoice,
     /// The window to which counts are scaled.
     pub window_seconds: f64,
-    pub history: Mutex<History>,
 }
 
 impl Dme {
@@ -33,9 +29,7 @@ impl Dme {
     pub const ALWAYS_READ: [Group; 1] = [Group::Workload];
 
     pub fn families(&self, readings: &Readings, groups: Groups) -> Vec<Family> {
-        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
-        history.follow(readings);
-        let all = Processor::all(readings, &history, self.window_seconds);
+        let all = Processor::all(readings, self.window_seconds);
         let chosen = all.iter().filter(|processor| self.selects(processor));
         let chosen = Vec::from_iter(chosen.map(|processor| (processor, self.labels.of(processor, readings.simulated))));
 

@@ -1,8 +1,5 @@
 //! What DME calls a GPU: a whole one, or one partition.
 
-use std::collections::BTreeMap;
-
-use super::history::{History, Past};
 use crate::model::{Counts, Gpu, GpuReading, Identity, Partition, Readings, Usage, Workload};
 
 pub struct Processor<'a> {
@@ -10,7 +7,7 @@ pub struct Processor<'a> {
     pub id: u16,
     pub gpu: &'a Gpu,
     pub partition: Option<&'a Partition>,
-    pub past: Option<&'a Past>,
+
     pub window_seconds: f64,
     sees_all_processes: bool,
 }
@@ -20,20 +17,15 @@ fn partitions(gpu: &Gpu) -> &[Partition] {
 }
 
 impl<'a> Processor<'a> {
-    pub fn all(readings: &'a Readings, history: &'a History, window_seconds: f64) -> Vec<Self> {
-        let known = readings.gpus.iter().filter(|gpu| gpu.identity.is_some());
-        let counts = BTreeMap::from_iter(known.map(|gpu| (gpu.number, partitions(gpu).len().max(1) as u16)));
-        // A GPU that is not chosen, or has never answered, is taken to be split as the others are.
-        let count = |number| counts.get(&number).or(counts.values().next()).copied().unwrap_or(1);
-        let sees_all_processes = readings.sources.iter().any(|source| source.name == "processes" && source.up);
+    pub fn all(readings: &'a Readings, window_seconds: f64) -> Vec<Self> {
+        let sees_all_processes = readings.source("processes").is_some_and(|source| source.up);
         let of_gpu = |gpu: &'a Gpu| {
-            let (first, past) = ((0..gpu.number).map(count).sum::<u16>(), history.of(gpu));
             let parts = partitions(gpu).iter().map(Some).chain(partitions(gpu).is_empty().then_some(None));
-            (first..).zip(parts).map(move |(id, partition)| Self {
+            (gpu.first_index..).zip(parts).map(move |(id, partition)| Self {
                 id,
                 gpu,
                 partition,
-                past,
+
                 window_seconds,
                 sees_all_processes,
             })

@@ -48,8 +48,9 @@ pub fn scaled(parts: &Parts, name: &str, factor: f64) -> Option<f64> {
     Some((parts.get(name)? * factor).round())
 }
 
-pub fn total(gpu: &GpuReading, counted: Counted, name: &str) -> Option<f64> {
-    gpu.totals(counted).find(|(part, _)| part.name == name).map(|(_, total)| total)
+/// As the hardware counts it, like DME and amd-smi.
+pub fn pcie_count(gpu: &GpuReading, counted: Counted, name: &str) -> Option<f64> {
+    gpu.accumulators.iter().find(|each| each.counted == counted && each.part.name == name).map(|each| each.count as f64)
 }
 
 pub fn unsplit_busy(of: &Processor, block: &str) -> Option<f64> {
@@ -98,26 +99,20 @@ pub fn xgmi(of: &Processor, direction: &str, out: Out) {
 }
 
 pub fn errors(of: &Processor, block: Option<&str>, count: fn(&EccCounts) -> Option<u64>) -> Option<f64> {
-    let all = &of.whole()?.ecc;
-    let counts = all.iter().filter(|counts| block.is_none_or(|block| counts.block == block));
-    let sum = counts.filter_map(count).map(|count| count as f64).reduce(|sum, count| sum + count);
-    sum.filter(|_| block.is_some() || of.past.is_some_and(|past| all.len() == past.ecc_blocks))
+    // A total that lacked a block for a moment would fall.
+    let gpu = of.whole().filter(|gpu| block.is_some() || gpu.ecc_is_whole)?;
+    let counts = gpu.ecc.iter().filter(|counts| block.is_none_or(|block| counts.block == block));
+    counts.filter_map(count).map(|count| count as f64).reduce(|sum, count| sum + count)
 }
 
-pub fn throttled(
-    of: &Processor,
-    counted: Counted,
-    reason: &str,
-    value: fn(&Processor, &Accumulator) -> Option<f64>,
-    out: Out,
-) {
+pub fn throttled(of: &Processor, counted: Counted, reason: &str, value: fn(&Accumulator) -> Option<f64>, out: Out) {
     let all = of.gpu.reading.iter().flat_map(|gpu| &gpu.accumulators);
     for now in all.filter(|each| each.counted == counted && each.part.name == reason) {
         let labels = match now.part.position {
             Some(xcc) => of.own_index(xcc.index, xcc.dimension.size, u16::MAX).map(|own| vec![index("xcc_index", own)]),
             None => of.whole().map(|_| Vec::new()),
         };
-        labels.zip(value(of, now)).into_iter().for_each(|(labels, value)| out(&labels, value));
+        labels.zip(value(now)).into_iter().for_each(|(labels, value)| out(&labels, value));
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
     fs::File,
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -21,10 +22,12 @@ use tree::{Entry, Tree};
 
 use super::Demo;
 use crate::{
-    collect::{Collector, Lifetime},
     config::{BackendChoice, PathChoice, Settings},
     host::recorder,
-    model::{DeviceChoice, Groups},
+    model::{DeviceChoice, Groups, Lifetime},
+    poll::Poller,
+    source::list::sources,
+    state::Node,
 };
 
 /// Of the layout, which docs/capture.md describes.
@@ -61,10 +64,11 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     let mut apart = Duration::ZERO;
     for (round, folder) in (0..).zip(POLLS) {
         sleep_until(started + APART * round).await;
-        // A new collector knows nothing yet, so that each poll's files are whole.
-        let collector = Collector::new(&settings, Lifetime::OnePoll, demo.as_ref().map(Demo::before_poll), None)?;
+        // New sources know nothing yet, so that each poll's files are whole.
+        let sources = sources(&settings, Lifetime::OnePoll, demo.as_ref().map(Demo::before_poll), None)?;
+        let poller = Poller::new(Arc::new(Node::new(settings.clone(), Lifetime::OnePoll, Arc::default())), sources)?;
         apart = started.elapsed();
-        collector.collect(settings.groups, settings.collect.timeout).await;
+        poller.poll(settings.groups, settings.collect.timeout).await;
         trees.push((folder, Tree::new(&settings.path.rootfs, recorder::take(), &mut aliases)));
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::report::{Report, Verdict};
 use crate::{
     catalogue,
-    collect::Collector,
+    command::Started,
     config::Settings,
     model::{Backend, Readings},
 };
@@ -20,15 +20,16 @@ const SHOWN: usize = 20;
 type Series = BTreeMap<String, f64>;
 
 /// A series disagrees if, in every round, the library's value is outside those of the files just before and after.
-pub async fn compare(files: &Collector, library: &Collector, settings: &Settings, report: &mut Report) {
-    let poll = async |collector: &Collector| collector.collect(settings.groups, settings.collect.timeout).await;
+pub async fn compare(files: &Started, library: &Started, report: &mut Report) {
+    let settings = files.settings();
     let (mut lasting, mut compared) = (None::<BTreeMap<String, String>>, String::new());
     for _ in 0..ROUNDS {
         tokio::time::sleep(BETWEEN_POLLS).await;
-        let (before, mut between) = (poll(files).await, poll(library).await);
+        let (before, mut between) = (files.poll().await, library.poll().await);
         tokio::time::sleep(BETWEEN_POLLS).await;
-        let after = poll(files).await;
+        let after = files.poll().await;
 
+        report.add_faults("amd-smi", &between.faults);
         let gpus = between.gpus.len();
         between.gpus.retain(|gpu| gpu.backend == Backend::Amdsmi && gpu.is_up());
         let served = Vec::from_iter(between.gpus.iter().map(|gpu| gpu.number));
@@ -41,7 +42,6 @@ pub async fn compare(files: &Collector, library: &Collector, settings: &Settings
         found.retain(|name, _| lasting.as_ref().is_none_or(|lasting| lasting.contains_key(name)));
         lasting = Some(found);
     }
-    report.add_logged("amd-smi");
 
     let Some(lasting) = lasting else {
         return report.add(Verdict::Note, "back ends", "not compared, since amd-smi serves no GPU");
@@ -55,14 +55,21 @@ pub async fn compare(files: &Collector, library: &Collector, settings: &Settings
     if lasting.len() > SHOWN {
         report.add(Verdict::Note, "back ends", format!("{} more series disagree", lasting.len() - SHOWN));
     }
-    report.advise("Check these against `amd-smi metric`, choose the --backend that is right, and report it.");
+    if !lasting.is_empty() {
+        report.advise(
+            "back ends",
+            "check these against `amd-smi metric`, choose the --backend that is right, and report it",
+        );
+    }
 }
 
 fn series(mut readings: Readings, devices: &[u16], settings: &Settings) -> Series {
     readings.gpus.retain(|gpu| devices.contains(&gpu.number));
+    // The name of the back end is the one thing that ought to differ.
+    readings.gpus.iter_mut().for_each(|gpu| gpu.backend = Backend::Sysfs);
     let snapshot = catalogue::snapshot(&readings, settings.groups, settings.labels.names);
     let mut series = Series::new();
-    for family in snapshot.families.iter().filter(|family| family.name != "amd_gpu_backend_info") {
+    for family in &snapshot.families {
         for sample in &family.samples {
             let Some(device) = snapshot.device_of(sample) else { continue };
             let labels = family.labels_of(sample).iter().map(|label| format!(",{}={:?}", label.name, label.text()));

@@ -7,13 +7,14 @@ use rustix::{
     io::Errno,
 };
 
-use super::{Doctor, reading_groups, report::Verdict, source};
+use super::{Doctor, reading_groups, report::Verdict};
 use crate::{
     config::BackendChoice,
-    model::{DeviceChoice, Gpu, Group, Groups, Readings},
+    model::{DeviceChoice, Gpu, Group, Groups, Presence, Readings},
+    output::summary::GpuSummary,
     source::{
         gpu::wants_table,
-        sysfs::{Inventory, Scanner},
+        sysfs::{Inventory, SCAN, Scanner},
     },
 };
 
@@ -21,28 +22,31 @@ impl Doctor {
     /// Whether there are any.
     pub(super) async fn gpus(&mut self) -> anyhow::Result<bool> {
         let started = self.start(BackendChoice::Sysfs, reading_groups() | Groups::of(&[Group::Health]))?;
-        let readings = self.poll(&started).await;
+        let readings = started.poll().await;
+        let root = &started.settings().path.rootfs;
         if readings.simulated {
             self.report.add(Verdict::Note, "settings", "with --demo, all GPUs and CPUs are simulated");
         }
         if let Some(why) = &readings.why_no_gpus {
-            self.report.forget_logged();
-            self.explain_absence(why, &readings);
+            self.report.pass_over(&readings.faults);
+            self.explain_absence(why, &readings, root);
             return Ok(false);
         }
         let version = readings.gpus.iter().find_map(|gpu| gpu.identity.as_ref()?.driver_version.clone());
-        self.report.add(Verdict::Ok, "driver", format!("amdgpu {}", version.unwrap_or("of an unknown version".into())));
+        if readings.gpus.iter().any(|gpu| gpu.presence == Presence::Bound) {
+            self.report.add(
+                Verdict::Ok,
+                "driver",
+                format!("amdgpu {}", version.unwrap_or("of an unknown version".into())),
+            );
+        }
         for gpu in &readings.gpus {
-            let (verdict, state) = state_of(gpu, self.groups);
+            let (verdict, state) = state_of(gpu, self.settings.groups);
             let name = gpu.identity.as_ref().and_then(|identity| identity.product_name.clone()).unwrap_or("GPU".into());
             self.report.add(verdict, "gpu", format!("device {}, {name} at {}: {state}", gpu.number, gpu.address));
         }
-        let inventory = Scanner::new(&self.settings.path.rootfs).scan();
-        self.report.add_logged("gpu");
-        self.report.advise(
-            "See dmesg for a GPU that is unhealthy or does not answer. A file that is denied needs root or a wider \
-             mount; a table that is unknown needs a newer amd-exporter.",
-        );
+        let inventory = Scanner::new(root).scan();
+        self.report.add_faults("gpu", &readings.faults);
         self.topology(&inventory, &readings.gpus);
         if !readings.simulated {
             self.device_files(&inventory);
@@ -50,12 +54,12 @@ impl Doctor {
         Ok(true)
     }
 
-    fn explain_absence(&mut self, why: &str, readings: &Readings) {
+    fn explain_absence(&mut self, why: &str, readings: &Readings, root: &Path) {
         let (verdict, subject, advice) = if self.settings.devices == DeviceChoice::Some(Vec::new()) {
             (Verdict::Note, "settings", "")
-        } else if source(readings, "sysfs") == Some(false) {
+        } else if readings.source(SCAN).is_some_and(|scan| !scan.up) {
             (Verdict::Problem, "driver", "See dmesg: the driver may be stuck in loading or in a reset.")
-        } else if Scanner::new(&self.settings.path.rootfs).scan().locations.is_empty() {
+        } else if Scanner::new(root).scan().locations.is_empty() {
             let advice = "Load amdgpu, and see dmesg if it takes no GPU. In a container, mount the host's /sys and set \
                           --path.rootfs.";
             (Verdict::Problem, "driver", advice)
@@ -63,7 +67,9 @@ impl Doctor {
             (Verdict::Problem, "settings", "Give --devices one of these numbers or addresses, or leave it out.")
         };
         self.report.add(verdict, subject, why);
-        self.report.advise(advice);
+        if verdict == Verdict::Problem {
+            self.report.advise(subject, advice);
+        }
     }
 
     fn topology(&mut self, inventory: &Inventory, gpus: &[Gpu]) {
@@ -71,6 +77,9 @@ impl Doctor {
             inventory.locations.iter().any(|location| location.address == gpu.address && location.kfd_nodes.is_empty())
         };
         let unlisted = Vec::from_iter(gpus.iter().filter(is_unlisted).map(|gpu| gpu.number.to_string()));
+        if inventory.locations.is_empty() {
+            return;
+        }
         if unlisted.is_empty() {
             return self.report.add(Verdict::Ok, "kfd", "its topology lists every GPU");
         }
@@ -92,10 +101,10 @@ impl Doctor {
     }
 }
 
-/// Why a GPU is down or unhealthy is in the log, and counts as a problem there.
+/// Why a GPU is down or unhealthy is a fault, and counts as a problem there.
 fn state_of(gpu: &Gpu, groups: Groups) -> (Verdict, String) {
     let Some(reading) = gpu.reading.as_ref().filter(|_| gpu.is_up()) else {
-        return (Verdict::Note, "does not answer".into());
+        return (Verdict::Note, GpuSummary::new(gpu).state.words().into());
     };
     let is_sick = gpu.problems.as_ref().is_some_and(|problems| !problems.is_empty());
     match reading.table_revision {

@@ -4,69 +4,68 @@ mod comparison;
 mod gpus;
 mod report;
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use report::{Report, Verdict};
 
 use super::{Started, list, print};
 use crate::{
-    collect::Lifetime,
     config::{BackendChoice, Listed, Settings},
-    logging::Recording,
-    model::{CounterStatus, Gpu, Group, Groups, Readings},
-    source::gpu::wants_table,
+    model::{CounterReport, CounterStatus, Group, Groups, Lifetime, Readings, SourceStatus},
+    output::summary::GpuSummary,
+    source::{amdsmi, gpu::wants_table, sysfs::SCAN},
 };
 
 const HOST_GROUPS: [Group; 2] = [Group::Cpu, Group::CpuPower];
 
 struct Doctor {
     settings: Settings,
-    /// As the user set them. Each trial narrows those in `settings`.
-    groups: Groups,
-    backend: BackendChoice,
     report: Report,
 }
 
-pub async fn doctor(settings: Settings, log: Recording) -> anyhow::Result<()> {
-    let mut doctor = Doctor { groups: settings.groups, backend: settings.backend, settings, report: Report::new(log) };
-    doctor.report.add_logged("settings");
-    let has_gpus = doctor.gpus().await?;
-    print(&doctor.report.news())?;
-    if has_gpus {
+pub async fn doctor(settings: Settings) -> anyhow::Result<()> {
+    let mut report = Report::default();
+    settings.warnings.iter().for_each(|warning| report.add(Verdict::Problem, "settings", warning));
+    let mut doctor = Doctor { settings, report };
+    if doctor.gpus().await? {
+        doctor.print()?;
         doctor.library().await?;
-        print(&doctor.report.news())?;
+        doctor.print()?;
         doctor.workloads().await?;
-        print(&doctor.report.news())?;
+        doctor.print()?;
         doctor.counters().await?;
-        print(&doctor.report.news())?;
     }
+    doctor.print()?;
     doctor.host().await?;
-    print(&doctor.report.news())?;
-    let problems = doctor.report.problems();
+    doctor.print()?;
+    let problems = doctor.report.problems.len();
     ensure!(problems == 0, "found {problems} problem{}", if problems == 1 { "" } else { "s" });
     Ok(())
 }
 
 impl Doctor {
-    fn start(&mut self, backend: BackendChoice, groups: Groups) -> anyhow::Result<Started> {
-        (self.settings.backend, self.settings.groups) = (backend, groups.within(self.groups));
-        let started = super::start(&mut self.settings, Lifetime::OnePoll)?;
-        if started.demo.is_some() {
-            self.report.forget_logged();
-        }
-        Ok(started)
+    fn print(&mut self) -> anyhow::Result<()> {
+        print(&std::mem::take(&mut self.report.lines))
     }
 
-    async fn poll(&self, started: &Started) -> Readings {
-        started.collector.collect(self.settings.groups, self.settings.collect.timeout).await
+    /// The user's settings, narrowed for one trial.
+    fn narrowed(&self, backend: BackendChoice, groups: Groups) -> Settings {
+        let mut settings = self.settings.clone();
+        (settings.backend, settings.groups) = (backend, groups.within(settings.groups));
+        settings
     }
 
-    async fn poll_files(&mut self, groups: Groups) -> anyhow::Result<Readings> {
-        let started = self.start(BackendChoice::Sysfs, groups)?;
-        Ok(self.poll(&started).await)
+    fn start(&self, backend: BackendChoice, groups: Groups) -> anyhow::Result<Started> {
+        Started::new(&self.narrowed(backend, groups), Lifetime::OnePoll, Arc::default())
+    }
+
+    async fn poll_files(&self, groups: &[Group]) -> anyhow::Result<Readings> {
+        Ok(self.start(BackendChoice::Sysfs, Groups::of(groups))?.poll().await)
     }
 
     async fn library(&mut self) -> anyhow::Result<()> {
-        if self.backend == BackendChoice::Sysfs {
+        if self.settings.backend == BackendChoice::Sysfs {
             self.report.add(Verdict::Note, "amd-smi", "not used, since the back end is sysfs");
             return Ok(());
         }
@@ -75,52 +74,49 @@ impl Doctor {
             self.report.add(Verdict::Note, "amd-smi", format!("not tried while {} is set", marker.display()));
             return Ok(());
         }
-        if !wants_table(self.groups) {
+        if !wants_table(self.settings.groups) {
             self.report.add(Verdict::Note, "amd-smi", "not tried, since --metrics asks for nothing of the table");
             return Ok(());
         }
-        let remedy = "Install a libamd_smi that is no older than the driver (ROCm 6.1 at least), or name it in \
-                      --amdsmi.library. Or use --backend sysfs, which has every reading.";
-        let library = match self.start(self.backend, reading_groups()) {
+        let library = match self.start(self.settings.backend, reading_groups()) {
             Ok(library) => library,
             Err(error) => {
                 self.report.add(Verdict::Problem, "amd-smi", error);
-                self.report.advise(remedy);
+                self.report.advise("amd-smi", amdsmi::REMEDY);
                 return Ok(());
             }
         };
-        // A child that is slow to start either comes up or is given up with a warning.
-        let is_up = loop {
-            let up = source(&self.poll(&library).await, "amdsmi");
-            if up != Some(false) || self.report.has_new_warning() {
-                break up == Some(true);
+        // A child that is slow to start either comes up or is given up with a fault.
+        let readings = loop {
+            let readings = library.poll().await;
+            let has_failed = readings.faults.iter().any(|fault| !fault.is_note && self.report.is_new(fault));
+            if has_failed || readings.source("amdsmi").is_none_or(|source| source.up) {
+                break readings;
             }
             tokio::time::sleep(comparison::BETWEEN_POLLS).await;
         };
-        if self.report.add_logged("amd-smi") == 0 && !is_up {
+        let faults = self.report.add_faults("amd-smi", &readings.faults);
+        if let Some(loaded) = readings.source("amdsmi").and_then(|source| source.detail.as_ref()) {
+            self.report.add(Verdict::Note, "amd-smi", format!("loaded {loaded}"));
+            comparison::compare(&self.start(BackendChoice::Sysfs, reading_groups())?, &library, &mut self.report).await;
+        } else if faults == 0 {
             let text = "not tried: it serves only GPUs that are awake, give a table, are no APU and, with \
                         --path.rootfs, have a unique id";
             self.report.add(Verdict::Note, "amd-smi", text);
-        } else if !is_up && !self.report.has_problem("amd-smi") {
+        } else if !self.report.problems.contains(&"amd-smi") {
             let text = "no reading is lost without it; to use it, install ROCm's amd-smi-lib or set --amdsmi.library";
             self.report.add(Verdict::Note, "amd-smi", text);
-        }
-        self.report.advise(remedy);
-        if is_up {
-            let files = self.start(BackendChoice::Sysfs, reading_groups())?;
-            comparison::compare(&files.collector, &library.collector, &self.settings, &mut self.report).await;
         }
         Ok(())
     }
 
     async fn workloads(&mut self) -> anyhow::Result<()> {
-        if !self.groups.has(Group::Workload) {
+        if !self.settings.groups.has(Group::Workload) {
             return Ok(());
         }
-        let readings = self.poll_files(Groups::of(&[Group::Workload])).await?;
-        self.report.add_logged("workloads");
-        self.sources(&readings, "workloads", &["processes", "slurm_prolog", "kubelet"]);
-        if source(&readings, "kubelet").is_none() {
+        let readings = self.poll_files(&[Group::Workload]).await?;
+        self.sources(&readings, "workloads");
+        if readings.source("kubelet").is_none() {
             let how = "on Kubernetes, mount its pod-resources folder or set --workload.kubelet-socket";
             self.report.add(Verdict::Note, "workloads", format!("no kubelet is asked; {how}"));
         }
@@ -128,33 +124,25 @@ impl Doctor {
     }
 
     async fn counters(&mut self) -> anyhow::Result<()> {
-        self.settings.groups = self.groups;
         if !self.settings.counts() {
             return self.unused_counters().await;
         }
-        let Started { collector, demo: _demo } = self.start(BackendChoice::Sysfs, Groups::of(&[Group::Counters]))?;
-        let mut readings = collector.collect(self.settings.groups, self.settings.collect.timeout).await;
-        if let Some(counters) = &collector.counters {
-            if let Err(refusal) = counters.finish() {
-                self.report.add(Verdict::Problem, "counters", refusal);
-            }
-            counters.add_to(&mut readings);
+        let readings = self.poll_files(&[Group::Counters]).await?;
+        for refusal in readings.found.all::<CounterReport>().flat_map(|report| &report.refusal) {
+            self.report.add(Verdict::Problem, "counters", refusal);
         }
-        let is_counted = |gpu: &&Gpu| {
-            let mut counts = gpu.counters.iter().flat_map(|counters| &counters.counts).peekable();
-            counts.peek().is_some() && counts.all(|counts| counts.statuses.contains(&CounterStatus::Ok))
-        };
-        let (counted, all) = (readings.gpus.iter().filter(is_counted).count(), readings.gpus.len());
+        let is_counted = |gpu: &GpuSummary| gpu.counters == [CounterStatus::Ok].into();
+        let (counted, all) =
+            (readings.gpus.iter().map(GpuSummary::new).filter(is_counted).count(), readings.gpus.len());
         let verdict = if counted == all { Verdict::Ok } else { Verdict::Note };
         self.report.add(verdict, "counters", format!("counted without fault on {counted} of {all} GPUs"));
-        self.report.add_logged("counters");
+        self.report.add_faults("counters", &readings.faults);
         Ok(())
     }
 
     /// What turning them on would need. Nothing is counted.
     async fn unused_counters(&mut self) -> anyhow::Result<()> {
-        (self.settings.backend, self.settings.groups) = (BackendChoice::Sysfs, Groups::NONE);
-        let obstacle = match list::counters(&mut self.settings, Listed::Blocks).await {
+        let obstacle = match list::counters(self.narrowed(BackendChoice::Sysfs, Groups::NONE), Listed::Blocks).await {
             Ok(listing) => match listing.why_no_sdk {
                 Some(why) => Some(format!("{why}; {}", CounterStatus::NoSdk.meaning())),
                 None => listing.why_no_gpus.map(String::from).or_else(|| {
@@ -166,7 +154,7 @@ impl Doctor {
             },
             Err(error) => Some(error.to_string()),
         };
-        self.report.forget_logged();
+
         let text = match obstacle {
             Some(why) => format!("off, and not ready: {why}"),
             None => "off; rocprofiler-sdk loads, and `doctor --counters default` tries counting".into(),
@@ -176,24 +164,19 @@ impl Doctor {
     }
 
     async fn host(&mut self) -> anyhow::Result<()> {
-        let readings = self.poll_files(Groups::of(&HOST_GROUPS)).await?;
-        self.report.add_logged("cpu");
-        self.sources(&readings, "cpu", &["cpu", "hsmp"]);
+        let readings = self.poll_files(&HOST_GROUPS).await?;
+        self.sources(&readings, "cpu");
         Ok(())
     }
 
-    fn sources(&mut self, readings: &Readings, subject: &'static str, names: &[&str]) {
-        for name in names {
-            match source(readings, name) {
-                Some(true) => self.report.add(Verdict::Ok, subject, format!("the source {name} works")),
-                Some(false) if !self.report.has_problem(subject) => {
-                    self.report.add(
-                        Verdict::Problem,
-                        subject,
-                        format!("the source {name} failed or missed its deadline"),
-                    );
-                }
-                _ => {}
+    /// Each source of a trial but the list of GPUs, which had a trial of its own.
+    fn sources(&mut self, readings: &Readings, topic: &'static str) {
+        self.report.add_faults(topic, &readings.faults);
+        for SourceStatus { name, up, .. } in readings.sources.iter().filter(|source| source.name != SCAN) {
+            if *up {
+                self.report.add(Verdict::Ok, topic, format!("the source {name} works"));
+            } else if !self.report.problems.contains(&topic) {
+                self.report.add(Verdict::Problem, topic, format!("the source {name} failed"));
             }
         }
     }
@@ -203,8 +186,4 @@ impl Doctor {
 fn reading_groups() -> Groups {
     let others = Groups::of(&HOST_GROUPS) | Groups::of(&[Group::Counters, Group::Workload, Group::Health]);
     Groups::of(&Vec::from_iter(Groups::ALL.iter().filter(|&group| !others.has(group))))
-}
-
-fn source(readings: &Readings, name: &str) -> Option<bool> {
-    readings.sources.iter().find(|source| source.name == name).map(|source| source.up)
 }

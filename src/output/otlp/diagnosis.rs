@@ -7,7 +7,7 @@ use std::{
     error::Error,
     fmt::Debug,
     iter,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -17,7 +17,10 @@ use prost::Message;
 use tracing::{Event, Subscriber, field::Field, instrument::WithSubscriber};
 use tracing_subscriber::{Layer, layer::Context, prelude::*};
 
-use crate::config::otlp::{OtlpSettings, Protocol};
+use crate::{
+    config::otlp::{OtlpSettings, Protocol},
+    sync::lock,
+};
 
 const LONGEST_CAUSE: usize = 400;
 /// A shorter value, such as a tenant's number, would be found in every status code.
@@ -36,7 +39,7 @@ struct EventReader(Arc<Mutex<Diagnosis>>);
 pub async fn diagnose<T>(future: impl Future<Output = T>) -> (T, Diagnosis) {
     let diagnosis = Arc::new(Mutex::new(Diagnosis::default()));
     let output = future.with_subscriber(tracing_subscriber::registry().with(EventReader(diagnosis.clone()))).await;
-    (output, diagnosis.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    (output, lock(&diagnosis).clone())
 }
 
 impl<S: Subscriber> Layer<S> for EventReader {
@@ -50,7 +53,7 @@ impl<S: Subscriber> Layer<S> for EventReader {
             });
             text
         };
-        let mut diagnosis = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut diagnosis = lock(&self.0);
         match event.metadata().name() {
             HTTP_FAILURE => diagnosis.cause = Some(field("cause")),
             "TonicMetricsClient.ExportFailed" => {

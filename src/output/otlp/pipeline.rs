@@ -6,7 +6,7 @@ use std::{
     collections::HashMap,
     mem,
     sync::{
-        Arc, Mutex, PoisonError, Weak,
+        Arc, Mutex, Weak,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
@@ -25,7 +25,10 @@ use opentelemetry_sdk::{
 };
 
 use super::{Instrument, Point, Stream, semconv};
-use crate::config::otlp::{Names, OtlpSettings, Temporality};
+use crate::{
+    config::otlp::{Names, OtlpSettings, Temporality},
+    sync::lock,
+};
 
 const FEWEST_POINTS: usize = 1000;
 /// Upper bounds on protobuf's bytes for a point's times, value and framing, and for an attribute's framing.
@@ -98,7 +101,7 @@ impl Pipeline {
             let count = stream.points.iter().take(input.capacity).take_while(fits).count();
             let points = stream.points.drain(..count);
             match &input.kind {
-                InputKind::Observed(waiting) => waiting.lock().unwrap_or_else(PoisonError::into_inner).extend(points),
+                InputKind::Observed(waiting) => lock(waiting).extend(points),
                 InputKind::Delta(counter) => points.for_each(|point| counter.add(point.value, &point.attributes)),
             }
         }
@@ -122,7 +125,7 @@ fn instrument(meter: &Meter, stream: &Stream, temporality: Temporality) -> Input
     let waiting = Arc::new(Mutex::new(Vec::new()));
     let input = InputKind::Observed(waiting.clone());
     let observe = move |observer: &dyn AsyncInstrument<f64>| {
-        for Point { value, attributes } in mem::take(&mut *waiting.lock().unwrap_or_else(PoisonError::into_inner)) {
+        for Point { value, attributes } in mem::take(&mut *lock(&waiting)) {
             observer.observe(value, &attributes);
         }
     };

@@ -30,7 +30,7 @@ use tonic::{
 use tonic_prost::ProstCodec;
 
 use crate::{
-    catalogue::dme::{history::History, processor::Processor},
+    catalogue::dme::processor::Processor,
     exporter::Exporter,
     model::{Group, Groups, Text, Workload},
 };
@@ -140,9 +140,8 @@ impl UnaryService<Question> for Call {
         let (exporter, lists_all) = (self.exporter.clone(), self.lists_all);
         Box::pin(async move {
             let groups = Groups::of(&[Group::Health, Group::Workload]).within(exporter.groups);
-            let (readings, history) =
-                (exporter.poll(groups, exporter.timeout.min(LONGEST_POLL)).await, History::default());
-            let mut processors = Processor::all(&readings, &history, 0.0);
+            let readings = exporter.poll(groups, exporter.timeout.min(LONGEST_POLL)).await;
+            let mut processors = Processor::all(&readings, 0.0);
             processors.retain(|processor| exporter.writer.dme.selects(processor));
             let mut states = Vec::from_iter(processors.iter().filter_map(state));
             states.retain(|state| lists_all || question.get_ref().ids.contains(&state.id));

@@ -3,13 +3,13 @@
 use std::{array, sync::Arc, time::Instant};
 
 use super::{
-    Library, LibraryUse, layouts,
-    library::Refusal,
+    Library, layouts,
+    library::{Outcome, Refusal},
     protocol::{Answer, POOLS, Request, SENSORS},
 };
 use crate::{
     helper::Backoff,
-    model::{GpuReading, Group, Groups, Identity, PciAddress},
+    model::{Fault, GpuReading, Group, Groups, Identity, PciAddress},
     source::table::{Revision, Table},
 };
 
@@ -30,12 +30,27 @@ pub struct Client {
     declined: bool,
     retry_at: Instant,
     backoff: Backoff,
-    logged: bool,
+    /// Why the library cannot serve this GPU, though it runs.
+    pub fault: Option<Fault>,
+    outcome: Option<Outcome>,
 }
 
 impl Client {
     pub fn new(library: Arc<Library>, address: PciAddress) -> Self {
-        Self { library, address, declined: false, retry_at: Instant::now(), backoff: Backoff::default(), logged: false }
+        Self {
+            library,
+            address,
+            declined: false,
+            retry_at: Instant::now(),
+            backoff: Backoff::default(),
+            fault: None,
+            outcome: None,
+        }
+    }
+
+    /// `None` if the library was not asked since the last call.
+    pub fn take_outcome(&mut self) -> Option<Outcome> {
+        self.outcome.take()
     }
 
     /// Puts the library's values in `table`, which holds the driver's, and in `reading`.
@@ -49,18 +64,17 @@ impl Client {
         table: &mut Option<Table>,
         read_again: impl FnOnce() -> Option<Table>,
         reading: &mut GpuReading,
-        usage: &mut LibraryUse,
     ) -> Result<(), Declined> {
         if task.identity.unique_id.is_none() && self.library.needs_unique_id() || self.declined && !task.wants_table {
             return Err(Declined);
         }
         if !task.wants_table {
-            believe(&self.ask(task, reading, usage)?.0, reading);
+            believe(&self.ask(task, reading)?.0, reading);
             return Ok(());
         }
         self.declined = true;
         table.as_ref().filter(|table| !table.revision.is_apu()).ok_or(Declined)?;
-        let (answer, layout) = self.ask(task, reading, usage)?;
+        let (answer, layout) = self.ask(task, reading)?;
         *table = read_again();
         let own = table.as_mut().ok_or(Declined)?;
         match &answer.table {
@@ -69,19 +83,14 @@ impl Client {
             _ => return Err(self.decline("its table is not of the driver's revision")),
         }
         believe(&answer, reading);
-        self.declined = false;
+        (self.declined, self.fault) = (false, None);
         Ok(())
     }
 
-    fn ask(
-        &mut self,
-        task: &Task,
-        reading: &GpuReading,
-        usage: &mut LibraryUse,
-    ) -> Result<(Answer, &'static layouts::Known), Declined> {
+    fn ask(&mut self, task: &Task, reading: &GpuReading) -> Result<(Answer, &'static layouts::Known), Declined> {
         let may_ask = Instant::now() >= self.retry_at;
         let request = if may_ask { request(task, reading) } else { Request::default() };
-        match self.library.ask((self.address, task.identity.unique_id), request, task.deadline, usage) {
+        match self.library.ask((self.address, task.identity.unique_id), request, task.deadline, &mut self.outcome) {
             Ok(answered) if may_ask => Ok(answered),
             Err(Refusal::UnknownGpu) => Err(self.decline("it does not list this GPU")),
             _ => Err(Declined),
@@ -92,9 +101,9 @@ impl Client {
         if Instant::now() >= self.retry_at {
             self.retry_at = Instant::now() + self.backoff.next_delay();
         }
-        if !std::mem::replace(&mut self.logged, true) {
-            tracing::warn!(gpu = %self.address, "reading the driver's files, since amd-smi cannot serve this GPU: {why}");
-        }
+        let fault = Fault::new("reading the driver's files, since amd-smi cannot serve this GPU", why);
+        self.fault =
+            Some(fault.remedy("install a libamd_smi that is no older than the driver, or use --backend sysfs"));
         Declined
     }
 }

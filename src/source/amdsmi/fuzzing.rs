@@ -11,8 +11,10 @@ use crate::{
     testing::Parser,
 };
 
-pub const PARSERS: &[Parser] =
-    &[Parser::Bytes(|| vec![b"\0\x01/\x1b\x01\x01\0\x05\0".into()], |bytes| _ = postcard::from_bytes::<Hello>(bytes))];
+pub const PARSERS: &[Parser] = &[Parser::Bytes(
+    || vec![b"\0\x01/\x1b\x01\x01\x0705:00.0\0".into()],
+    |bytes| _ = postcard::from_bytes::<Hello>(bytes),
+)];
 
 pub fn answers() -> Vec<Vec<u8>> {
     let answer = Answer { table: Some(Ok(vec![1; 4736].into())), ..Answer::default() };

@@ -4,7 +4,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, MutexGuard, Once, PoisonError,
+        Arc, Mutex, Once,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -16,10 +16,12 @@ use super::{
     protocol::{Answer, Hello, LoadError, Loaded, Request},
 };
 use crate::{
+    config::{BackendChoice, Settings},
     helper::{self, Backoff, Helper, is_timeout, search::Search},
     host::pause::PauseMarker,
-    model::PciAddress,
+    model::{Fault, PciAddress, SourceStatus, Text},
     source::sysfs::gpu_that_may_sleep,
+    sync::lock,
 };
 
 /// Release 24 can wait 5 s for a lock, and a node with 64 partitions is slow to list.
@@ -29,22 +31,21 @@ const START_PATIENCE: Duration = Duration::from_secs(2);
 const PAUSE_CHECK: Duration = Duration::from_millis(500);
 const SLEEP_RECHECK: Duration = Duration::from_secs(60);
 
-pub struct Options {
-    pub path: Option<PathBuf>,
-    pub root: PathBuf,
+const FALLBACK: &str = "reading the driver's files in place of amd-smi";
+pub const REMEDY: &str = "install a libamd_smi that is no older than the driver (ROCm 6.1 at least), or name it in \
+                      --amdsmi.library; or use --backend sysfs, which has every reading";
+
+struct Options {
+    path: Option<PathBuf>,
+    root: PathBuf,
     /// The user asked for this back end, so it is loaded even if that wakes a GPU.
-    pub required: bool,
+    required: bool,
     /// Releases up to 25.5 hold the render nodes open, which blocks a repartition or a driver reload.
-    pub pause: PauseMarker,
+    pause: PauseMarker,
 }
 
-/// How one GPU's poll fared with the library.
-#[derive(Clone, Copy, Default)]
-pub struct LibraryUse {
-    /// `None` if there is no library to use, which is no fault.
-    pub running: Option<bool>,
-    pub duration: Duration,
-}
+/// How the library fared in one GPU's poll. It has no status if there is none to use.
+pub type Outcome = (Option<SourceStatus>, Option<Fault>);
 
 pub struct Library {
     options: Options,
@@ -58,13 +59,13 @@ struct Supervisor {
     backoff: Backoff,
     /// A child that was killed but is stuck in the kernel. No other starts until it has gone.
     dying: Option<Helper>,
-    last_complaint: String,
+    fault: Option<Fault>,
 }
 
 enum State {
     Stopped { until: Instant, failed: bool },
     Starting { helper: Helper, since: Instant, places: String },
-    Running { helper: Helper, loaded: Loaded },
+    Running { helper: Helper, loaded: Loaded, description: Text },
     Absent,
 }
 
@@ -74,9 +75,15 @@ pub enum Refusal {
 }
 
 impl Library {
-    pub fn new(options: Options) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let options = Options {
+            path: settings.amdsmi.library.clone(),
+            root: settings.path.rootfs.clone(),
+            required: settings.backend == BackendChoice::Amdsmi,
+            pause: settings.pause_marker(),
+        };
         let state = State::Stopped { until: Instant::now(), failed: false };
-        let supervisor = Supervisor { state, backoff: Backoff::default(), dying: None, last_complaint: String::new() };
+        let supervisor = Supervisor { state, backoff: Backoff::default(), dying: None, fault: None };
         Self {
             options,
             devices_changed: AtomicBool::new(false),
@@ -90,7 +97,7 @@ impl Library {
         if self.options.pause.is_set() {
             return Ok(());
         }
-        let mut supervisor = self.supervisor();
+        let mut supervisor = lock(&self.supervisor);
         supervisor.spawn(&self.options)?;
         supervisor.await_hello(Instant::now() + START_LIMIT).map_err(|failure| failure.why)
     }
@@ -111,9 +118,9 @@ impl Library {
         (address, unique_id): (PciAddress, Option<u64>),
         mut request: Request,
         deadline: Instant,
-        usage: &mut LibraryUse,
+        outcome: &mut Option<Outcome>,
     ) -> Result<(Answer, &'static layouts::Known), Refusal> {
-        let mut supervisor = self.supervisor();
+        let mut supervisor = lock(&self.supervisor);
         let started = Instant::now();
         if self.devices_changed.swap(false, Ordering::Relaxed) && matches!(supervisor.state, State::Running { .. }) {
             supervisor.stop(State::Stopped { until: started, failed: false });
@@ -124,7 +131,7 @@ impl Library {
         }
 
         let mut result = Err(Refusal::NotRunning);
-        if let State::Running { helper, loaded } = &mut supervisor.state
+        if let State::Running { helper, loaded, .. } = &mut supervisor.state
             && Instant::now() < deadline
         {
             let is_it = |gpu: &(_, _)| gpu.0 == address && (!self.needs_unique_id() || gpu.1 == unique_id);
@@ -138,7 +145,8 @@ impl Library {
                 });
             }
         }
-        *usage = LibraryUse { running: supervisor.is_running(), duration: started.elapsed() };
+        supervisor.fault.take_if(|_| result.is_ok());
+        *outcome = Some((supervisor.status(started.elapsed()), supervisor.fault.clone()));
         result
     }
 
@@ -148,14 +156,10 @@ impl Library {
             loop {
                 thread::sleep(PAUSE_CHECK);
                 if self.options.pause.is_set() {
-                    self.supervisor().pause();
+                    lock(&self.supervisor).pause();
                 }
             }
         });
-    }
-
-    fn supervisor(&self) -> MutexGuard<'_, Supervisor> {
-        self.supervisor.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -172,11 +176,13 @@ impl Failure {
 }
 
 impl Supervisor {
-    fn is_running(&self) -> Option<bool> {
-        match self.state {
-            State::Absent | State::Stopped { failed: false, .. } => None,
-            _ => Some(matches!(self.state, State::Running { .. })),
-        }
+    fn status(&self, duration: Duration) -> Option<SourceStatus> {
+        let detail = match &self.state {
+            State::Absent | State::Stopped { failed: false, .. } => return None,
+            State::Running { description, .. } => Some(description.clone()),
+            _ => None,
+        };
+        Some(SourceStatus { name: "amdsmi", up: detail.is_some(), duration: Some(duration), detail })
     }
 
     fn has_child(&self) -> bool {
@@ -202,10 +208,7 @@ impl Supervisor {
                 && let Some(gpu) = sleeper()
             {
                 self.state = State::Stopped { until: now + SLEEP_RECHECK, failed: false };
-                let why = format!("not loading amd-smi, which would wake the GPU at {gpu}; reading the driver's files");
-                if self.is_news(&why) {
-                    tracing::info!("{why}");
-                }
+                self.fault = Some(Fault::note(FALLBACK, format!("loading it would wake the GPU at {gpu}")));
             } else if let Err(why) = self.spawn(options) {
                 self.fail(why);
             }
@@ -216,10 +219,8 @@ impl Supervisor {
             Err(Failure { why, lasting: false, .. }) => self.fail(why),
             Err(Failure { why, is_fault, .. }) => {
                 self.stop(State::Absent);
-                match is_fault || options.path.is_some() {
-                    true => tracing::warn!("reading the driver's files: {why}"),
-                    false => tracing::info!("reading the driver's files: {why}"),
-                }
+                let is_note = !is_fault && options.path.is_none();
+                self.fault = Some(Fault { is_note, ..Fault::new(FALLBACK, why).remedy((!is_note).then_some(REMEDY)) });
             }
         }
     }
@@ -253,11 +254,13 @@ impl Supervisor {
                 return Err(Failure::passing(format!("{} while loading from {places}", self.explain(&error))));
             }
         };
-        if self.last_complaint.is_empty() {
+        let description = Text::from(format!("{}, release {}", loaded.path.display(), loaded.release));
+        // A child that keeps failing is not announced each time.
+        if self.fault.as_ref().is_none_or(|fault| fault.is_note) {
             tracing::info!(library = %loaded.path.display(), release = %loaded.release, "loaded amd-smi");
         }
         if let State::Starting { helper, .. } = std::mem::replace(&mut self.state, State::Absent) {
-            self.state = State::Running { helper, loaded };
+            self.state = State::Running { helper, loaded, description };
         }
         Ok(())
     }
@@ -274,9 +277,8 @@ impl Supervisor {
     fn fail(&mut self, why: String) {
         let delay = self.backoff.next_delay();
         self.stop(State::Stopped { until: Instant::now() + delay, failed: true });
-        if self.is_news(&why) {
-            tracing::warn!("{why}; reading the driver's files, and trying again with a growing delay");
-        }
+        self.fault =
+            Some(Fault::new(FALLBACK, format!("{why}, and is tried again with a growing delay")).remedy(REMEDY));
     }
 
     fn stop(&mut self, next: State) {
@@ -284,9 +286,5 @@ impl Supervisor {
         {
             self.dying = helper.kill();
         }
-    }
-
-    fn is_news(&mut self, complaint: &str) -> bool {
-        std::mem::replace(&mut self.last_complaint, complaint.into()) != complaint
     }
 }

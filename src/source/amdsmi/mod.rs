@@ -10,4 +10,4 @@ mod library;
 mod protocol;
 
 pub use client::{Client, Task};
-pub use library::{Library, LibraryUse, Options};
+pub use library::{Library, REMEDY};

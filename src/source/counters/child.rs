@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Fault, lock,
+    CounterError, lock,
     protocol::{Job, Request},
     session::Session,
     thunk,
@@ -32,7 +32,7 @@ pub fn run() -> io::Result<()> {
 }
 
 fn serve(channel: &mut Channel, session: &mut Session, patience: Duration) -> io::Result<()> {
-    channel.send(&Ok::<_, Fault>(session.agents()))?;
+    channel.send(&Ok::<_, CounterError>(session.agents()))?;
     loop {
         match channel.receive(Some(Instant::now() + patience))? {
             Request::Counters(agent) => channel.send(&session.counters(agent))?,

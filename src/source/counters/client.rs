@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::{
-    Agent, Answer, Fault, Profiler, Window, lock,
+    Agent, Answer, CounterError, Profiler, Window, lock,
     protocol::{Job, Request},
 };
 use crate::{
@@ -60,9 +60,9 @@ impl ChildProfiler {
     }
 
     /// Returns the child's first answer.
-    fn spawn<T: DeserializeOwned>(&mut self, mut command: Command, job: &Job) -> Result<T, Fault> {
+    fn spawn<T: DeserializeOwned>(&mut self, mut command: Command, job: &Job) -> Result<T, CounterError> {
         if self.is_stuck() {
-            return Err(Fault::failed("the last child is still stuck in the kernel"));
+            return Err(CounterError::failed("the last child is still stuck in the kernel"));
         }
         let start = || {
             let transcript = Transcript::create()?;
@@ -70,8 +70,8 @@ impl ChildProfiler {
             Ok(Running { helper: Helper::spawn(command, job)?, transcript, time_left: self.timeout })
         };
         self.running =
-            Some(start().map_err(|error: io::Error| Fault::failed(format!("cannot start a child: {error}")))?);
-        let answer: Result<T, Fault> = self.exchange("starting", Helper::receive)?;
+            Some(start().map_err(|error: io::Error| CounterError::failed(format!("cannot start a child: {error}")))?);
+        let answer: Result<T, CounterError> = self.exchange("starting", Helper::receive)?;
         if answer.is_err() {
             // How a child ends after its refusal adds nothing to that.
             let _ = self.close();
@@ -79,7 +79,7 @@ impl ChildProfiler {
         answer
     }
 
-    fn call<T: DeserializeOwned>(&mut self, doing: &str, request: Request) -> Result<T, Fault> {
+    fn call<T: DeserializeOwned>(&mut self, doing: &str, request: Request) -> Result<T, CounterError> {
         self.exchange(doing, |helper, deadline| helper.call(&request, deadline))
     }
 
@@ -87,8 +87,8 @@ impl ChildProfiler {
         &mut self,
         doing: &str,
         talk: impl FnOnce(&mut Helper, Instant) -> io::Result<T>,
-    ) -> Result<T, Fault> {
-        let mut running = self.running.take().ok_or_else(|| Fault::failed("no child is running"))?;
+    ) -> Result<T, CounterError> {
+        let mut running = self.running.take().ok_or_else(|| CounterError::failed("no child is running"))?;
         let began = Instant::now();
         match talk(&mut running.helper, began + running.time_left) {
             Ok(answer) => {
@@ -103,7 +103,7 @@ impl ChildProfiler {
         }
     }
 
-    fn abandon(&mut self, running: Running, what: &str) -> Fault {
+    fn abandon(&mut self, running: Running, what: &str) -> CounterError {
         self.stuck = running.helper.kill();
         let printed = running.transcript.take().unwrap_or_default();
         let printed: String = printed
@@ -112,12 +112,15 @@ impl ChildProfiler {
             .flat_map(str::chars)
             .take(QUOTED_CHARACTERS)
             .collect();
-        Fault::failed(format!("the child {what}{}{printed}", if printed.is_empty() { "" } else { ", and printed:" }))
+        CounterError::failed(format!(
+            "the child {what}{}{printed}",
+            if printed.is_empty() { "" } else { ", and printed:" }
+        ))
     }
 }
 
 impl Profiler for ChildProfiler {
-    fn open(&mut self, counted: &[Agent]) -> Result<Vec<Agent>, Fault> {
+    fn open(&mut self, counted: &[Agent]) -> Result<Vec<Agent>, CounterError> {
         let mut command = helper::command(helper::COUNTERS_COMMAND);
         for (name, _) in env::vars_os() {
             if UNWANTED_VARIABLES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
@@ -139,7 +142,7 @@ impl Profiler for ChildProfiler {
         self.call("listing counters", Request::Counters(agent))
     }
 
-    fn fits(&mut self, agent: u64, names: &[Text]) -> Result<bool, Fault> {
+    fn fits(&mut self, agent: u64, names: &[Text]) -> Result<bool, CounterError> {
         self.call("trying a set of counters", Request::Fits(agent, names.into()))
     }
 
@@ -151,7 +154,7 @@ impl Profiler for ChildProfiler {
         self.call("sampling", Request::Finish(agent))
     }
 
-    fn close(&mut self) -> Result<(), Fault> {
+    fn close(&mut self) -> Result<(), CounterError> {
         let Some(mut running) = self.running.take() else { return Ok(()) };
         // A child with nothing more to do has already left.
         let _ = running.helper.send(&Request::Close);
@@ -162,7 +165,7 @@ impl Profiler for ChildProfiler {
         }
     }
 
-    fn thunk_blocks(&mut self, render_minors: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, Fault> {
+    fn thunk_blocks(&mut self, render_minors: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, CounterError> {
         let search = Search::new("libhsakmt.so", &[1], self.library.as_deref());
         let job = Job::Thunk { search, render_minors: render_minors.into() };
         let blocks = self.spawn(helper::command(helper::COUNTERS_COMMAND), &job)?;

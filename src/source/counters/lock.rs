@@ -4,7 +4,7 @@
 
 use std::{fs::File, io, os::fd::AsRawFd, path::Path, thread, time::Duration};
 
-use super::Fault;
+use super::CounterError;
 use crate::{host::file, model::CounterStatus};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
@@ -39,12 +39,12 @@ pub fn has_capability() -> bool {
 }
 
 /// `printed` is what the SDK printed in a call that takes the lock, if all of that is known.
-pub fn refusal_in(printed: Option<String>) -> Option<Fault> {
+pub fn refusal_in(printed: Option<String>) -> Option<CounterError> {
     let Some(printed) = printed else {
-        return Some(Fault::new(CounterStatus::LockRefused, "the SDK printed too much to tell"));
+        return Some(CounterError::new(CounterStatus::LockRefused, "the SDK printed too much to tell"));
     };
     let (warning, status) = WARNINGS.into_iter().find(|(warning, _)| printed.contains(warning))?;
-    Some(Fault::new(status, format!("the SDK said \"{warning}\"")))
+    Some(CounterError::new(status, format!("the SDK said \"{warning}\"")))
 }
 
 pub fn open_kfd() -> io::Result<File> {
@@ -65,7 +65,7 @@ impl Locks {
     }
 
     /// Call before the SDK sets up counting on `agent`.
-    pub fn prepare(&mut self, agent: u64) -> Result<(), Fault> {
+    pub fn prepare(&mut self, agent: u64) -> Result<(), CounterError> {
         // On a driver without the lock, the SDK prints nothing.
         self.profiler([TELL_VERSION, 0, 0]).map_err(|_| CounterStatus::DriverLacksLock)?;
         let agent = agent as u32;
@@ -73,7 +73,7 @@ impl Locks {
         if self.sdk_version >= FIRST_SDK_TO_LOCK_LATE {
             // Such an SDK would reset another profiler's counters before it tells of the refusal.
             let taken = self.profiler([SET_LOCK, agent, 1]);
-            taken.map_err(|error| Fault::new(CounterStatus::LockRefused, error.to_string()))?;
+            taken.map_err(|error| CounterError::new(CounterStatus::LockRefused, error.to_string()))?;
             self.give_back(agent);
         }
         Ok(())

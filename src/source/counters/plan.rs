@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Agent, Fault,
+    Agent, CounterError,
     formulas::{self, CYCLES, Formula},
     offer::{self, Offer},
 };
@@ -43,8 +43,8 @@ pub fn plan(
     agent: &Agent,
     offer: &Offer,
     chosen: &BTreeSet<Text>,
-    mut fits: impl FnMut(&[Text]) -> Result<bool, Fault>,
-) -> Result<Plan, Fault> {
+    mut fits: impl FnMut(&[Text]) -> Result<bool, CounterError>,
+) -> Result<Plan, CounterError> {
     let mut sets: Vec<(BTreeSet<Text>, Vec<&Formula>)> = Vec::new();
     let mut unfit = Vec::new();
     let formulas = formulas::for_gpu(agent).filter(|formula| formula.inputs().all(|name| chosen.contains(name)));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     helper::search::Search,
-    model::{CounterStatus, Text},
+    model::{CounterStatus, Fault, Text},
 };
 
 /// The first message.
@@ -82,12 +82,12 @@ impl Window {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Fault {
+pub struct CounterError {
     pub status: CounterStatus,
     pub detail: String,
 }
 
-impl Fault {
+impl CounterError {
     pub fn new(status: CounterStatus, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into() }
     }
@@ -96,19 +96,25 @@ impl Fault {
         Self::new(CounterStatus::Failed, detail)
     }
 
+    pub fn as_fault(&self, subject: impl fmt::Display) -> Fault {
+        let (cause, remedy) = self.status.meaning().split_once("; ").unzip();
+        let cause = [cause.unwrap_or(self.status.meaning()), &self.detail].join(": ");
+        Fault { is_note: !self.status.is_fault(), ..Fault::new(subject, cause.trim_end_matches(": ")).remedy(remedy) }
+    }
+
     pub fn not_found(library: &str, search: &Search, complaints: Vec<String>) -> Self {
         let looked = format!("found no usable {library} in {}", search.places);
         Self::new(CounterStatus::NoSdk, [vec![looked], complaints].concat().join("; "))
     }
 }
 
-impl From<CounterStatus> for Fault {
+impl From<CounterStatus> for CounterError {
     fn from(status: CounterStatus) -> Self {
         Self::new(status, "")
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CounterError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(self.status.meaning())?;
         if self.detail.is_empty() { Ok(()) } else { write!(out, ": {}", self.detail) }

@@ -9,7 +9,7 @@ use std::{
 use libloading::os::unix::RTLD_GLOBAL;
 
 use super::{
-    Agent, Fault, Records, Window,
+    Agent, CounterError, Records, Window,
     abi::{self, Handle, Status},
     lock::{self, Locks, SWITCH_GAP},
     sdk::{Context, KNOWN_VERSIONS, Sdk},
@@ -32,7 +32,7 @@ pub struct Session {
 struct Seat {
     handle: Handle,
     agent: Agent,
-    context: Result<Context, Fault>,
+    context: Result<Context, CounterError>,
     /// Listed on first use.
     counters: Option<Vec<CounterInfo>>,
     open: Option<OpenWindow>,
@@ -46,13 +46,14 @@ struct OpenWindow {
 }
 
 impl Session {
-    pub fn open(search: &Search, counted: &[u64], transcript: Transcript) -> Result<Self, Fault> {
+    pub fn open(search: &Search, counted: &[u64], transcript: Transcript) -> Result<Self, CounterError> {
         // One that lacks a function stays loaded, and its symbols would shadow those of the next.
         let found = search.load(|path| Library::open(path, RTLD_GLOBAL)).and_then(|(library, path)| {
             let unusable = |why| vec![format!("{} is unusable: {why}", path.display())];
             Ok((Sdk::new(&library, &path).map_err(unusable)?, path))
         });
-        let (sdk, path) = found.map_err(|complaints| Fault::not_found("librocprofiler-sdk", search, complaints))?;
+        let (sdk, path) =
+            found.map_err(|complaints| CounterError::not_found("librocprofiler-sdk", search, complaints))?;
         let (mut kfd, why_no_kfd) = lock::open_kfd().map_or_else(|error| (None, Some(error)), |kfd| (Some(kfd), None));
         let (mut seats, mut locks) = (None, None);
         let configured = sdk.configure(|| {
@@ -74,13 +75,13 @@ impl Session {
         if !KNOWN_VERSIONS.contains(&sdk.version()) {
             let (major, minor) = (sdk.version() / 10_000, sdk.version() / 100 % 100);
             let why = format!("{} is version {major}.{minor}, and only 0.6 to 1.x are known", path.display());
-            return Err(Fault::new(CounterStatus::NoSdk, why));
+            return Err(CounterError::new(CounterStatus::NoSdk, why));
         }
-        let seats = seats.ok_or_else(|| Fault::failed("the SDK did not initialize its client"))?;
+        let seats = seats.ok_or_else(|| CounterError::failed("the SDK did not initialize its client"))?;
         let seats = seats.map_err(failed(&sdk, "listing agents"))?;
         sdk.start_runtime().map_err(|status| match why_no_kfd {
-            None => Fault::failed(format!("hsa_init failed with status {status:#x}")),
-            Some(error) => Fault::new(CounterStatus::NoAccess, error.to_string()),
+            None => CounterError::failed(format!("hsa_init failed with status {status:#x}")),
+            Some(error) => CounterError::new(CounterStatus::NoAccess, error.to_string()),
         })?;
         Ok(Self { sdk, transcript, seats, _locks: locks })
     }
@@ -89,7 +90,7 @@ impl Session {
         self.seats.values().map(|seat| seat.agent.clone()).collect()
     }
 
-    pub fn counters(&mut self, agent: u64) -> Result<Vec<CounterInfo>, Fault> {
+    pub fn counters(&mut self, agent: u64) -> Result<Vec<CounterInfo>, CounterError> {
         let Self { sdk, seats, .. } = self;
         // A counter that the SDK's own back end does not know has no dimensions.
         let described = |counter: &CounterInfo| CounterInfo {
@@ -104,7 +105,7 @@ impl Session {
         seat(seats, agent).and_then(|seat| seat.config(sdk, names)).map(|config| sdk.destroy_config(config)).is_ok()
     }
 
-    pub fn start(&mut self, agent: u64, names: &[Text]) -> Result<(), Fault> {
+    pub fn start(&mut self, agent: u64, names: &[Text]) -> Result<(), CounterError> {
         let Self { sdk, seats, transcript, .. } = self;
         let seat = seat(seats, agent)?;
         let (context, config) = (seat.context.clone()?, seat.config(sdk, names)?);
@@ -122,9 +123,9 @@ impl Session {
         Ok(())
     }
 
-    pub fn finish(&mut self, agent: u64) -> Result<Window, Fault> {
+    pub fn finish(&mut self, agent: u64) -> Result<Window, CounterError> {
         let Self { sdk, seats, .. } = self;
-        let open = seat(seats, agent)?.open.take().ok_or_else(|| Fault::failed("no window is open"))?;
+        let open = seat(seats, agent)?.open.take().ok_or_else(|| CounterError::failed("no window is open"))?;
         let sampled = sample(sdk, open.context).map_err(failed(sdk, "sampling"));
         stop(sdk, open.context).map_err(failed(sdk, "stopping"))?;
         let (records, at) = sampled?;
@@ -142,7 +143,7 @@ impl Drop for Session {
 }
 
 impl Seat {
-    fn counters(&mut self, sdk: &Sdk) -> Result<&[CounterInfo], Fault> {
+    fn counters(&mut self, sdk: &Sdk) -> Result<&[CounterInfo], CounterError> {
         if self.counters.is_none() {
             let handles = match sdk.counters(self.handle) {
                 Err(abi::ARCHITECTURE_UNSUPPORTED) => Vec::new(),
@@ -153,28 +154,31 @@ impl Seat {
         Ok(self.counters.get_or_insert_default())
     }
 
-    fn find(&mut self, sdk: &Sdk, names: &[Text]) -> Result<Vec<&CounterInfo>, Fault> {
+    fn find(&mut self, sdk: &Sdk, names: &[Text]) -> Result<Vec<&CounterInfo>, CounterError> {
         let counters = self.counters(sdk)?;
         let find = |name: &Text| counters.iter().find(|counter| counter.name == *name);
-        names.iter().map(|name| find(name).ok_or_else(|| Fault::failed(format!("{name} is not listed")))).collect()
+        names
+            .iter()
+            .map(|name| find(name).ok_or_else(|| CounterError::failed(format!("{name} is not listed"))))
+            .collect()
     }
 
-    fn config(&mut self, sdk: &Sdk, names: &[Text]) -> Result<Handle, Fault> {
+    fn config(&mut self, sdk: &Sdk, names: &[Text]) -> Result<Handle, CounterError> {
         let mut handles: Vec<_> = self.find(sdk, names)?.iter().map(|counter| counter.id).collect();
         sdk.create_config(self.handle, &mut handles).map_err(failed(sdk, "creating a set of counters"))
     }
 }
 
-fn seat(seats: &mut BTreeMap<u64, Seat>, agent: u64) -> Result<&mut Seat, Fault> {
+fn seat(seats: &mut BTreeMap<u64, Seat>, agent: u64) -> Result<&mut Seat, CounterError> {
     seats.get_mut(&agent).ok_or(CounterStatus::NoAgent.into())
 }
 
-fn failed(sdk: &Sdk, doing: &str) -> impl FnOnce(Status) -> Fault {
-    move |status| Fault::failed(format!("{doing} gave {}", sdk.describe(status)))
+fn failed(sdk: &Sdk, doing: &str) -> impl FnOnce(Status) -> CounterError {
+    move |status| CounterError::failed(format!("{doing} gave {}", sdk.describe(status)))
 }
 
 /// Runs a call in which the SDK may try for the lock. It reports a refusal only by printing.
-fn locking<T>(transcript: &Transcript, call: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+fn locking<T>(transcript: &Transcript, call: impl FnOnce() -> Result<T, CounterError>) -> Result<T, CounterError> {
     transcript.take();
     let result = call();
     lock::refusal_in(transcript.take()).map_or(result, Err)

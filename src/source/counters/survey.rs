@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Agent, Fault, Profiler, offer::Offer};
+use super::{Agent, CounterError, Profiler, offer::Offer};
 use crate::{
     model::{BlockSource, Blocks, CounterStatus, PciAddress, Position},
     source::sysfs::{DeviceFiles, Location},
@@ -25,14 +25,14 @@ impl Surveyed {
     }
 }
 
-type Found<T> = Result<(Surveyed, T), Fault>;
+type Found<T> = Result<(Surveyed, T), CounterError>;
 
 /// In the order of `locations`. `further` may ask more of the SDK before the session ends.
 pub fn with_sdk<T>(
     profiler: &mut dyn Profiler,
     locations: &[Arc<Location>],
-    mut further: impl FnMut(&mut dyn Profiler, &Surveyed) -> Result<T, Fault>,
-) -> Result<Vec<Found<T>>, Fault> {
+    mut further: impl FnMut(&mut dyn Profiler, &Surveyed) -> Result<T, CounterError>,
+) -> Result<Vec<Found<T>>, CounterError> {
     // Files can block, so they are read while no child runs.
     let nodes: Vec<_> = locations.iter().map(nodes_of).collect();
     profiler.session(&[], |profiler, agents| {
@@ -56,8 +56,8 @@ pub fn with_sdk<T>(
 
 /// Partition and KFD id. A GPU is split if its mode says so, even where a container sees only one partition.
 fn nodes_of(location: &Arc<Location>) -> Vec<(Option<Position>, u64)> {
-    let Some(presence) = DeviceFiles::new(location.clone()).visit(location) else { return Vec::new() };
-    let positions = presence.identity.partitions.iter().map(|partition| partition.position);
+    let Some(preamble) = DeviceFiles::new(location.clone()).begin_poll() else { return Vec::new() };
+    let positions = preamble.identity.partitions.iter().map(|partition| partition.position);
     let position = |number| positions.clone().find(|position| usize::from(position.index) == number);
     location.kfd_nodes.iter().filter_map(|node| Some((position(node.partition), node.id?))).collect()
 }
@@ -65,7 +65,7 @@ fn nodes_of(location: &Arc<Location>) -> Vec<(Option<Position>, u64)> {
 pub fn with_thunk(
     profiler: &mut dyn Profiler,
     locations: &[Arc<Location>],
-) -> Result<BTreeMap<PciAddress, Blocks>, Fault> {
+) -> Result<BTreeMap<PciAddress, Blocks>, CounterError> {
     let minor = |location: &Arc<Location>| Some((location.kfd_nodes.first()?.render_minor?, location.address));
     let addresses: BTreeMap<_, _> = locations.iter().filter_map(minor).collect();
     let listed = profiler.thunk_blocks(&Vec::from_iter(addresses.keys().copied()))?;

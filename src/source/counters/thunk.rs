@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, path::Path, ptr, slice};
 use libloading::os::unix::RTLD_LOCAL;
 
 use super::{
-    Fault,
+    CounterError,
     abi::{self, Status, ThunkBlock, ThunkCounter, ThunkNode, ThunkProperties, ThunkSystem},
 };
 use crate::{
@@ -25,10 +25,11 @@ struct Thunk {
 }
 
 /// A GPU that the thunk has no table for, such as Tonga or RDNA 3, is left out.
-pub fn blocks(search: &Search, render_minors: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, Fault> {
-    let (thunk, path) = search.load(load).map_err(|complaints| Fault::not_found("libhsakmt", search, complaints))?;
+pub fn blocks(search: &Search, render_minors: &[u32]) -> Result<BTreeMap<u32, Vec<Block>>, CounterError> {
+    let (thunk, path) =
+        search.load(load).map_err(|complaints| CounterError::not_found("libhsakmt", search, complaints))?;
     let refused = |status| {
-        Fault::new(
+        CounterError::new(
             CounterStatus::NoAccess,
             format!("{} cannot open /dev/kfd or read its topology: status {status}", path.display()),
         )

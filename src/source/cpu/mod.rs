@@ -9,9 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::{Context, Description, Source, Status, When};
 use crate::{
     host::file,
-    model::{Cpu, CpuReading, Text},
+    model::{Cpu, CpuReading, Fault, Group, Text, Update},
 };
 
 /// 8192 CPUs, the kernel's most, take about 14 MiB.
@@ -23,7 +24,7 @@ pub struct CpuSource {
     sysfs: PathBuf,
     online: file::HeldFile,
     known: Option<Known>,
-    logged: bool,
+    fault: Option<Fault>,
 }
 
 /// HeldFile until the set of CPUs changes.
@@ -39,20 +40,26 @@ struct Known {
     cpuinfo: Option<file::HeldFile>,
 }
 
+impl Source for CpuSource {
+    fn describe(&self) -> Description {
+        Description::new("cpu", "the CPUs", &[Group::Cpu], When::EachPoll)
+    }
+
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        let sent = self.try_read().map(|reading| context.send(Update::other(reading)));
+        self.fault = sent.err().map(|why| Fault::new(format!("no CPU metrics from {}", self.cpuinfo.display()), why));
+        self.fault.is_none().into()
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        self.fault.iter().cloned().collect()
+    }
+}
+
 impl CpuSource {
     pub fn new(root: &Path) -> Self {
         let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
-        Self { cpuinfo, online: file::HeldFile::new(sysfs.join("online"), true), sysfs, known: None, logged: false }
-    }
-
-    pub fn read(&mut self) -> Option<CpuReading> {
-        self.try_read()
-            .inspect_err(|why| {
-                if !std::mem::replace(&mut self.logged, true) {
-                    tracing::warn!(file = %self.cpuinfo.display(), "no CPU metrics: {why}");
-                }
-            })
-            .ok()
+        Self { cpuinfo, online: file::HeldFile::new(sysfs.join("online"), true), sysfs, known: None, fault: None }
     }
 
     pub fn try_read(&mut self) -> Result<CpuReading, String> {

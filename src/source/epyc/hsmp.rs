@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::mailbox::Mailbox;
 use crate::{
     host::{file, recorder},
-    model::SocketReading,
+    model::{Fault, SocketReading},
 };
 
 const DEVICE: &str = "dev/hsmp";
@@ -103,13 +103,13 @@ pub struct Hsmp {
     unsupported: BTreeSet<(u16, u32)>,
     /// Sockets whose firmware did not answer, and when.
     resting: BTreeMap<u16, Instant>,
-    is_failing: bool,
+    pub fault: Option<Fault>,
 }
 
 impl Hsmp {
     pub fn new(root: &Path, may_send: bool) -> Self {
-        let (files, protocols, unsupported, resting, is_failing) = Default::default();
-        Self { root: root.into(), may_send, has_device: false, files, protocols, unsupported, resting, is_failing }
+        let (files, protocols, unsupported, resting, fault) = Default::default();
+        Self { root: root.into(), may_send, has_device: false, files, protocols, unsupported, resting, fault }
     }
 
     pub fn search(&mut self, sockets: &BTreeSet<u16>) {
@@ -140,13 +140,14 @@ impl Hsmp {
         let mailbox = Some(&device).filter(|_| self.may_send && self.has_device).map(|device| Mailbox::open(device));
         let mailbox = mailbox.filter(|opened| !opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
         if mailbox.is_none() && self.files.is_empty() {
+            self.fault = None;
             return None;
         }
         let mut fault = None;
         self.resting.retain(|_, since| since.elapsed() < REST);
         for socket in sockets {
             if self.resting.contains_key(&socket.number) {
-                fault.get_or_insert(ErrorKind::TimedOut.into());
+                fault.get_or_insert(Errno::TIMEDOUT.into());
                 continue;
             }
             for message in MESSAGES {
@@ -168,15 +169,12 @@ impl Hsmp {
                 }
             }
         }
-        if let (Some(error), false) = (&fault, std::mem::replace(&mut self.is_failing, fault.is_some())) {
-            let remedy = if error.kind() == ErrorKind::PermissionDenied {
-                "; a container must be allowed that device"
-            } else {
-                ""
-            };
-            tracing::warn!(device = %device.display(), "some CPU sockets' readings are missing from HSMP: {error}{remedy}");
-        }
-        Some(fault.is_none())
+        self.fault = fault.map(|error: io::Error| {
+            let remedy =
+                (error.kind() == ErrorKind::PermissionDenied).then_some("a container must be allowed /dev/hsmp");
+            Fault::new("some CPU sockets' readings are missing from HSMP", error).remedy(remedy)
+        });
+        Some(self.fault.is_none())
     }
 
     fn read(

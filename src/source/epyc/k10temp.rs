@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use crate::{
     host::{file, folder::Folder},
-    model::Text,
+    model::{Fault, Text},
 };
 
 /// The PCI slot of the first node. From Rome on, a node is a socket.
@@ -39,6 +39,10 @@ impl Sensors {
             Some(Node { socket: slot.checked_sub(FIRST_SLOT)? as u16, folder: Folder::new(hwmon), sensors })
         };
         Self(file::names_in(&driver).into_iter().filter_map(node).collect())
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        self.0.iter().flat_map(|node| node.folder.faults())
     }
 
     pub fn read(&mut self, socket: u16) -> BTreeMap<Text, f64> {

@@ -1,81 +1,54 @@
-//! The sockets of an EPYC: HSMP, powercap and k10temp.
+//! The sockets of an EPYC: one source for HSMP and k10temp, and one for powercap.
 
 mod hsmp;
 mod k10temp;
 mod mailbox;
 mod powercap;
+mod processor;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    time::{Duration, Instant},
-};
+use std::path::Path;
 
 use hsmp::Hsmp;
 use k10temp::Sensors;
-use powercap::Meters;
+pub use powercap::Powercap;
+use processor::Search;
 
-use super::cpu::CpuSource;
-use crate::model::{Cpu, SocketReading};
-
-/// A driver that is loaded later is found within this time.
-const SEARCH_LIFE: Duration = Duration::from_secs(60);
+use super::{Context, Description, Source, Status, When};
+use crate::model::{Fault, Group, SocketReading, Update};
 
 pub struct EpycSource {
-    root: PathBuf,
-    is_server: bool,
-    /// The inner `None` is any other CPU.
-    epyc: Option<Option<Epyc>>,
-}
-
-struct Epyc {
-    sockets: BTreeSet<u16>,
-    hsmp: Hsmp,
-    meters: Meters,
+    search: Search,
+    hsmp: Option<Hsmp>,
     sensors: Sensors,
-    searched: Option<Instant>,
 }
 
 impl EpycSource {
-    pub fn new(root: &Path, is_server: bool) -> Self {
-        Self { root: root.into(), is_server, epyc: None }
+    pub fn new(root: &Path) -> Self {
+        Self { search: Search::new(root), hsmp: None, sensors: Sensors::default() }
+    }
+}
+
+impl Source for EpycSource {
+    fn describe(&self) -> Description {
+        Description::new("hsmp", "the CPU sockets", &[Group::CpuPower], When::EachPoll)
     }
 
-    /// With whether HSMP worked, where there is one.
-    pub fn read(&mut self) -> (Vec<SocketReading>, Option<bool>) {
-        if self.epyc.is_none() {
-            self.epyc = CpuSource::new(&self.root).try_read().ok().map(|host| self.identify(&host.cpus));
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        let Some((epyc, root, is_due)) = self.search.epyc() else { return Status::Unused };
+        let hsmp = self.hsmp.get_or_insert_with(|| Hsmp::new(root, epyc.has_known_messages));
+        if is_due {
+            hsmp.search(&epyc.sockets);
+            self.sensors = Sensors::search(root);
         }
-        let Some(Some(Epyc { sockets, hsmp, meters, sensors, searched })) = &mut self.epyc else {
-            return Default::default();
-        };
-        if searched.is_none_or(|at| at.elapsed() > SEARCH_LIFE) {
-            *searched = Some(Instant::now());
-            hsmp.search(sockets);
-            meters.search(&self.root);
-            *sensors = Sensors::search(&self.root);
-        }
-        let mut readings: Vec<_> =
-            sockets.iter().map(|&number| SocketReading { number, ..SocketReading::default() }).collect();
-        for reading in &mut readings {
-            (reading.energy, reading.temperatures) = (meters.joules(reading.number), sensors.read(reading.number));
-        }
+        let reading =
+            |&number| SocketReading { number, temperatures: self.sensors.read(number), ..SocketReading::default() };
+        let mut readings = Vec::from_iter(epyc.sockets.iter().map(reading));
         let works = hsmp.fill(&mut readings);
-        (readings, works)
+        context.send(Update::other(readings));
+        works.map_or(Status::Unused, Status::from)
     }
 
-    fn identify(&self, cpus: &[Cpu]) -> Option<Epyc> {
-        let cpu = cpus.first().filter(|cpu| cpu.vendor_id.as_deref() == Some("AuthenticAMD"))?;
-        let [family, model] = [&cpu.family, &cpu.model].map(|number| number.as_ref()?.parse::<u8>().ok());
-        // Milan, Genoa, Trento, MI300A, Bergamo and Siena; Turin. Some Ryzens have /dev/hsmp too, with other messages.
-        let has_known_messages =
-            matches!((family?, model?), (0x19, 0x00..=0x1f | 0x30..=0x3f | 0x90..=0xaf) | (0x1a, 0x00..=0x1f));
-        (has_known_messages || cpu.model_name.as_ref()?.contains("EPYC")).then(|| Epyc {
-            sockets: cpus.iter().filter_map(|cpu| cpu.socket.as_ref()?.parse().ok()).collect(),
-            hsmp: Hsmp::new(&self.root, has_known_messages),
-            meters: Meters::new(self.is_server),
-            sensors: Sensors::default(),
-            searched: None,
-        })
+    fn faults(&self) -> Vec<Fault> {
+        self.hsmp.iter().flat_map(|hsmp| hsmp.fault.clone()).chain(self.sensors.faults()).collect()
     }
 }

@@ -1,93 +1,77 @@
-//! Each socket's energy. The count wraps within minutes, so a server also reads it between scrapes.
+//! Each socket's energy.
 
 use std::{
     collections::BTreeMap,
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
-    thread,
-    time::Duration,
 };
 
-use crate::host::file;
+use super::processor::Search;
+use crate::{
+    host::file,
+    model::{Accumulator, Counted, Fault, Group, Part, Scale, SocketEnergy, Update},
+    source::{Context, Description, Source, Status, When},
+};
 
-/// At about 65 kJ, a wrap in this time would take over 2 kW.
-const BETWEEN_READS: Duration = Duration::from_secs(30);
+/// Well above any socket. The count wraps at about 65 kJ, so at this power it lasts half a minute.
+const MOST_WATTS: f64 = 2e3;
 
-type BySocket = Mutex<BTreeMap<u16, Meter>>;
-
-pub struct Meters {
-    meters: Arc<BySocket>,
-    is_server: bool,
-    ticking: Once,
-    denied: Once,
+pub struct Powercap {
+    search: Search,
+    /// By socket: the file of microjoules, and where they wrap.
+    meters: BTreeMap<u16, (PathBuf, u64)>,
+    fault: Option<Fault>,
 }
 
-struct Meter {
-    path: PathBuf,
-    /// In microjoules, as are the others.
-    range: u64,
-    last: u64,
-    total: u64,
+impl Powercap {
+    pub fn new(root: &Path) -> Self {
+        Self { search: Search::new(root), meters: BTreeMap::new(), fault: None }
+    }
 }
 
-impl Meters {
-    pub fn new(is_server: bool) -> Self {
-        Self { meters: Arc::default(), is_server, ticking: Once::new(), denied: Once::new() }
+impl Source for Powercap {
+    fn describe(&self) -> Description {
+        Description::new("powercap", "the CPU sockets' meters", &[Group::CpuPower], When::EachPoll)
     }
 
-    pub fn search(&self, root: &Path) {
-        let class = root.join("sys/class/powercap");
-        let zones = file::names_in(&class).into_iter().filter(|name| name.starts_with("intel-rapl:"));
-        for zone in zones.map(|name| class.join(name)) {
-            let socket = file::text(&zone.join("name")).and_then(|name| name.strip_prefix("package-")?.parse().ok());
-            let (Some(socket), Some(range)) = (socket, number(&zone.join("max_energy_range_uj"))) else { continue };
-            let path = zone.join("energy_uj");
-            let Some(last) = number(&path) else {
-                if file::read(&path, 64).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-                    self.denied.call_once(
-                        || tracing::info!(file = %path.display(), "the CPU sockets' energy can be read only by root"),
-                    );
-                }
-                continue;
-            };
-            // An earlier exporter may have served more than the count holds now.
-            let total = if self.is_server { 0 } else { last };
-            lock(&self.meters).entry(socket).or_insert(Meter { path, range, last, total });
-            if self.is_server {
-                self.ticking.call_once(|| self.keep_reading());
-            }
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        if let Some((_, root, true)) = self.search.epyc() {
+            self.meters = meters(root);
+            let is_denied =
+                |path: &Path| file::read(path, 64).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+            let denied = self.meters.extract_if(.., |_, (path, _)| is_denied(path)).count();
+            self.fault =
+                (denied > 0).then(|| Fault::note("no energy of the CPU sockets", "it can be read only by root"));
         }
+        let read = |(&socket, (path, range)): (&u16, &(PathBuf, u64))| {
+            let scale = Scale::Amount { step: 1e-6, most_per_second: MOST_WATTS, wraps_at: Some(*range) };
+            context.read_again_within(scale.longest_gap()?);
+            let count = number(path).filter(|count| count <= range)?;
+            Some(SocketEnergy { socket, energy: Accumulator::new(Counted::Energy, Part::default(), count, scale) })
+        };
+        let sockets = Vec::from_iter(self.meters.iter().filter_map(read));
+        let status = if self.meters.is_empty() { Status::Unused } else { (sockets.len() == self.meters.len()).into() };
+        context.send(Update::SocketEnergy(sockets));
+        status
     }
 
-    pub fn joules(&self, socket: u16) -> Option<f64> {
-        Some(lock(&self.meters).get_mut(&socket)?.read()? as f64 / 1e6)
-    }
-
-    fn keep_reading(&self) {
-        let meters = self.meters.clone();
-        let _ = thread::Builder::new().name("powercap".into()).spawn(move || {
-            loop {
-                thread::sleep(BETWEEN_READS);
-                lock(&meters).values_mut().for_each(|meter| _ = meter.read());
-            }
-        });
+    fn faults(&self) -> Vec<Fault> {
+        self.fault.iter().cloned().collect()
     }
 }
 
-impl Meter {
-    fn read(&mut self) -> Option<u64> {
-        let now = number(&self.path).filter(|&now| now <= self.range)?;
-        let rise = now.checked_sub(self.last).unwrap_or_else(|| self.range.saturating_sub(self.last) + now);
-        (self.last, self.total) = (now, self.total.saturating_add(rise));
-        Some(self.total)
-    }
+fn meters(root: &Path) -> BTreeMap<u16, (PathBuf, u64)> {
+    let class = root.join("sys/class/powercap");
+    let meter = |zone: PathBuf| {
+        let socket = file::text(&zone.join("name"))?.strip_prefix("package-")?.parse().ok()?;
+        // A range under a kilojoule is garbage, and would have us read without pause.
+        let range = number(&zone.join("max_energy_range_uj")).filter(|&range| range >= 1_000_000_000)?;
+        Some((socket, (zone.join("energy_uj"), range)))
+    };
+    let zones = file::names_in(&class).into_iter().filter(|name| name.starts_with("intel-rapl:"));
+    zones.filter_map(|name| meter(class.join(name))).collect()
 }
 
 fn number(path: &Path) -> Option<u64> {
     file::text(path)?.parse().ok()
-}
-
-fn lock(meters: &BySocket) -> MutexGuard<'_, BTreeMap<u16, Meter>> {
-    meters.lock().unwrap_or_else(PoisonError::into_inner)
 }

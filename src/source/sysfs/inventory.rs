@@ -7,22 +7,24 @@ use std::{
     os::unix::fs::DirEntryExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use super::kfd;
 use crate::{
     host::{file, recorder},
-    model::{PciAddress, Text},
+    model::{Fault, PciAddress, Text},
 };
 
-const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
+pub const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
 const TOPOLOGY_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where one GPU is.
 pub struct Location {
     pub address: PciAddress,
     pub folder: PathBuf,
+    /// The inode of the driver's link to it, which is new after each reload.
+    pub binding: u64,
     pub driver_version: Option<Text>,
     pub render_minor: Option<u32>,
     /// In order of partition. Empty where KFD is missing or hangs, or the device cgroup hides this GPU.
@@ -53,10 +55,12 @@ impl Location {
     }
 }
 
+#[derive(Default)]
 pub struct Inventory {
     /// In PCI order.
     pub locations: Vec<Arc<Location>>,
-    pub why_no_gpus: Option<Text>,
+    /// Of the driver's folder. `NotFound` means that the driver is not loaded.
+    pub listing_error: Option<ErrorKind>,
     /// Devices without a render node. A probe makes those last, after KFD's topology has changed.
     unregistered: Vec<PathBuf>,
 }
@@ -68,12 +72,12 @@ pub struct Scanner {
     known: Option<(Fingerprint, Arc<Inventory>)>,
 }
 
-/// The inode of the driver's link to each device. After a reload, only that need differ: KFD's generation starts again.
-type Bindings = BTreeMap<PciAddress, u64>;
+/// After a reload, only the bindings need differ, since KFD's generation starts again.
+type Bindings = Result<BTreeMap<PciAddress, u64>, ErrorKind>;
 
 #[derive(PartialEq)]
 struct Fingerprint {
-    devices: Option<Bindings>,
+    devices: Bindings,
     generation: Option<String>,
 }
 
@@ -82,18 +86,17 @@ impl Scanner {
         Self { root: root.into(), topology: kfd::Reader::default(), known: None }
     }
 
-    /// Needs no descriptor, so that a lack of those is not taken for a lost GPU.
-    pub fn has_lost(&self, address: PciAddress) -> bool {
-        fs::metadata(self.root.join(DRIVER).join(address.to_string()))
-            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        self.topology.faults()
     }
 
     pub fn scan(&mut self) -> Arc<Inventory> {
-        self.scan_within(TOPOLOGY_PATIENCE)
+        self.scan_until(Instant::now() + TOPOLOGY_PATIENCE)
     }
 
-    /// A topology that takes longer than `patience` is left for a later scan to pick up.
-    pub fn scan_within(&mut self, patience: Duration) -> Arc<Inventory> {
+    /// A topology that has not answered by `limit` is left for a later scan to pick up.
+    pub fn scan_until(&mut self, limit: Instant) -> Arc<Inventory> {
+        let patience = limit.saturating_duration_since(Instant::now());
         // Taken before the survey, so that a change in its midst brings another.
         let now = Fingerprint { devices: bindings(&self.root), generation: kfd::generation(&self.root) };
         let is_current = |known: &Inventory| known.unregistered.iter().all(|device| render_minor(device).is_none());
@@ -103,31 +106,29 @@ impl Scanner {
             (Some(_), Some(kfd::Late::Nodes(nodes))) => Some(nodes),
             _ => None,
         };
-        let addresses = now.devices.as_ref().map(|devices| Vec::from_iter(devices.keys().copied()));
+
         let nodes = |gpus: &[PciAddress]| {
             late_nodes.unwrap_or_else(|| self.topology.nodes_by_gpu(&self.root, gpus, patience.min(TOPOLOGY_PATIENCE)))
         };
-        let inventory = Arc::new(survey(&self.root, addresses.as_deref(), nodes));
+        let inventory = Arc::new(survey(&self.root, &now.devices, nodes));
         self.known.insert((now, inventory)).1.clone()
     }
 }
 
-/// `None` if the driver is not loaded.
-fn bindings(root: &Path) -> Option<Bindings> {
-    let entries = fs::read_dir(root.join(DRIVER)).ok()?.flatten();
-    Some(entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino()))).collect())
+fn bindings(root: &Path) -> Bindings {
+    let entries = fs::read_dir(root.join(DRIVER)).map_err(|error| error.kind())?.flatten();
+    Ok(entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino()))).collect())
 }
 
-fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
-    addresses.inspect(|_| recorder::present(|| root.join(DRIVER)));
-    let Some(addresses @ [_, ..]) = addresses else {
-        let why_no_gpus = Some(why_no_gpus(root, addresses.is_some()).into());
-        return Inventory { locations: Vec::new(), why_no_gpus, unregistered: Vec::new() };
+fn survey(root: &Path, bindings: &Bindings, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
+    bindings.iter().for_each(|_| recorder::present(|| root.join(DRIVER)));
+    let Some(bindings) = bindings.as_ref().ok().filter(|bindings| !bindings.is_empty()) else {
+        return Inventory { listing_error: bindings.as_ref().err().copied(), ..Inventory::default() };
     };
     // The driver that ships with the kernel has no version of its own.
     let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
     let driver_version = versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?));
-    let mut nodes = nodes(addresses);
+    let mut nodes = nodes(&Vec::from_iter(bindings.keys().copied()));
     let mut unregistered = Vec::new();
     let mut minor_of = |device: &Path| {
         let minor = render_minor(device);
@@ -136,11 +137,12 @@ fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[Pc
     };
     let with_minor = |folder: PathBuf| Some((minor_of(&folder)?, folder));
     let partition_devices = Arc::new(BTreeMap::from_iter(platform_devices(root).filter_map(with_minor)));
-    let location = |&address: &PciAddress| {
+    let location = |(&address, &binding): (&PciAddress, &u64)| {
         let link = root.join(DRIVER).join(address.to_string());
         recorder::present(|| link.clone());
         Arc::new(Location {
             address,
+            binding,
             render_minor: minor_of(&link),
             folder: link.canonicalize().unwrap_or(link),
             driver_version: driver_version.clone(),
@@ -148,7 +150,7 @@ fn survey(root: &Path, addresses: Option<&[PciAddress]>, nodes: impl FnOnce(&[Pc
             partition_devices: partition_devices.clone(),
         })
     };
-    Inventory { locations: addresses.iter().map(location).collect(), why_no_gpus: None, unregistered }
+    Inventory { locations: bindings.iter().map(location).collect(), listing_error: None, unregistered }
 }
 
 fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {
@@ -162,22 +164,6 @@ fn render_minor(device: &Path) -> Option<u32> {
     minor.inspect(|minor| recorder::present(|| device.join(format!("drm/renderD{minor}"))))
 }
 
-fn why_no_gpus(root: &Path, driver_loaded: bool) -> String {
-    let devices = root.join("sys/bus/pci/devices");
-    let elsewhere = file::names_in(&devices).into_iter().find_map(|address| {
-        let uevent = file::text(&devices.join(&address).join("uevent"))?;
-        let class = file::hex(file::property(&uevent, "PCI_CLASS")?)? >> 16;
-        // A display controller or an accelerator.
-        let is_gpu = file::property(&uevent, "PCI_ID")?.starts_with("1002:") && matches!(class, 0x03 | 0x12);
-        let driver = file::property(&uevent, "DRIVER").map_or("no driver".into(), |name| format!("the {name} driver"));
-        is_gpu.then(|| format!("the AMD GPU at {address} has {driver}, not amdgpu"))
-    });
-    elsewhere.unwrap_or_else(|| match driver_loaded {
-        true => "the amdgpu driver is loaded but has no device".into(),
-        false => format!("the amdgpu driver is not loaded ({} is missing)", root.join(DRIVER).display()),
-    })
-}
-
 /// Reads `power/runtime_status`.
 pub fn is_asleep(status: &str) -> Option<bool> {
     match status {
@@ -189,7 +175,7 @@ pub fn is_asleep(status: &str) -> Option<bool> {
 
 /// A GPU under `root` that is asleep, or that the kernel may put to sleep.
 pub fn gpu_that_may_sleep(root: &Path) -> Option<PciAddress> {
-    bindings(root)?.into_keys().find(|address| {
+    bindings(root).ok()?.into_keys().find(|address| {
         let read = |name| file::text(&root.join(DRIVER).join(format!("{address}/power/{name}"))).unwrap_or_default();
         read("control") == "auto" || is_asleep(&read("runtime_status")) == Some(true)
     })

@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use crate::{host::file, model::PciAddress};
+use crate::{
+    host::file,
+    model::{Fault, PciAddress},
+};
 
 const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
 
@@ -34,11 +37,11 @@ pub fn generation(root: &Path) -> Option<String> {
 #[derive(Default)]
 pub struct Reader {
     overdue: Option<Overdue>,
-    has_warned: bool,
+    garbled: Vec<Fault>,
 }
 
 struct Overdue {
-    answer: Receiver<Nodes>,
+    answer: Receiver<(Nodes, Vec<Fault>)>,
     /// The devices have changed since it was asked for.
     is_outdated: bool,
 }
@@ -50,14 +53,26 @@ pub enum Late {
 }
 
 impl Reader {
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        let hung = |_| {
+            Fault::new("KFD's topology does not answer", "until it does, partitions are found by their render nodes")
+        };
+        self.overdue.iter().map(hung).chain(self.garbled.clone())
+    }
+
     /// What has become of a read that was given up.
     pub fn late(&mut self) -> Option<Late> {
         let answer = self.overdue.as_ref()?.answer.try_recv();
         let ended = self.overdue.take_if(|_| answer != Err(TryRecvError::Empty))?;
-        Some(answer.ok().filter(|_| !ended.is_outdated).map_or(Late::AskAgain, Late::Nodes))
+        Some(
+            answer
+                .ok()
+                .filter(|_| !ended.is_outdated)
+                .map_or(Late::AskAgain, |answer| Late::Nodes(self.keep_faults(answer))),
+        )
     }
 
-    /// None while a read hangs.
+    /// Gives no nodes while a read hangs.
     pub fn nodes_by_gpu(&mut self, root: &Path, gpus: &[PciAddress], patience: Duration) -> Nodes {
         if let Some(overdue) = &mut self.overdue {
             overdue.is_outdated = true;
@@ -71,23 +86,28 @@ impl Reader {
         let nodes = answer.recv_timeout(patience);
         if nodes != Err(RecvTimeoutError::Timeout) {
             let _ = thread.map(JoinHandle::join);
-        } else if !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!("KFD's topology does not answer; until it does, partitions are found by their render nodes");
         }
         self.overdue = nodes.is_err().then_some(Overdue { answer, is_outdated: false });
-        nodes.unwrap_or_default()
+        self.keep_faults(nodes.unwrap_or_default())
+    }
+
+    fn keep_faults(&mut self, (nodes, garbled): (Nodes, Vec<Fault>)) -> Nodes {
+        self.garbled = garbled;
+        nodes
     }
 }
 
 /// Nodes that cannot be read are left out: a container's device cgroup hides some.
-fn read_nodes(root: &Path, gpus: &[PciAddress]) -> Nodes {
+fn read_nodes(root: &Path, gpus: &[PciAddress]) -> (Nodes, Vec<Fault>) {
+    let mut garbled = Vec::new();
     let folder = root.join(TOPOLOGY).join("nodes");
     let mut found: BTreeMap<_, Vec<Node>> = BTreeMap::new();
     for name in file::names_in(&folder) {
         let read = |file| file::text(&folder.join(&name).join(file));
         let Some(properties) = read("properties") else { continue };
         if ["simd_count", "location_id"].iter().any(|key| file::property(&properties, key).is_none()) {
-            tracing::warn!(file = %folder.join(&name).join("properties").display(), "ignoring a garbled KFD node");
+            let subject = format!("ignoring {}", folder.join(&name).join("properties").display());
+            garbled.push(Fault::new(subject, "it is a garbled KFD node"));
         }
         let Some((gpu, mut node)) = parse(&properties, gpus) else { continue };
         node.memory_bytes = read("mem_banks/0/properties").and_then(|text| number(&text, "size_in_bytes"));
@@ -98,7 +118,7 @@ fn read_nodes(root: &Path, gpus: &[PciAddress]) -> Nodes {
         nodes.sort_by_key(|node| node.partition);
         nodes.dedup_by_key(|node| node.partition);
     }
-    found
+    (found, garbled)
 }
 
 /// KFD writes 0 for what it does not know.

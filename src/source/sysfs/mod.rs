@@ -1,5 +1,6 @@
 //! The amdgpu driver's files. Only files named in this folder are ever opened: some others harm when read.
 
+mod bus;
 mod dpm;
 mod hwmon;
 mod identity;
@@ -9,6 +10,8 @@ mod partitions;
 mod pcie;
 mod product_name;
 mod ras;
+mod scan;
+mod slots;
 mod uuid;
 mod xgmi;
 
@@ -17,19 +20,22 @@ use std::sync::Arc;
 use super::table::Table;
 use crate::{
     host::folder::Folder,
-    model::{Chip, DimensionKind, GpuReading, Group, Groups, Identity, MI300A, Part, is_virtual},
+    model::{Chip, DimensionKind, Fault, GpuReading, Group, Groups, Identity, MI300A, Part, is_virtual},
 };
 
+pub use bus::BusScanner;
 pub use inventory::{Inventory, Location, Scanner, gpu_that_may_sleep};
-pub use partitions::{MOST_PARTITIONS, assign_engines};
+pub use partitions::assign_engines;
+pub use scan::{LatestScan, SCAN, Scan};
+pub use slots::platform_number;
 
 /// The pool, and its files of bytes used and of size.
 const POOLS: [(&str, &str, &str); 2] =
     [("vram", "mem_info_vram_used", "mem_info_vram_total"), ("gtt", "mem_info_gtt_used", "mem_info_gtt_total")];
 
-/// One GPU's files.
+/// One GPU's files, for as long as the driver's devices and KFD's topology stay the same.
 pub struct DeviceFiles {
-    location: Arc<Location>,
+    pub location: Arc<Location>,
     identity: Option<Arc<Identity>>,
     device: Folder,
     power: Folder,
@@ -38,12 +44,10 @@ pub struct DeviceFiles {
     link: pcie::Link,
     xgmi: xgmi::Ports,
     partition_tables: partitions::Tables,
-    /// The driver answered the last read of the table with an error.
-    pub table_refused: bool,
 }
 
 /// What is learned of a GPU before any of its readings.
-pub struct Presence {
+pub struct Preamble {
     pub identity: Arc<Identity>,
     pub suspended: Option<bool>,
 }
@@ -59,21 +63,28 @@ impl DeviceFiles {
             link: pcie::Link::new(&location.folder),
             xgmi: xgmi::Ports::default(),
             partition_tables: partitions::Tables::default(),
-            table_refused: false,
+
             location,
         }
     }
 
-    /// Starts a poll. `None` if the device has gone.
-    pub fn visit(&mut self, location: &Arc<Location>) -> Option<Presence> {
-        if location.folder != self.location.folder {
-            *self = Self::new(location.clone());
-        }
-        let moved = !Arc::ptr_eq(location, &self.location);
-        if moved {
-            self.location = location.clone();
-            self.device.expire();
-        }
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        let own = [&self.device, &self.power, &self.hwmon.folder, &self.ras.folder].into_iter();
+        own.chain(&self.link.bridge).chain(self.partition_tables.0.values()).flat_map(Folder::faults)
+    }
+
+    pub fn table_was_refused(&self) -> bool {
+        self.device.was_refused("gpu_metrics")
+    }
+
+    /// For a GPU without a table. Old chips always refuse one of these files, so both must have been asked.
+    pub fn sensors_were_refused(&self, groups: Groups) -> bool {
+        groups.covers(Groups::of(&[Group::Busy, Group::Temp]))
+            && (self.device.was_refused("gpu_busy_percent") || self.hwmon.folder.was_refused("temp1_input"))
+    }
+
+    /// `None` if the device has gone.
+    pub fn begin_poll(&mut self) -> Option<Preamble> {
         let relisted = self.device.refresh();
         if !self.device.exists() {
             return None;
@@ -86,7 +97,7 @@ impl DeviceFiles {
 
         // Linux 6.12 reads a register for these even in mid-reset, and then warns with a backtrace. So they are kept
         // until KFD's topology changes, as it does when they do.
-        let known = self.identity.as_deref().filter(|_| !moved);
+        let known = self.identity.as_deref();
         let before = known.map(|known| [known.compute_partition.clone(), known.memory_partition.clone()]);
         let mut modes = before.clone().unwrap_or_default();
         for (mode, name) in modes.iter_mut().zip(["current_compute_partition", "current_memory_partition"]) {
@@ -96,11 +107,11 @@ impl DeviceFiles {
         }
         if relisted || before.as_ref() != Some(&modes) {
             let [compute, memory] = modes;
-            self.identity = Some(Arc::new(identity::read(&mut self.device, location, compute, memory)));
+            self.identity = Some(Arc::new(identity::read(&mut self.device, &self.location, compute, memory)));
             self.xgmi = xgmi::Ports::default();
             self.link.forget_maxima();
         }
-        Some(Presence { identity: self.identity.clone()?, suspended })
+        Some(Preamble { identity: self.identity.clone()?, suspended })
     }
 
     pub fn is_asleep(&mut self) -> Option<bool> {
@@ -112,9 +123,7 @@ impl DeviceFiles {
         if chip.always_has_table() {
             self.device.expect("gpu_metrics");
         }
-        let table = self.device.decode("gpu_metrics", Table::of_device);
-        self.table_refused = self.device.last_read_refused();
-        table
+        self.device.decode("gpu_metrics", Table::of_device)
     }
 
     /// Completes the per-engine values of `table` from the partitions' own tables, if it needs that.

@@ -65,7 +65,7 @@ fn by_render_order(location: &Location, by_mode: usize) -> Vec<(usize, Option<u3
 
 /// The partitions' `xcp` folders. Each read asks the firmware, so they are read only for what the GPU's table lacks.
 #[derive(Default)]
-pub struct Tables(BTreeMap<PathBuf, Folder>);
+pub struct Tables(pub BTreeMap<PathBuf, Folder>);
 
 impl Tables {
     pub fn complete(&mut self, table: &mut Option<Table>, identity: &Identity, location: &Location) {

@@ -28,7 +28,7 @@ pub(super) fn parse_speed(text: &str) -> Option<Option<f64>> {
 
 pub struct Link {
     /// Many cards hold a bridge of their own. The GPU's link to that always looks full; the bridge has the real one.
-    bridge: Option<Folder>,
+    pub bridge: Option<Folder>,
     slot: Option<PathBuf>,
     max_width: Option<f64>,
     max_speed: Option<f64>,
@@ -97,8 +97,9 @@ impl Link {
         let levels = device
             .parse("pp_dpm_pcie", |text| Some(Vec::from_iter(text.lines().filter_map(lanes_of))))
             .unwrap_or_default();
-        let is_instinct = matches!(chip, Chip::Mi100 | Chip::Mi200 | Chip::Mi300 { .. });
-        let normal_when_idle = levels.first().map_or(!is_instinct, |first| levels.iter().any(|level| level != first));
+
+        let normal_when_idle =
+            levels.first().map_or(!chip.is_instinct(), |first| levels.iter().any(|level| level != first));
         Some(NarrowLink { lanes, expected, normal_when_idle })
     }
 }

@@ -1,6 +1,6 @@
 //! ECC counts and retired pages.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use crate::{
     host::{file, folder::Folder},
@@ -16,17 +16,20 @@ pub struct Ras {
     pub folder: Folder,
     /// Each file of counts, with its block.
     files: Vec<(Text, Text)>,
+    /// The listed blocks that have given counts. The driver lists some that never do.
+    answering: BTreeSet<Text>,
 }
 
 impl Ras {
     pub fn new(device: &Path) -> Self {
-        Self { folder: Folder::inner(device.join("ras")), files: Vec::new() }
+        Self { folder: Folder::inner(device.join("ras")), files: Vec::new(), answering: BTreeSet::new() }
     }
 
     pub fn fill(&mut self, reading: &mut GpuReading) {
         if self.folder.refresh() {
             self.files = self.folder.names().filter_map(|name| Some((name.clone(), block_of(name)?))).collect();
             self.files.sort_unstable();
+            self.answering.retain(|known| self.files.iter().any(|(_, block)| block == known));
         }
         reading.ecc.reserve(self.files.len());
         for (name, block) in &self.files {
@@ -35,6 +38,8 @@ impl Ras {
                 reading.ecc.extend(self.folder.parse(name, |text| parse_counts(block.clone(), text)));
             }
         }
+        self.answering.extend(reading.ecc.iter().map(|counts| counts.block.clone()));
+        reading.ecc_is_whole = !reading.ecc.is_empty() && reading.ecc.len() == self.answering.len();
         if let Some(counts) = self.folder.parse_long(BAD_PAGES, BAD_PAGES_LIMIT, parse_bad_pages) {
             for ((_, state), count) in PAGE_STATES.into_iter().zip(counts) {
                 reading.retired_pages.push(Part::named(state), count.into());

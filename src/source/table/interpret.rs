@@ -1,7 +1,5 @@
 //! What a table's raw values mean: their units on each chip, and the values that only look like readings.
 
-use std::time::Duration;
-
 use super::{
     Field::{self, *},
     Revision, Table,
@@ -179,20 +177,21 @@ fn throttling(table: &Table, reading: &mut GpuReading) {
 }
 
 fn energy_scale(revision: Revision, chip: Chip) -> Option<Scale> {
-    let (step, wraps) = match chip {
-        _ if revision >= Revision(1, 4) => (1.0 / 65536.0, false),
-        Chip::Mi200 => (1.0 / 65536.0, false),
-        Chip::Mi100 => (1.0, true),
-        Chip::Rdna2 => (1e-3, true),
+    // The watts are well above what any card of the family can draw.
+    let (step, most_per_second, wraps_at) = match chip {
+        _ if revision >= Revision(1, 4) => (1.0 / 65536.0, 5e3, None),
+        Chip::Mi200 => (1.0 / 65536.0, 1e3, None),
+        Chip::Mi100 => (1.0, 600.0, Some(Scale::WRAP)),
+        Chip::Rdna2 => (1e-3, 600.0, Some(Scale::WRAP)),
         _ => return None,
     };
-    Some(Scale::Amount { step, most_per_second: 5e3, wraps })
+    Some(Scale::Amount { step, most_per_second, wraps_at })
 }
 
 fn accumulators(table: &Table, chip: Chip, reading: &mut GpuReading) {
     reading.clock = TableClock {
-        since_boot: table.value(SystemClock).map(Duration::from_nanos),
-        since_firmware_start: table.value(FirmwareClock).map(|tens| Duration::from_nanos(tens.saturating_mul(10))),
+        driver: table.value(SystemClock).map(|nanoseconds| nanoseconds as f64 / 1e9),
+        firmware: nonzero(table, FirmwareClock).map(|tens_of_nanoseconds| tens_of_nanoseconds / 1e8),
         cycles: table.value(Cycles),
     };
     let mut add = |field, counted, name, kind, scale| {
@@ -232,7 +231,7 @@ fn links(table: &Table, reading: &mut GpuReading) {
             reading.xgmi_up.push((Link.at(link, states.len()), *state == 1));
         }
     }
-    let kibibytes = Scale::Amount { step: 1024.0, most_per_second: 4e12, wraps: false };
+    let kibibytes = Scale::Amount { step: 1024.0, most_per_second: 4e12, wraps_at: None };
     let is_unwired = |link: u16| !states.is_empty() && states.get(usize::from(link)).is_none_or(Option::is_none);
     for (field, direction) in [(XgmiRead, "read"), (XgmiWrite, "write")] {
         // Some chips give one figure for all links.

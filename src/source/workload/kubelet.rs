@@ -2,25 +2,31 @@
 
 use std::{
     env,
-    path::{Path, PathBuf},
-    time::Instant,
+    path::PathBuf,
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use prost::Message;
 use tokio::runtime;
 use tonic::{Request, client::Grpc, codegen::http::uri::PathAndQuery, transport::Endpoint};
 use tonic_prost::ProstCodec;
 
-use super::slots::platform_number;
 use crate::{
+    config::{PathChoice, Settings},
     host::file,
-    model::{Allocation, DeviceName, JobDetails, Owner, Pod},
+    model::{Allocation, DeviceName, Fault, Group, JobDetails, Owner, Pod, Update},
+    source::{
+        Context, Description, Source, Status, When,
+        sysfs::{SCAN, platform_number},
+    },
 };
 
 const KUBELET: &str = "var/lib/kubelet";
 const SOCKET: &str = "pod-resources/kubelet.sock";
 const LIST: &str = "/v1.PodResourcesLister/List";
+/// A kubelet that hangs holds up each scrape for this long.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
 const REPLY_LIMIT: usize = 16 << 20;
 
 /// The fields that we use of the API's messages, under its names.
@@ -77,34 +83,43 @@ pub struct Kubelet {
     folder: PathBuf,
     /// Once true, a socket that is missing is a fault.
     is_expected: bool,
-    is_failing: bool,
+    fault: Option<Fault>,
+}
+
+impl Source for Kubelet {
+    fn describe(&self) -> Description {
+        Description::new("kubelet", "the kubelet", &[Group::Workload], When::After(SCAN))
+    }
+
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        self.is_expected = self.is_expected || self.folder.exists();
+        if !self.is_expected || context.chosen_gpus().is_empty() {
+            return Status::Unused;
+        }
+        let listed = self.list(context.time_limit(0.75).min(Instant::now() + TIME_LIMIT));
+        self.fault = listed.map(|listed| context.send(Update::other(allocations(&listed)))).err().map(|error| {
+            let fault =
+                Fault::new(format!("no pods from the kubelet at {}", self.socket.display()), error.root_cause());
+            fault.remedy("its socket must be mounted, and takes only uid 0")
+        });
+        self.fault.is_none().into()
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        self.fault.iter().cloned().collect()
+    }
 }
 
 impl Kubelet {
-    pub fn new(chosen: Option<&Path>, root: &Path) -> Self {
-        let folder = root.join(KUBELET);
-        let socket = chosen.map_or_else(|| folder.join(SOCKET), Into::into);
-        let is_expected = chosen.is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-        Self { socket, folder, is_expected, is_failing: false }
-    }
-
-    pub fn is_expected(&mut self) -> bool {
-        self.is_expected = self.is_expected || self.folder.exists();
-        self.is_expected
-    }
-
-    pub fn read(&mut self, deadline: Instant) -> Option<Vec<Allocation>> {
-        let listed = self.list(deadline);
-        let socket = self.socket.display();
-        match (&listed, std::mem::replace(&mut self.is_failing, listed.is_err())) {
-            (Err(error), false) => tracing::warn!(
-                %socket,
-                "no pods from the kubelet: {}; its socket must be mounted, and takes only uid 0", error.root_cause()
-            ),
-            (Ok(_), true) => tracing::info!(%socket, "the kubelet answers again"),
-            _ => {}
-        }
-        Some(allocations(&listed.ok()?))
+    /// `None` if it is not to be asked.
+    pub fn new(settings: &Settings) -> Option<Self> {
+        let folder = settings.path.rootfs.join(KUBELET);
+        let (socket, is_expected) = match &settings.workload.kubelet_socket {
+            PathChoice::Off => return None,
+            PathChoice::Default => (folder.join(SOCKET), env::var_os("KUBERNETES_SERVICE_HOST").is_some()),
+            PathChoice::Given(socket) => (socket.clone(), true),
+        };
+        Some(Self { socket, folder, is_expected, fault: None })
     }
 
     /// Each call has its own connection, so a kubelet that has restarted needs no care.
@@ -120,8 +135,7 @@ impl Kubelet {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         runtime
             .block_on(async { tokio::time::timeout_at(deadline.into(), call).await })
-            .ok()
-            .context("it did not answer in time")?
+            .map_err(|_| anyhow!("it did not answer in time"))?
     }
 }
 

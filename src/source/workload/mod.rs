@@ -3,18 +3,19 @@
 mod cgroup;
 mod fdinfo;
 mod kfd;
-pub mod kubelet;
+mod kubelet;
 mod naming;
 mod process;
 mod processes;
-pub mod prolog;
+mod prolog;
 mod scan;
-mod slots;
+
 mod tracked;
 mod usage;
 
+pub use kubelet::Kubelet;
 pub use processes::Processes;
-pub use slots::Slots;
+pub use prolog::Prolog;
 
 #[cfg(any(test, fuzzing))]
 pub const PARSERS: &[crate::testing::Parser] = {

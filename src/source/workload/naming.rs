@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::Once,
 };
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
 };
 use crate::{
     host::{file, recorder},
-    model::{Owner, Pod, Text},
+    model::{Fault, Owner, Pod, Text},
 };
 
 const CONTAINER_LOGS: &str = "var/log/containers";
@@ -26,12 +25,12 @@ pub struct Naming {
     /// By the start of the container's id. Listed at most once in a poll.
     pods: Option<HashMap<Text, Pod>>,
     users: HashMap<u32, Text>,
-    no_logs: Once,
+    pub fault: Option<Fault>,
 }
 
 impl Naming {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), pods: None, users: HashMap::new(), no_logs: Once::new() }
+        Self { root: root.into(), pods: None, users: HashMap::new(), fault: None }
     }
 
     pub fn start_poll(&mut self) {
@@ -62,9 +61,14 @@ impl Naming {
         let pods = self
             .pods
             .get_or_insert_with(|| file::names_in(&folder).iter().filter_map(|name| pod_of_log(name)).collect());
-        if pods.is_empty() && is_expected {
-            let folder = folder.display();
-            self.no_logs.call_once(|| tracing::warn!(%folder, "processes of pods are named by container id; to name their pods, this folder of the host must be mounted and readable"));
+        if is_expected {
+            self.fault = pods.is_empty().then(|| {
+                let fault = Fault::new(
+                    "processes of pods are named by container id",
+                    format!("{} lists nothing", folder.display()),
+                );
+                fault.remedy("that folder of the host must be mounted and readable")
+            });
         }
         let pod = pods.get(&container_id[..SHORT_ID])?;
         recorder::present(|| {

@@ -4,13 +4,12 @@ use std::{
     collections::{BTreeMap, HashSet},
     fs,
     io::ErrorKind,
-    path::{Path, PathBuf},
-    sync::{Arc, Once},
+    path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
-    Slots,
     kfd::{KfdProcess, Vram},
     naming::Naming,
     process::{self, Descriptor},
@@ -19,17 +18,20 @@ use super::{
     usage::Ledger,
 };
 use crate::{
-    config::WorkloadSettings,
+    config::{Settings, WorkloadSettings},
     host::file,
-    model::{Owner, PciAddress, Slot, Use},
-    source::sysfs::{Inventory, Location},
+    model::{Fault, Group, Lifetime, Owner, PciAddress, Slot, Slots, Update},
+    source::{
+        Context, Description, Source, Status, When,
+        sysfs::{Inventory, LatestScan, Location, SCAN},
+    },
 };
 
 const KFD_PROCESSES: &str = "sys/class/kfd/kfd/proc";
 const SCANS_BETWEEN_LOOKS: u32 = 10;
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// They keep a copy of the descriptor that they pass to a compositor.
-const KEEPERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
+const SESSION_MANAGERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
 
 pub struct Processes {
     proc: PathBuf,
@@ -43,25 +45,70 @@ pub struct Processes {
     scanned: Option<(Instant, bool)>,
     tracked: BTreeMap<u32, Tracked>,
     ledger: Ledger,
-    said: Said,
+    latest: LatestScan,
+    /// Whether some process's descriptors were ever closed to us.
+    was_denied: bool,
+    sees_all: bool,
+    places_all: bool,
 }
 
-struct Said {
-    no_proc: Once,
-    denied: Once,
-    hidden_gpus: Once,
+impl Source for Processes {
+    fn describe(&self) -> Description {
+        Description::new("processes", "the GPUs' processes", &[Group::Workload], When::After(SCAN))
+    }
+
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        let scan = self.latest.get();
+        if scan.chosen.is_empty() {
+            return Status::Unused;
+        }
+        self.poll(&scan.inventory, &scan.bus.slots, &scan.chosen);
+        context.send(Update::other(self.ledger.close_poll()));
+        (self.sees_all && self.places_all).into()
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        let unnamed = || {
+            let (proc, kfd) = (self.proc.display(), self.kfd.display());
+            Fault::new("cannot name the GPUs' processes", format!("{proc} hides some, or {kfd} cannot be read"))
+                .remedy("mount the host's /proc, without hidepid")
+        };
+        let hidden = || {
+            Fault::new("a process's use is not shown", "KFD hides its GPU from this container")
+                .remedy("allow the GPUs' devices, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+        };
+        let denied = || {
+            Fault::note("of other users' processes, only ROCm's VRAM is seen", "their descriptors are closed to us")
+                .remedy("their graphics, video and GTT need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+        };
+        let faults = [(!self.sees_all).then(unnamed), (!self.places_all).then(hidden), self.was_denied.then(denied)];
+        faults.into_iter().flatten().chain(self.naming.fault.clone()).collect()
+    }
 }
 
 impl Processes {
-    pub fn new(root: &Path, options: WorkloadSettings, is_server: bool) -> Self {
-        let said = Said { no_proc: Once::new(), denied: Once::new(), hidden_gpus: Once::new() };
-        let (proc, kfd, naming) = (root.join("proc"), root.join(KFD_PROCESSES), Naming::new(root));
-        let (scan, scanned, tracked, ledger) = Default::default();
-        Self { proc, kfd, options, is_server, naming, scan, scanned, tracked, ledger, said }
+    /// `None` if they are not to be looked at.
+    pub fn new(settings: &Settings, latest: &LatestScan, lifetime: Lifetime) -> Option<Self> {
+        let root = &settings.path.rootfs;
+        settings.workload.processes.then(|| Self {
+            proc: root.join("proc"),
+            kfd: root.join(KFD_PROCESSES),
+            options: settings.workload.clone(),
+            is_server: lifetime == Lifetime::Server,
+            naming: Naming::new(root),
+            scan: Scan::default(),
+            scanned: None,
+            tracked: BTreeMap::new(),
+            ledger: Ledger::default(),
+            latest: latest.clone(),
+            was_denied: false,
+            sees_all: true,
+            places_all: true,
+        })
     }
 
-    /// With whether every process that uses a GPU could be seen. Occupancy is read only on the `chosen` GPUs.
-    pub fn read(&mut self, inventory: &Arc<Inventory>, slots: &Slots, chosen: &[PciAddress]) -> (Vec<Use>, bool) {
+    /// Occupancy is read only on the `chosen` GPUs.
+    fn poll(&mut self, inventory: &Inventory, slots: &Slots, chosen: &[PciAddress]) {
         let (now, is_first) = (Instant::now(), self.scanned.is_none());
         self.naming.start_poll();
         let lists_kfd = self.follow_kfd(now);
@@ -75,23 +122,16 @@ impl Processes {
             self.options.occupancy && chosen.contains(&location.address) && location.answers()
         };
         let sampled: Vec<_> = inventory.locations.iter().filter(may_sample).map(|location| location.address).collect();
-        let places_all = self.add_up(&mut tracked, &by_kfd, slots, &sampled);
+        self.places_all = self.add_up(&mut tracked, &by_kfd, slots, &sampled);
         for (pid, _) in tracked.extract_if(.., |_, process| !process.has_gpu()) {
             self.scan.treat_as_new(pid);
         }
 
         let misses_some =
             tracked.values().any(|process| matches!(process.attribution, Attribution::Invisible { lastingly: true }));
-        let sees_all =
+        self.sees_all =
             lists_kfd && self.scanned.is_some_and(|(_, listed)| listed) && (!misses_some || self.shows_all());
-        if !sees_all {
-            let (proc, kfd) = (self.proc.display(), self.kfd.display());
-            self.said.no_proc.call_once(|| {
-                tracing::warn!("cannot name the GPUs' processes; {proc} must be the host's /proc, without hidepid, and {kfd} readable");
-            });
-        }
         self.tracked = tracked;
-        (self.ledger.close_poll(), sees_all && places_all)
     }
 
     /// Only the host's /proc has the kernel's threads.
@@ -99,11 +139,9 @@ impl Processes {
         process::status(&self.proc.join("2")).is_some_and(|status| status.name.as_deref() == Some("kthreadd"))
     }
 
-    /// Whether it has ended, and any child that still holds its memory can be seen.
+    /// Whether the process has ended, and we could see any child of it that still holds its memory.
     fn has_left_in_view(&self, pid: u32) -> bool {
-        !self.said.denied.is_completed()
-            && process::status(&self.proc.join(pid.to_string())).is_none()
-            && self.shows_all()
+        !self.was_denied && process::status(&self.proc.join(pid.to_string())).is_none() && self.shows_all()
     }
 
     /// Looks again at those that are due, and returns what KFD has for each.
@@ -144,12 +182,6 @@ impl Processes {
             let uses_hidden_gpu = process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id));
             if uses_hidden_gpu && shares.values().all(|share| share.used_by_kfd) && !self.has_left_in_view(*pid) {
                 places_all = false;
-                self.said.hidden_gpus.call_once(|| {
-                    tracing::warn!(
-                        "a process uses a GPU that KFD hides from this container; to see its use, allow the GPUs' \
-                         devices, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
-                    );
-                });
             }
             let (owner, user) = match &process.attribution {
                 Attribution::Known { owner, user, .. } => (owner, user),
@@ -195,16 +227,9 @@ impl Processes {
         true
     }
 
-    fn descriptors(&self, pid: u32) -> Vec<Descriptor> {
+    fn descriptors(&mut self, pid: u32) -> Vec<Descriptor> {
         let found = process::gpu_descriptors(&self.proc.join(pid.to_string()));
-        if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-            self.said.denied.call_once(|| {
-                tracing::info!(
-                    "of other users' processes, only ROCm's VRAM is seen; their graphics, video and GTT need \
-                     CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
-                );
-            });
-        }
+        self.was_denied |= found.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
         found.unwrap_or_default()
     }
 
@@ -230,7 +255,7 @@ impl Processes {
                 Attribution::Known {
                     owner,
                     user,
-                    is_keeper: status.name.is_some_and(|name| KEEPERS.contains(&name.as_str())),
+                    is_session_manager: status.name.is_some_and(|name| SESSION_MANAGERS.contains(&name.as_str())),
                 }
             }
             (None, Attribution::Ours) => Attribution::Ours,

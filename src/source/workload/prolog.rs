@@ -1,7 +1,6 @@
 //! The files that the Slurm prolog of AMD's exporter writes: one for each GPU of a job, named by its index.
 
 use std::{
-    collections::BTreeSet,
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
@@ -11,45 +10,51 @@ use serde_json::{Map, Value};
 
 use crate::{
     host::file,
-    model::{Allocation, DeviceName, JobDetails, Owner, Text},
+    model::{Allocation, DeviceName, Fault, Group, JobDetails, Owner, Text, Update},
+    source::{Context, Description, Source, Status, When, sysfs::SCAN},
 };
 
 pub struct Prolog {
     folder: PathBuf,
-    /// What was wrong at the last poll.
-    faults: BTreeSet<(PathBuf, String)>,
+    faults: Vec<Fault>,
 }
 
 impl Prolog {
     pub fn new(root: &Path) -> Self {
-        Self { folder: root.join("run/exporter"), faults: BTreeSet::new() }
+        Self { folder: root.join("run/exporter"), faults: Vec::new() }
+    }
+}
+
+impl Source for Prolog {
+    fn describe(&self) -> Description {
+        Description::new("slurm_prolog", "the Slurm prolog's files", &[Group::Workload], When::After(SCAN))
     }
 
-    /// With whether every file could be used. `None` where the prolog is not installed.
-    pub fn read(&mut self) -> Option<(Vec<Allocation>, bool)> {
-        let (mut allocations, mut faults) = (Vec::new(), BTreeSet::new());
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        let fault =
+            |path: &Path, why| Fault::new(format!("skipping what the Slurm prolog wrote in {}", path.display()), why);
+        let mut allocations = Vec::new();
+        self.faults.clear();
         match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return None,
-            Err(error) => _ = faults.insert((self.folder.clone(), error.to_string())),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Status::Unused,
+            Err(error) => self.faults.push(fault(&self.folder, error.to_string())),
             Ok(entries) => {
                 for entry in entries.flatten() {
                     let Some(index) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+                    let device = DeviceName::bare(index);
                     match read_file(&entry.path()) {
-                        Ok(job) => allocations.extend(job.map(|(owner, job)| Allocation {
-                            device: DeviceName::bare(index),
-                            owner,
-                            job,
-                        })),
-                        Err(why) => _ = faults.insert((entry.path(), why)),
+                        Ok(job) => allocations.extend(job.map(|(owner, job)| Allocation { device, owner, job })),
+                        Err(why) => self.faults.push(fault(&entry.path(), why)),
                     }
                 }
             }
         }
-        for (path, why) in faults.difference(&self.faults) {
-            tracing::warn!(file = %path.display(), "skipping what the Slurm prolog wrote: {why}");
-        }
-        self.faults = faults;
-        Some((allocations, self.faults.is_empty()))
+        context.send(Update::other(allocations));
+        self.faults.is_empty().into()
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        self.faults.clone()
     }
 }
 

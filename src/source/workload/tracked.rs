@@ -6,12 +6,11 @@ use std::{
 };
 
 use super::{
-    Slots,
     kfd::{KfdProcess, Vram},
     process::Descriptor,
     usage::{ClientKey, Share},
 };
-use crate::model::{Owner, PciAddress, Slot, Text};
+use crate::model::{Owner, PciAddress, Slot, Slots, Text};
 
 pub struct Tracked {
     pub since: Instant,
@@ -28,7 +27,7 @@ pub enum Attribution {
     Known {
         owner: Owner,
         user: Option<Text>,
-        is_keeper: bool,
+        is_session_manager: bool,
     },
     /// KFD lists it, but /proc does not: it is hidden, or has ended while its children hold its memory. At first that
     /// may only mean that it is just ending.
@@ -66,7 +65,7 @@ impl Tracked {
     pub fn rank(&self) -> u8 {
         match self.attribution {
             Attribution::Invisible { .. } => 3,
-            Attribution::Known { is_keeper: true, .. } => 2,
+            Attribution::Known { is_session_manager: true, .. } => 2,
             _ => self.kfd.is_none().into(),
         }
     }

@@ -1,6 +1,7 @@
 //! How many cycles to sit out after failures. Each may have hurt a job, so few are allowed.
 
-use crate::{model::CounterStatus, source::counters::Fault};
+use super::CounterError;
+use crate::model::CounterStatus;
 
 const MOST: u32 = 3;
 const GOOD_CYCLES_TO_FORGET: u32 = 20;
@@ -25,9 +26,9 @@ impl Failures {
     }
 
     /// Turns the last failure that is allowed into a stop. Other faults are no failures.
-    pub fn note(&mut self, fault: Option<&mut Fault>) {
+    pub fn note(&mut self, fault: Option<&mut CounterError>) {
         match fault {
-            Some(Fault { status: status @ CounterStatus::Failed, .. }) => {
+            Some(CounterError { status: status @ CounterStatus::Failed, .. }) => {
                 let count = self.count + 1;
                 *self = Self { count, good_cycles: 0, cycles_to_skip: (1 << count) - 1 };
                 if count == MOST {
@@ -51,7 +52,7 @@ mod tests {
         let attempt = |&cycle: &u32| {
             let admitted = failures.admit().is_ok();
             if admitted {
-                failures.note(failing(cycle).then(|| Fault::failed("")).as_mut());
+                failures.note(failing(cycle).then(|| CounterError::failed("")).as_mut());
             }
             admitted
         };

@@ -5,23 +5,23 @@ use std::{
     sync::Arc,
 };
 
-use super::failures::Failures;
+use super::{
+    Agent, CounterError, Records, Window,
+    failures::Failures,
+    formulas::CYCLES,
+    offer::{self, Offer},
+    plan::{Pass, Plan, Planned},
+};
 use crate::{
     config::KeptDimensions,
     model::{CounterStatus, CounterValues, Counts, Derived, Dimension, DimensionKind, Place, Position, Text},
-    source::counters::{
-        Agent, Fault, Records, Window,
-        formulas::CYCLES,
-        offer::{self, Offer},
-        plan::{Pass, Plan, Planned},
-    },
 };
 
-pub struct Tally {
+pub struct AgentTotals {
     pub agent: Agent,
     pub next_pass: usize,
     pub failures: Failures,
-    pub limiter_reported: bool,
+    pub changed_limiter: bool,
     partition: Option<Position>,
     kept: KeptDimensions,
     /// These outlast faults, so that a total never falls.
@@ -29,7 +29,7 @@ pub struct Tally {
     /// How each pass went when it last ran. Only a good one has samples.
     outcomes: BTreeMap<usize, Result<Vec<Derived>, CounterStatus>>,
     /// Why no pass has samples.
-    hidden: Option<Fault>,
+    hidden: Option<CounterError>,
     restricted: bool,
 }
 
@@ -41,14 +41,14 @@ struct Axis {
     offset: u16,
 }
 
-impl Tally {
+impl AgentTotals {
     /// Goes on from the totals of the same partition in `earlier`.
     pub fn new(agent: Agent, partition: Option<Position>, kept: KeptDimensions, earlier: &mut [Self]) -> Self {
-        let same = earlier.iter_mut().find(|tally| tally.partition == partition);
+        let same = earlier.iter_mut().find(|totals| totals.partition == partition);
         let (values, failures) =
-            same.map(|tally| (std::mem::take(&mut tally.values), tally.failures)).unwrap_or_default();
-        let (next_pass, limiter_reported, outcomes, hidden, restricted) = Default::default();
-        Self { agent, next_pass, failures, limiter_reported, partition, kept, values, outcomes, hidden, restricted }
+            same.map(|totals| (std::mem::take(&mut totals.values), totals.failures)).unwrap_or_default();
+        let (next_pass, changed_limiter, outcomes, hidden, restricted) = Default::default();
+        Self { agent, next_pass, failures, changed_limiter, partition, kept, values, outcomes, hidden, restricted }
     }
 
     pub fn series(&self, plan: &Plan, offer: &Offer) -> usize {
@@ -66,7 +66,7 @@ impl Tally {
         self.hidden.is_none()
     }
 
-    pub fn hide(&mut self, why: Fault) {
+    pub fn hide(&mut self, why: CounterError) {
         self.outcomes.clear();
         self.hidden = Some(why);
     }
@@ -113,10 +113,10 @@ impl Tally {
     }
 
     /// Those of this agent's own.
-    pub fn faults(&self) -> Vec<Fault> {
+    pub fn faults(&self) -> Vec<CounterError> {
         use CounterStatus::{DriverLacksLock, LockRefused, NoAgent};
         match &self.hidden {
-            None => self.statuses().into_iter().map(Fault::from).collect(),
+            None => self.statuses().into_iter().map(CounterError::from).collect(),
             Some(fault)
                 if !fault.detail.is_empty() || matches!(fault.status, DriverLacksLock | LockRefused | NoAgent) =>
             {

@@ -5,6 +5,7 @@ use std::{
     alloc::System,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,12 +13,14 @@ use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tempfile::TempDir;
 
-use super::{Collector, Lifetime};
 use crate::{
     catalogue, config,
-    model::{Groups, LabelNames, Readings},
-    output::{prometheus::Format, template::Pages},
+    model::{Groups, LabelNames, Lifetime, Readings},
+    output::{prometheus::Format, template::Templates},
+    poll::Poller,
     simulate::{Gpu, Model, Node},
+    source::list::sources,
+    state,
 };
 
 const PATIENT: Duration = Duration::from_secs(60);
@@ -33,8 +36,8 @@ static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 struct Rig {
     node: Node,
     root: TempDir,
-    collector: Collector,
-    pages: Pages,
+    poller: Poller,
+    pages: Templates,
     polls: usize,
 }
 
@@ -51,11 +54,17 @@ impl Rig {
         let gpus = vec![Gpu { partitions: 2, ..Gpu::new(0, Model::Mi300x) }, Gpu::new(1, Model::Radeon)];
         let (node, root) = (Node { gpus, sockets: 2, cores_per_socket: 1 }, TempDir::new().unwrap());
         node.write(root.path()).unwrap();
-        let flags = [("path.rootfs", root.path().display().to_string()), ("backend", "sysfs".into())];
+        let flags = [
+            ("path.rootfs", root.path().display().to_string()),
+            ("backend", "sysfs".into()),
+            ("collect.timeout", "1m".into()),
+        ];
         let settings = config::load(flags.into(), std::iter::empty()).unwrap();
-        let mut collector = Collector::new(&settings, Lifetime::Server, None, None).unwrap();
-        collector.sharing_window = Duration::ZERO;
-        Self { node, root, collector, pages: Pages::default(), polls: 0 }
+        let sources = sources(&settings, Lifetime::Server, None, None).unwrap();
+        let mut poller =
+            Poller::new(Arc::new(state::Node::new(settings, Lifetime::Server, Arc::default())), sources).unwrap();
+        poller.sharing_window = Duration::ZERO;
+        Self { node, root, poller, pages: Templates::default(), polls: 0 }
     }
 
     fn file(&self, gpu: usize, name: &str) -> PathBuf {
@@ -63,7 +72,7 @@ impl Rig {
     }
 
     async fn poll(&mut self, timeout: Duration) -> Readings {
-        let readings = self.collector.collect(Groups::ALL, timeout).await;
+        let readings = self.poller.poll(Groups::ALL, timeout).await;
         let snapshot = || catalogue::snapshot(&readings, Groups::ALL, LabelNames::DEFAULT);
         let outline = catalogue::outline(&readings, Groups::ALL, LabelNames::DEFAULT);
         self.pages.encode(outline, snapshot, Format::Text).unwrap();

@@ -1,43 +1,35 @@
 //! Joining what schedulers have handed out and what processes use into each GPU's workloads.
 
-use std::{
-    cmp::Reverse,
-    collections::HashMap,
-    sync::{Arc, Once},
-};
+use std::{cmp::Reverse, collections::HashMap};
 
-use crate::{
-    model::{
-        Allocation, DeviceName, Gpu, JobDetails, Owner, PciAddress, Position, Slot, Text, Usage, Use, Workload,
-        Workloads,
-    },
-    source::{sysfs::Inventory, workload::Slots},
+use crate::model::{
+    Allocation, DeviceName, Fault, Findings, Gpu, JobDetails, Owner, PciAddress, Position, Slot, Slots, Text, Usage,
+    Use, Workload, Workloads,
 };
 
 /// What it takes to find the GPU that a scheduler or the kernel means.
-pub struct Topology {
-    pub inventory: Arc<Inventory>,
-    pub slots: Slots,
-    /// In PCI order. A GPU that has vanished keeps its place, as it does with the scheduler.
-    pub addresses: Vec<PciAddress>,
-    pub limit: usize,
-    pub said_unmatched: Once,
+pub struct Topology<'a> {
+    pub slots: &'a Slots,
+    /// Each of the node's GPUs, the index of its first partition, and how many it has.
+    pub indices: Vec<(PciAddress, (u16, u16))>,
 }
 
-impl Topology {
+impl Topology<'_> {
     /// Past the limit, those that use the least are left out, and pods and jobs last of all.
-    pub fn assign(&self, gpus: &mut [Gpu], allocations: &[Allocation], uses: &[Use]) {
+    pub fn assign(&self, gpus: &mut [Gpu], findings: &Findings, limit: usize) -> Option<Fault> {
+        let mut fault = None;
         let mut found: Vec<(usize, Workload)> = Vec::new();
-        for Use { slot, owner, job, usage } in uses {
+        for Use { slot, owner, job, usage } in findings.items() {
             if let Some((gpu, partition)) = locate(gpus, *slot) {
                 found.push((gpu, Workload { partition, owner: owner.clone(), job: job.clone(), usage: usage.clone() }));
             }
         }
-        for Allocation { device, owner, job } in allocations {
-            let slot = self.slot_of(*device, gpus);
+        for Allocation { device, owner, job } in findings.items() {
+            let slot = self.slot_of(*device);
             if let (None, Some(job)) = (slot, &owner.job_id) {
-                self.said_unmatched.call_once(
-                    || tracing::warn!(%job, ?device, "a prolog file names a GPU that this node lacks; see gres.conf"),
+                let cause = format!("job {job} has {device:?}, which this node lacks");
+                fault = Some(
+                    Fault::new("a prolog file is not used", cause).remedy("compare gres.conf with `amd-exporter list`"),
                 );
             }
             let Some((gpu, partition)) = slot.and_then(|slot| locate(gpus, slot)) else { continue };
@@ -51,48 +43,41 @@ impl Topology {
                 ));
             }
         }
-        if found.len() > self.limit {
+        if found.len() > limit {
             let is_scheduled = |owner: &Owner| owner.pod.is_some() || owner.job_id.is_some();
-            // One that only holds a GPU has no figure, and comes before all that have.
+            // An owner that holds a GPU and runs nothing has no memory figure, and ranks first.
             found.sort_by_key(|(_, each)| {
                 Reverse((is_scheduled(&each.owner), each.usage.vram_bytes.unwrap_or(u64::MAX)))
             });
         }
-        let details = details_by_job(allocations, uses);
+        let details = details_by_job(findings);
         gpus.iter_mut().for_each(|gpu| gpu.workloads = Some(Workloads::default()));
         for (rank, (gpu, mut workload)) in found.into_iter().enumerate() {
             workload.job = workload.owner.job_id.as_ref().and_then(|id| details.get(id)).cloned().unwrap_or_default();
             let workloads = gpus[gpu].workloads.get_or_insert_default();
-            if rank < self.limit { workloads.listed.push(workload) } else { workloads.omitted += 1 }
+            if rank < limit { workloads.listed.push(workload) } else { workloads.omitted += 1 }
         }
+        fault
     }
 
-    fn slot_of(&self, device: DeviceName, gpus: &[Gpu]) -> Option<Slot> {
+    fn slot_of(&self, device: DeviceName) -> Option<Slot> {
         match device {
             DeviceName::Address(address) => Some((address, 0)),
             DeviceName::PlatformDevice(number) => self.slots.by_platform_device.get(&number).copied(),
             DeviceName::RenderMinor(minor) => self.slots.by_render_minor.get(&minor).copied(),
-            DeviceName::Index(index) => {
-                let count = |gpu: &Gpu| Some(gpu.identity.as_ref()?.partitions.len());
-                let mut all = self.addresses.iter().flat_map(|&address| {
-                    let own = gpus.iter().find(|gpu| gpu.address == address).and_then(count);
-                    let location = self.inventory.locations.iter().find(|location| location.address == address);
-                    let by_kfd = location.map(|location| location.kfd_nodes.len()).filter(|&nodes| nodes > 0);
-                    // A GPU that is neither chosen nor shown by KFD is taken to be split as the others are.
-                    let partitions = own.or(by_kfd).or_else(|| gpus.iter().find_map(count)).unwrap_or(1).max(1);
-                    (0..partitions as u16).map(move |number| (address, number))
-                });
-                all.nth(index)
-            }
+            DeviceName::Index(index) => self.indices.iter().find_map(|&(address, (first, count))| {
+                Some((address, u16::try_from(index).ok()?.checked_sub(first).filter(|&partition| partition < count)?))
+            }),
         }
     }
 }
 
-/// One answer for all of a job's series: the prolog's, or else its processes', of which some may be root's.
-fn details_by_job<'a>(allocations: &'a [Allocation], uses: &'a [Use]) -> HashMap<&'a Text, JobDetails> {
+/// All of a job's series get the same details: the prolog's, or else those of a process that is not root's.
+fn details_by_job(findings: &Findings) -> HashMap<&Text, JobDetails> {
+    let (allocations, uses) = (findings.items::<Allocation>(), findings.items::<Use>());
     let mut details: HashMap<_, JobDetails> = HashMap::new();
     for (owner, job) in
-        allocations.iter().map(|each| (&each.owner, &each.job)).chain(uses.iter().map(|each| (&each.owner, &each.job)))
+        allocations.map(|each| (&each.owner, &each.job)).chain(uses.map(|each| (&each.owner, &each.job)))
     {
         let Some(id) = &owner.job_id else { continue };
         let known = details.entry(id).or_insert_with(|| job.clone());

@@ -7,22 +7,16 @@ use std::{
 };
 
 use super::{
-    board::{Board, Gpus, Report},
-    cycle::{self, Member},
-    tally::Tally,
+    CounterError, Profiler,
+    cycle::{self, AgentRun, WaitUntil},
+    plan::{self, Plan},
+    survey::{self, Surveyed},
+    totals::AgentTotals,
 };
 use crate::{
-    collect::Lifetime,
     config::{CounterSettings, Settings},
-    model::{Blocks, CounterReading, CounterStatus, PciAddress},
-    source::{
-        counters::{
-            Fault, Profiler,
-            plan::{self, Plan},
-            survey::{self, Surveyed},
-        },
-        sysfs::{Inventory, Location, Scanner},
-    },
+    model::{Blocks, CounterReading, CounterReport, CounterStatus, Fault, Lifetime, PciAddress},
+    source::sysfs::{Inventory, Location, Scanner},
 };
 
 /// Further passes wait for the next cycle, so that a large selection costs a job no more than a small one.
@@ -48,14 +42,14 @@ pub struct Engine {
 struct Target {
     location: Arc<Location>,
     /// Or why this GPU is never counted.
-    plan: Result<Plan, Fault>,
-    tallies: Vec<Tally>,
+    plan: Result<Plan, CounterError>,
+    agents: Vec<AgentTotals>,
 }
 
 impl Target {
     /// Whether another survey could find what the last did not, as a render node whose permissions came late.
     fn may_appear(&self) -> bool {
-        let is_passing = |fault: &Fault| matches!(fault.status, CounterStatus::Failed | CounterStatus::NoAgent);
+        let is_passing = |fault: &CounterError| matches!(fault.status, CounterStatus::Failed | CounterStatus::NoAgent);
         self.plan.as_ref().is_err_and(is_passing) && !self.location.kfd_nodes.is_empty()
     }
 }
@@ -81,7 +75,8 @@ impl Engine {
         self.profiler.is_stuck()
     }
 
-    pub fn cycle(&mut self, gpus: &Gpus, board: &Board) -> Result<(), Fault> {
+    /// `gpus` are the chosen ones, each with whether it answered the last poll.
+    pub fn cycle(&mut self, gpus: &BTreeMap<PciAddress, bool>, wait_until: WaitUntil) -> Result<(), CounterError> {
         let inventory = self.scanner.scan();
         let locations: Vec<_> =
             inventory.locations.iter().filter(|location| gpus.contains_key(&location.address)).cloned().collect();
@@ -93,34 +88,34 @@ impl Engine {
         self.cycles_since_survey = self.cycles_since_survey.saturating_add(1);
         if !is_current || self.cycles_since_survey >= CYCLES_TO_RETRY && self.targets.values().any(Target::may_appear) {
             if !locations.is_empty() {
-                self.may_load(&inventory, board)?;
+                self.may_load(&inventory, wait_until)?;
             }
             self.survey(&locations)?;
             (self.surveyed, self.cycles_since_survey) = (Some((inventory.clone(), addresses)), 0);
         }
         if let Some(why) = &self.too_many_series {
-            return Err(Fault::new(CounterStatus::TooManySeries, why));
+            return Err(CounterError::new(CounterStatus::TooManySeries, why));
         }
         if let Some(why) = self.unknown_names.as_ref().filter(|_| self.lifetime == Lifetime::OnePoll) {
-            return Err(Fault::new(CounterStatus::UnknownCounter, why));
+            return Err(CounterError::new(CounterStatus::UnknownCounter, why));
         }
         // The lock is one for a whole GPU, and old releases keep it until exit. So each partition needs its own child.
-        let rounds = self.targets.values().map(|target| target.tallies.len()).max().unwrap_or(0);
+        let rounds = self.targets.values().map(|target| target.agents.len()).max().unwrap_or(0);
         if rounds > 0 && !self.profiler.has_capability() {
             return Err(CounterStatus::NoCapability.into());
         }
         let most_passes = if self.lifetime == Lifetime::Server { PASSES_PER_CYCLE } else { usize::MAX };
         for round in 0..rounds {
-            self.may_load(&inventory, board)?;
-            let mut members = Vec::new();
-            for Target { location, plan, tallies } in self.targets.values_mut() {
-                let (Ok(plan), Some(tally)) = (plan, tallies.get_mut(round)) else { continue };
-                match if gpus[&location.address] { tally.failures.admit() } else { Err(CounterStatus::GpuDown) } {
-                    Ok(()) => members.push(Member::new(location, plan, tally, most_passes)),
-                    Err(status) => tally.hide(status.into()),
+            self.may_load(&inventory, wait_until)?;
+            let mut runs = Vec::new();
+            for Target { location, plan, agents } in self.targets.values_mut() {
+                let (Ok(plan), Some(totals)) = (plan, agents.get_mut(round)) else { continue };
+                match if gpus[&location.address] { totals.failures.admit() } else { Err(CounterStatus::GpuDown) } {
+                    Ok(()) => runs.push(AgentRun::new(location, plan, totals, most_passes)),
+                    Err(status) => totals.hide(status.into()),
                 }
             }
-            cycle::count(&mut *self.profiler, members, self.settings.window, board).inspect_err(|fault| {
+            cycle::count(&mut *self.profiler, runs, self.settings.window, wait_until).inspect_err(|fault| {
                 self.surveyed.take_if(|_| fault.status == cycle::AGENTS_CHANGED);
             })?;
         }
@@ -128,7 +123,7 @@ impl Engine {
     }
 
     /// The SDK opens every render node, chosen or not, and that wakes a GPU.
-    fn may_load(&mut self, inventory: &Inventory, board: &Board) -> Result<(), Fault> {
+    fn may_load(&mut self, inventory: &Inventory, wait_until: WaitUntil) -> Result<(), CounterError> {
         self.asleep = inventory
             .locations
             .iter()
@@ -136,19 +131,19 @@ impl Engine {
             .map(|location| location.address)
             .collect();
         match self.asleep.first() {
-            None => Ok(board.proceed_at(Instant::now())?),
+            None => Ok(wait_until(Instant::now())?),
             Some(_) if self.asleep.len() == inventory.locations.len() => Err(CounterStatus::Asleep.into()),
-            Some(first) => Err(Fault::new(CounterStatus::OtherGpuAsleep, first.to_string())),
+            Some(first) => Err(CounterError::new(CounterStatus::OtherGpuAsleep, first.to_string())),
         }
     }
 
-    fn survey(&mut self, locations: &[Arc<Location>]) -> Result<(), Fault> {
+    fn survey(&mut self, locations: &[Arc<Location>]) -> Result<(), CounterError> {
         let CounterSettings { selection, dimensions, max_series, .. } = &self.settings;
         let plan = |profiler: &mut dyn Profiler, gpu: &Surveyed| {
             let (agent, chosen) = (gpu.agent(), selection.on(gpu.agent(), &gpu.offer));
             match () {
                 _ if agent.firmware_is_unsafe() => {
-                    Ok(Err(Fault::new(CounterStatus::OldFirmware, format!("it is {}", agent.cp_firmware))))
+                    Ok(Err(CounterError::new(CounterStatus::OldFirmware, format!("it is {}", agent.cp_firmware))))
                 }
                 _ if chosen.is_empty() => Ok(Err(CounterStatus::Unsupported.into())),
                 _ => plan::plan(agent, &gpu.offer, &chosen, |names| profiler.fits(agent.kfd_id, names)).map(Ok),
@@ -168,19 +163,19 @@ impl Engine {
 
         let (mut before, mut series) = (std::mem::take(&mut self.targets), 0);
         for (location, found) in locations.iter().zip(found) {
-            let mut earlier = before.remove(&location.address).map(|target| target.tallies).unwrap_or_default();
-            let mut tallies = Vec::new();
+            let mut earlier = before.remove(&location.address).map(|target| target.agents).unwrap_or_default();
+            let mut agents = Vec::new();
             let plan = found.and_then(|(gpu, plan)| {
                 self.blocks.insert(location.address, Arc::new(gpu.blocks()));
                 let plan = plan?;
                 for (partition, agent) in gpu.agents {
-                    let tally = Tally::new(agent, partition, dimensions.clone(), &mut earlier);
-                    series += tally.series(&plan, &gpu.offer);
-                    tallies.push(tally);
+                    let totals = AgentTotals::new(agent, partition, dimensions.clone(), &mut earlier);
+                    series += totals.series(&plan, &gpu.offer);
+                    agents.push(totals);
                 }
                 Ok(plan)
             });
-            self.targets.insert(location.address, Target { location: location.clone(), plan, tallies });
+            self.targets.insert(location.address, Target { location: location.clone(), plan, agents });
         }
         self.too_many_series = (series > *max_series).then(|| {
             format!(
@@ -191,35 +186,36 @@ impl Engine {
         Ok(())
     }
 
-    /// After a cycle that did not reach its end, no GPU has samples until it is counted again.
-    pub fn report(&mut self, outcome: Result<(), CounterStatus>) -> Report {
+    /// With whether the SDK worked, if it was needed. After a cycle that did not reach its end,
+    /// no GPU has samples until it is counted again.
+    pub fn report(&mut self, outcome: Result<(), CounterStatus>) -> (CounterReport, Option<bool>) {
         use CounterStatus::{Asleep, DoesNotFit, OtherGpuAsleep, Starting, UnknownCounter};
         let refusal =
             self.too_many_series.clone().or(self.unknown_names.clone()).map(|why| format!("--counters: {why}"));
         let up = match outcome {
             Ok(()) if self.targets.is_empty() => None,
-            Ok(()) => Some(self.targets.values().flat_map(|target| &target.tallies).any(Tally::is_counted)),
+            Ok(()) => Some(self.targets.values().flat_map(|target| &target.agents).any(AgentTotals::is_counted)),
             Err(status) => status.is_fault().then_some(false),
         };
         let mut gpus = BTreeMap::new();
         if let Err(status) = outcome {
             self.targets
                 .values_mut()
-                .flat_map(|target| &mut target.tallies)
-                .for_each(|tally| tally.hide(status.into()));
+                .flat_map(|target| &mut target.agents)
+                .for_each(|totals| totals.hide(status.into()));
             let asleep = self.asleep.iter().filter(|_| status == OtherGpuAsleep).map(|address| (address, Asleep));
             for (&address, status) in self.blocks.keys().map(|address| (address, status)).chain(asleep) {
                 gpus.insert(address, CounterReading::nothing(self.blocks.get(&address).cloned(), status));
             }
         } else {
-            for (&address, Target { plan, tallies, .. }) in &self.targets {
+            for (&address, Target { plan, agents, .. }) in &self.targets {
                 let blocks = self.blocks.get(&address).cloned();
                 let reading = match plan {
                     Ok(plan) => {
                         let lasting =
                             [(self.unknown_names.is_some(), UnknownCounter), (!plan.unfit.is_empty(), DoesNotFit)];
                         let lasting = lasting.into_iter().filter_map(|(holds, status)| holds.then_some(status));
-                        let counts = tallies.iter().map(|tally| tally.counts(plan, lasting.clone())).collect();
+                        let counts = agents.iter().map(|totals| totals.counts(plan, lasting.clone())).collect();
                         Arc::new(CounterReading { blocks, counts })
                     }
                     Err(fault) => CounterReading::nothing(blocks, fault.status),
@@ -227,25 +223,38 @@ impl Engine {
                 gpus.insert(address, reading);
             }
         }
-        Report { gpus, refusal, ..Report::empty(outcome.err().unwrap_or(Starting), up) }
+        (CounterReport { gpus, refusal, otherwise: outcome.err().unwrap_or(Starting) }, up)
     }
 
-    /// What keeps counters from being counted, each with the GPUs that it concerns.
-    pub fn faults(&self) -> Vec<(Fault, Option<String>)> {
-        let mut gpus_by_fault: BTreeMap<Fault, BTreeSet<String>> = BTreeMap::new();
-        for (address, Target { plan, tallies, .. }) in &self.targets {
+    /// What keeps some counters from being counted. GPUs with the same error share one fault.
+    pub fn faults(&self) -> Vec<Fault> {
+        let mut gpus_by_fault: BTreeMap<CounterError, BTreeSet<String>> = BTreeMap::new();
+        for (address, Target { plan, agents, .. }) in &self.targets {
             let lasting = match plan {
                 Ok(Plan { unfit, .. }) => {
-                    (!unfit.is_empty()).then(|| Fault::new(CounterStatus::DoesNotFit, unfit.join(", ")))
+                    (!unfit.is_empty()).then(|| CounterError::new(CounterStatus::DoesNotFit, unfit.join(", ")))
                 }
                 Err(fault) => Some(fault.clone()),
             };
-            for fault in lasting.into_iter().chain(tallies.iter().flat_map(Tally::faults)) {
+            for fault in lasting.into_iter().chain(agents.iter().flat_map(AgentTotals::faults)) {
                 gpus_by_fault.entry(fault).or_default().insert(address.to_string());
             }
         }
-        let of_gpus = gpus_by_fault.into_iter().map(|(fault, gpus)| (fault, Some(Vec::from_iter(gpus).join(","))));
-        let unknown = self.unknown_names.iter().map(|why| (Fault::new(CounterStatus::UnknownCounter, why), None));
-        unknown.chain(of_gpus).collect()
+        let of_gpus = gpus_by_fault.into_iter().map(|(error, gpus)| {
+            error.as_fault(format!("hardware counters on {} ({})", Vec::from_iter(gpus).join(","), error.status.name()))
+        });
+        let unknown = self
+            .unknown_names
+            .iter()
+            .map(|why| CounterError::new(CounterStatus::UnknownCounter, why).as_fault("--counters"));
+        let limiters =
+            self.targets.iter().filter(|(_, target)| target.agents.iter().any(|totals| totals.changed_limiter)).map(
+                |(&gpu, _)| {
+                    Fault::new("the peak-TOPS limiter has changed", "counting left it so")
+                        .on(gpu)
+                        .remedy("see ptl/ptl_enable")
+                },
+            );
+        unknown.chain(of_gpus).chain(limiters).collect()
     }
 }

@@ -1,0 +1,20 @@
+//! The boot id, and the time since boot.
+
+use std::path::Path;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::file;
+use crate::model::Text;
+
+/// A container that lacks the host's /proc has the same id in its own.
+pub fn boot_id(root: &Path) -> Text {
+    let read = |root: &Path| file::label(&file::unrecorded_text(&root.join("proc/sys/kernel/random/boot_id"))?);
+    read(root).or_else(|| read(Path::new("/"))).unwrap_or_default()
+}
+
+/// The clock with which the driver stamps its tables. It runs on while the host is suspended.
+pub fn seconds_since_boot() -> f64 {
+    let time = clock_gettime(ClockId::Boottime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}

@@ -1,0 +1,48 @@
+//! The AMD GPUs on the PCI bus, whichever driver has them.
+
+use std::collections::BTreeMap;
+
+use super::{PciAddress, Slot, Text};
+
+#[derive(Debug, Default)]
+pub struct Bus {
+    /// In PCI order.
+    pub gpus: Vec<BusGpu>,
+    pub slots: Slots,
+    /// Set if amdgpu has none of them.
+    pub why_no_gpus: Option<Text>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BusGpu {
+    pub address: PciAddress,
+    pub driver: Driver,
+    pub device_id: Option<u16>,
+    pub unique_id: Option<u64>,
+    pub product_name: Option<Text>,
+    pub is_instinct: bool,
+    /// How many partitions KFD's topology shows; 0 if it hides this GPU.
+    pub kfd_nodes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Driver {
+    /// The number changes whenever the driver takes the GPU anew.
+    Amdgpu {
+        binding: u64,
+    },
+    /// The flag is false for a chip that amdgpu does not take by default.
+    Missing {
+        is_for_amdgpu: bool,
+    },
+    Other(Text),
+}
+
+/// From the numbers by which the kernel names a GPU or partition to its address.
+#[derive(Debug, Default)]
+pub struct Slots {
+    /// Lacks the nodes that a device cgroup hides.
+    pub by_kfd_id: BTreeMap<u64, Slot>,
+    pub by_render_minor: BTreeMap<u32, Slot>,
+    pub by_platform_device: BTreeMap<u32, Slot>,
+}

@@ -1,0 +1,47 @@
+//! What sources tell the node's state, and when.
+
+use std::{any::Any, sync::Arc};
+
+use super::{Bus, GpuReading, Groups, Identity, PciAddress, SocketEnergy, Text};
+
+/// A time that still means something after a restart.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub boot_id: Text,
+    pub seconds_since_boot: f64,
+}
+
+pub enum Update {
+    Bus(Arc<Bus>),
+    /// A read of this GPU has begun, and may hang.
+    GpuAsked(PciAddress),
+    GpuIdentity(PciAddress, Arc<Identity>),
+    /// That read has ended. It has no reading if the GPU has gone, or the exporter itself failed.
+    GpuAnswered(PciAddress, Option<Box<GpuReading>>, Groups),
+    SocketEnergy(Vec<SocketEnergy>),
+    /// Needs no history, and goes straight to the scrapes.
+    Other(Finding),
+}
+
+impl Update {
+    pub fn other(value: impl Any + Send + Sync) -> Self {
+        Self::Other(Arc::new(value))
+    }
+}
+
+/// A value of any type of the model. Views ask for it by that type, so the layers between need not know it.
+pub type Finding = Arc<dyn Any + Send + Sync>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Findings(pub Vec<Finding>);
+
+impl Findings {
+    pub fn all<T: Any>(&self) -> impl Iterator<Item = &T> + Clone {
+        self.0.iter().filter_map(|finding| finding.downcast_ref())
+    }
+
+    /// The items of every list of `T`.
+    pub fn items<T: Any>(&self) -> impl Iterator<Item = &T> + Clone {
+        self.all::<Vec<T>>().flatten()
+    }
+}

@@ -1,0 +1,138 @@
+//! Polling: sources are read on other threads, and a scrape waits for them only until its timeout.
+
+mod schedule;
+mod workers;
+
+use std::{
+    sync::{Arc, Mutex, Weak},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use schedule::{Request, Schedule};
+use tokio::time::{sleep_until, timeout, timeout_at};
+use workers::Workers;
+
+use crate::{
+    model::{Groups, Lifetime, Readings},
+    source::{Source, When},
+    state::Node,
+    sync::lock,
+};
+
+/// A scrape that arrives this soon after a read has ended shares it.
+const SHARING_WINDOW: Duration = Duration::from_millis(50);
+/// A poll is slow after this time, or a tenth of the scrape's timeout if that is less.
+const SLOW: Duration = Duration::from_millis(10);
+/// However hasty a client is, sources wait this long before they fall back, since other scrapes may share the result.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+/// A timer that a source sets for the first time is noticed within this time.
+const LONGEST_TIMER_SLEEP: Duration = Duration::from_secs(60);
+/// How long a watcher's child may take to give its locks back when the exporter stops.
+const STOP_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Poller {
+    workers: Arc<Workers>,
+    /// The groups of each scrape that is waiting. A read covers them all, since its report replaces the one before.
+    waiting: Mutex<Vec<Weak<Groups>>>,
+    pub sharing_window: Duration,
+}
+
+impl Poller {
+    pub fn new(node: Arc<Node>, sources: Vec<Box<dyn Source>>) -> anyhow::Result<Self> {
+        let poller = Self { workers: Workers::new(node), waiting: Mutex::default(), sharing_window: SHARING_WINDOW };
+        sources.into_iter().try_for_each(|source| poller.workers.add(source)).context("cannot start a thread")?;
+        Ok(poller)
+    }
+
+    pub fn node(&self) -> &Arc<Node> {
+        &self.workers.node
+    }
+
+    /// Fresh readings of `groups`, from the sources that answer within `limit`.
+    pub async fn poll(&self, groups: Groups, limit: Duration) -> Readings {
+        let (request, own_groups) = (self.request(groups, limit), Arc::new(groups));
+        {
+            let (mut waiting, mut shared) = (lock(&self.waiting), lock(&self.workers.shared));
+            waiting.retain(|other| other.strong_count() > 0);
+            waiting.push(Arc::downgrade(&own_groups));
+            let groups = waiting.iter().filter_map(Weak::upgrade).fold(groups, |all, other| all | *other);
+            shared.schedule.enqueue(Request { groups, ..request }, When::EachPoll);
+            shared.wake_one();
+        }
+        let reads = |schedule: &Schedule, now| schedule.awaited_until(&request, now);
+        if timeout_at(request.slow_from.into(), self.wait_for(reads)).await.is_err() {
+            lock(&self.workers.shared).wake_one();
+            let _ = timeout_at((request.started + limit).into(), self.wait_for(reads)).await;
+        }
+        // Watchers start only now, so that they know which GPUs answer.
+        self.workers.start_watchers(request);
+        if self.node().lifetime == Lifetime::OnePoll {
+            self.wait_for(Schedule::watchers_awaited_until).await;
+        }
+
+        let (now, shared) = (Instant::now(), lock(&self.workers.shared));
+        let (mut readings, missed) = (shared.schedule.readings(&request, now), shared.schedule.missed_deadlines(now));
+        drop(shared);
+        self.node().faults.report("deadlines", None, missed);
+        self.node().complete(&mut readings, groups);
+        readings
+    }
+
+    /// Reads the sources that have asked for it by [`crate::source::Context::read_again_within`]. Never returns.
+    pub async fn run_timers(&self) {
+        loop {
+            let request = self.request(self.node().settings.groups, self.node().settings.collect.timeout);
+            let mut next = request.started + LONGEST_TIMER_SLEEP;
+            {
+                let mut shared = lock(&self.workers.shared);
+                for entry in shared.schedule.0.iter_mut().filter(|entry| !entry.is_watcher()) {
+                    if let Some((_, interval)) = entry.timer.filter(|&(due, _)| due <= request.started) {
+                        entry.timer = Some((request.started + interval, interval));
+                        // No scrape is there to wake more workers if this read hangs.
+                        entry.enqueue(Request { slow_from: request.started, ..request });
+                    }
+                    next = entry.timer.map_or(next, |(due, _)| due.min(next));
+                }
+                shared.wake_one();
+            }
+            sleep_until(next.into()).await;
+        }
+    }
+
+    /// Waits a moment for the watchers to end.
+    pub async fn stop(&self) {
+        let mut progress = self.workers.progress.subscribe();
+        self.workers.stop();
+        let ended =
+            async { while lock(&self.workers.shared).running_watchers > 0 && progress.changed().await.is_ok() {} };
+        let _ = timeout(STOP_LIMIT, ended).await;
+    }
+
+    fn request(&self, groups: Groups, limit: Duration) -> Request {
+        let (started, configured) = (Instant::now(), self.node().settings.collect.timeout);
+        Request {
+            groups,
+            started,
+            fresh_from: started.checked_sub(self.sharing_window).unwrap_or(started),
+            slow_from: started + SLOW.min(limit / 10),
+            patience: limit.max(LEAST_PATIENCE).min(configured),
+            deadline: started + configured,
+        }
+    }
+
+    /// Waits for as long as `awaited_until` gives a time.
+    async fn wait_for(&self, awaited_until: impl Fn(&Schedule, Instant) -> Option<Instant>) {
+        let mut progress = self.workers.progress.subscribe();
+        let awaited = || awaited_until(&lock(&self.workers.shared).schedule, Instant::now());
+        while let Some(until) = awaited() {
+            let _ = timeout_at(until.into(), progress.changed()).await;
+        }
+    }
+}
+
+impl Drop for Poller {
+    fn drop(&mut self) {
+        self.workers.stop();
+    }
+}

@@ -1,0 +1,104 @@
+//! Which GPUs the node has: the remembered ones, matched with those on the bus.
+
+use super::gpu::{Card, GpuRecord};
+use crate::model::{Bus, BusGpu, Driver, Presence};
+
+/// Keeps the state file small on a machine whose GPUs come back at ever new addresses.
+const MOST_GPUS: usize = 256;
+
+/// Leaves `records` in order of number. A GPU keeps its number whatever happens to the others.
+pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
+    follow_moved_cards(records, bus);
+    for record in records.iter_mut() {
+        match bus.gpus.iter().find(|gpu| gpu.address == record.address) {
+            Some(gpu) => see(record, gpu),
+            // Nobody unplugs an Instinct by the way, as one does an external GPU.
+            None if record.card.is_instinct || record.unsaved.was_on_bus && record.is_shown() => {
+                record.health.presence = Presence::LeftBus;
+            }
+            None => record.health.presence = Presence::Released,
+        }
+    }
+    // One that was released keeps its number and its prolog index until the next boot.
+    records.retain(|record| record.is_shown() || record.binding.is_some());
+
+    let is_ours = |gpu: &&BusGpu| matches!(gpu.driver, Driver::Amdgpu { .. } | Driver::Missing { is_for_amdgpu: true });
+    for gpu in bus.gpus.iter().filter(is_ours) {
+        if records.iter().all(|record| record.address != gpu.address) {
+            if records.len() >= MOST_GPUS {
+                records.retain(|record| record.health.presence != Presence::LeftBus);
+            }
+            let lowest_free = (0..).find(|&number| records.iter().all(|record| record.number != number));
+            see(records.push_mut(GpuRecord::new(lowest_free.unwrap_or_default(), gpu.address)), gpu);
+        }
+    }
+    records.sort_by_key(|record| record.number);
+}
+
+fn see(record: &mut GpuRecord, gpu: &BusGpu) {
+    let card = Card::on_bus(gpu);
+    if record.card.is_other_than(&card) {
+        *record = GpuRecord::new(record.number, record.address);
+    }
+    record.card.fill_gaps(card);
+    record.unsaved.was_on_bus = true;
+    record.health.presence = match gpu.driver {
+        Driver::Amdgpu { binding } => {
+            if record.binding.replace(binding).is_some_and(|before| before != binding) {
+                record.health.driver_restarted();
+                record.totals.may_have_restarted();
+            }
+            Presence::Bound
+        }
+        Driver::Other(_) => Presence::Released,
+        Driver::Missing { .. } if record.binding.is_some() => Presence::LostDriver,
+        Driver::Missing { .. } => Presence::NoDriver,
+    };
+}
+
+/// Finds cards by their unique id after they were swapped, or the firmware numbered the buses anew.
+fn follow_moved_cards(records: &mut [GpuRecord], bus: &Bus) {
+    let mut moved = Vec::new();
+    for gpu in &bus.gpus {
+        // Virtual functions can share an id.
+        let is_unique = bus.gpus.iter().filter(|other| other.unique_id == gpu.unique_id).count() == 1;
+        let id = Card::on_bus(gpu).unique_id.filter(|_| is_unique);
+        let has_id = |record: &GpuRecord| id.is_some() && record.card.unique_id == id;
+        let in_place = records.iter().position(|record| record.address == gpu.address);
+        let Some(found) = records.iter().position(has_id) else { continue };
+        if !in_place.is_some_and(|index| has_id(&records[index])) {
+            let vacated = std::mem::replace(&mut records[found].address, gpu.address);
+            moved.push(found);
+            // The record that was here takes the vacated address, so that no two share one.
+            if let Some(index) = in_place {
+                records[index].address = vacated;
+                moved.extend(bus.gpus.iter().any(|gpu| gpu.address == vacated).then_some(index));
+            }
+        }
+    }
+    // The cards that moved share their numbers out in PCI order again, so a swap leaves each slot its number.
+    moved.sort_by_key(|&index| records[index].address);
+    moved.dedup();
+    let mut numbers = Vec::from_iter(moved.iter().map(|&index| records[index].number));
+    numbers.sort_unstable();
+    for (index, number) in moved.into_iter().zip(numbers) {
+        let record = &mut records[index];
+        (record.number, record.totals, record.unsaved) = (number, Default::default(), Default::default());
+    }
+}
+
+/// For each record: the index of its first partition, and how many it has. Slurm's prolog and DME count as amd-smi
+/// does, over all GPUs and partitions in PCI order. A GPU that is missing keeps its place.
+pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
+    let known = |record: &GpuRecord| {
+        let by_kfd = bus.gpus.iter().find(|gpu| gpu.address == record.address && gpu.kfd_nodes > 0);
+        let own = record.partitions.filter(|_| record.unsaved.identity.is_some());
+        own.or(by_kfd.map(|gpu| gpu.kfd_nodes as u16)).or(record.partitions)
+    };
+    // A GPU that tells nothing is taken to be split as the others are.
+    let usual = records.iter().find_map(known).unwrap_or(1);
+    let counts = Vec::from_iter(records.iter().map(|record| (record.address, known(record).unwrap_or(usual))));
+    let before =
+        |address| counts.iter().filter(|other| other.0 < address).fold(0, |sum, other| other.1.saturating_add(sum));
+    counts.iter().map(|&(address, count)| (before(address), count)).collect()
+}

@@ -1,0 +1,119 @@
+//! What is remembered of one GPU.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{throttling::Throttling, totals::Totals};
+use crate::model::{Backend, BusGpu, HealthHistory, Identity, PciAddress, Presence, Problem, Text};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GpuRecord {
+    pub number: u16,
+    pub address: PciAddress,
+    #[serde(default)]
+    pub card: Card,
+    /// The driver's binding, once it has had the GPU in this boot.
+    pub binding: Option<u64>,
+    /// As last seen in this boot.
+    pub partitions: Option<u16>,
+    #[serde(default)]
+    pub health: HealthHistory,
+    #[serde(default)]
+    pub totals: Totals,
+    #[serde(skip)]
+    pub unsaved: Unsaved,
+}
+
+/// What tells one card from another, and names it while it is missing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Card {
+    pub device_id: Option<u16>,
+    /// In hex, since many readers of JSON round a number this large.
+    pub unique_id: Option<Text>,
+    pub uuid: Option<Text>,
+    pub serial: Option<Text>,
+    pub product_name: Option<Text>,
+    pub is_instinct: bool,
+}
+
+/// What lasts only as long as this process.
+#[derive(Clone, Debug, Default)]
+pub struct Unsaved {
+    pub was_on_bus: bool,
+    pub identity: Option<Arc<Identity>>,
+    pub backend: Backend,
+    /// When the read that is under way began.
+    pub asked_at: Option<f64>,
+    pub answered: bool,
+    pub throttling: Throttling,
+    /// As last judged.
+    pub problems: Option<Vec<Problem>>,
+}
+
+impl GpuRecord {
+    pub fn new(number: u16, address: PciAddress) -> Self {
+        Self { number, address, ..Self::default() }
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.health.presence != Presence::Released
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.health.presence == Presence::Bound
+    }
+
+    /// Returns whether that changed what is saved.
+    pub fn identify(&mut self, identity: Arc<Identity>) -> bool {
+        if self.unsaved.identity.as_ref().is_some_and(|known| Arc::ptr_eq(known, &identity)) {
+            return false;
+        }
+        let before = (self.card.clone(), self.partitions);
+        if differ(&self.card.serial, &identity.serial) && self.card.unique_id.is_none() {
+            (self.health, self.totals) = Default::default();
+        }
+        let Card { uuid, serial, product_name, .. } = &mut self.card;
+        for (known, new) in [(uuid, &identity.uuid), (serial, &identity.serial), (product_name, &identity.product_name)]
+        {
+            *known = new.clone().or(known.take());
+        }
+        self.partitions = Some(identity.partitions.len().max(1) as u16);
+        self.unsaved.identity = Some(identity);
+        before != (self.card.clone(), self.partitions)
+    }
+
+    /// For a GPU that the driver lacks, what is remembered stands in.
+    pub fn identity(&self) -> Option<Arc<Identity>> {
+        let remembered = || {
+            let Card { device_id, uuid, serial, product_name, .. } = self.card.clone();
+            Arc::new(Identity { device_id, uuid, serial, product_name, ..Identity::default() })
+        };
+        self.unsaved.identity.clone().or_else(|| (!self.is_bound()).then(remembered))
+    }
+}
+
+impl Card {
+    pub fn on_bus(gpu: &BusGpu) -> Self {
+        let BusGpu { device_id, unique_id, product_name, is_instinct, .. } = gpu.clone();
+        let unique_id = unique_id.map(|id| format!("{id:016x}").into());
+        Self { device_id, unique_id, product_name, is_instinct, ..Self::default() }
+    }
+
+    pub fn is_other_than(&self, seen: &Self) -> bool {
+        differ(&self.device_id, &seen.device_id) || differ(&self.unique_id, &seen.unique_id)
+    }
+
+    pub fn fill_gaps(&mut self, seen: Self) {
+        self.device_id = self.device_id.or(seen.device_id);
+        self.unique_id = self.unique_id.take().or(seen.unique_id);
+        self.product_name = self.product_name.take().or(seen.product_name);
+        self.is_instinct |= seen.is_instinct;
+    }
+}
+
+/// What is unknown differs from nothing.
+fn differ<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
+    one.is_some() && other.is_some() && one != other
+}

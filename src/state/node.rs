@@ -1,0 +1,56 @@
+//! The node's state as threads share it, with the clock and the settings that it is changed by.
+
+use std::sync::{Arc, Mutex};
+
+use super::{faults::FaultLog, gpu::GpuRecord, node_state::NodeState, view};
+use crate::{
+    config::Settings,
+    host::clock,
+    model::{ChosenGpu, Finding, Groups, Lifetime, Moment, Readings, Text, Update},
+    sync::lock,
+};
+
+pub struct Node {
+    pub settings: Settings,
+    pub lifetime: Lifetime,
+    pub faults: Arc<FaultLog>,
+    boot_id: Text,
+    /// Never held while a file is read or written.
+    state: Mutex<NodeState>,
+}
+
+impl Node {
+    pub fn new(settings: Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> Self {
+        let (boot_id, state) = (clock::boot_id(&settings.path.rootfs), Mutex::default());
+        Self { settings, lifetime, faults, boot_id, state }
+    }
+
+    pub fn apply(&self, update: Update) -> Option<Finding> {
+        self.change(|state, now| state.apply(update, now, &self.settings.health, self.lifetime))
+    }
+
+    /// `readings` has what the sources found in a poll of `groups`.
+    pub fn complete(&self, readings: &mut Readings, groups: Groups) {
+        readings.simulated = self.settings.demo.is_some();
+        self.change(|state, now| {
+            state.judge(now, &self.settings.health);
+            view::complete(readings, state, &self.settings, groups, &self.faults);
+        });
+    }
+
+    pub fn chosen_gpus(&self) -> Vec<ChosenGpu> {
+        let overdue_from = clock::seconds_since_boot() - self.settings.collect.timeout.as_secs_f64();
+        let is_chosen = |gpu: &&GpuRecord| gpu.is_bound() && self.settings.devices.includes(gpu.number, gpu.address);
+        let chosen = |GpuRecord { address, unsaved, .. }: &GpuRecord| ChosenGpu {
+            address: *address,
+            is_identified: unsaved.identity.is_some(),
+            answers: unsaved.answered && unsaved.asked_at.is_none_or(|at| at > overdue_from),
+        };
+        lock(&self.state).gpus.iter().filter(is_chosen).map(chosen).collect()
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut NodeState, &Moment) -> T) -> T {
+        let mut state = lock(&self.state);
+        change(&mut state, &Moment { boot_id: self.boot_id.clone(), seconds_since_boot: clock::seconds_since_boot() })
+    }
+}

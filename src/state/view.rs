@@ -1,0 +1,97 @@
+//! One poll's findings, joined with the state into what the outputs see.
+
+use super::{
+    devices,
+    faults::FaultLog,
+    gpu::GpuRecord,
+    node_state::{GpuAnswer, NodeState},
+    ownership::Topology,
+};
+use crate::{
+    config::Settings,
+    model::{
+        CHECKS, CounterReading, CounterReport, CounterStatus, Fault, Gpu, GpuCount, Group, Groups, Problem, Readings,
+        Text,
+    },
+};
+
+/// Completes `readings`, which has the sources' findings and states. Reports the faults that show only here.
+pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings, groups: Groups, log: &FaultLog) {
+    let bus = state.bus.clone().unwrap_or_default();
+    let indices = devices::indices(&state.gpus, &bus);
+    let is_chosen = |gpu: &GpuRecord| gpu.is_shown() && settings.devices.includes(gpu.number, gpu.address);
+    let view = |(record, &(first_index, _)): (&GpuRecord, _)| {
+        let GpuRecord { number, address, .. } = *record;
+        let answer = readings.found.all().find(|GpuAnswer(of, _)| *of == address && record.is_bound());
+        Gpu {
+            number,
+            address,
+            first_index,
+            presence: record.health.presence,
+            identity: record.identity(),
+            backend: record.unsaved.backend,
+            reading: answer.map(|GpuAnswer(_, reading)| reading.clone()),
+            problems: record.unsaved.problems.clone().filter(|_| groups.has(Group::Health)),
+            ..Gpu::default()
+        }
+    };
+    readings.gpus = state.gpus.iter().zip(&indices).filter(|(gpu, _)| is_chosen(gpu)).map(view).collect();
+    if settings.counts() && groups.has(Group::Counters) {
+        add_counters(readings);
+    }
+    if groups.has(Group::Workload) && state.bus.is_some() {
+        let topology =
+            Topology { slots: &bus.slots, indices: state.gpus.iter().map(|gpu| gpu.address).zip(indices).collect() };
+        log.report("owners", None, topology.assign(&mut readings.gpus, &readings.found, settings.workload.limit));
+    }
+
+    let mut faults = Vec::from_iter(state.gpus.iter().filter(|gpu| is_chosen(gpu)).flat_map(health_faults));
+    let shown = Vec::from_iter(state.gpus.iter().filter(|gpu| gpu.is_shown()).map(|gpu| (gpu.number, gpu.address)));
+    let describe = || Vec::from_iter(shown.iter().map(|(number, at)| format!("{number} ({at})"))).join(", ");
+    readings.why_no_gpus = readings.gpus.is_empty().then(|| match &bus.why_no_gpus {
+        _ if state.bus.is_none() => Text::new_static("the list of GPUs could not be read in time"),
+        Some(why) if shown.is_empty() => why.clone(),
+        _ => format!("--devices chooses no GPU; this machine has {}", describe()).into(),
+    });
+    if state.bus.is_some() {
+        faults.extend(readings.why_no_gpus.iter().map(|why| Fault::note("no GPU metrics", why)));
+        if let Some(name) = settings.devices.unmatched(&shown).filter(|_| !shown.is_empty()) {
+            let subject = format!("--devices names {name}, but there is no such GPU");
+            faults.push(Fault::new(subject, format!("this machine has {}", describe())));
+        }
+        let never_seen = settings.health.expected_gpus.saturating_sub(shown.len());
+        if never_seen > 0 {
+            let cause =
+                format!("{} are known, and --health.expected-gpus is {}", shown.len(), settings.health.expected_gpus);
+            faults.push(Fault::new("the node has too few GPUs", cause).remedy("see lspci and dmesg"));
+        }
+        let lost = state.gpus.iter().filter(|gpu| is_chosen(gpu) && !gpu.is_bound()).count();
+        let count = GpuCount { expected: readings.gpus.len() + never_seen, missing: lost + never_seen };
+        readings.gpu_count = Some(count).filter(|count| count.expected > 0);
+    }
+    log.report("gpus", None, faults);
+    readings.faults = log.current();
+}
+
+fn health_faults(gpu: &GpuRecord) -> impl Iterator<Item = Fault> {
+    gpu.unsaved.problems.iter().flatten().map(|Problem { check, seen }| {
+        let remedy = CHECKS.iter().find(|row| row.name == check).map(|row| row.remedy);
+        Fault::new(format!("device {} is unhealthy ({check})", gpu.number), seen).on(gpu.address).remedy(remedy)
+    })
+}
+
+fn add_counters(readings: &mut Readings) {
+    let report = readings.found.all::<CounterReport>().next();
+    // The poller withdraws the report of a source that has gone silent, and calls the source down.
+    let without_report = readings.source("counters").map_or(CounterStatus::Starting, |_| CounterStatus::Stalled);
+    for gpu in &mut readings.gpus {
+        let known = report.and_then(|report| report.gpus.get(&gpu.address));
+        let nothing = |why| CounterReading::nothing(known.and_then(|known| known.blocks.clone()), why);
+        gpu.counters = Some(match known {
+            _ if !gpu.is_up() => nothing(CounterStatus::GpuDown),
+            _ if gpu.is_asleep() => nothing(CounterStatus::Asleep),
+            Some(known) => known.clone(),
+            None => nothing(report.map_or(without_report, |report| report.otherwise)),
+        });
+    }
+}
