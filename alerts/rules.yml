@@ -1,4 +1,5 @@
 # Alert rules for amd-exporter. The label instance names the node.
+# A GPU is its instance and pci_address. Its number, device, can change, and is kept only for display.
 # A rule that reads ALERTS gives way to an earlier one with the same cause, so their order matters.
 # A GPU that is down keeps its last health problems, so those are not alerted on.
 # keep_firing_for bridges the gap of an exporter's restart.
@@ -7,11 +8,12 @@ groups:
   - name: amd-exporter-presence
     interval: 2m
     rules:
-      # An exporter that restarts does not know of a GPU that has gone, and numbers the others anew.
+      # The range finds a GPU that the exporter does not remember: a Radeon, or any if it lost its state.
+      # That GPU's number may be another's by now, so this alert has no device.
       - alert: AmdGpuMissing
         expr: |
           group by (instance, pci_address) (
-            amd_gpu_health_problem{check="vanished"}
+            amd_gpu_health_problem{check=~"vanished|no_driver"}
             or (
               last_over_time(amd_gpu_info{simulated=""}[1d])
               unless on (instance, pci_address) amd_gpu_up
@@ -26,7 +28,29 @@ groups:
           summary: The GPU at {{ $labels.pci_address }} on {{ $labels.instance }} is gone.
           description: >-
             Drain the node. Look for the GPU in lspci and for amdgpu's errors in dmesg, then power-cycle the node.
-            If it was removed on purpose, restart the exporter and silence this for a day.
+            If it was removed on purpose, run "amd-exporter forget {{ $labels.pci_address }}" and silence this for
+            a day.
+
+      # The GPUs that AmdGpuMissing cannot name. The range is a little shorter than there, so this takes over in time.
+      - alert: AmdNodeGpusMissing
+        expr: |
+          (
+            max by (instance) (amd_node_gpus_expected)
+            - count by (instance) (
+              group by (instance, pci_address) (amd_gpu_up or last_over_time(amd_gpu_info{simulated=""}[23h50m]))
+            )
+            or max by (instance) (amd_node_gpus_expected)
+          ) > 0
+          and on (instance) amd_node_gpus_missing > 0
+        for: 6m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The node {{ $labels.instance }} lacks {{ $value }} of its expected GPUs.
+          description: >-
+            Drain the node. Compare lspci with a sound node's and look for PCI errors in dmesg, then power-cycle the
+            node. If it is meant to have fewer, lower --health.expected-gpus.
 
       # The alert itself remembers a target that has been down for longer than the range.
       - alert: AmdExporterDown
@@ -71,13 +95,13 @@ groups:
       - alert: AmdGpuUnresponsive
         expr: |
           group by (instance, device, pci_address) (amd_gpu_up == 0)
-          unless on (instance, pci_address) amd_gpu_health_problem{check="vanished"}
+          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"}
         for: 5m
         keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
-          summary: GPU {{ $labels.device }} on {{ $labels.instance }} does not answer.
+          summary: GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} does not answer.
           description: >-
             Look in dmesg for ring timeouts or a failed reset. Drain the node, then reset the GPU or reboot.
             If the GPU works and is only slow to read, raise --collect.timeout.
@@ -88,7 +112,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: GPU {{ $labels.device }} on {{ $labels.instance }} has new uncorrectable ECC errors.
+          summary: >-
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }}
+            has new uncorrectable ECC errors.
           description: >-
             The results of its jobs may be wrong. Drain the node, tell their owners, and reset the GPU so that bad
             pages are retired. Replace it if the errors return.
@@ -98,8 +124,8 @@ groups:
         expr: |
           group by (instance, device, pci_address, check) (
             amd_gpu_health_problem{check="ecc_uncorrectable"}
-            or on (instance, device)
-            amd_gpu_health_problem{check!~"vanished|unresponsive|temperature|pcie_width|xgmi_link"}
+            or on (instance, pci_address)
+            amd_gpu_health_problem{check!~"vanished|no_driver|unresponsive|temperature|pcie_width|xgmi_link"}
           )
           unless on (instance, pci_address)
           ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Unresponsive|Missing)", alertstate="firing"}
@@ -108,7 +134,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: GPU {{ $labels.device }} on {{ $labels.instance }} fails the check {{ $labels.check }}.
+          summary: >-
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }}
+            fails the check {{ $labels.check }}.
           description: >-
             The exporter's log has the figures. For uncorrectable errors or pending pages, drain the node and reset
             the GPU. Replace one that has too many retired pages.
@@ -121,13 +149,15 @@ groups:
             >= min by (instance, device, pci_address, sensor) (amd_gpu_temperature_limit_celsius{limit="critical"}) - 3
             or amd_gpu_health_problem{check="temperature"}
           )
-          unless on (instance, device) amd_gpu_up == 0
+          unless on (instance, pci_address) amd_gpu_up == 0
         for: 6m
         keep_firing_for: 5m
         labels:
           severity: critical
         annotations:
-          summary: GPU {{ $labels.device }} on {{ $labels.instance }} is at or near its critical temperature.
+          summary: >-
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }}
+            is at or near its critical temperature.
           description: >-
             It slows down, and shuts down if it gets much hotter. Check the fans, the airflow or coolant, and the
             inlet temperature. Until then, lower its power cap or drain the node.
@@ -139,13 +169,13 @@ groups:
             rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[5m])
             or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[5m])
           ) > 0.25
-          unless on (instance, device) ALERTS{alertname="AmdGpuOverheating", alertstate="firing"}
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuOverheating", alertstate="firing"}
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: >-
-            GPU {{ $labels.device }} on {{ $labels.instance }} is throttled by heat or PROCHOT
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} is throttled by heat or PROCHOT
             {{ $value | humanizePercentage }} of the time.
           description: >-
             Its jobs run slower. Compare its temperatures with its neighbours' and check its cooling. For the reason
@@ -155,13 +185,14 @@ groups:
       - alert: AmdGpuPcieLinkDegraded
         expr: |
           group by (instance, device, pci_address) (amd_gpu_health_problem{check="pcie_width"})
-          unless on (instance, device) amd_gpu_up == 0
+          unless on (instance, pci_address) amd_gpu_up == 0
         for: 10m
         keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
-          summary: GPU {{ $labels.device }} on {{ $labels.instance }} has a narrow PCIe link.
+          summary: >-
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} has a narrow PCIe link.
           description: >-
             Copies to and from the host are slower. Drain the node, then reseat the card and its riser. If the slot is
             wired that way, set --health.ignore pcie_width.
@@ -170,7 +201,7 @@ groups:
       - alert: AmdGpuXgmiLinkDown
         expr: |
           group by (instance) (amd_gpu_health_problem{check="xgmi_link"})
-          unless on (instance) ALERTS{alertname=~"AmdGpu(Unresponsive|Missing)"}
+          unless on (instance) ALERTS{alertname=~"AmdGpu(Unresponsive|Missing)|AmdNodeGpusMissing"}
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -185,17 +216,17 @@ groups:
       - alert: AmdGpuAllocationIdle
         expr: |
           count by (instance, kind, namespace, pod, job_id, job_user) (
-            group by (instance, device, partition, kind, namespace, pod, job_id, job_user) (
+            group by (instance, pci_address, partition, kind, namespace, pod, job_id, job_user) (
               amd_gpu_workload_info{kind=~"pod|job"}
             )
-            and on (instance, device, partition) (
-              max by (instance, device) (rate(amd_gpu_busy_seconds_total{block="gfx"}[10m]))
-              or max by (instance, device) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[10m]))
-              or max by (instance, device, partition) (rate(amd_gpu_engine_busy_seconds_total{partition!=""}[10m]))
-              or max by (instance, device, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[10m]))
-              or 0 * max by (instance, device) (amd_gpu_suspended == 1)
+            and on (instance, pci_address, partition) (
+              max by (instance, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[10m]))
+              or max by (instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[10m]))
+              or max by (instance, pci_address, partition) (rate(amd_gpu_engine_busy_seconds_total{partition!=""}[10m]))
+              or max by (instance, pci_address, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[10m]))
+              or 0 * max by (instance, pci_address) (amd_gpu_suspended == 1)
             ) < 0.05
-            unless on (instance, device) avg_over_time(amd_gpu_engine_busy_ratio{block="vcn"}[10m]) >= 0.05
+            unless on (instance, pci_address) avg_over_time(amd_gpu_engine_busy_ratio{block="vcn"}[10m]) >= 0.05
           )
         for: 1h
         keep_firing_for: 5m

@@ -20,7 +20,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
 
-  - name: a GPU that is gone after a restart is missing for a day, though another takes its number
+  - name: a GPU that the exporter does not remember is missing for a day, though another takes its number
     input_series:
       - {series: 'amd_exporter_build_info{instance="n"}', values: 1x1500}
       - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a"}', values: 1x9 stale}
@@ -34,6 +34,131 @@ tests:
         exp_samples:
           - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
       - {expr: *now, eval_time: 25h, exp_samples: []}
+
+  - name: a node that reboots with seven of eight GPUs has one alert, for as long as that lasts
+    input_series:
+      - {series: 'up{instance="n"}', values: 1x9 0x4 1x1600}
+      - {series: 'amd_exporter_build_info{instance="n"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 8x9 stale _x4 8x1600}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 0x9 stale _x4 1x1560 0x39}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_up{instance="n", device="2", pci_address="c"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_up{instance="n", device="3", pci_address="d"}', values: 1x9 stale _x4 0x1560 1x39}
+      - {series: 'amd_gpu_up{instance="n", device="4", pci_address="e"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_up{instance="n", device="5", pci_address="f"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_up{instance="n", device="6", pci_address="g"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_up{instance="n", device="7", pci_address="h"}', values: 1x9 stale _x4 1x1600}
+      - {series: 'amd_gpu_info{instance="n", device="3", pci_address="d", driver_version="6"}', values: 1x9 stale _x1565 1x39}
+      - {series: 'amd_gpu_info{instance="n", device="3", pci_address="d"}', values: _x15 1x1560 stale}
+      - {series: 'amd_gpu_health_problem{instance="n", device="3", pci_address="d", check="vanished"}', values: _x15 1x1560 stale}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="xgmi_link"}', values: _x15 1x1560 stale}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 26h40m
+        exp_samples: &fourth
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="d"}', value: 1}
+      - {expr: *now, eval_time: 26h, exp_samples: *fourth}
+      - {expr: *now, eval_time: 26h40m, exp_samples: []}
+
+  - name: a GPU without a driver is missing, and not also unresponsive, unhealthy or a shortfall
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 1x40}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 1x40}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: 1x40}
+      - {series: 'amd_exporter_source_up{instance="n", source="amdsmi"}', values: 0x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
+
+  - name: GPUs that were never seen are one alert for the node, even if it has no other
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x40}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 1x40}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="xgmi_link"}', values: 1x40}
+      - {series: 'amd_node_gpus_expected{instance="empty"}', values: 8x40}
+      - {series: 'amd_node_gpus_missing{instance="empty"}', values: 8x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="empty"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdNodeGpusMissing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "n"}
+            exp_annotations:
+              summary: The node n lacks 1 of its expected GPUs.
+              description: &compare >-
+                Drain the node. Compare lspci with a sound node's and look for PCI errors in dmesg, then power-cycle
+                the node. If it is meant to have fewer, lower --health.expected-gpus.
+          - exp_labels: {severity: critical, instance: empty}
+            exp_annotations:
+              summary: The node empty lacks 8 of its expected GPUs.
+              description: *compare
+
+  - name: a GPU lost with the exporter's state is named for a day, and then counted without a gap
+    input_series:
+      - {series: 'amd_exporter_build_info{instance="n"}', values: 1x1500}
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x1500}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 0x9 1x1490}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="b"}', values: _x10 1x1490}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 23h
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
+      - expr: *now
+        eval_time: 25h
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
+      - {expr: 'count_over_time(absent(ALERTS{alertstate="firing"})[24h:1m])', eval_time: 25h, exp_samples: []}
+
+  - name: a driver that loads late and a GPU that appears late are no alerts
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x30}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 2x2 0x27}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x2 1x27}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: 1x2 stale}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: _x3 1x27}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 30m, exp_samples: []}
+
+  - name: two GPUs that swap numbers are not missing, and an idle job stays idle beside a busy one
+    input_series:
+      - {series: 'amd_exporter_build_info{instance="n"}', values: 1x70}
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x70}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 0x70}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x29}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a"}', values: 1x29}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="idle"}', values: 1x29}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0x29}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x29}
+      - {series: 'amd_gpu_info{instance="n", device="1", pci_address="b"}', values: 1x29}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="busy"}', values: 1x29}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x29}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="a"}', values: _x30 1x40}
+      - {series: 'amd_gpu_info{instance="n", device="1", pci_address="a"}', values: _x30 1x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="a", kind="job", job_id="idle"}', values: _x30 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="a", block="gfx"}', values: _x30 0x40}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="b"}', values: _x30 1x40}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="b"}', values: _x30 1x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="b", kind="job", job_id="busy"}', values: _x30 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="b", block="gfx"}', values: _x30 0+60x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="job", job_id="idle"}', value: 1}
 
   - name: a driver reload, a reset and the end of a demo are no alerts
     input_series:
@@ -123,13 +248,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: "n", device: "0", pci_address: a}
             exp_annotations:
-              summary: GPU 0 on n is throttled by heat or PROCHOT 50% of the time.
+              summary: GPU 0 (a) on n is throttled by heat or PROCHOT 50% of the time.
               description: &cool >-
                 Its jobs run slower. Compare its temperatures with its neighbours' and check its cooling. For the
                 reason prochot, check the power supplies and the BMC's log.
           - exp_labels: {severity: warning, instance: "n", device: "1", pci_address: b}
             exp_annotations:
-              summary: GPU 1 on n is throttled by heat or PROCHOT 100% of the time.
+              summary: GPU 1 (b) on n is throttled by heat or PROCHOT 100% of the time.
               description: *cool
 
   - name: the power cap, a counter that restarts, and the last state before sleep are not throttling
@@ -164,15 +289,15 @@ tests:
 
   - name: a job's idle GPUs are one alert, and a pod's idle Radeon is another
     input_series:
-      - {series: 'amd_gpu_workload_info{instance="n", device="0", kind="job", job_id="7", job_user="u"}', values: 1x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="1", kind="job", job_id="7", job_user="u"}', values: 1x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="2", kind="job", job_id="7", job_user="u"}', values: 1x70}
-      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", block="gfx"}', values: 5000+1x29 0+1x40}
-      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", block="gfx"}', values: 0x70}
-      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="2", block="gfx"}', values: 0+50x70}
-      - {series: 'amd_gpu_workload_info{instance="r", device="0", kind="pod", namespace="ns", pod="p", container="a"}', values: 1x70}
-      - {series: 'amd_gpu_workload_info{instance="r", device="0", kind="pod", namespace="ns", pod="p", container="b"}', values: 1x70}
-      - {series: 'amd_gpu_busy_ratio{instance="r", device="0", block="gfx"}', values: 0.01x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u"}', values: 1x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="7", job_user="u"}', values: 1x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="job", job_id="7", job_user="u"}', values: 1x70}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 5000+1x29 0+1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0x70}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="2", pci_address="c", block="gfx"}', values: 0+50x70}
+      - {series: 'amd_gpu_workload_info{instance="r", device="0", pci_address="a", kind="pod", namespace="ns", pod="p", container="a"}', values: 1x70}
+      - {series: 'amd_gpu_workload_info{instance="r", device="0", pci_address="a", kind="pod", namespace="ns", pod="p", container="b"}', values: 1x70}
+      - {series: 'amd_gpu_busy_ratio{instance="r", device="0", pci_address="a", block="gfx"}', values: 0.01x70}
     alert_rule_test:
       - {alertname: AmdGpuAllocationIdle, eval_time: 55m, exp_alerts: []}
       - alertname: AmdGpuAllocationIdle
@@ -189,15 +314,15 @@ tests:
 
   - name: a sleeping GPU is idle, and partitions are judged one by one
     input_series:
-      - {series: 'amd_gpu_workload_info{instance="n", device="0", kind="pod", pod="asleep"}', values: 1x70}
-      - {series: 'amd_gpu_suspended{instance="n", device="0"}', values: 1x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="1", partition="0", kind="pod", pod="idle"}', values: 1x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="1", partition="1", kind="pod", pod="busy"}', values: 1x70}
-      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", block="gfx"}', values: 0+2x70}
-      - {series: 'amd_gpu_engine_busy_seconds_total{instance="n", device="1", partition="0", block="gfx", xcc="0"}', values: 0x70}
-      - {series: 'amd_gpu_engine_busy_seconds_total{instance="n", device="1", partition="1", block="gfx", xcc="1"}', values: 0+16x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="2", partition="0", kind="pod", pod="sampled"}', values: 1x70}
-      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="2", partition="0", block="gfx", xcc="0"}', values: 0x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", pod="asleep"}', values: 1x70}
+      - {series: 'amd_gpu_suspended{instance="n", device="0", pci_address="a"}', values: 1x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", partition="0", kind="pod", pod="idle"}', values: 1x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", partition="1", kind="pod", pod="busy"}', values: 1x70}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+2x70}
+      - {series: 'amd_gpu_engine_busy_seconds_total{instance="n", device="1", pci_address="b", partition="0", block="gfx", xcc="0"}', values: 0x70}
+      - {series: 'amd_gpu_engine_busy_seconds_total{instance="n", device="1", pci_address="b", partition="1", block="gfx", xcc="1"}', values: 0+16x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", partition="0", kind="pod", pod="sampled"}', values: 1x70}
+      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="2", pci_address="c", partition="0", block="gfx", xcc="0"}', values: 0x70}
     promql_expr_test:
       - expr: *ever
         eval_time: 70m
@@ -208,16 +333,16 @@ tests:
 
   - name: work between samples, video, a desktop and a GPU without readings are not idle allocations
     input_series:
-      - {series: 'amd_gpu_workload_info{instance="n", device="0", kind="pod", pod="bursts"}', values: 1x70}
-      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", block="gfx"}', values: 0+20x70}
-      - {series: 'amd_gpu_busy_ratio{instance="n", device="0", block="gfx"}', values: 0x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="1", kind="pod", pod="video"}', values: 1x70}
-      - {series: 'amd_gpu_busy_ratio{instance="n", device="1", block="gfx"}', values: 0x70}
-      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="1", block="vcn"}', values: 0.6x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="2", kind="unit", program="sway"}', values: 1x70}
-      - {series: 'amd_gpu_busy_ratio{instance="n", device="2", block="gfx"}', values: 0x70}
-      - {series: 'amd_gpu_workload_info{instance="n", device="3", kind="pod", pod="unread"}', values: 1x70}
-      - {series: 'amd_gpu_suspended{instance="n", device="3"}', values: 0x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", pod="bursts"}', values: 1x70}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+20x70}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="0", pci_address="a", block="gfx"}', values: 0x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", pod="video"}', values: 1x70}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="1", pci_address="b", block="gfx"}', values: 0x70}
+      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="1", pci_address="b", block="vcn"}', values: 0.6x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="unit", program="sway"}', values: 1x70}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="2", pci_address="c", block="gfx"}', values: 0x70}
+      - {series: 'amd_gpu_workload_info{instance="n", device="3", pci_address="d", kind="pod", pod="unread"}', values: 1x70}
+      - {series: 'amd_gpu_suspended{instance="n", device="3", pci_address="d"}', values: 0x70}
     promql_expr_test:
       - {expr: *ever, eval_time: 70m, exp_samples: []}
 
