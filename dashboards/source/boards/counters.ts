@@ -1,20 +1,19 @@
 import { BigValueTextMode, TableCellHeight } from '@grafana/grafana-foundation-sdk/common';
 import { dashboard } from '../parts/dashboard';
-import { link } from '../parts/links';
+import { link, sameGpu } from '../parts/links';
 import { bars, colours, graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
 import { emptyTable, tableQuery } from '../parts/tables';
-import { anyOf, oneGpu, oneNode, oneOf } from '../parts/variables';
+import { anyOf, chosenGpu as gpu, oneGpu, oneNode, oneOf } from '../parts/variables';
 
-const gpu = 'instance="$instance", device="$device"';
 const scope = `${gpu}, partition=~"$partition"`;
-const toGpu = link('This GPU', 'gpu', { instance: '${instance}', device: '${device}' });
+const toGpu = link('This GPU', 'gpu', sameGpu);
 
 /** Events a second. A counter counts only in its windows, so the divisor is its own time, not the clock's. */
 function perSecond(counters: string, window: string, dimensions = '') {
   const selector = `${scope}, counter=~"${counters}"`;
-  const events = `rate(amd_gpu_pmc_events_total{${selector}${dimensions && `, ${dimensions}`}}[${window}])`;
-  const seconds = `max by (partition, counter) (rate(amd_gpu_pmc_seconds_total{${selector}}[${window}]))`;
+  const events = `sum without (device) (rate(amd_gpu_pmc_events_total{${selector}${dimensions && `, ${dimensions}`}}[${window}]))`;
+  const seconds = `max by (partition, counter) (sum without (device) (rate(amd_gpu_pmc_seconds_total{${selector}}[${window}])))`;
   return `${events} / on (partition, counter) group_left () (${seconds} > 0)`;
 }
 
@@ -33,7 +32,7 @@ const ofMean = (series: string) => `${series} / scalar(avg(${series}) > 0)`;
 
 const mean = (metric: string, window: string) => `avg(avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${window}]))`;
 const total = (metric: string, by: string) =>
-  `sum by (${by}) (avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${q.step}]))`;
+  `sum by (${by}) (avg without (device) (avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${q.step}])))`;
 const share = (title: string, description: string, metric: string) =>
   stat(
     title,
@@ -58,7 +57,7 @@ export const counters = dashboard('counters', {
   description: 'What one GPU is doing, by XCC and L2 channel. The exporter needs --counters default.',
   variables: [
     oneNode,
-    oneGpu,
+    ...oneGpu,
     anyOf('partition', 'Partition', `amd_gpu_pmc_status{${gpu}}`),
     oneOf('counter', 'Counter', `amd_gpu_pmc_seconds_total{${gpu}}`).current({ text: 'TCC_MISS', value: 'TCC_MISS' }),
   ],

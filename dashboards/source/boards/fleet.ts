@@ -3,7 +3,17 @@ import { link } from '../parts/links';
 import * as overview from '../parts/overview';
 import { alarm, colours, dashed, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
-import { bar, gpuColumn, nodeColumn, shareBar, sortedBy, table, tinted, type ValueColumn } from '../parts/tables';
+import {
+  addressColumn,
+  bar,
+  gpuColumn,
+  nodeColumn,
+  shareBar,
+  sortedBy,
+  table,
+  tinted,
+  type ValueColumn,
+} from '../parts/tables';
 import { anyNode, idleFor } from '../parts/variables';
 
 const scope = 'instance=~"$instance"';
@@ -16,11 +26,17 @@ const seenLately = byNode('count', `last_over_time(amd_exporter_build_info{${sco
 const silentNodes = `(${seenLately} unless ${reporting})`;
 
 const failedChecks = `amd_gpu_health_problem{${scope}} == 1`;
+const unanswered = `${q.byGpu('min', `amd_gpu_up{${scope}}`)} == 0 unless on (instance, pci_address) ${failedChecks}`;
 const problems = [
-  failedChecks,
-  `label_replace(amd_gpu_up{${scope}} == 0 unless on (instance, device) ${failedChecks}, "check", "not answering", "", "")`,
+  q.numbered(scope, `group by (instance, pci_address, check) (${q.unlessMissing(scope, failedChecks)})`),
+  `label_replace(${q.numbered(scope, unanswered)}, "check", "not answering", "", "")`,
   `label_replace(${silentNodes}, "check", "node is silent", "", "")`,
   `label_replace(amd_exporter_source_up{${scope}} == 0, "check", "exporter cannot read $1", "source", "(.+)")`,
+].join(' or ');
+
+const missingGpus = [
+  q.numbered(scope, `group by (instance, pci_address, check) (${q.missing(scope)})`),
+  `label_replace(count_values by (instance) ("check", ${q.neverSeen(scope)}), "check", "$1 never seen", "check", "(.+)")`,
 ].join(' or ');
 
 // A table, since a bar gauge cuts long node names short, and the GPU's number with them.
@@ -28,43 +44,58 @@ const gpuRanking = (title: string, description: string, value: ValueColumn) =>
   table(
     title,
     description,
-    [nodeColumn, gpuColumn],
-    [{ ...value, style: [...(value.style ?? []), { id: 'custom.width', value: 160 }] }],
-  )
-    .span(8)
-    .height(7);
+    [nodeColumn, gpuColumn, addressColumn],
+    [
+      {
+        ...value,
+        expr: q.numbered(scope, value.expr),
+        style: [...(value.style ?? []), { id: 'custom.width', value: 160 }],
+      },
+    ],
+  ).height(6);
 
 export const fleet = dashboard('fleet', {
   title: 'Fleet',
-  description: 'Whether any GPU is broken, hot, throttled or wasted, and where.',
+  description: 'Whether any GPU is missing, broken, hot, throttled or wasted, and where.',
   variables: [anyNode, idleFor],
   panels: [
+    overview.missing(scope),
     overview.broken(scope),
     alarm(
       'Silent nodes',
-      'Nodes that reported within the last hour and no longer do. Their GPUs are missing from every other panel.',
+      'Nodes that reported within the last hour and no longer do. No other panel counts their GPUs.',
       'red',
       `count(${silentNodes}) or 0 * count(${reporting})`,
     ),
-    overview.hot(scope),
+    overview.hot(scope).span(2),
     overview.throttled(scope),
     overview.idle(scope).dataLinks([link('Workloads', 'workloads', { idle_for: '${idle_for}' })]),
-    overview.gpuCount(scope),
-    overview.meanBusy(scope),
+    overview.gpuCount(scope).span(2),
+    overview.meanBusy(scope).span(2),
     overview.totalPower(scope),
 
     table(
-      'Problems',
-      "Up to 100 failed health checks, silent nodes and sources that an exporter cannot read. The exporter's log has the figures.",
-      [nodeColumn, gpuColumn, { title: 'Problem', label: 'check' }],
-      `topk(100, count by (instance, device, check) (${problems}))`,
+      'Missing GPUs',
+      'Each stays until it returns, or "amd-exporter forget" is run on its node. One that the exporter has never seen has no address.',
+      [nodeColumn, gpuColumn, addressColumn, { title: 'Why', label: 'check', width: 130 }],
+      missingGpus,
     )
-      .noValue('No problems')
+      .noValue('No missing GPUs')
       .sortBy(sortedBy('Node'))
       .span(10)
       .height(6),
-    overview.idleTable(scope).span(14).height(6),
+    table(
+      'Problems',
+      "Up to 100 failed health checks of GPUs that are present, silent nodes and sources that an exporter cannot read. The exporter's log has the figures.",
+      [nodeColumn, gpuColumn, addressColumn, { title: 'Problem', label: 'check' }],
+      `topk(100, count by (instance, pci_address, device, check) (${problems}))`,
+    )
+      .noValue('No problems')
+      .sortBy(sortedBy('Node'))
+      .span(14)
+      .height(6),
 
+    overview.idleTable(scope).height(6),
     gpuRanking(
       'Least thermal headroom',
       'The 20 GPUs with the fewest degrees left before a sensor reaches its limit.',
@@ -107,7 +138,7 @@ export const fleet = dashboard('fleet', {
       'How many GPUs there are, how many a workload holds or uses, and how many are working.',
       'none',
       {
-        Present: `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`,
+        Present: `count(${q.present(scope)})`,
         'With a workload': `count(${q.byGpu('max', `amd_gpu_workload_info{${scope}}`)})`,
         [`At least ${q.idleBelow * 100} % busy`]: `sum(${q.busy(scope, q.step)} >= bool ${q.idleBelow})`,
       },
@@ -127,14 +158,15 @@ export const fleet = dashboard('fleet', {
 
     table(
       'Nodes',
-      'A row for each node, with the broken ones first. Click a heading to sort, or a node to open it.',
+      'A row for each node, with those that have missing or broken GPUs first. Click a heading to sort, or a node to open it.',
       [nodeColumn],
       [
-        { title: 'GPUs', unit: 'none', expr: byNode('count', q.working(scope)) },
+        { title: 'GPUs', unit: 'none', expr: `${byNode('count', q.present(scope))} or 0 * ${q.missingByNode(scope)}` },
+        { title: 'Missing', unit: 'none', expr: q.missingByNode(scope), style: tinted(colours('text', [1, 'red'])) },
         {
           title: 'Broken',
           unit: 'none',
-          expr: byNode('sum', `1 - ${q.working(scope)}`),
+          expr: byNode('sum', q.broken(scope)),
           style: tinted(colours('text', [1, 'red'])),
         },
         { title: 'Busy', unit: 'percentunit', expr: byNode('avg', q.busy(scope, q.recently)), style: shareBar },
@@ -154,7 +186,7 @@ export const fleet = dashboard('fleet', {
         { title: 'Power', unit: 'watt', expr: byNode('sum', q.power(scope)) },
       ],
     )
-      .sortBy(sortedBy('Broken', true))
+      .sortBy([...sortedBy('Missing', true), ...sortedBy('Broken', true)])
       .span(24)
       .height(10),
   ],

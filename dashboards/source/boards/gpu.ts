@@ -1,15 +1,14 @@
 import { BigValueColorMode } from '@grafana/grafana-foundation-sdk/common';
 import { dashboard } from '../parts/dashboard';
-import { link } from '../parts/links';
+import { link, sameGpu } from '../parts/links';
 import * as overview from '../parts/overview';
 import { dashed, graph, smallShareGraph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
 import { healthWords, partitionColumn, shareBar, table } from '../parts/tables';
-import { oneGpu, oneNode } from '../parts/variables';
+import { chosenGpu as scope, oneGpu, oneNode } from '../parts/variables';
 
-const scope = 'instance="$instance", device="$device"';
 const toWorkloads = link('Workloads on this node', 'workloads', { instance: '${instance}' });
-const toCounters = link('Hardware counters', 'counters', { instance: '${instance}', device: '${device}' });
+const toCounters = link('Hardware counters', 'counters', sameGpu);
 
 const hourly = (metric: string, by = '') => `3600 * sum by (${by}) (rate(${metric}{${scope}}[${q.step}]))`;
 const ofPartitionRows = (aggregate: string, series: string) =>
@@ -31,9 +30,9 @@ const identity = [
 export const gpu = dashboard('gpu', {
   title: 'GPU',
   description: 'One GPU in depth: its XCCs, sensors, links and errors.',
-  variables: [oneNode, oneGpu],
+  variables: [oneNode, ...oneGpu],
   panels: [
-    stat('Health', 'Whether the GPU answers and passes every health check.', 'none', q.working(scope))
+    stat('Health', 'Whether the GPU is present, answers and passes every health check.', 'none', q.health(scope))
       .mappings(healthWords)
       .colorMode(BigValueColorMode.BackgroundSolid)
       .span(4),

@@ -1,27 +1,28 @@
 import { dashboard } from '../parts/dashboard';
-import { link, ofRow, seriesToGpu } from '../parts/links';
+import { gpuVariables, link, ofRow, seriesToGpu } from '../parts/links';
 import * as overview from '../parts/overview';
 import { alarm, colours, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
-import { gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
+import { addressColumn, gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
 import { idleFor, oneNode } from '../parts/variables';
 
 const scope = 'instance="$instance"';
-const toGpu = link('This GPU', 'gpu', { instance: '${instance}', device: ofRow('device') });
+const toGpu = link('This GPU', 'gpu', { ...gpuVariables(ofRow), instance: '${instance}' });
 
 const eachGpu = (title: string, description: string, unit: string, expr: string) =>
-  graph(title, description, unit, { 'GPU {{device}}': expr }).dataLinks([seriesToGpu]);
+  graph(title, description, unit, { 'GPU {{device}}': q.numbered(scope, expr) }).dataLinks([seriesToGpu]);
 
 const rateByGpu = (metric: string) => q.byGpu('sum', `rate(${metric}{${scope}}[${q.step}])`);
 
-// Grafana joins rows on the labels that all queries have, so only this one needs the model.
-const health = `${q.working(scope)} * on (instance, device) group_left (product_name) max by (instance, device, product_name) (amd_gpu_info{${scope}})`;
+// Grafana joins rows on the labels that all queries have, so only this one needs the number and the model.
+const health = q.withLabels(q.health(scope), 'device, product_name', `amd_gpu_info{${scope}}`);
 
 export const node = dashboard('node', {
   title: 'Node',
   description: "One node's GPUs side by side.",
   variables: [oneNode, idleFor],
   panels: [
+    overview.missing(scope),
     overview.broken(scope),
     alarm(
       'Failing sources',
@@ -29,22 +30,19 @@ export const node = dashboard('node', {
       'red',
       `sum(1 - amd_exporter_source_up{${scope}})`,
     ),
-    overview.hot(scope),
+    overview.hot(scope).span(2),
     overview.throttled(scope),
     overview
       .idle(scope)
       .dataLinks([link('Workloads on this node', 'workloads', { instance: '${instance}', idle_for: '${idle_for}' })]),
-    overview.gpuCount(scope),
-    overview.meanBusy(scope),
+    overview.gpuCount(scope).span(2),
+    overview.meanBusy(scope).span(2),
     overview.totalPower(scope),
 
     table(
       'Each GPU',
       'Busy and throttled time are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
-      [
-        { ...gpuColumn, link: toGpu },
-        { title: 'Model', label: 'product_name', width: 230 },
-      ],
+      [{ ...gpuColumn, link: toGpu }, addressColumn, { title: 'Model', label: 'product_name', width: 230 }],
       [
         {
           title: 'Health',
@@ -74,7 +72,7 @@ export const node = dashboard('node', {
     eachGpu('Power drawn', 'The first die of an MI250 reports for both.', 'watt', q.power(scope)),
     eachGpu('Temperature', "Each GPU's hottest sensor.", 'celsius', q.hottest(scope)),
     smallShareGraph('Throttled time', 'The share of time throttled, for the most frequent reason.', {
-      'GPU {{device}}': q.throttled(scope, q.step),
+      'GPU {{device}}': q.numbered(scope, q.throttled(scope, q.step)),
     }).dataLinks([seriesToGpu]),
     eachGpu(
       'Graphics clock',

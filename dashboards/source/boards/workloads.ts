@@ -2,7 +2,7 @@ import { dashboard } from '../parts/dashboard';
 import * as overview from '../parts/overview';
 import { graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
-import { gpuColumn, nodeColumn, partitionColumn, shareBar, sortedBy, table } from '../parts/tables';
+import { addressColumn, gpuColumn, nodeColumn, partitionColumn, shareBar, sortedBy, table } from '../parts/tables';
 import { anyNode, anyOf, idleFor } from '../parts/variables';
 
 const scope = 'instance=~"$instance"';
@@ -18,7 +18,7 @@ const byWorkload = (aggregate: string, series: string) => `${aggregate} by (owne
 // All of a GPU's workloads share its power, also those that the variables leave out.
 const sharers = q.byGpu('count', q.allocations(scope, 'kind!=""'));
 const powerShare = (allocations: string) =>
-  `${q.byAllocation('group', allocations)} * on (instance, device) group_left () (${q.power(scope)} / ${sharers})`;
+  `${q.byAllocation('group', allocations)} * on (instance, pci_address) group_left () (${q.power(scope)} / ${sharers})`;
 
 // topk alone would choose anew at each step, and so draw any number of lines.
 const topTen = (series: string, rank: string) =>
@@ -27,7 +27,7 @@ const wholeRange = '[$__range] @ end()';
 const engineTime = `amd_gpu_workload_engine_seconds_total{${scope}, ${owners}}`;
 
 const allocationRows = (aggregate: string, series: string) =>
-  `${aggregate} by (instance, device, partition, owner, workload) (${q.named(series)})`;
+  `${aggregate} by (instance, pci_address, partition, owner, workload) (${q.named(series)})`;
 const leastBusy = `bottomk(500, ${allocationRows('max', q.allocationBusy(scope, owners, q.recently))})`;
 
 export const workloads = dashboard('workloads', {
@@ -109,9 +109,9 @@ export const workloads = dashboard('workloads', {
     table(
       'Allocations',
       'The 500 least busy, over the last five minutes. Workloads that share a GPU or partition all show its busy time.',
-      [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, partitionColumn],
+      [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, addressColumn, partitionColumn],
       [
-        { title: 'Busy', unit: 'percentunit', expr: leastBusy, style: shareBar },
+        { title: 'Busy', unit: 'percentunit', expr: q.numbered(scope, leastBusy), style: shareBar },
         { title: 'VRAM', unit: 'bytes', expr: `${allocationRows('sum', vram())} and ${leastBusy}` },
       ],
     )

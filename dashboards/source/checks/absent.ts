@@ -5,10 +5,11 @@ const instinct = ['gpu: Fan', 'gpu: Voltage', 'workloads: Graphics and video tim
 
 /** A panel's title, a title and the letter of one query, or a variable. */
 export const absent: Record<Demo, string[]> = {
-  mi300x: [...instinct, 'counters: $partition'],
+  mi300x: [...instinct, 'counters: $partition', 'fleet: Missing GPUs'],
   'mi300x-cpx': instinct,
   radeon: [
     // It is healthy, and has no pods or jobs.
+    'fleet: Missing GPUs',
     'fleet: Problems',
     'gpu: Failed checks',
     'fleet: Idle allocations',

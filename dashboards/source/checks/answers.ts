@@ -2,14 +2,32 @@
 import { dataPanels, place, type Dashboard } from './json';
 import type { Prometheus, Values } from './prometheus';
 import { lastScrapes, shortWindows } from './servers';
+import { troubledNodes } from './troubles';
 
 const mi300x = { instance: 'mi300x' };
 const troubled = { instance: 'troubled' };
+const short = { instance: 'short' };
+const empty = { instance: 'empty' };
+const renumbered = { instance: 'renumbered' };
 const radeon = { instance: 'radeon' };
 
 /** The panel, its variables, and the bounds of its first query's sum. */
 const answers: [panel: string, variables: Values, least: number, most?: number][] = [
-  ['fleet: GPUs', {}, 20],
+  ['fleet: GPUs', {}, 23],
+  ['fleet: Missing', {}, 13],
+  ['fleet: Missing', mi300x, 0],
+  ['fleet: Missing', short, 4],
+  ['node: Missing', short, 4],
+  ['fleet: GPUs', short, 1],
+  ['fleet: GPUs', empty, 0],
+  ['fleet: Broken', short, 0],
+  ['fleet: Busy', short, 0.79, 0.81],
+  ['gpu: Health', { ...short, device: '1' }, -1],
+  ['fleet: GPUs', renumbered, 2],
+  ['fleet: Power', renumbered, 300],
+  ['workloads: Power by workload', renumbered, 300],
+  ['workloads: Held but idle', renumbered, 1],
+  ['gpu: Power', { ...renumbered, device: '1', pci_address: 'a' }, 100],
   ['fleet: Broken', mi300x, 1],
   ['fleet: Broken', radeon, 0],
   ['fleet: Broken', troubled, 1],
@@ -41,6 +59,28 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['counters: Counter in total', { instance: 'mi300x-cpx', partition: '3', counter: 'GRBM_COUNT' }, 1e9, 2.2e9],
 ];
 
+/** The table, its variables, and its first query's rows, each as the values of its labels in order of name. */
+const rows: [panel: string, variables: Values, rows: string[]][] = [
+  [
+    'fleet: Missing GPUs',
+    {},
+    [
+      '1 never seen mi300x-cpx',
+      '2 never seen short',
+      '8 never seen empty',
+      'no_driver 2 short c',
+      'vanished 1 short b',
+    ],
+  ],
+  ['fleet: Problems', short, []],
+  ['node: Each GPU', short, ['0 a MI300X', '1 b', '2 c']],
+  ['node: Each GPU', renumbered, ['0 b new', '1 a new']],
+  ['workloads: Allocations', renumbered, ['0 renumbered b job 1', '1 renumbered a job 0']],
+];
+
+/** These show without scrolling, in the grid's rows that a small laptop has room for. */
+const firstScreen = { panels: ['fleet: Missing', 'fleet: Missing GPUs'], height: 12 };
+
 /** Fewer than the demos have GPUs, so that a line for each GPU fails. */
 const mostLines = 10;
 
@@ -64,7 +104,21 @@ export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard
     if (!(sum >= least && sum <= most))
       problems.push(`${name} with ${JSON.stringify(variables)} is ${sum}, not from ${least} to ${most}`);
   }
+  for (const [name, variables, expected] of rows) {
+    const [result = []] = await run(name, variables);
+    const found = result.map(({ metric }) => Object.values(metric).join(' ')).sort();
+    if (found.join() !== expected.join())
+      problems.push(`${name} with ${JSON.stringify(variables)} has the rows ${JSON.stringify(found)}`);
+  }
+  for (const name of firstScreen.panels) {
+    const panel = panels.get(name)?.panel;
+    if (!panel || panel.gridPos.y + panel.gridPos.h > firstScreen.height) problems.push(`${name} needs scrolling`);
+    if (panel?.targets?.some(({ expr }) => /\[|\boffset\b/.test(expr)))
+      problems.push(`${name} looks back, and would forget a GPU that stays missing`);
+  }
   for (const [name, { panel }] of panels) {
+    // A join that finds two series for one GPU is an error.
+    for (const instance of troubledNodes) await run(name, { instance });
     if (!/^(fleet|workloads):/.test(name) || panel.type === 'table') continue;
     const lines = (await run(name, {})).flat().length;
     if (lines > mostLines) problems.push(`${name} draws ${lines} series, and would grow with the fleet`);

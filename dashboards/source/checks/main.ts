@@ -1,6 +1,7 @@
 import { folder, generatedFiles } from '../files';
 import { checkAnswers } from './answers';
-import { checkConventions } from './conventions';
+import { checkConventions, checkOtherQueries } from './conventions';
+import { checkDocumented } from './documented';
 import { parse, readFiles } from './json';
 import { checkQueries } from './queries';
 import { checkSchema } from './schema';
@@ -27,7 +28,9 @@ report(
   stale.map((name) => `${name} differs; run "npm run generate", or delete it if it has no source`),
 );
 report("the JSON fits Grafana's schema", checkSchema(dashboards));
-report('units, descriptions, links and layout', checkConventions(dashboards));
+report('units, descriptions, links, joins and layout', checkConventions(dashboards));
+report('alerts and documented queries join on the address', checkOtherQueries());
+report('the documented queries on workloads survive a renumbering', checkDocumented());
 
 const prometheus = await startDemos(exporter);
 report('every query returns data', await checkQueries(prometheus, dashboards));

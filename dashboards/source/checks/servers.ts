@@ -11,6 +11,13 @@ import { serveTroubles } from './troubles';
 export const demos = ['mi300x', 'mi300x-cpx', 'radeon'] as const;
 export type Demo = (typeof demos)[number];
 
+const demoFlags: Record<Demo, string[]> = {
+  mi300x: ['--demo'],
+  // One more than it has.
+  'mi300x-cpx': ['--demo=mi300x-cpx', '--health.expected-gpus=9'],
+  radeon: ['--demo=radeon'],
+};
+
 const scrapeSeconds = 3;
 const scrapes = 7;
 
@@ -56,11 +63,7 @@ export async function startDemos(exporter: string): Promise<Prometheus> {
 
   const targets = await Promise.all(
     demos.map(async (demo) => {
-      const address = await serve(
-        exporter,
-        [demo === 'mi300x' ? '--demo' : `--demo=${demo}`, '--counters=default'],
-        'listening',
-      );
+      const address = await serve(exporter, [...demoFlags[demo], '--counters=default'], 'listening');
       return { targets: [address], labels: { instance: demo } };
     }),
   );

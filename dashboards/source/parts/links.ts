@@ -21,5 +21,11 @@ export function link(title: string, board: Board, variables: Record<string, stri
 export type Link = ReturnType<typeof link>;
 
 export const rowToNode = link('This node', 'node', { instance: ofRow('instance') });
-export const rowToGpu = link('This GPU', 'gpu', { instance: ofRow('instance'), device: ofRow('device') });
-export const seriesToGpu = link('This GPU', 'gpu', { instance: ofSeries('instance'), device: ofSeries('device') });
+
+/** The variables that choose a GPU, each with its value from `source`. */
+export const gpuVariables = (source: (label: string) => string) =>
+  Object.fromEntries(['instance', 'device', 'pci_address'].map((label) => [label, source(label)]));
+
+export const sameGpu = gpuVariables((name) => `\${${name}}`);
+export const rowToGpu = link('This GPU', 'gpu', gpuVariables(ofRow));
+export const seriesToGpu = link('This GPU', 'gpu', gpuVariables(ofSeries));

@@ -1,4 +1,4 @@
-// The panels that say whether anything is broken, hot, throttled or wasted, for any set of GPUs.
+// The panels that say whether anything is missing, broken, hot, throttled or wasted, for any set of GPUs.
 import { link, ofRow } from './links';
 import { alarm, colours, stat } from './panels';
 import * as q from './queries';
@@ -7,8 +7,23 @@ import { nodeColumn, sortedBy, table } from './tables';
 export const throttleColours = colours('green', [q.throttledFrom, 'orange']);
 export const headroomColours = colours('red', [1, 'orange'], [q.hotWithinDegrees, 'green']);
 
+const orZero = (scope: string, count: string) => `${count} or 0 * count(${q.missingByNode(scope)})`;
+
+export const missing = (scope: string) =>
+  alarm(
+    'Missing',
+    'GPUs that have left the bus or have no driver, and any more that a node lacks of its --health.expected-gpus.',
+    'red',
+    `sum(${q.missingByNode(scope)})`,
+  );
+
 export const broken = (scope: string) =>
-  alarm('Broken', 'GPUs that fail a health check or do not answer.', 'red', `sum(1 - ${q.working(scope)})`);
+  alarm(
+    'Broken',
+    'GPUs that are present, and fail a health check or do not answer.',
+    'red',
+    orZero(scope, `sum(${q.broken(scope)})`),
+  );
 
 export const hot = (scope: string) =>
   alarm(
@@ -33,11 +48,16 @@ export const idle = (scope: string, owners = q.scheduled) =>
     'Held but idle',
     `GPUs or partitions ${idleMeans}.`,
     'orange',
-    `count(count by (instance, device, partition) (${q.idleAllocations(scope, owners)})) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
+    `count(count by (instance, pci_address, partition) (${q.idleAllocations(scope, owners)})) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
   );
 
 export const gpuCount = (scope: string) =>
-  stat('GPUs', 'Physical GPUs. A split GPU counts once.', 'none', `count(${q.byGpu('max', `amd_gpu_up{${scope}}`)})`);
+  stat(
+    'GPUs',
+    'Physical GPUs, without the missing ones. A split GPU counts once.',
+    'none',
+    orZero(scope, `count(${q.present(scope)})`),
+  );
 
 export const meanBusy = (scope: string) =>
   stat('Busy', 'Average busy time over the last five minutes.', 'percentunit', `avg(${q.busy(scope, q.recently)})`);

@@ -22,6 +22,7 @@ export interface ValueColumn {
 
 export const nodeColumn = { title: 'Node', label: 'instance', link: rowToNode };
 export const gpuColumn = { title: 'GPU', label: 'device', width: 70, link: rowToGpu };
+export const addressColumn = { title: 'Address', label: 'pci_address', width: 125 };
 export const partitionColumn = { title: 'Partition', label: 'partition', width: 85 };
 
 export const tinted = (thresholds: ReturnType<typeof colours>): DynamicConfigValue[] => [
@@ -41,7 +42,11 @@ export const shareBar = bar(colours('blue'), 1);
 export const healthWords = [
   {
     type: MappingType.ValueToText as const,
-    options: { 0: { text: 'Broken', color: 'red' }, 1: { text: 'Healthy', color: 'green' } },
+    options: {
+      '-1': { text: 'Missing', color: 'red' },
+      0: { text: 'Broken', color: 'red' },
+      1: { text: 'Healthy', color: 'green' },
+    },
   },
 ];
 

@@ -31,7 +31,13 @@ export function anyOf(label: string, title: string, series: string) {
 
 export const anyNode = anyOf('instance', 'Node', 'amd_gpu_up');
 export const oneNode = oneOf('instance', 'Node', 'amd_gpu_up');
-export const oneGpu = oneOf('device', 'GPU', 'amd_gpu_up{instance="$instance"}');
+
+/** The number only finds the address. If it has named two GPUs in the time range, there are two to choose from. */
+export const oneGpu = [
+  oneOf('device', 'GPU', 'amd_gpu_up{instance="$instance"}'),
+  oneOf('pci_address', 'Address', 'amd_gpu_up{instance="$instance", device="$device"}'),
+];
+export const chosenGpu = 'instance="$instance", pci_address="$pci_address"';
 
 const idleTimes = ['10m', '30m', '2h', '12h'];
 const defaultIdleTime = '30m';
