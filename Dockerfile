@@ -14,10 +14,13 @@ COPY tests tests
 COPY src src
 RUN cargo build --locked --release \
     && install -D -t /out/usr/local/bin target/release/amd-exporter \
-    && install -D -m 644 -t /out/usr/local/share/doc/amd-exporter LICENSE NOTICE
+    && install -D -m 644 -t /out/usr/local/share/doc/amd-exporter LICENSE NOTICE \
+    && mkdir /state
 
 FROM ${ROCM_IMAGE} AS rocm
 COPY --from=build /out /
+COPY --from=build --chown=65534:65534 /state /var/lib/amd-exporter
+ENV STATE_DIRECTORY=/var/lib/amd-exporter
 USER 65534:65534
 EXPOSE 9450
 ENTRYPOINT ["/usr/local/bin/amd-exporter"]
@@ -29,6 +32,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out /
+COPY --from=build --chown=65534:65534 /state /var/lib/amd-exporter
+ENV STATE_DIRECTORY=/var/lib/amd-exporter
 USER 65534:65534
 EXPOSE 9450
 ENTRYPOINT ["/usr/local/bin/amd-exporter"]
@@ -37,6 +42,8 @@ FROM ${BASE_IMAGE} AS exporter
 # For pushing over TLS.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out /
+COPY --from=build --chown=65534:65534 /state /var/lib/amd-exporter
+ENV STATE_DIRECTORY=/var/lib/amd-exporter
 USER 65534:65534
 EXPOSE 9450
 ENTRYPOINT ["/usr/local/bin/amd-exporter"]

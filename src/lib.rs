@@ -51,6 +51,7 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
         Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags, true)?, listed, json)),
         Command::Doctor => runtime()?.block_on(command::doctor(prepare(flags, false)?)),
         Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, true)?, &output)),
+        Command::Forget(gpus) => command::forget(&prepare(flags, true)?, &gpus),
         Command::Reference => command::print(&output::reference::metrics()),
         Command::DmeReference => command::print(&output::reference::dme_names()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),

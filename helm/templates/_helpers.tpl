@@ -71,12 +71,30 @@ annotations:
 {{- mergeOverwrite $config (deepCopy (.Values.config | default dict)) | toToml }}
 {{- end }}
 
+{{- define "amd-exporter.uid" -}}
+{{- $features := .Values.features -}}
+{{ ternary 0 65534 (or $features.amdsmi $features.hsmp $features.counters $features.pods $features.processes .Values.dme.enabled) }}
+{{- end }}
+
+{{/* Empty if no history is kept on the node. Each uid has a folder of its own, since neither may read the other's files. */}}
+{{- define "amd-exporter.state-path" -}}
+{{- $base := .Values.hostPaths.state | default "/var/lib/amd-exporter-pods" }}
+{{- if not (or (eq $base "none") (.Values.config).demo) }}
+{{- printf "%s/%s/%s-%s" $base .Release.Namespace (include "amd-exporter.name" .) (include "amd-exporter.uid" .) }}
+{{- end }}
+{{- end }}
+
 {{/* What the pod mounts: each has a name, a path in the container, and a source. */}}
 {{- define "amd-exporter.mounts" -}}
 {{- $features := .Values.features }}
 {{- $host := .Values.hostPaths }}
 - {name: config, path: /etc/amd-exporter/config, source: {configMap: {name: {{ include "amd-exporter.name" . }}}}}
 - {name: sys, path: /host/sys, source: {hostPath: {path: {{ $host.sys | quote }}, type: Directory}}}
+{{- with include "amd-exporter.state-path" . }}
+- {name: state, path: /var/lib/amd-exporter, writable: true, source: {hostPath: {path: {{ . | quote }}, type: DirectoryOrCreate}}}
+{{- else }}
+- {name: state, path: /var/lib/amd-exporter, writable: true, source: {emptyDir: {sizeLimit: 64Mi}}}
+{{- end }}
 {{- if $features.processes }}
 - {name: proc, path: /host/proc, source: {hostPath: {path: {{ $host.proc | quote }}, type: Directory}}}
 - {name: container-logs, path: /host/var/log/containers, source: {hostPath: {path: {{ $host.containerLogs | quote }}, type: Directory}}}

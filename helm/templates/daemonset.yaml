@@ -1,7 +1,8 @@
 {{- $features := .Values.features }}
 {{- $secrets := .Values.secrets }}
 {{- $privileged := or $features.amdsmi $features.hsmp $features.counters }}
-{{- $root := or $privileged $features.pods $features.processes .Values.dme.enabled }}
+{{- $uid := include "amd-exporter.uid" . | int }}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") }}
 {{- $mounts := include "amd-exporter.mounts" . | fromYamlArray }}
 {{- if and .Values.tls (not $secrets.web) }}
 {{- fail "tls needs secrets.web, a Secret with web.yml and the certificates" }}
@@ -31,9 +32,31 @@ spec:
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      {{- if and $uid (include "amd-exporter.state-path" .) }}
+      {{- /* The kubelet makes a host's folder for root. If this fails, the exporter serves without history and says so. */}}
+      initContainers:
+        - name: own-state
+          image: {{ $image | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [sh, -c, "chown {{ $uid }}:65534 /state || true"]
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            runAsNonRoot: false
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            seccompProfile: {type: RuntimeDefault}
+            capabilities: {drop: [ALL], add: [CHOWN]}
+            {{- with .Values.seLinuxOptions }}
+            seLinuxOptions: {{ toJson . }}
+            {{- end }}
+          volumeMounts:
+            - {name: state, mountPath: /state}
+      {{- end }}
       containers:
         - name: exporter
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
+          image: {{ $image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --config.file=/etc/amd-exporter/config/config.toml
@@ -61,6 +84,7 @@ spec:
             - name: AMD_EXPORTER_OTLP_HEADERS
               valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: headers}}
             {{- end }}
+            - {name: STATE_DIRECTORY, value: /var/lib/amd-exporter}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -75,8 +99,8 @@ spec:
             {{- ternary .Values.resourcesWithCounters .Values.resources $features.counters | toYaml | nindent 12 }}
           securityContext:
             readOnlyRootFilesystem: true
-            runAsNonRoot: {{ not $root }}
-            runAsUser: {{ ternary 0 65534 $root }}
+            runAsNonRoot: {{ ne $uid 0 }}
+            runAsUser: {{ $uid }}
             runAsGroup: 65534
             {{- with .Values.seLinuxOptions }}
             seLinuxOptions: {{ toJson . }}

@@ -16,6 +16,9 @@ services:
     volumes:
       - /sys:/host/sys:ro
       - /proc:/host/proc:ro
+      - state:/var/lib/amd-exporter
+    # The host's name tells its state from that of another node.
+    uts: host
     # KFD hides the GPUs whose render nodes the device cgroup forbids. No node is passed in, so none can be opened.
     device_cgroup_rules: ["c 226:* rw"]
     ports: ["127.0.0.1:9450:9450"]
@@ -44,5 +47,6 @@ services:
     ports: ["127.0.0.1:3000:3000"]
 
 volumes:
+  state:
   prometheus:
   grafana:

@@ -2,10 +2,12 @@
 
 use std::sync::LazyLock;
 
+use smol_str::ToSmolStr;
+
 use super::{Metric, Values};
 use crate::model::{CHECKS, Group, Kind, Unit};
 
-pub static METRICS: LazyLock<[Metric; 4]> = LazyLock::new(|| {
+pub static METRICS: LazyLock<[Metric; 5]> = LazyLock::new(|| {
     let gauge = |name, labels, help, values| Metric {
         name,
         kind: Kind::Gauge,
@@ -42,6 +44,14 @@ pub static METRICS: LazyLock<[Metric; 4]> = LazyLock::new(|| {
             &[],
             "How many of the expected GPUs the driver does not have.",
             Values::Node(|poll, out| out.value(poll.gpu_count.map(|count| count.missing as f64))),
+        ),
+        gauge(
+            "amd_node_gpu_released",
+            &["pci_address"],
+            "1 for each GPU that is not missed, since it was forgotten or another driver has it.",
+            Values::Node(|poll, out| {
+                poll.released.iter().for_each(|address| out.label("pci_address", address.to_smolstr()).value(1.0))
+            }),
         ),
     ]
 });

@@ -9,7 +9,7 @@ use foldhash::quality::{FoldHasher, RandomState};
 
 use super::Metric;
 use crate::model::{
-    Counted, Family, GpuReading, Groups, Label, LabelNames, Outline, Part, Parts, Position, Sample, Text,
+    Counted, Family, GpuReading, Groups, Label, LabelNames, LabelValue, Outline, Part, Parts, Position, Sample, Text,
 };
 
 /// Random, so that nobody can choose a pod's name to give another's hash.
@@ -98,7 +98,9 @@ impl Samples {
             self.declared
         );
         match &mut self.sink {
-            Sink::Family(family) => family.labels.push(self.names.label(position)),
+            Sink::Family(family) => {
+                family.labels.push(Label { name: self.names.of(dimension.kind), value: LabelValue::Position(position) })
+            }
             Sink::Outline(series, _) => (dimension.kind, index).hash(series),
         }
         self

@@ -12,20 +12,20 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use demo::Demo;
 
 use crate::{
     config::{CounterSettings, Settings},
     exporter::PageWriter,
-    model::{CounterReport, Lifetime, Readings},
+    model::{CounterReport, Lifetime, Readings, words},
     output::prometheus::Format,
     poll::Poller,
     source::{
         counters::{ChildProfiler, Profiler},
         list::sources,
     },
-    state::{FaultLog, Node},
+    state::{self, FaultLog, Node, Store},
 };
 
 pub use capture::capture;
@@ -36,6 +36,14 @@ pub use serve::serve;
 pub async fn once(settings: Settings) -> anyhow::Result<()> {
     let readings = poll_once(&settings).await?;
     print(&PageWriter::new(&settings).page(&readings, settings.groups, Format::Text)?)
+}
+
+pub fn forget(settings: &Settings, gpus: &str) -> anyhow::Result<()> {
+    // An unset shell variable must not stand for all.
+    ensure!(words(gpus).next().is_some(), "forget needs a GPU's number or PCI address, or all");
+    let folder =
+        settings.state.folder.as_ref().context("these settings keep no state; give the server's --state.folder")?;
+    print(&state::forget(folder, gpus)?)
 }
 
 /// A reader that has seen enough, such as `head`, is no error.
@@ -57,6 +65,7 @@ struct Started {
     poller: Poller,
     /// Its files last until it is dropped.
     demo: Option<Demo>,
+    store: Option<Store>,
 }
 
 impl Started {
@@ -67,7 +76,8 @@ impl Started {
         }
         let profiler = settings.counts().then(|| profiler(&settings, demo.as_ref()));
         let sources = sources(&settings, lifetime, demo.as_ref().map(Demo::before_poll), profiler)?;
-        Ok(Self { poller: Poller::new(Arc::new(Node::new(settings, lifetime, faults)), sources)?, demo })
+        let node = Arc::new(Node::new(settings, lifetime, faults));
+        Ok(Self { store: Store::open(&node), poller: Poller::new(node, sources)?, demo })
     }
 
     /// With the demo's own root.

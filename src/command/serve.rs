@@ -16,7 +16,7 @@ use crate::{
     output::otlp::{self, Host},
     server::{self, dme::Socket},
     source::cpu::CpuSource,
-    state::FaultLog,
+    state::{FaultLog, Store},
 };
 
 /// How long scrapes that are under way may take to finish.
@@ -36,7 +36,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         Some(address) => Some(server::listen(address).await?),
         None => None,
     };
-    let Started { poller, demo: _demo } = Started::new(&settings, Lifetime::Server, faults)?;
+    let Started { poller, demo: _demo, store } = Started::new(&settings, Lifetime::Server, faults)?;
     let exporter = Arc::new(Exporter::new(poller));
     let settings = &exporter.poller.node().settings;
     if let Some(path) = settings.health_socket() {
@@ -71,6 +71,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         pushing.stop().await;
     }
     exporter.poller.stop().await;
+    // This blocks the thread that serves, so no scrape can get a total that is later than the saved one.
+    store.into_iter().for_each(Store::close);
     Ok(())
 }
 

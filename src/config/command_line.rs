@@ -26,6 +26,8 @@ pub enum Command {
     },
     Doctor,
     Capture(PathBuf),
+    /// The GPUs, spelled as `--devices` is.
+    Forget(String),
     Reference,
     DmeReference,
     AmdsmiHelper,
@@ -101,6 +103,9 @@ fn public_grammar() -> clap::Command {
         .help("The archive to write, or - for standard output");
     let capture =
         clap::Command::new("capture").about("Archive the files that two polls read, for a report of a wrong value");
+    let gpus =
+        Arg::new("gpus").value_name("GPUS").required(true).num_args(1..).help("Numbers or PCI addresses, or all");
+    let forget = clap::Command::new("forget").about("Drop what is remembered of a GPU that was removed or repaired");
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
     let blocks = Arg::new("blocks")
         .long("blocks")
@@ -118,6 +123,7 @@ fn public_grammar() -> clap::Command {
         .subcommand(list.arg(json).arg(blocks))
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
         .subcommand(capture.arg(file))
+        .subcommand(forget.arg(gpus))
         .subcommand(clap::Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
 
@@ -148,6 +154,9 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         }
         Some(("doctor", _)) => Command::Doctor,
         Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
+        Some(("forget", arguments)) => Command::Forget(
+            Vec::from_iter(arguments.get_many::<String>("gpus").into_iter().flatten().cloned()).join(","),
+        ),
         Some(("completions", arguments)) => {
             let shell = arguments.get_one("shell").context("completions needs a shell")?;
             Command::Print(manual::completions(public_grammar(), *shell)?)
@@ -181,7 +190,7 @@ fn one_line(error: &clap::Error) -> String {
         }
         ErrorKind::InvalidSubcommand => {
             format!(
-                "unknown command {:?}; choose from once, list, doctor, capture, completions, or none to serve",
+                "unknown command {:?}; choose from once, list, doctor, capture, forget, completions, or none to serve",
                 context(ContextKind::InvalidSubcommand)
             )
         }

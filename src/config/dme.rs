@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use super::{
-    layers::{Layer, Variables},
+    layers::Layer,
     values::{Names, parsed_by},
 };
 use crate::{
@@ -59,9 +59,7 @@ pub struct Chosen {
     fields: Vec<Text>,
 }
 
-pub fn read(path: Option<PathBuf>, variables: &Variables, warnings: &mut Vec<String>) -> anyhow::Result<Chosen> {
-    let named = ["DS_NODE_NAME", "NODE_NAME"].iter().find_map(|name| variables.get(name).map(Text::from));
-    let hostname = named.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
+pub fn read(path: Option<PathBuf>, hostname: Text, warnings: &mut Vec<String>) -> anyhow::Result<Chosen> {
     let labels = Labels { hostname, optional: labels::OPTIONAL.iter().collect(), cluster: None, custom: Vec::new() };
     let table = Dme { labels, window_seconds: f64::from(DEFAULT_WINDOW_MICROSECONDS) / 1e6, ..Dme::default() };
     let Some(path) = path else { return Ok(Chosen { table, ..Chosen::default() }) };

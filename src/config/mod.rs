@@ -11,22 +11,24 @@ mod manual;
 pub mod otlp;
 mod packaging;
 mod settings;
+mod state;
 mod table;
 mod values;
 
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
+use figment::Figment;
+use layers::{Layer, Variables};
+
+use crate::model::{Group, Text};
+
 pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
-use figment::Figment;
 
-use layers::{Layer, Variables};
 pub use settings::{BackendChoice, LogFormat, Settings, WorkloadSettings};
 pub use values::{ListenAddress, Names, PathChoice};
-
-use crate::model::Group;
 
 /// The demo has no job to disturb, and should be seen to move.
 const DEMO_DEFAULTS: [(&str, &str); 2] = [("counters.interval", "1s"), ("counters.window", "20ms")];
@@ -47,7 +49,9 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
     // Unless we push, OpenTelemetry's variables are meant for other programs.
     let standard = if pushes { otlp::standard_layer(&variables, &merged, &mut warnings)? } else { Layer::default() };
     merged = merged.join(&standard).join(&file);
-    let of_dme = dme::read(path(&merged, "dme.config"), &variables, &mut warnings)?;
+    let node_name = ["DS_NODE_NAME", "NODE_NAME"].iter().find_map(|name| variables.get(name).map(Text::from));
+    let host_name = node_name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
+    let of_dme = dme::read(path(&merged, "dme.config"), host_name.clone(), &mut warnings)?;
     merged = merged.join(&of_dme.settings);
     let is_demo = merged.extract_inner::<String>("demo").is_ok_and(|demo| !matches!(&*demo, "false" | "0"));
     let defaults = Layer::of(|setting| {
@@ -56,7 +60,10 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
     });
     merged = merged.join(defaults?);
 
-    let mut settings = Settings { warnings, ..layers::extract(&merged)? };
+    let mut settings = Settings { warnings, host_name, ..layers::extract(&merged)? };
+    if !is_demo {
+        settings.state.choose_folder(&settings.path.rootfs, &variables);
+    }
     if let Some(otlp) = &mut settings.otlp {
         otlp.complete(&merged, &[&file, &standard, &own, &flags], &variables)?;
     }

@@ -10,11 +10,12 @@ use super::{
     dme::DmeSettings,
     health::HealthSettings,
     otlp::OtlpSettings,
+    state::StateSettings,
     values::{self, ListenAddress, Names, PathChoice, parsed},
 };
 use crate::{
     host::pause::PauseMarker,
-    model::{DeviceChoice, Group, Groups, HealthLimits, LabelNames},
+    model::{DeviceChoice, Group, Groups, HealthLimits, LabelNames, Text},
     simulate::Preset,
 };
 
@@ -24,6 +25,7 @@ const DME_SOCKET: &str = "var/lib/amd-metrics-exporter/amdgpu_device_metrics_exp
 pub struct Settings {
     pub web: Web,
     pub path: Paths,
+    pub state: StateSettings,
     pub backend: BackendChoice,
     pub amdsmi: Amdsmi,
     #[serde(rename = "metrics", deserialize_with = "parsed")]
@@ -45,6 +47,9 @@ pub struct Settings {
     /// `None` while pushing is off.
     pub otlp: Option<OtlpSettings>,
     pub dme: DmeSettings,
+    /// In a pod, the node's.
+    #[serde(skip)]
+    pub host_name: Text,
     /// For the log, once it has started.
     #[serde(skip)]
     pub warnings: Vec<String>,

@@ -1,8 +1,8 @@
-//! The one model of "which copy of a thing", and the one place where a position becomes a label.
+//! Which copy of a thing: the axes along which hardware repeats, and their names as labels.
 
 use std::sync::OnceLock;
 
-use super::{Label, LabelValue, Text};
+use super::Text;
 
 /// The names of dimensions that only rocprofiler-sdk knows. They are kept here so that a position stays small.
 static OTHER_NAMES: [OnceLock<Text>; 8] = [const { OnceLock::new() }; 8];
@@ -80,9 +80,5 @@ impl LabelNames {
             DimensionKind::Socket => "socket",
             DimensionKind::Other(slot) => OTHER_NAMES[usize::from(slot)].wait(),
         }
-    }
-
-    pub fn label(self, position: Position) -> Label {
-        Label { name: self.of(position.dimension.kind), value: LabelValue::Position(position) }
     }
 }

@@ -1,6 +1,6 @@
 //! Everything that one poll found, joined with what the node's state knows.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
     Backend, CounterReading, Fault, Findings, GpuReading, Identity, PciAddress, Presence, Problem, Text, Workloads,
@@ -20,6 +20,8 @@ pub struct Readings {
     pub why_no_gpus: Option<Text>,
     /// Absent on a node that is not known to have or need a GPU.
     pub gpu_count: Option<GpuCount>,
+    /// GPUs that are gone on purpose: forgotten, or given to another driver.
+    pub released: BTreeSet<PciAddress>,
     pub found: Findings,
     pub sources: Vec<SourceStatus>,
     pub faults: Vec<Fault>,

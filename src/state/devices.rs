@@ -1,10 +1,10 @@
 //! Which GPUs the node has: the remembered ones, matched with those on the bus.
 
 use super::gpu::{Card, GpuRecord};
-use crate::model::{Bus, BusGpu, Driver, Presence};
+use crate::model::{Bus, BusGpu, Driver, PciAddress, Presence};
 
 /// Keeps the state file small on a machine whose GPUs come back at ever new addresses.
-const MOST_GPUS: usize = 256;
+pub const MOST_GPUS: usize = 256;
 
 /// Leaves `records` in order of number. A GPU keeps its number whatever happens to the others.
 pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
@@ -52,7 +52,8 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu) {
         }
         Driver::Other(_) => Presence::Released,
         Driver::Missing { .. } if record.binding.is_some() => Presence::LostDriver,
-        Driver::Missing { .. } => Presence::NoDriver,
+        Driver::Missing { is_for_amdgpu: true } => Presence::NoDriver,
+        Driver::Missing { .. } => Presence::Released,
     };
 }
 
@@ -101,4 +102,18 @@ pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
     let before =
         |address| counts.iter().filter(|other| other.0 < address).fold(0, |sum, other| other.1.saturating_add(sum));
     counts.iter().map(|&(address, count)| (before(address), count)).collect()
+}
+
+/// Whether the records are of this machine's cards. `None` if their unique ids cannot tell.
+pub fn match_by_id(records: &[GpuRecord], bus: &Bus) -> Option<bool> {
+    let remembered = Vec::from_iter(records.iter().filter_map(|record| record.card.unique_id.clone()));
+    let present = Vec::from_iter(bus.gpus.iter().map(|gpu| Card::on_bus(gpu).unique_id));
+    let has_match = present.iter().flatten().any(|id| remembered.contains(id));
+    // A card that the driver has yet to take shows no id, and may be one of them.
+    (has_match || !remembered.is_empty() && !present.is_empty() && !present.contains(&None)).then_some(has_match)
+}
+
+pub fn describe(gpus: &[(u16, PciAddress)]) -> String {
+    let each = Vec::from_iter(gpus.iter().map(|(number, address)| format!("{number} ({address})")));
+    if each.is_empty() { "none".into() } else { each.join(", ") }
 }

@@ -7,9 +7,11 @@ mod health;
 mod node;
 mod node_state;
 mod ownership;
+mod store;
 mod throttling;
 mod totals;
 mod view;
 
 pub use faults::FaultLog;
 pub use node::Node;
+pub use store::{Store, forget};

@@ -1,8 +1,13 @@
 //! The node's state as threads share it, with the clock and the settings that it is changed by.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{faults::FaultLog, gpu::GpuRecord, node_state::NodeState, view};
+use super::{
+    faults::FaultLog,
+    gpu::GpuRecord,
+    node_state::{NodeState, Origin},
+    view,
+};
 use crate::{
     config::Settings,
     host::clock,
@@ -17,12 +22,13 @@ pub struct Node {
     boot_id: Text,
     /// Never held while a file is read or written.
     state: Mutex<NodeState>,
+    on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Node {
     pub fn new(settings: Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> Self {
         let (boot_id, state) = (clock::boot_id(&settings.path.rootfs), Mutex::default());
-        Self { settings, lifetime, faults, boot_id, state }
+        Self { settings, lifetime, faults, boot_id, state, on_change: OnceLock::new() }
     }
 
     pub fn apply(&self, update: Update) -> Option<Finding> {
@@ -49,8 +55,35 @@ impl Node {
         lock(&self.state).gpus.iter().filter(is_chosen).map(chosen).collect()
     }
 
+    pub fn forget(&self, gpus: &str) -> Result<String, String> {
+        self.change(|state, _| state.forget(gpus))
+    }
+
+    pub(super) fn restore(&self, mut state: NodeState, saved_by: &str) {
+        let is_same_host = saved_by == self.settings.host_name || state.boot_id == self.boot_id;
+        state.origin = if is_same_host { Origin::SameHost } else { Origin::OtherHost };
+        *lock(&self.state) = state;
+    }
+
+    /// `notify` is called when the state comes to need saving, and not again until [`Self::state_to_save`] is.
+    pub(super) fn on_change(&self, notify: impl Fn() + Send + Sync + 'static) {
+        let _ = self.on_change.set(Box::new(notify));
+    }
+
+    pub(super) fn state_to_save(&self) -> NodeState {
+        let mut state = lock(&self.state);
+        state.needs_saving = false;
+        state.clone()
+    }
+
     fn change<T>(&self, change: impl FnOnce(&mut NodeState, &Moment) -> T) -> T {
         let mut state = lock(&self.state);
-        change(&mut state, &Moment { boot_id: self.boot_id.clone(), seconds_since_boot: clock::seconds_since_boot() })
+        let (now, was_saved) = (
+            Moment { boot_id: self.boot_id.clone(), seconds_since_boot: clock::seconds_since_boot() },
+            !state.needs_saving,
+        );
+        let result = change(&mut state, &now);
+        self.on_change.get().filter(|_| was_saved && state.needs_saving).inspect(|notify| notify());
+        result
     }
 }

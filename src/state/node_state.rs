@@ -1,12 +1,16 @@
 //! The node's state, and the updates that change it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{devices, gpu::GpuRecord, totals::Total};
 use crate::model::{
-    Bus, Finding, GpuReading, Group, HealthLimits, Lifetime, Moment, PciAddress, SocketEnergy, TableClock, Text, Update,
+    Bus, DeviceChoice, Finding, GpuReading, Group, HealthLimits, Lifetime, Moment, PciAddress, Presence, SocketEnergy,
+    TableClock, Text, Update,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +19,9 @@ pub struct NodeState {
     pub boot_id: Text,
     /// In order of number.
     pub gpus: Vec<GpuRecord>,
+    /// So that alerts can tell these from GPUs that were lost along with the state.
+    #[serde(default)]
+    pub forgotten: BTreeSet<PciAddress>,
     #[serde(default)]
     socket_energy: BTreeMap<u16, Total>,
     /// As last scanned.
@@ -23,6 +30,20 @@ pub struct NodeState {
     /// Something has changed that a crash must not lose.
     #[serde(skip)]
     pub needs_saving: bool,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// Whose state this is. A folder can be shared with other nodes, or copied with a disk image.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Origin {
+    #[default]
+    ThisNode,
+    /// Loaded, and not yet compared with the bus.
+    SameHost,
+    OtherHost,
+    /// What was loaded was another node's, and has been dropped.
+    Discarded,
 }
 
 /// One GPU's reading, with its running totals.
@@ -85,6 +106,46 @@ impl NodeState {
         }
     }
 
+    /// `gpus` is spelled as `--devices` is. Returns what was done, for people.
+    pub fn forget(&mut self, gpus: &str) -> Result<String, String> {
+        let (choice, known) = (gpus.parse::<DeviceChoice>()?, self.shown());
+        let chosen =
+            Vec::from_iter(known.iter().copied().filter(|&(number, address)| choice.includes(number, address)));
+        if choice.unmatched(&known).is_some() || chosen.is_empty() {
+            return Err(format!("{gpus:?} is not among the GPUs that are remembered: {}", devices::describe(&known)));
+        }
+        self.forgotten =
+            chosen.iter().map(|&(_, address)| address).chain(self.forgotten.clone()).take(devices::MOST_GPUS).collect();
+        self.gpus.retain(|_| choice != DeviceChoice::All);
+        // An empty record keeps the number for a GPU that is still there.
+        for gpu in self.gpus.iter_mut().filter(|gpu| chosen.contains(&(gpu.number, gpu.address))) {
+            *gpu = GpuRecord::new(gpu.number, gpu.address);
+            gpu.health.presence = Presence::Released;
+        }
+        self.needs_saving = true;
+        self.bus.clone().into_iter().for_each(|bus| self.follow_bus(bus));
+        Ok(format!("Forgot device {}.\n", devices::describe(&chosen)))
+    }
+
+    /// The number and address of each GPU that the node has or misses.
+    pub fn shown(&self) -> Vec<(u16, PciAddress)> {
+        self.gpus.iter().filter(|gpu| gpu.is_shown()).map(|gpu| (gpu.number, gpu.address)).collect()
+    }
+
+    pub fn without_totals(mut self) -> Self {
+        self.gpus.iter_mut().for_each(|gpu| gpu.totals.clear());
+        Self { socket_energy: BTreeMap::new(), ..self }
+    }
+
+    /// False for a file that was damaged and still parses.
+    pub fn is_consistent(&self) -> bool {
+        let is_alone = |gpu: &GpuRecord| {
+            self.gpus.iter().filter(|other| other.number == gpu.number || other.address == gpu.address).count() == 1
+        };
+        self.gpus.len() <= 2 * devices::MOST_GPUS
+            && self.gpus.iter().all(|gpu| is_alone(gpu) && gpu.partitions <= Some(64))
+    }
+
     fn gpu(&mut self, address: PciAddress) -> Option<&mut GpuRecord> {
         self.gpus.iter_mut().find(|gpu| gpu.address == address)
     }
@@ -92,8 +153,15 @@ impl NodeState {
     fn follow_bus(&mut self, bus: Arc<Bus>) {
         let lasting = |gpu: &GpuRecord| (gpu.number, gpu.address, gpu.card.clone(), gpu.binding, gpu.health.presence);
         let before = Vec::from_iter(self.gpus.iter().map(lasting));
+        if matches!(self.origin, Origin::SameHost | Origin::OtherHost) {
+            let is_ours = self.gpus.is_empty()
+                || devices::match_by_id(&self.gpus, &bus).unwrap_or(self.origin == Origin::SameHost);
+            self.origin = if is_ours { Origin::ThisNode } else { Origin::Discarded };
+            self.gpus.retain(|_| is_ours);
+        }
         devices::follow_bus(&mut self.gpus, &bus);
         self.needs_saving |= !self.gpus.iter().map(lasting).eq(before);
+        self.forgotten.retain(|&address| self.gpus.iter().all(|gpu| gpu.address != address));
         self.bus = Some(bus);
     }
 

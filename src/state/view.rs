@@ -4,14 +4,14 @@ use super::{
     devices,
     faults::FaultLog,
     gpu::GpuRecord,
-    node_state::{GpuAnswer, NodeState},
+    node_state::{GpuAnswer, NodeState, Origin},
     ownership::Topology,
 };
 use crate::{
     config::Settings,
     model::{
-        CHECKS, CounterReading, CounterReport, CounterStatus, Fault, Gpu, GpuCount, Group, Groups, Problem, Readings,
-        Text,
+        CHECKS, CounterReading, CounterReport, CounterStatus, Driver, Fault, Gpu, GpuCount, Group, Groups, Problem,
+        Readings, Text,
     },
 };
 
@@ -46,8 +46,14 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     }
 
     let mut faults = Vec::from_iter(state.gpus.iter().filter(|gpu| is_chosen(gpu)).flat_map(health_faults));
-    let shown = Vec::from_iter(state.gpus.iter().filter(|gpu| gpu.is_shown()).map(|gpu| (gpu.number, gpu.address)));
-    let describe = || Vec::from_iter(shown.iter().map(|(number, at)| format!("{number} ({at})"))).join(", ");
+    let shown = state.shown();
+    let describe = || devices::describe(&shown);
+    if state.origin == Origin::Discarded {
+        faults.push(Fault::note(
+            "the saved state is not used",
+            "it is of other GPUs, or of another node that shares the folder",
+        ));
+    }
     readings.why_no_gpus = readings.gpus.is_empty().then(|| match &bus.why_no_gpus {
         _ if state.bus.is_none() => Text::new_static("the list of GPUs could not be read in time"),
         Some(why) if shown.is_empty() => why.clone(),
@@ -59,6 +65,8 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             let subject = format!("--devices names {name}, but there is no such GPU");
             faults.push(Fault::new(subject, format!("this machine has {}", describe())));
         }
+        let of_other_drivers = bus.gpus.iter().filter(|gpu| matches!(gpu.driver, Driver::Other(_)));
+        readings.released = of_other_drivers.map(|gpu| gpu.address).chain(state.forgotten.iter().copied()).collect();
         let never_seen = settings.health.expected_gpus.saturating_sub(shown.len());
         if never_seen > 0 {
             let cause =

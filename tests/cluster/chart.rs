@@ -159,6 +159,25 @@ fn changed_settings_roll_the_pod_and_each_feature_has_the_access_that_it_needs()
 }
 
 #[test]
+fn a_new_pod_misses_the_gpu_that_its_predecessor_knew_as_root_and_as_another_user() {
+    for is_root in [true, false] {
+        let machine = machine();
+        let release = Release(&machine);
+        let values = |limit: u32| {
+            let state = machine.root().join("state");
+            json!({"features": {"pods": is_root}, "hostPaths": {"state": state}, "config": {"workload": {"limit": limit}}})
+        };
+        release.apply("exporter", values(1));
+        machine.unplug(2);
+        let pod = release.apply("exporter", values(2));
+        scrape(&pod).expect(r#"amd_gpu_health_problem{device="2",pci_address="0000:46:00.0",check="vanished"} 1"#);
+        assert_eq!(warnings(&pod).len(), 1, "{:?}", warnings(&pod));
+        assert_eq!(inside(&pod, "amd-exporter forget 2"), "Forgot device 2 (0000:46:00.0).\n");
+        scrape(&pod).expect("amd_node_gpus_expected 7 \n amd_node_gpus_missing 0");
+    }
+}
+
+#[test]
 fn probes_pass_with_tls_client_certificates_and_passwords() {
     let (machine, pki) = (machine(), Pki::new());
     let config = "tls_server_config: {cert_file: server.pem, key_file: server.key, client_ca_file: ca.pem, \

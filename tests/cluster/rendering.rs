@@ -44,7 +44,8 @@ fn the_values_cover_every_setting_and_the_chart_is_of_this_version() {
             .map(|flag| flag.as_str().unwrap()[2..].split('=').next().unwrap().into()),
     );
     assert_eq!(container["env"][1]["name"], "AMD_EXPORTER_OTLP_HEADERS");
-    covered.insert("otlp.headers".into());
+    assert_eq!(container["env"][2]["name"], "STATE_DIRECTORY");
+    covered.extend(["otlp.headers", "state.folder"].map(Into::into));
 
     let help = Run::of(&mut exporter(&["--help"]));
     let flags = help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next());
@@ -93,6 +94,17 @@ fn dmes_socket_is_on_unless_its_file_says_otherwise_in_any_case() {
 
 /// The table in docs/kubernetes.md.
 #[test]
+fn only_a_pod_that_is_not_root_and_keeps_history_on_the_node_has_an_init_container() {
+    for (values, has_one) in [
+        (json!({}), false),
+        (json!({"features": {"pods": false}}), true),
+        (json!({"features": {"pods": false}, "hostPaths": {"state": "none"}}), false),
+    ] {
+        assert_eq!(rendered("DaemonSet", values)["spec"]["template"]["spec"]["initContainers"].is_array(), has_one);
+    }
+}
+
+#[test]
 fn each_feature_adds_only_its_own_access() {
     let library = "/sys /dev/dri /host/run/amd-exporter /tmp";
     for (feature, uid, privileged, capabilities, mounts) in [
@@ -112,13 +124,13 @@ fn each_feature_adds_only_its_own_access() {
         );
         let all = container["volumeMounts"].as_array().unwrap();
         assert!(
-            all.iter().all(|mount| mount["readOnly"] == true || mount["mountPath"] == "/tmp")
+            all.iter().all(|mount| mount["readOnly"] == true || mount["name"] == "tmp" || mount["name"] == "state")
                 && security["readOnlyRootFilesystem"] == true
         );
         assert_eq!(all[1]["recursiveReadOnly"], "IfPossible");
-        let own = all
-            .iter()
-            .filter(|mount| !["config", "sys", "cpuinfo", "osrelease"].contains(&mount["name"].as_str().unwrap()));
+        let own = all.iter().filter(|mount| {
+            !["config", "sys", "state", "cpuinfo", "osrelease"].contains(&mount["name"].as_str().unwrap())
+        });
         assert_eq!(own.map(|mount| mount["mountPath"].as_str().unwrap()).collect::<Vec<_>>().join(" "), mounts);
     }
 }

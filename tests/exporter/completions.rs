@@ -2,19 +2,19 @@
 
 use std::process::Command;
 
-use crate::support::{Run, exporter};
+use crate::support::{BINARY, Run, exporter};
 
 /// What bash offers for the last of the words.
 fn offers(words: &str) -> String {
     const COMPLETE: &str = r#"
-        eval "$SCRIPT"
+        eval "$("$BINARY" completions Bash)"
         COMP_WORDS=(amd-exporter "$@") COMP_CWORD=$#
         function=$(complete -p amd-exporter | sed 's/.*-F \([^ ]*\).*/\1/')
         $function amd-exporter "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
         echo "${COMPREPLY[*]}""#;
-    let script = Run::of(&mut exporter(&["completions", "Bash"]));
+
     let mut bash = Command::new("bash");
-    bash.args(["-c", COMPLETE, "bash"]).args(words.split(' ')).env("SCRIPT", script.succeeded());
+    bash.args(["-c", COMPLETE, "bash"]).args(words.split(' ')).env("BINARY", BINARY);
     Run::of(bash.current_dir(env!("CARGO_MANIFEST_DIR"))).succeeded().trim().into()
 }
 

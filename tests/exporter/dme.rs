@@ -146,6 +146,9 @@ fn a_server_has_percentages_a_total_that_never_falls_and_owners_in_narrow_scrape
     server.scrape().expect("gpu_violation_ppt_residency_percentage 25 \n gpu_ecc_correct_total absent");
     let narrow = server.scrape_with("/metrics?collect[]=power", &[("accept", "application/openmetrics-text")]);
     narrow.expect("gpu_package_power{job_id=\"4711\"} 300 \n gpu_health absent");
+    // As after a reload of the driver with fewer blocks.
+    machine.remove(0, &["ras/umc_err_count"]);
+    server.scrape().expect("gpu_ecc_correct_total 0");
 }
 
 #[test]

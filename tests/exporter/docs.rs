@@ -39,7 +39,7 @@ fn generated_files_are_current() {
 }
 
 #[test]
-fn every_documented_metric_is_served_by_some_demo() {
+fn every_documented_metric_is_served_by_some_machine() {
     let receiver = Receiver::start();
     let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"]
         .map(|demo| {
@@ -55,7 +55,10 @@ fn every_documented_metric_is_served_by_some_demo() {
         .map(|server| {
             eventually("a cycle", || Some(server.scrape()).filter(|scrape| scrape.reasons(0) != ["starting"]))
         });
-    let served: BTreeSet<_> = scrapes.iter().flat_map(|scrape| scrape.names()).collect();
+    let machine = Machine::mi300x(1, (1, 9), 1);
+    machine.unbind(0, Some("vfio-pci"));
+    let passed_through = machine.once();
+    let served: BTreeSet<_> = scrapes.iter().chain([&passed_through]).flat_map(|scrape| scrape.names()).collect();
     assert_eq!(
         METRICS.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect::<BTreeSet<_>>(),
         served

@@ -2,7 +2,9 @@
 
 use std::{fs, thread::sleep, time::Duration};
 
-use crate::support::{Gpu, Machine, Model, Scrape, Server, eventually};
+use rustix::process::Signal;
+
+use crate::support::{Gpu, Machine, Model, Scrape, Server, State, eventually};
 
 /// GPU 0's failing checks, which must agree with its `amd_gpu_healthy`.
 #[track_caller]
@@ -208,4 +210,64 @@ fn a_gpu_without_a_table_whose_readings_all_end_is_unresponsive() {
     let _restore = machine.refuse(0);
     machine.remove(0, &["gpu_metrics", "xcp"]);
     await_problems(&server, "unresponsive");
+}
+
+#[test]
+fn a_gpu_without_a_table_that_was_dead_before_the_start_is_unresponsive_too() {
+    let machine = Machine::with([Gpu { device_id: 0x687f, ..Gpu::new(0, Model::Mi300x) }]);
+    let _restore = machine.refuse(0);
+    machine.remove(0, &["gpu_metrics", "xcp"]);
+    let server = machine.serve(&["--health.sustain", "100ms"]);
+    eventually("the verdict", || (server.scrape().values("amd_gpu_healthy") == [0.0]).then_some(()));
+    server.scrape().expect("amd_gpu_up 0 \n amd_gpu_health_problem{check=\"unresponsive\"} 1");
+}
+
+#[test]
+fn neither_a_restart_nor_a_crash_heals_a_gpu_that_hangs() {
+    let (machine, state) = (Machine::one(Model::Mi300x), State::new());
+    let flags = ["--collect.timeout", "300ms", "--health.sustain", "2s"];
+    let mut server = state.serve(&machine, &flags);
+    let release = machine.hang(0, "gpu_metrics");
+    await_problems(&server, "unresponsive");
+    eventually("the verdict is saved", || state.text().contains(r#""silence":["#).then_some(()));
+    for signal in [Signal::KILL, Signal::TERM] {
+        server.stop(signal);
+        server = state.serve(&machine, &flags);
+        assert_eq!(problems(&server.scrape()), "unresponsive");
+    }
+    release();
+    await_problems(&server, "");
+}
+
+#[test]
+fn a_restart_does_not_renew_an_old_error_but_one_after_a_reload_or_a_reboot_is_new() {
+    let (machine, state) = (Machine::one(Model::Mi300x), State::new());
+    let serve = || state.serve(&machine, &["--health.error-age", "3s"]);
+    let link = machine.root().join("sys/bus/pci/drivers/amdgpu/0000:05:00.0");
+    let reload = || {
+        std::os::unix::fs::symlink(machine.file(0, ""), link.with_extension("new")).unwrap();
+        fs::rename(link.with_extension("new"), &link).unwrap();
+    };
+    machine.boot(1);
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    for start_counting_again in [&reload as &dyn Fn(), &|| machine.boot(2)] {
+        await_problems(&serve(), "");
+        assert_eq!(problems(&serve().scrape()), "");
+        start_counting_again();
+        assert_eq!(problems(&serve().scrape()), "ecc_uncorrectable");
+    }
+}
+
+#[test]
+fn a_fault_that_keeps_returning_is_logged_three_times() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&[]);
+    for celsius in [105, 60].repeat(6) {
+        machine.set(0, &[("temperature_mem", celsius)]);
+        assert_eq!(problems(&server.scrape()).is_empty(), celsius == 60);
+    }
+    assert_eq!(
+        [server.times_logged("unhealthy"), server.times_cleared("unhealthy"), server.times_cleared("keeps returning")],
+        [3, 3, 1]
+    );
 }

@@ -19,8 +19,10 @@ mod driver;
 mod faults;
 mod health;
 mod identity;
+mod layers;
 mod list;
 mod listener;
+mod missing_gpus;
 mod partitions;
 mod push_faults;
 mod push_settings;
@@ -29,6 +31,7 @@ mod readings;
 mod serving;
 mod settings;
 mod sockets;
+mod state_file;
 mod status_page;
 #[path = "../support/mod.rs"]
 mod support;

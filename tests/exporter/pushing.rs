@@ -2,7 +2,9 @@
 
 use opentelemetry_proto::tonic::metrics::v1::{AggregationTemporality, Metric, metric::Data};
 
-use crate::support::{Gpu, Machine, Model, Node, PROTOCOLS, Receiver, Scrape, Server, assert_close};
+use opentelemetry_proto::tonic::metrics::v1::number_data_point;
+
+use crate::support::{Gpu, Machine, Model, Node, PROTOCOLS, Receiver, Scrape, Server, assert_close, eventually};
 
 const ECC: &str = r#"amd.gpu.ecc_errors{block="umc",severity="correctable"}"#;
 
@@ -62,6 +64,29 @@ fn counters_are_cumulative_from_one_start_and_a_vanished_series_stops() {
     for series in [ECC, r#"amd.gpu.memory_used{pool="gtt"}"#] {
         assert_eq!([&before, &after].map(|push| push.points().count(series)), [1, 0]);
     }
+}
+
+#[test]
+fn a_cumulative_sum_that_falls_gets_a_new_start_time_and_the_others_keep_theirs() {
+    let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
+    machine.put(0, "ras/umc_err_count", "ue: 0\nce: 100\n");
+    machine.put(0, "ras/gfx_err_count", "ue: 0\nce: 7\n");
+    let _server = Server::start(&mut machine.pushing(&receiver.url, &[]));
+    // The start time and the time of the next point that has this value.
+    let times = |value: f64| {
+        eventually("the point is pushed", || {
+            let request = Some(receiver.next()).filter(|request| request.points().count("amd.gpu.ecc_errors") > 0)?;
+            let points = &request.sum("amd.gpu.ecc_errors").data_points;
+            let point = points.iter().find(|point| point.value == Some(number_data_point::Value::AsDouble(value)))?;
+            Some((point.start_time_unix_nano, point.time_unix_nano))
+        })
+    };
+    let (first_start, before_fall) = times(100.0);
+    machine.put(0, "ras/umc_err_count", "ue: 0\nce: 2\n");
+    let (new_start, _) = times(2.0);
+    machine.put(0, "ras/umc_err_count", "ue: 0\nce: 3\n");
+    assert!(new_start > before_fall);
+    assert_eq!([times(3.0).0, times(7.0).0], [new_start, first_start]);
 }
 
 #[test]

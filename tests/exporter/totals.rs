@@ -1,6 +1,10 @@
 //! Accumulators become counters whose rate is the exact average.
 
-use crate::support::{Gpu, Machine, Model, Scrape, assert_close};
+use std::{fs, thread::sleep, time::Duration};
+
+use rustix::process::Signal;
+
+use crate::support::{Gpu, Machine, Model, Node, Preset, Scrape, State, Watch, assert_close, eventually};
 
 const WRAP: u64 = 1 << 32;
 const ENERGY: &str = "amd_gpu_energy_joules_total";
@@ -108,7 +112,7 @@ fn one_table_of_zeros_or_noise_adds_no_more_than_the_time_that_passed() {
         let machine = Machine::mi300x(1, (1, 8), 1);
         let server = machine.serve(&[]);
         let before = server.scrape();
-        let mut table = std::fs::read(machine.file(0, "gpu_metrics")).unwrap();
+        let mut table = fs::read(machine.file(0, "gpu_metrics")).unwrap();
         table[4..].fill_with(|| if is_noise { random.u8(..) } else { 0 });
         machine.put(0, "gpu_metrics", table);
         server.scrape();
@@ -120,4 +124,127 @@ fn one_table_of_zeros_or_noise_adds_no_more_than_the_time_that_passed() {
             assert!((0.0..=30.0 * most_per_second).contains(&rise), "{selector} rose by {rise}");
         }
     }
+}
+
+/// An MI300X that has been fully busy at 500 W since its firmware started. Both times are in seconds.
+fn run_for(machine: &Machine, since_boot: u64, firmware: u64, more: &[(&'static str, u64)]) {
+    let fields = [
+        ("firmware_timestamp", firmware * 100_000_000),
+        ("accumulation_counter", firmware * 1000 % WRAP),
+        ("gfx_activity_acc", firmware * 100_000 % WRAP),
+        ("energy_accumulator", (firmware * 500) << 16),
+    ];
+    set_at(machine, since_boot * 1000, &[&fields, more].concat());
+}
+
+/// As Prometheus counts it: a fall is a restart from zero.
+fn counted(before: &Scrape, after: &Scrape, selector: &str) -> f64 {
+    let (before, after) = (before.value(selector), after.value(selector));
+    if after < before { after } else { after - before }
+}
+
+#[test]
+fn a_restart_a_month_after_an_early_reset_invents_no_energy_and_a_clean_one_loses_none() {
+    const DAY: u64 = 86_400;
+    for (signal, keeps_state, stop, expected) in [
+        (Signal::TERM, true, 15, 7500.0),
+        (Signal::TERM, true, 3600, 1_800_000.0),
+        (Signal::TERM, false, 15, 0.0),
+        (Signal::KILL, true, 15, 0.0),
+    ] {
+        let (machine, state) = (Machine::mi300x(1, (1, 8), 1), State::new());
+        run_for(&machine, 290, 280, &[]);
+        // The totals that this one saves are old by the time that the next is killed.
+        state.scrape(&machine);
+        let mut server = state.serve(&machine, &[]);
+        let mut scrapes = Vec::from_iter([0, 1, 30].map(|days| {
+            run_for(&machine, 305 + days * DAY, 5 + days * DAY, &[]);
+            server.scrape()
+        }));
+        assert_close(scrapes[2].value(ENERGY), (5 + 30 * DAY) as f64 * 500.0);
+        server.stop(signal);
+        if !keeps_state {
+            fs::remove_file(state.file()).unwrap();
+        }
+        run_for(&machine, 305 + 30 * DAY + stop, 5 + 30 * DAY + stop, &[]);
+        scrapes.push(state.scrape(&machine));
+        assert_close(counted(&scrapes[2], &scrapes[3], ENERGY), expected);
+        assert_close(counted(&scrapes[2], &scrapes[3], BUSY), expected / 500.0);
+    }
+}
+
+#[test]
+fn a_reboot_adds_what_was_counted_since() {
+    let (machine, state) = (Machine::mi300x(1, (1, 8), 1), State::new());
+    machine.boot(1);
+    run_for(&machine, 40, 30, &[]);
+    let before = state.scrape(&machine);
+    machine.boot(2);
+    run_for(&machine, 100, 90, &[]);
+    assert_close(counted(&before, &state.scrape(&machine), ENERGY), 90.0 * 500.0);
+}
+
+#[test]
+fn a_radeons_reset_is_no_wrap_since_its_cap_rules_that_out() {
+    let machine = Machine::one(Model::Radeon);
+    // As a wrap, this would be 500 W on a card that is capped at 289.
+    set_at(&machine, 130_000_000, &[("energy_accumulator", WRAP - 29_850_000)]);
+    let server = machine.serve(&[]);
+    let before = server.scrape();
+    set_at(&machine, 130_060_000, &[("energy_accumulator", 150_000)]);
+    server.scrape_with("/metrics?collect[]=temp", &[]);
+    assert_rise(&before, &server.scrape(), ENERGY, 150.0);
+}
+
+#[test]
+fn a_small_dip_is_no_reset_and_a_stale_table_catches_up() {
+    let machine = Machine::mi300x(1, (1, 8), 1);
+    run_for(&machine, 9000, 8990, &[]);
+    let server = machine.serve(&[]);
+    let dip = [("energy_accumulator", (8990 * 500 - 200) << 16)];
+    let steps = [(9015, 9005, &dip[..]), (9030, 9020, &[]), (9045, 9020, &[]), (9060, 9020, &[]), (9075, 9065, &[])];
+    let totals = steps.map(|(since_boot, firmware, more)| {
+        run_for(&machine, since_boot, firmware, more);
+        server.scrape().value(ENERGY)
+    });
+    assert_eq!(totals, [0.0, 15_000.0, 15_000.0, 15_000.0, 37_500.0]);
+}
+
+#[test]
+fn a_count_is_read_before_it_can_wrap_unseen_though_nobody_scrapes() {
+    let (machine, zone) = (Machine::of(Node::preset(Preset::Mi300x)), "sys/class/powercap/intel-rapl:0");
+    // This wraps in half a second at the most that a socket can draw.
+    machine.write(&format!("{zone}/max_energy_range_uj"), "1000000000\n");
+    machine.write(&format!("{zone}/energy_uj"), "0\n");
+    let (server, watch) = (machine.serve(&[]), Watch::new([machine.root().join(zone)]));
+    let gpu = machine.watch(0, &[""]);
+    for joules in [600, 200, 800, 400] {
+        machine.write(&format!("{zone}/energy_uj"), &format!("{joules}000000\n"));
+        watch.touched();
+        eventually("it is read", || watch.touched().contains("energy_uj").then_some(()));
+        sleep(Duration::from_millis(100));
+    }
+    assert_eq!(gpu.touched(), [].into());
+    server.scrape().expect(r#"amd_cpu_socket_energy_joules_total{socket="0"} 2400"#);
+}
+
+#[test]
+fn dmes_percentages_cover_the_last_minute_whoever_else_scrapes() {
+    // Throttled for the first 45 s of each minute.
+    let percentages = [60, 15, 5].map(|interval| {
+        let machine = Machine::mi300x(1, (1, 8), 1);
+        let set = |second: u64| {
+            let throttled = (second / 60 * 45 + (second % 60).min(45)) * 1000;
+            run_for(&machine, 9000 + second, 8990 + second, &[("ppt_residency_acc", throttled)]);
+        };
+        set(0);
+        let server = machine.serve(&["--names", "dme"]);
+        for second in (interval..120).step_by(interval as usize) {
+            set(second);
+            server.scrape_with(["/metrics", "/metrics?collect[]=temp"][second as usize % 2], &[]);
+        }
+        set(120);
+        server.scrape().value("amd_gpu_violation_ppt_residency_percentage")
+    });
+    assert_eq!(percentages, [75.0; 3]);
 }

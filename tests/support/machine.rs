@@ -131,6 +131,31 @@ impl Machine {
         }
     }
 
+    /// Removes every trace of the GPU, as when it has fallen off the bus.
+    pub fn unplug(&self, gpu: usize) {
+        fs::remove_dir_all(self.kfd_node(gpu, 0)).unwrap();
+        for list in ["drivers/amdgpu", "devices"] {
+            fs::remove_file(self.root().join(format!("sys/bus/pci/{list}/{}", self.node.gpus[gpu].address()))).unwrap();
+        }
+    }
+
+    /// Leaves the GPU on the bus with another driver or, as after a failed probe, with none.
+    pub fn unbind(&self, gpu: usize, driver: Option<&str>) {
+        self.unplug(gpu);
+        let Gpu { device_id, model, .. } = self.node.gpus[gpu];
+        let class = if model == Model::Mi300x { 0x12_0000 } else { 0x03_0000 };
+        self.add_pci_device(&self.node.gpus[gpu].address(), device_id, class, driver);
+    }
+
+    pub fn boot(&self, number: u8) {
+        self.write("proc/sys/kernel/random/boot_id", &format!("{number:08}-0000-4000-8000-000000000000\n"));
+    }
+
+    /// As AMD's Slurm prolog.
+    pub fn allocate(&self, index: usize, job: u32) {
+        self.write(&format!("run/exporter/{index}"), &format!(r#"{{"SLURM_JOB_ID": "{job}"}}"#));
+    }
+
     /// An AMD function that has only the files of the PCI core.
     pub fn add_pci_device(&self, address: &str, device_id: u16, class: u32, driver: Option<&str>) {
         let folder = format!("sys/bus/pci/devices/{address}");

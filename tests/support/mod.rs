@@ -14,6 +14,7 @@ pub mod service;
 #[path = "../../src/simulate/mod.rs"]
 pub mod simulate;
 mod stand_in;
+mod state;
 
 pub use kubelet::Kubelet;
 pub use machine::{Machine, Watch};
@@ -25,6 +26,7 @@ pub use scrape::Scrape;
 pub use sdk::{Chip, Sdk};
 pub use simulate::{Client, Gpu, Model, Node, Preset, Process, Values};
 pub use stand_in::{STAND_IN_SOURCE, StandIn};
+pub use state::State;
 
 pub const DME_SOCKET: &str = "var/lib/amd-metrics-exporter/amdgpu_device_metrics_exporter_grpc.socket";
 

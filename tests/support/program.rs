@@ -21,6 +21,8 @@ pub fn exporter(arguments: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
     command.args(arguments);
     let prefixes = ["AMD_EXPORTER_", "OTEL_", "ROCM_PATH", "NODE_NAME", "K8S_NODE_NAME", "KUBERNETES_", "SSL_CERT_"];
+    // No test may use the state folder of whoever runs it.
+    command.env_remove("STATE_DIRECTORY").env_remove("XDG_STATE_HOME").env_remove("HOME");
     for (name, _) in env::vars_os() {
         if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);

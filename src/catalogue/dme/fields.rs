@@ -156,7 +156,7 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         rows.iter().for_each(|&(name, unit, ours, values)| add(group, name.into(), unit, ours.into(), values));
     }
     for (word, severity, count) in SEVERITIES {
-        let ours = format_smolstr!(r#"sum by (device) (amd_gpu_ecc_errors_total{{severity="{severity}"}})"#);
+        let ours = format_smolstr!(r#"sum without (block) (amd_gpu_ecc_errors_total{{severity="{severity}"}})"#);
         add(Some(Group::Ecc), format_smolstr!("gpu_ecc_{word}_total"), "Errors", ours, Values::Errors(None, count));
         for &(name, block) in ECC_BLOCKS {
             let ours = format_smolstr!(r#"amd_gpu_ecc_errors_total{{severity="{severity}",block="{block}"}}"#);

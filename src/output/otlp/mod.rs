@@ -1,21 +1,21 @@
 //! Snapshots pushed over OTLP. It walks their families, so a new metric needs nothing here.
 
-mod deltas;
 mod diagnosis;
 mod names;
 mod pipeline;
 mod resource;
 mod semconv;
+mod sums;
 mod tls;
 mod transport;
 
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 
-use deltas::Deltas;
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use pipeline::Pipeline;
 pub use resource::Host;
+use sums::Sums;
 use transport::Transport;
 
 use crate::{
@@ -53,8 +53,9 @@ pub struct Pusher {
     resource: Resource,
     /// Dropped after a failure, so that the next push connects anew and reads renewed certificates.
     transport: Option<Transport>,
-    pipelines: Vec<Pipeline>,
-    deltas: Deltas,
+    /// Each has its own start time. For cumulative sums the key is their start, and for deltas the request's number.
+    pipelines: BTreeMap<u64, Pipeline>,
+    sums: Sums,
 }
 
 /// So that a bad file stops start-up rather than each push.
@@ -65,7 +66,7 @@ pub fn check_certificates(settings: &OtlpSettings) -> anyhow::Result<()> {
 impl Pusher {
     pub fn new(settings: OtlpSettings, host: &Host) -> Self {
         let resource = resource::resource(&settings, host);
-        Self { settings, resource, transport: None, pipelines: Vec::new(), deltas: Deltas::default() }
+        Self { settings, resource, transport: None, pipelines: BTreeMap::new(), sums: Sums::default() }
     }
 
     /// An error is the cause, fit for the log. Nothing is queued: a cumulative counter catches up by itself.
@@ -75,28 +76,33 @@ impl Pusher {
             Names::Semconv => semconv::streams(&snapshot),
         };
         drop(snapshot);
-        if self.settings.temporality == Temporality::Delta {
-            self.deltas.convert(&mut streams);
-        }
-        self.send(streams).await.map_err(|why| diagnosis::fit_for_log(&why, &self.settings))
+        let groups = if self.settings.temporality == Temporality::Delta {
+            self.sums.convert_to_deltas(&mut streams);
+            BTreeMap::from([(0, streams)])
+        } else {
+            let (groups, starts) = (self.sums.split_by_start(streams), self.sums.starts());
+            self.pipelines.retain(|start, _| starts.contains(start));
+            groups
+        };
+        self.send(groups).await.map_err(|why| diagnosis::fit_for_log(&why, &self.settings))
     }
 
-    async fn send(&mut self, mut streams: Vec<Stream>) -> Result<(), String> {
+    async fn send(&mut self, groups: BTreeMap<u64, Vec<Stream>>) -> Result<(), String> {
         let transport = self.transport.take().map_or_else(|| Transport::new(&self.settings), Ok);
         let transport = transport.map_err(|error| format!("{error:#}"))?;
         let most_bytes = if self.settings.protocol == Protocol::Grpc { GRPC_REQUEST_BYTES } else { HTTP_REQUEST_BYTES };
         let (mut requests, mut rejection, started) = (0, None, Instant::now());
-        while streams.iter().any(|stream| !stream.points.is_empty()) {
-            // A cumulative sum must keep one start time. A delta starts at its pipeline's last collection, which
-            // must be in the last push and not in this one's previous request.
-            let slot = if self.settings.temporality == Temporality::Delta { requests } else { 0 };
-            if slot == self.pipelines.len() {
-                self.pipelines.push(Pipeline::new(&self.settings, self.resource.clone()));
+        for (start, mut streams) in groups {
+            while streams.iter().any(|stream| !stream.points.is_empty()) {
+                // A delta starts at its pipeline's last collection, which must be in the last push and not in this one.
+                let key = if self.settings.temporality == Temporality::Delta { requests } else { start };
+                let pipeline =
+                    self.pipelines.entry(key).or_insert_with(|| Pipeline::new(&self.settings, self.resource.clone()));
+                let metrics = pipeline.take_request(&mut streams, most_bytes)?;
+                let time_left = self.settings.push_timeout.saturating_sub(started.elapsed());
+                rejection = transport.send(&metrics, time_left).await?.or(rejection);
+                requests += 1;
             }
-            let metrics = self.pipelines[slot].take_request(&mut streams, most_bytes)?;
-            let time_left = self.settings.push_timeout.saturating_sub(started.elapsed());
-            rejection = transport.send(&metrics, time_left).await?.or(rejection);
-            requests += 1;
         }
         self.transport = Some(transport);
         rejection.map_or(Ok(()), Err)

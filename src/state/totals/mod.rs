@@ -96,7 +96,6 @@ impl Totals {
     }
 
     /// The next counts start from zero.
-    #[cfg(test)]
     pub fn clear(&mut self) {
         self.series = Vec::new();
     }

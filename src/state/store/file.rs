@@ -1,0 +1,111 @@
+//! The state file: its format, and reading and replacing it. docs/state.md describes the format.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{host::file, model::Text, state::node_state::NodeState};
+
+pub const NAME: &str = "state.json";
+pub const BROKEN_NAME: &str = "state.json.broken";
+const NEW_NAME: &str = "state.json.new";
+/// A field that has a default can be added without a new format. Anything else needs one, and a migration.
+const FORMAT: u32 = 1;
+/// More than the state's own limits on GPUs and totals can fill.
+const SIZE_LIMIT: usize = 32 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    format: u32,
+    /// Tells this node's file from another's in a shared folder.
+    pub host: Text,
+    pub node: NodeState,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+#[derive(Debug)]
+pub enum ReadError {
+    /// Nothing can use it.
+    Broken(String),
+    /// A later release or another user can, so it must stay where it is.
+    NotForUs(String),
+}
+
+impl Saved {
+    pub fn new(host: Text, node: NodeState) -> Self {
+        Self { format: FORMAT, host, node }
+    }
+
+    pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
+        match file::read(&folder.join(NAME), SIZE_LIMIT) {
+            Ok(bytes) => Self::parse(&bytes).map(Some),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(ReadError::NotForUs(error.to_string())),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
+        let (text, broken) =
+            (String::from_utf8_lossy(bytes), |error: serde_json::Error| ReadError::Broken(error.to_string()));
+        let Header { format } = serde_json::from_str(file::trim(&text)).map_err(broken)?;
+        if format > FORMAT {
+            return Err(ReadError::NotForUs(format!("it has format {format}, from a later release")));
+        }
+        let saved: Self = serde_json::from_str(file::trim(&text)).map_err(broken)?;
+        if saved.node.is_consistent() { Ok(saved) } else { Err(ReadError::Broken("its GPUs cannot all exist".into())) }
+    }
+
+    /// Whoever reads the file finds the old state or the new one, even after a power cut.
+    pub fn write(&self, folder: &Path) -> io::Result<()> {
+        let (new, path) = (folder.join(NEW_NAME), folder.join(NAME));
+        let _ = fs::remove_file(&new);
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&new)?;
+        // When root runs `forget`, the server's user must still be able to read the file.
+        if let Some(old) =
+            fs::symlink_metadata(&path).ok().filter(|old| old.uid() != 0 && rustix::process::geteuid().is_root())
+        {
+            fchown(&file, Some(old.uid()), Some(old.gid()))?;
+        }
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.sync_all()?;
+        fs::rename(new, path)?;
+        File::open(folder)?.sync_all()
+    }
+}
+
+/// The right to write to `folder`, for as long as the result is open. `None` if another process has it.
+pub fn lock_folder(folder: &Path) -> io::Result<Option<File>> {
+    let handle = File::open(folder)?;
+    // NFS cannot lock a folder. There, the last writer wins.
+    Ok((!matches!(handle.try_lock(), Err(TryLockError::WouldBlock))).then_some(handle))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::mutations;
+
+    #[test]
+    fn a_damaged_file_is_refused_or_can_be_saved_and_read_again() {
+        let mut accepted = 0;
+        for saved in
+            mutations(include_bytes!("../../../tests/exporter/state-1.json")).flat_map(|bytes| Saved::parse(&bytes))
+        {
+            assert_eq!(
+                Saved::parse(&serde_json::to_vec(&saved).unwrap()).unwrap().node.gpus.len(),
+                saved.node.gpus.len()
+            );
+            accepted += 1;
+        }
+        assert!((1..750).contains(&accepted), "{accepted}");
+    }
+}

@@ -1,0 +1,173 @@
+//! Loading the state at the start, and saving it on a thread of its own. A folder that fails costs only history.
+//!
+//! The file has running totals only between a clean stop and the next start. After a crash, nobody knows how far the
+//! served totals had gone beyond the saved ones, so they must start from zero.
+
+mod file;
+mod forget;
+
+use std::{
+    fs::{self, DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use file::{ReadError, Saved};
+pub use forget::forget;
+
+use super::{node::Node, node_state::NodeState};
+use crate::model::{Fault, Lifetime};
+
+/// For loading, and for the last save.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// An exporter that is stopping, or `forget`, holds the lock for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+const REMEDY: &str = "mend the folder, or choose another with --state.folder";
+
+pub struct Store {
+    requests: Sender<Request>,
+}
+
+enum Request {
+    Save,
+    /// The sender is dropped when that is done.
+    SaveLast(Sender<()>),
+}
+
+impl Store {
+    /// Gives `node` its saved state. Only a server's is saved again.
+    pub fn open(node: &Arc<Node>) -> Option<Self> {
+        let (folder, deadline) = (node.settings.state.folder.clone()?, Instant::now() + TIME_LIMIT);
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        // With no room in the channel, the thread learns whether it came too late.
+        let ((send_loaded, loaded), (send_taken, taken)) = (mpsc::sync_channel(0), mpsc::channel());
+        let (requests, received) = mpsc::channel();
+        let writer = Writer { node: node.clone(), folder: folder.clone() };
+        let _ =
+            thread::Builder::new().name("state".into()).spawn(move || writer.run(send_loaded, send_taken, received));
+
+        let Ok(saved) = loaded.recv_timeout(time_left()) else {
+            node.faults.report("loading", None, [no_history(&folder, "it did not answer in time").remedy(REMEDY)]);
+            return None;
+        };
+        let changes = requests.clone();
+        node.on_change(move || _ = changes.send(Request::Save));
+        if let Some(Saved { host, node: state, .. }) = saved {
+            let has_totals = taken.recv_timeout(time_left()).is_ok();
+            node.restore(if has_totals { state } else { state.without_totals() }, &host);
+        }
+        Some(Self { requests })
+    }
+
+    /// Call when nothing is served any more.
+    pub fn close(self) {
+        let (done, wait) = mpsc::channel();
+        let _ = self.requests.send(Request::SaveLast(done));
+        if wait.recv_timeout(TIME_LIMIT) == Err(RecvTimeoutError::Timeout) {
+            tracing::warn!("the state was not saved in time, so totals will start from zero");
+        }
+    }
+}
+
+struct Writer {
+    node: Arc<Node>,
+    folder: PathBuf,
+}
+
+impl Writer {
+    /// `taken` says that the file no longer has the totals that it was loaded with.
+    fn run(self, loaded: SyncSender<Option<Saved>>, taken: Sender<()>, requests: Receiver<Request>) {
+        let (lock, saved) = self.load();
+        let without_totals =
+            saved.as_ref().map(|saved| Saved::new(saved.host.clone(), saved.node.clone().without_totals()));
+        let is_in_time = loaded.send(saved).is_ok();
+        let Some(lock) = lock else { return };
+        if without_totals.is_some_and(|saved| self.write(&saved)) {
+            let _ = taken.send(());
+        }
+        drop(taken);
+        // A state that came too late was not used, and the file still has the only copy of it.
+        if !is_in_time {
+            return;
+        }
+        forget::listen(&lock, &self.node);
+        let mut has_failed = false;
+        loop {
+            let request = if has_failed { requests.recv_timeout(RETRY_AFTER).ok() } else { requests.recv().ok() };
+            let state = self.node.state_to_save();
+            if let Some(Request::SaveLast(_done)) = request {
+                self.save(state);
+                return;
+            }
+            has_failed = !self.save(state.without_totals());
+        }
+    }
+
+    /// The lock is absent if nothing is to be written.
+    fn load(&self) -> (Option<File>, Option<Saved>) {
+        let (folder, mut faults) = (&self.folder, Vec::new());
+        let locked = (self.node.lifetime == Lifetime::Server).then(|| lock_soon(folder));
+        let mut lock = locked.and_then(|locked| locked.map_err(|fault| faults.push(fault)).ok());
+        let saved = Saved::read(folder).unwrap_or_else(|error| {
+            let is_set_aside = || fs::rename(folder.join(file::NAME), folder.join(file::BROKEN_NAME)).is_ok();
+            match error {
+                ReadError::Broken(why) if lock.is_some() && is_set_aside() => {
+                    faults.push(no_history(
+                        folder,
+                        format!("{} is broken ({why}), and is kept as {}", file::NAME, file::BROKEN_NAME),
+                    ));
+                }
+                ReadError::Broken(why) | ReadError::NotForUs(why) => {
+                    lock = None;
+                    faults.push(no_history(folder, format!("{} is left as it is: {why}", file::NAME)).remedy(REMEDY));
+                }
+            }
+            None
+        });
+        self.node.faults.report("state", None, faults.into_iter().take(1));
+        (lock, saved)
+    }
+
+    fn save(&self, state: NodeState) -> bool {
+        self.write(&Saved::new(self.node.settings.host_name.clone(), state))
+    }
+
+    fn write(&self, saved: &Saved) -> bool {
+        let fault =
+            make(&self.folder).and_then(|()| saved.write(&self.folder)).err().map(|why| not_saved(&self.folder, why));
+        self.node.faults.report("saving", None, fault.clone());
+        fault.is_none()
+    }
+}
+
+fn make(folder: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn lock_soon(folder: &Path) -> Result<File, Fault> {
+    let started = Instant::now();
+    loop {
+        match make(folder).and_then(|()| file::lock_folder(folder)).map_err(|why| not_saved(folder, why))? {
+            Some(lock) => return Ok(lock),
+            None if started.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_PATIENCE / 20),
+            None => {
+                return Err(not_saved(folder, "another exporter uses it").remedy("give each its own --state.folder"));
+            }
+        }
+    }
+}
+
+fn no_history(folder: &Path, cause: impl std::fmt::Display) -> Fault {
+    Fault::new(format!("no history from {}", folder.display()), cause)
+}
+
+fn not_saved(folder: &Path, cause: impl std::fmt::Display) -> Fault {
+    Fault::new(format!("the state is not saved in {}", folder.display()), cause).remedy(REMEDY)
+}
