@@ -16,7 +16,7 @@ groups:
             amd_gpu_health_problem{check=~"vanished|no_driver"}
             or (
               last_over_time(amd_gpu_info{simulated=""}[1d])
-              unless on (instance, pci_address) amd_gpu_up
+              unless on (instance, pci_address) (amd_gpu_up or amd_node_gpu_released)
               and on (instance) amd_exporter_build_info
             )
           )
@@ -28,8 +28,7 @@ groups:
           summary: The GPU at {{ $labels.pci_address }} on {{ $labels.instance }} is gone.
           description: >-
             Drain the node. Look for the GPU in lspci and for amdgpu's errors in dmesg, then power-cycle the node.
-            If it was removed on purpose, run "amd-exporter forget {{ $labels.pci_address }}" and silence this for
-            a day.
+            If it was removed on purpose, run "amd-exporter forget {{ $labels.pci_address }}".
 
       # The GPUs that AmdGpuMissing cannot name. The range is a little shorter than there, so this takes over in time.
       - alert: AmdNodeGpusMissing
@@ -38,6 +37,7 @@ groups:
             max by (instance) (amd_node_gpus_expected)
             - count by (instance) (
               group by (instance, pci_address) (amd_gpu_up or last_over_time(amd_gpu_info{simulated=""}[23h50m]))
+              unless on (instance, pci_address) amd_node_gpu_released
             )
             or max by (instance) (amd_node_gpus_expected)
           ) > 0

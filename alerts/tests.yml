@@ -20,6 +20,15 @@ tests:
         exp_samples:
           - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
 
+  - name: a GPU that was forgotten or given to another driver is not missing
+    input_series:
+      - {series: 'amd_exporter_build_info{instance="n"}', values: 1x60}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_node_gpu_released{instance="n", pci_address="a"}', values: _x10 1x50}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 1h, exp_samples: []}
+
   - name: a GPU that the exporter does not remember is missing for a day, though another takes its number
     input_series:
       - {series: 'amd_exporter_build_info{instance="n"}', values: 1x1500}

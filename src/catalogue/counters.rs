@@ -1,161 +1,72 @@
 //! Hardware counters, and what is derived from them.
 
-use super::{Metric, Samples, Values};
-use crate::model::{Block, CounterReading, CounterValues, Group, Kind, Quantity, Unit};
+use super::{Metric, Samples, Values, metric};
+use crate::model::{Block, CounterReading, CounterValues, Group, Quantity};
 
+#[rustfmt::skip]
 pub const METRICS: &[Metric] = &[
-    Metric {
-        name: "amd_gpu_pmc_status",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Counters],
-        labels: &["partition", "reason"],
-        help: "1 for each reason why chosen counters have no samples, or for the reason ok.",
-        values: Values::Counters(|gpu, out| {
+    metric("amd_gpu_pmc_status", &[Group::Counters], &["partition", "reason"],
+        "1 for each reason why chosen counters have no samples, or for the reason ok.",
+        Values::Counters(|gpu, out| {
             for counts in &gpu.counts {
                 counts
                     .statuses
                     .iter()
                     .for_each(|status| out.at(counts.partition).label("reason", status.name()).value(1.0));
             }
-        }),
-    },
-    Metric {
-        name: "amd_gpu_pmc_events_total",
-        kind: Kind::Counter,
-        unit: Unit::None,
-        groups: &[Group::Counters],
-        labels: &[
-            "block",
-            "counter",
-            "partition",
-            "xcc",
-            "aid",
-            "shader_engine",
-            "shader_array",
-            "wgp",
-            "block_instance",
-        ],
-        help: "What a hardware counter has counted in its windows. Divide its rate by that of amd_gpu_pmc_seconds_total.",
-        values: Values::Counters(|gpu, out| by_place(gpu, out, |counter| counter.block.is_some())),
-    },
-    Metric {
-        name: "amd_gpu_pmc_seconds_total",
-        kind: Kind::Counter,
-        unit: Unit::Seconds,
-        groups: &[Group::Counters],
-        labels: &["block", "counter", "partition"],
-        help: "How long a hardware counter has been counting: the sum of its windows.",
-        values: Values::Counters(|gpu, out| {
+        })),
+    metric("amd_gpu_pmc_events_total", &[Group::Counters],
+        &["block", "counter", "partition", "xcc", "aid", "shader_engine", "shader_array", "wgp", "block_instance"],
+        "What a hardware counter has counted in its windows. Divide its rate by that of amd_gpu_pmc_seconds_total.",
+        Values::Counters(|gpu, out| by_place(gpu, out, |counter| counter.block.is_some()))),
+    metric("amd_gpu_pmc_seconds_total", &[Group::Counters], &["block", "counter", "partition"],
+        "How long a hardware counter has been counting: the sum of its windows.",
+        Values::Counters(|gpu, out| {
             for counts in &gpu.counts {
                 for counter in counts.counters.iter().filter(|counter| counter.block.is_some()) {
                     out.known("block", &counter.block).label("counter", &counter.name);
                     out.at(counts.partition).value(counter.seconds);
                 }
             }
-        }),
-    },
-    Metric {
-        name: "amd_gpu_pmc_engine_active_ratio",
-        kind: Kind::Gauge,
-        unit: Unit::Ratio,
-        groups: &[Group::Counters],
-        labels: &["partition"],
-        help: "The share of the latest window in which the GPU had any work.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::EngineActive, None)),
-    },
-    Metric {
-        name: "amd_gpu_pmc_cu_active_ratio",
-        kind: Kind::Gauge,
-        unit: Unit::Ratio,
-        groups: &[Group::Counters],
-        labels: &["partition"],
-        help: "The share of the latest window in which the average compute unit had a wave.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::CuActive, None)),
-    },
-    Metric {
-        name: "amd_gpu_pmc_occupancy_ratio",
-        kind: Kind::Gauge,
-        unit: Unit::Ratio,
-        groups: &[Group::Counters],
-        labels: &["partition"],
-        help: "Resident waves as a share of the most that fit, over the whole of the latest window.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::Occupancy, None)),
-    },
-    Metric {
-        name: "amd_gpu_pmc_matrix_active_ratio",
-        kind: Kind::Gauge,
-        unit: Unit::Ratio,
-        groups: &[Group::Counters],
-        labels: &["partition"],
-        help: "The share of the latest window in which the average matrix core was busy.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::MatrixActive, None)),
-    },
-    Metric {
-        name: "amd_gpu_pmc_matrix_operations_per_second",
-        kind: Kind::Gauge,
-        unit: Unit::OperationsPerSecond,
-        groups: &[Group::Counters],
-        labels: &["partition", "precision"],
-        help: "The matrix cores' operations in the latest window: f64, f32, xf32, f16, bf16, f8, f6f4 or i8.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::MatrixOperations, Some("precision"))),
-    },
-    Metric {
-        name: "amd_gpu_pmc_memory_bytes_per_second",
-        kind: Kind::Gauge,
-        unit: Unit::BytesPerSecond,
-        groups: &[Group::Counters],
-        labels: &["partition", "direction"],
-        help: "What the L2 cache read from and wrote to memory in the latest window, that of the host and of peers included.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::MemoryBytes, Some("direction"))),
-    },
-    Metric {
-        name: "amd_gpu_pmc_l2_hit_ratio",
-        kind: Kind::Gauge,
-        unit: Unit::Ratio,
-        groups: &[Group::Counters],
-        labels: &["partition"],
-        help: "The share of L2 requests that hit in the latest window. Left out if there were none.",
-        values: Values::Counters(|gpu, out| derived(gpu, out, Quantity::L2Hits, None)),
-    },
-    Metric {
-        name: "amd_gpu_pmc_sdk_derived",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Counters],
-        labels: &["counter", "partition", "xcc", "aid", "shader_engine", "shader_array", "wgp", "block_instance"],
-        help: "A chosen counter that the SDK derives, such as MfmaUtil, over the latest window and in the SDK's unit.",
-        values: Values::Counters(|gpu, out| by_place(gpu, out, |counter| counter.block.is_none())),
-    },
-    Metric {
-        name: "amd_gpu_pmc_compute_units",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Counters],
-        labels: &["partition"],
-        help: "The compute units of a GPU or partition that is being counted, by which the ratios are divided.",
-        values: Values::Counters(|gpu, out| {
+        })),
+    metric("amd_gpu_pmc_engine_active_ratio", &[Group::Counters], &["partition"],
+        "The share of the latest window in which the GPU had any work.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::EngineActive, None))),
+    metric("amd_gpu_pmc_cu_active_ratio", &[Group::Counters], &["partition"],
+        "The share of the latest window in which the average compute unit had a wave.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::CuActive, None))),
+    metric("amd_gpu_pmc_occupancy_ratio", &[Group::Counters], &["partition"],
+        "Resident waves as a share of the most that fit, over the whole of the latest window.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::Occupancy, None))),
+    metric("amd_gpu_pmc_matrix_active_ratio", &[Group::Counters], &["partition"],
+        "The share of the latest window in which the average matrix core was busy.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::MatrixActive, None))),
+    metric("amd_gpu_pmc_matrix_operations_per_second", &[Group::Counters], &["partition", "precision"],
+        "The matrix cores' operations in the latest window: f64, f32, xf32, f16, bf16, f8, f6f4 or i8.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::MatrixOperations, Some("precision")))),
+    metric("amd_gpu_pmc_memory_bytes_per_second", &[Group::Counters], &["partition", "direction"],
+        "What the L2 cache read from and wrote to memory in the latest window, that of the host and of peers \
+         included.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::MemoryBytes, Some("direction")))),
+    metric("amd_gpu_pmc_l2_hit_ratio", &[Group::Counters], &["partition"],
+        "The share of L2 requests that hit in the latest window. Left out if there were none.",
+        Values::Counters(|gpu, out| derived(gpu, out, Quantity::L2Hits, None))),
+    metric("amd_gpu_pmc_sdk_derived", &[Group::Counters],
+        &["counter", "partition", "xcc", "aid", "shader_engine", "shader_array", "wgp", "block_instance"],
+        "A chosen counter that the SDK derives, such as MfmaUtil, over the latest window and in the SDK's unit.",
+        Values::Counters(|gpu, out| by_place(gpu, out, |counter| counter.block.is_none()))),
+    metric("amd_gpu_pmc_compute_units", &[Group::Counters], &["partition"],
+        "The compute units of a GPU or partition that is being counted, by which the ratios are divided.",
+        Values::Counters(|gpu, out| {
             gpu.counts.iter().for_each(|counts| out.at(counts.partition).value(counts.compute_units.map(f64::from)));
-        }),
-    },
-    Metric {
-        name: "amd_gpu_pmc_block_counters",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Counters],
-        labels: &["block", "source", "privileged"],
-        help: "How many counters a block has, by rocprofiler-sdk or else libhsakmt, which also tells if they are privileged.",
-        values: Values::Counters(|gpu, out| by_block(gpu, out, |block| Some(block.counter_ids.len() as f64))),
-    },
-    Metric {
-        name: "amd_gpu_pmc_block_slots",
-        kind: Kind::Gauge,
-        unit: Unit::None,
-        groups: &[Group::Counters],
-        labels: &["block", "source", "privileged"],
-        help: "How many of a block's counters count at once, where known. libhsakmt overstates it.",
-        values: Values::Counters(|gpu, out| by_block(gpu, out, |block| block.slots.map(f64::from))),
-    },
+        })),
+    metric("amd_gpu_pmc_block_counters", &[Group::Counters], &["block", "source", "privileged"],
+        "How many counters a block has, by rocprofiler-sdk or else libhsakmt, which also tells if they are \
+         privileged.",
+        Values::Counters(|gpu, out| by_block(gpu, out, |block| Some(block.counter_ids.len() as f64)))),
+    metric("amd_gpu_pmc_block_slots", &[Group::Counters], &["block", "source", "privileged"],
+        "How many of a block's counters count at once, where known. libhsakmt overstates it.",
+        Values::Counters(|gpu, out| by_block(gpu, out, |block| block.slots.map(f64::from)))),
 ];
 
 fn by_place(gpu: &CounterReading, out: &mut Samples, wanted: fn(&CounterValues) -> bool) {

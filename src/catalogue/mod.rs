@@ -16,6 +16,7 @@ use std::sync::LazyLock;
 
 use samples::{Samples, Sink};
 use smol_str::ToSmolStr;
+use strum::IntoEnumIterator;
 
 use crate::model::{
     CounterReading, Device, Gpu, GpuReading, Group, Groups, Identity, Kind, Label, LabelNames, Outline, Readings,
@@ -25,15 +26,40 @@ use crate::model::{
 pub const DEVICE_LABELS: [&str; 2] = ["device", "pci_address"];
 
 pub struct Metric {
+    /// Its ending gives the kind and the unit.
     pub name: &'static str,
-    pub kind: Kind,
-    pub unit: Unit,
     /// Served if any of these is on; always, if there are none.
     pub groups: &'static [Group],
     /// Those that its series may have, besides [`DEVICE_LABELS`].
     pub labels: &'static [&'static str],
     pub help: &'static str,
     values: Values,
+}
+
+const fn metric(
+    name: &'static str,
+    groups: &'static [Group],
+    labels: &'static [&'static str],
+    help: &'static str,
+    values: Values,
+) -> Metric {
+    Metric { name, groups, labels, help, values }
+}
+
+impl Metric {
+    pub fn kind(&self) -> Kind {
+        match self.name.rsplit('_').next() {
+            Some("total") => Kind::Counter,
+            Some("info") => Kind::Info,
+            _ => Kind::Gauge,
+        }
+    }
+
+    pub fn unit(&self) -> Unit {
+        let ends_name =
+            |unit: &Unit| unit.suffix().is_some_and(|word| self.name.trim_end_matches("_total").ends_with(word));
+        Unit::iter().find(ends_name).unwrap_or(Unit::None)
+    }
 }
 
 /// What a metric's samples come from.
@@ -54,7 +80,7 @@ pub static SECTIONS: LazyLock<Vec<(&str, &[Metric])>> = LazyLock::new(|| {
         ("Activity, clocks and throttling", activity::METRICS),
         ("Sensors and memory", sensors::METRICS),
         ("PCIe and XGMI", links::METRICS),
-        ("Health", &*health::METRICS),
+        ("Health", &health::METRICS),
         ("Workloads", workloads::METRICS),
         ("Hardware counters", counters::METRICS),
         ("EPYC sockets", sockets::METRICS),
@@ -115,18 +141,14 @@ mod tests {
 
     /// prometheus-client checks none of this.
     #[test]
-    fn names_are_distinct_and_end_in_their_unit_and_kind() {
+    fn names_are_valid_and_distinct() {
         let mut seen = std::collections::HashSet::new();
-        for Metric { name, kind, unit, help, .. } in metrics() {
+        for Metric { name, help, .. } in metrics() {
             assert!(
                 name.starts_with("amd_") && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'_')),
                 "{name}"
             );
-            assert_eq!(name.ends_with("_total"), *kind == Kind::Counter, "{name}");
-            assert_eq!(name.ends_with("_info"), *kind == Kind::Info, "{name}");
-            let stem = name.trim_end_matches("_total");
-            assert!(unit.suffix().is_none_or(|suffix| stem.ends_with(&format!("_{suffix}"))), "{name}");
-            assert!(seen.insert(stem), "{name}");
+            assert!(seen.insert(name.trim_end_matches("_total")), "{name}");
             assert!(help.ends_with('.') && !help.contains(['\\', '"', '\n', '|']), "{name}");
         }
     }

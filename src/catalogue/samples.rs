@@ -32,7 +32,7 @@ pub(super) enum Sink {
 
 impl Sink {
     pub fn family(metric: &Metric) -> Self {
-        let Metric { name, kind, unit, help, .. } = *metric;
+        let (name, kind, unit, help) = (metric.name, metric.kind(), metric.unit(), metric.help);
         Self::Family(Family { name, kind, unit, help, samples: Vec::new(), labels: Vec::new() })
     }
 

@@ -2,7 +2,11 @@
 
 use std::{ops::BitOr, str::FromStr};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::{IntoStaticStr, VariantArray};
+
+/// The first six are the words of rocprofiler-systems' setting for amd-smi.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Group {
     Busy,
     Temp,
@@ -23,30 +27,9 @@ pub enum Group {
     CpuPower,
 }
 
-/// In the order of the enum. The first six are the words of rocprofiler-systems' setting for amd-smi.
-const NAMES: [(Group, &str); 17] = [
-    (Group::Busy, "busy"),
-    (Group::Temp, "temp"),
-    (Group::Power, "power"),
-    (Group::MemUsage, "mem_usage"),
-    (Group::VcnActivity, "vcn_activity"),
-    (Group::JpegActivity, "jpeg_activity"),
-    (Group::Clock, "clock"),
-    (Group::Fan, "fan"),
-    (Group::Throttle, "throttle"),
-    (Group::Ecc, "ecc"),
-    (Group::Pcie, "pcie"),
-    (Group::Xgmi, "xgmi"),
-    (Group::Counters, "counters"),
-    (Group::Workload, "workload"),
-    (Group::Health, "health"),
-    (Group::Cpu, "cpu"),
-    (Group::CpuPower, "cpu_power"),
-];
-
 impl Group {
     pub fn name(self) -> &'static str {
-        NAMES[self as usize].1
+        self.into()
     }
 }
 
@@ -55,7 +38,7 @@ pub struct Groups(u32);
 
 impl Groups {
     pub const NONE: Self = Self(0);
-    pub const ALL: Self = Self((1 << NAMES.len()) - 1);
+    pub const ALL: Self = Self((1 << Group::VARIANTS.len()) - 1);
 
     pub fn of(groups: &[Group]) -> Self {
         Self(groups.iter().fold(0, |bits, &group| bits | 1 << group as u32))
@@ -84,7 +67,7 @@ impl Groups {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Group> {
-        NAMES.iter().map(|&(group, _)| group).filter(move |&group| self.has(group))
+        Group::VARIANTS.iter().copied().filter(move |&group| self.has(group))
     }
 }
 
@@ -108,10 +91,10 @@ impl FromStr for Groups {
             "all" => Ok(Self::ALL),
             "none" if words.len() == 1 => Ok(Self::NONE),
             "none" => Err("\"none\" cannot be combined with other groups".into()),
-            _ => match NAMES.iter().find(|(_, name)| name == word) {
-                Some(&(group, _)) => Ok(groups | Self::of(&[group])),
+            _ => match Self::ALL.iter().find(|group| group.name() == word) {
+                Some(group) => Ok(groups | Self::of(&[group])),
                 None => {
-                    let choices = NAMES.map(|(_, name)| name).join(", ");
+                    let choices = Vec::from_iter(Self::ALL.iter().map(Group::name)).join(", ");
                     Err(format!("unknown group {word:?}; choose from all, none, {choices}"))
                 }
             },

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use strum::{EnumIter, IntoStaticStr};
+
 use super::{Position, Text};
 
 #[derive(Debug, Default)]
@@ -58,7 +60,8 @@ pub enum LabelValue {
     Position(Position),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Gauge,
     Counter,
@@ -66,7 +69,8 @@ pub enum Kind {
     Info,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Unit {
     None,
     Ratio,
@@ -115,31 +119,13 @@ impl Label {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Gauge => "gauge",
-            Self::Counter => "counter",
-            Self::Info => "info",
-        }
+        self.into()
     }
 }
 
 impl Unit {
     /// The word that ends the name of a metric in this unit.
     pub fn suffix(self) -> Option<&'static str> {
-        Some(match self {
-            Self::None => return None,
-            Self::Ratio => "ratio",
-            Self::Seconds => "seconds",
-            Self::Celsius => "celsius",
-            Self::Watts => "watts",
-            Self::Joules => "joules",
-            Self::Volts => "volts",
-            Self::Bytes => "bytes",
-            Self::Hertz => "hertz",
-            Self::Rpm => "rpm",
-            Self::TransfersPerSecond => "transfers_per_second",
-            Self::BytesPerSecond => "bytes_per_second",
-            Self::OperationsPerSecond => "operations_per_second",
-        })
+        (self != Self::None).then(|| self.into())
     }
 }

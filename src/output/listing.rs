@@ -139,8 +139,8 @@ fn entries(snapshot: &Snapshot, group: Option<Group>) -> Vec<MetricEntry> {
         Some(MetricEntry {
             name: metric.name,
             group: group.map_or(ALWAYS, Group::name),
-            kind: metric.kind.name(),
-            unit: metric.unit.suffix(),
+            kind: metric.kind().name(),
+            unit: metric.unit().suffix(),
             help: metric.help,
             devices: family.samples.iter().filter_map(|sample| Some(snapshot.device_of(sample)?.number)).collect(),
             dimensions: dimensions.collect(),

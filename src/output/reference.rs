@@ -49,7 +49,7 @@ fn row(metric: &Metric) -> String {
     let groups = code(&mut metric.groups.iter().map(|group| group.name()));
     let groups = if groups.is_empty() { "always" } else { &groups };
     let labels = code(&mut metric.labels.iter().copied());
-    format!("| `{}` | {} | {groups} | {labels} | {} |\n", metric.name, metric.kind.name(), metric.help)
+    format!("| `{}` | {} | {groups} | {labels} | {} |\n", metric.name, metric.kind().name(), metric.help)
 }
 
 const DME_PREFACE: &str = "\

@@ -72,8 +72,8 @@ mod tests {
     fn every_name_is_distinct_and_has_no_word_that_the_translation_would_move() {
         let mut seen = HashSet::new();
         for metric in catalogue::metrics() {
-            let name = name(metric.name, metric.unit);
-            let own_unit = unit(metric.unit).1.trim_start_matches('_');
+            let name = name(metric.name, metric.unit());
+            let own_unit = unit(metric.unit()).1.trim_start_matches('_');
             let mut words = name.trim_end_matches("_ratio").split(['.', '_']);
             assert!(words.all(|word| ![own_unit, "total", "ratio"].contains(&word)), "{name}");
             assert!(seen.insert(name), "{}", metric.name);
