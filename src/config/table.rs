@@ -67,7 +67,7 @@ const GENERAL: &[Setting] = &[
         .example("/etc/amd-exporter/web.yml").set_by_chart(),
     row("config.file", Path("FILE"), "", "A TOML file of settings").set_by_chart(),
     row("path.rootfs", Text("FOLDER"), "/", "Where the host's sys/, proc/, dev/, run/ and var/ are").set_by_chart(),
-        row("state.folder", Text("FOLDER"), "",
+    row("state.folder", Text("FOLDER"), "",
         "Where the node's history is kept, or none [default: $STATE_DIRECTORY, or amd-exporter in the XDG state folder]")
         .example("/var/lib/amd-exporter").set_by_chart(),
     row("backend", Choice(&["auto", "amdsmi", "sysfs"]), "auto", "How to read GPUs: amdsmi, sysfs or auto"),
