@@ -37,12 +37,10 @@ impl Provider for Layer {
 
 impl Layer {
     /// `given` returns a setting's text and origin, if this layer has it.
-    pub fn of<T: AsRef<str>>(given: impl Fn(&Setting) -> Option<(T, String)>) -> anyhow::Result<Self> {
-        let mut layer = Self::default();
-        for setting in table::settings() {
-            given(setting).map(|(text, origin)| layer.set(setting.name, text.as_ref(), origin)).transpose()?;
-        }
-        Ok(layer)
+    pub fn of<T: AsRef<str>>(given: impl Fn(&Setting) -> Option<(T, String)>) -> Self {
+        let entry =
+            |setting| given(setting).map(|(text, origin)| (setting.key(), (value(setting, text.as_ref()), origin)));
+        Self(table::settings().filter_map(entry).collect())
     }
 
     pub fn of_file(path: &Path) -> anyhow::Result<Self> {
@@ -53,24 +51,23 @@ impl Layer {
         })?;
         let (mut layer, in_files) =
             (Self::default(), table::settings().filter(|setting| setting.name != "config.file"));
-        for (key, value) in flatten("", tables) {
+        for (key, given) in flatten("", tables) {
             let name = key.to_lowercase().replace('_', "-");
             let Some(setting) = in_files.clone().find(|setting| [setting.name, setting.key()].contains(&&*name)) else {
                 bail!("unknown key {key:?}; choose from {}", Vec::from_iter(in_files.map(Setting::key)).join(", "));
             };
             ensure!(!layer.0.contains_key(setting.key()), "{} is set twice", setting.name);
             let text =
-                as_text(&value).with_context(|| format!("{key} must be a string, a number or a list of them"))?;
-            layer.set(setting.name, &text, format!("{key} in {}", path.display()))?;
+                as_text(&given).with_context(|| format!("{key} must be a string, a number or a list of them"))?;
+            layer.0.insert(setting.key(), (value(setting, &text), format!("{key} in {}", path.display())));
         }
         Ok(layer)
     }
 
-    /// Empty text means the default.
+    /// Refuses a wrong value at once.
     pub fn set(&mut self, name: &str, text: &str, origin: String) -> anyhow::Result<()> {
         let setting = table::settings().find(|setting| setting.name == name).context("no such setting")?;
-        let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(setting.default);
-        let value = setting.kind.value(text).map_err(|why| anyhow!("{origin}: {why}"))?;
+        let value = setting.value(text).map_err(|why| anyhow!("{origin}: {why}"))?;
         self.0.insert(setting.key(), (value, origin));
         Ok(())
     }
@@ -81,12 +78,22 @@ impl Layer {
     }
 }
 
+/// A wrong value matters only if no stronger layer replaces it. Until [`extract`] knows, it is an array of its cause.
+fn value(setting: &Setting, text: &str) -> serde_json::Value {
+    setting.value(text).unwrap_or_else(|why| [why].into())
+}
+
 /// The flag, variable or line that gives a setting its value.
 pub fn origin(merged: &Figment, key: &str) -> String {
     merged.find_metadata(key).map_or(key.into(), |layer| layer.interpolate(merged.profile(), &[key]))
 }
 
 pub fn extract<T: DeserializeOwned>(merged: &Figment) -> anyhow::Result<T> {
+    for key in table::settings().map(Setting::key) {
+        if let Ok([why]) = merged.extract_inner::<[String; 1]>(key) {
+            bail!("{}: {why}", origin(merged, key));
+        }
+    }
     merged.extract().map_err(|error| anyhow!("{}: {}", origin(merged, &error.path.join(".")), error.kind))
 }
 

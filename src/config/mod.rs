@@ -37,8 +37,8 @@ const DEMO_DEFAULTS: [(&str, &str); 2] = [("counters.interval", "1s"), ("counter
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
     let variables = Variables::new(environment);
     let mut warnings = Vec::from_iter(variables.misspelled());
-    let flags = Layer::of(|setting| Some((flags.get(setting.name)?, format!("--{}", setting.name))))?;
-    let own = Layer::of(|setting| Some((variables.0.get(&setting.variable())?, setting.variable())))?;
+    let flags = Layer::of(|setting| Some((flags.get(setting.name)?, format!("--{}", setting.name))));
+    let own = Layer::of(|setting| Some((variables.0.get(&setting.variable())?, setting.variable())));
     let path = |merged: &Figment, key| merged.extract_inner::<PathBuf>(key).ok();
 
     // Each `join` adds a layer that is weaker than those before it.
@@ -58,7 +58,7 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         let of_demo = DEMO_DEFAULTS.iter().find(|(name, _)| is_demo && *name == setting.name);
         Some((of_demo.map_or(setting.default, |(_, text)| text), setting.name.into()))
     });
-    merged = merged.join(defaults?);
+    merged = merged.join(defaults);
 
     let mut settings = Settings { warnings, host_name, ..layers::extract(&merged)? };
     if !is_demo {

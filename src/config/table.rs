@@ -34,6 +34,11 @@ impl Setting {
         Self { in_chart: false, ..self }
     }
 
+    /// Empty text means the default.
+    pub fn value(&self, text: &str) -> Result<serde_json::Value, String> {
+        self.kind.value(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(self.default))
+    }
+
     pub fn variable(&self) -> String {
         VARIABLE_PREFIX.to_owned() + &self.name.to_uppercase().replace(['.', '-'], "_")
     }

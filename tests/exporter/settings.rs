@@ -29,6 +29,15 @@ fn a_flag_wins_over_a_variable_which_wins_over_the_file() {
 }
 
 #[test]
+fn a_wrong_value_is_refused_only_if_nothing_overrides_it() {
+    let machine = Machine::mi300x(1, (1, 9), 1);
+    let mut command = with_file(&machine, "collect.timeout = 3\n");
+    Run::of(&mut command).expect_refusal(&["collect.timeout in", "exporter.toml", "unit"]);
+    assert_eq!(devices(command.env("AMD_EXPORTER_COLLECT_TIMEOUT", "3s")), "0");
+    Run::of(command.arg("--collect.timeout=soon")).expect_refusal(&["--collect.timeout", "soon"]);
+}
+
+#[test]
 fn a_file_means_the_same_however_it_was_saved_or_spelled() {
     let machine = Machine::mi300x(3, (1, 9), 1);
     let clean = "metrics = \"vcn_activity\"\ndevices = \"0,2\"\n[labels]\ninstance = \"copy\"\n[web]\nlisten-address = \":1\"\n";
