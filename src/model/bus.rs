@@ -46,3 +46,9 @@ pub struct Slots {
     pub by_render_minor: BTreeMap<u32, Slot>,
     pub by_platform_device: BTreeMap<u32, Slot>,
 }
+
+impl Bus {
+    pub fn has(&self, address: PciAddress) -> bool {
+        self.gpus.iter().any(|gpu| gpu.address == address)
+    }
+}

@@ -26,6 +26,11 @@ impl DeviceChoice {
         })
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = PciAddress> {
+        let picks = if let Self::Some(picks) = self { &picks[..] } else { &[] };
+        picks.iter().filter_map(|pick| if let Pick::Address(address) = pick { Some(*address) } else { None })
+    }
+
     /// The first choice that is none of `gpus`, which are numbers with their addresses.
     pub fn unmatched(&self, gpus: &[(u16, PciAddress)]) -> Option<String> {
         let Self::Some(picks) = self else { return None };

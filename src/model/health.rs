@@ -48,7 +48,7 @@ pub enum Presence {
     NoDriver,
     LostDriver,
     LeftBus,
-    /// Another driver has it, or it was unplugged. It is not shown, and not missed.
+    /// Another driver has it, or it was unplugged while the exporter was stopped. It is not shown, and not missed.
     Released,
 }
 

@@ -78,9 +78,9 @@ impl Entry {
 
     /// A watcher's report stands until the next, unless its thread has gone silent.
     fn report_for(&self, request: &Request, now: Instant) -> Option<&Report> {
-        let is_fresh =
-            |last: &&Report| if self.is_watcher() { !self.is_overdue(now) } else { last.ended >= request.fresh_from };
-        self.last.as_ref().filter(is_fresh)
+        self.last
+            .as_ref()
+            .filter(|_| if self.is_watcher() { !self.is_overdue(now) } else { self.has_answered(request) })
     }
 }
 
@@ -112,7 +112,7 @@ impl Schedule {
         }
         let fresh_from = entry.last.insert(report).ended;
         if let Description { name, gpu: None, .. } = entry.description {
-            // So whoever shares this report finds later ones from the sources that follow it.
+            // The sources that follow this one are read anew, so that their reports are never older than its own.
             self.enqueue(Request { fresh_from, ..request }, When::After(name));
         }
     }

@@ -163,7 +163,7 @@ impl Context for Read<'_> {
         self.request.groups
     }
 
-    fn time_limit(&self, share: f64) -> Instant {
+    fn deadline_at(&self, share: f64) -> Instant {
         self.request.started + self.request.patience.mul_f64(share)
     }
 

@@ -75,7 +75,7 @@ pub trait Context {
     fn groups(&self) -> Groups;
 
     /// When this share of the scrape's time will be over. A source that has a fallback gives up on its first choice then.
-    fn time_limit(&self, share: f64) -> Instant;
+    fn deadline_at(&self, share: f64) -> Instant;
 
     fn send(&mut self, update: Update);
 

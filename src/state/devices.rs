@@ -1,7 +1,9 @@
 //! Which GPUs the node has: the remembered ones, matched with those on the bus.
 
+use std::collections::BTreeSet;
+
 use super::gpu::{Card, GpuRecord};
-use crate::model::{Bus, BusGpu, Driver, PciAddress, Presence};
+use crate::model::{Bus, BusGpu, Driver, PciAddress, Presence, Text};
 
 /// Keeps the state file small on a machine whose GPUs come back at ever new addresses.
 pub const MOST_GPUS: usize = 256;
@@ -12,15 +14,15 @@ pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
     for record in records.iter_mut() {
         match bus.gpus.iter().find(|gpu| gpu.address == record.address) {
             Some(gpu) => see(record, gpu),
-            // Nobody unplugs an Instinct by the way, as one does an external GPU.
+            // Any other card may be an external GPU, which was unplugged on purpose while the exporter was stopped.
             None if record.card.is_instinct || record.unsaved.was_on_bus && record.is_shown() => {
                 record.health.presence = Presence::LeftBus;
             }
             None => record.health.presence = Presence::Released,
         }
     }
-    // One that was released keeps its number and its prolog index until the next boot.
-    records.retain(|record| record.is_shown() || record.binding.is_some());
+    // One that is not shown keeps its number and its prolog index while it is on the bus, or else until the next boot.
+    records.retain(|record| record.is_shown() || record.binding.is_some() || bus.has(record.address));
 
     let is_ours = |gpu: &&BusGpu| matches!(gpu.driver, Driver::Amdgpu { .. } | Driver::Missing { is_for_amdgpu: true });
     for gpu in bus.gpus.iter().filter(is_ours) {
@@ -58,32 +60,32 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu) {
 }
 
 /// Finds cards by their unique id after they were swapped, or the firmware numbered the buses anew.
-fn follow_moved_cards(records: &mut [GpuRecord], bus: &Bus) {
+fn follow_moved_cards(records: &mut Vec<GpuRecord>, bus: &Bus) {
     let mut moved = Vec::new();
     for gpu in &bus.gpus {
         // Virtual functions can share an id.
         let is_unique = bus.gpus.iter().filter(|other| other.unique_id == gpu.unique_id).count() == 1;
-        let id = Card::on_bus(gpu).unique_id.filter(|_| is_unique);
-        let has_id = |record: &GpuRecord| id.is_some() && record.card.unique_id == id;
-        let in_place = records.iter().position(|record| record.address == gpu.address);
-        let Some(found) = records.iter().position(has_id) else { continue };
-        if !in_place.is_some_and(|index| has_id(&records[index])) {
-            let vacated = std::mem::replace(&mut records[found].address, gpu.address);
-            moved.push(found);
-            // The record that was here takes the vacated address, so that no two share one.
-            if let Some(index) = in_place {
-                records[index].address = vacated;
-                moved.extend(bus.gpus.iter().any(|gpu| gpu.address == vacated).then_some(index));
-            }
+        let Some(id) = Card::on_bus(gpu).unique_id.filter(|_| is_unique) else { continue };
+        let has_id = |record: &GpuRecord| record.card.unique_id.as_ref() == Some(&id);
+        let is_in_place = records.iter().any(|record| has_id(record) && record.address == gpu.address);
+        let Some(found) = records.iter_mut().find(|record| !is_in_place && has_id(record)) else { continue };
+        let (number, vacated) = (found.number, std::mem::replace(&mut found.address, gpu.address));
+        let is_displaced = |record: &GpuRecord| record.address == gpu.address && record.number != number;
+        // A record without an id was made for this very card, before the driver had it.
+        records.retain(|record| !is_displaced(record) || record.card.unique_id.is_some());
+        // Any other takes the vacated address, so that no two share one.
+        if let Some(displaced) = records.iter_mut().find(|record| is_displaced(record)) {
+            displaced.address = vacated;
+            moved.push(displaced.number);
         }
+        moved.push(number);
     }
     // The cards that moved share their numbers out in PCI order again, so a swap leaves each slot its number.
-    moved.sort_by_key(|&index| records[index].address);
-    moved.dedup();
-    let mut numbers = Vec::from_iter(moved.iter().map(|&index| records[index].number));
-    numbers.sort_unstable();
-    for (index, number) in moved.into_iter().zip(numbers) {
-        let record = &mut records[index];
+    let mut cards =
+        Vec::from_iter(records.iter_mut().filter(|record| moved.contains(&record.number) && bus.has(record.address)));
+    cards.sort_by_key(|record| record.address);
+    let numbers = BTreeSet::from_iter(cards.iter().map(|record| record.number));
+    for (record, number) in cards.into_iter().zip(numbers) {
         (record.number, record.totals, record.unsaved) = (number, Default::default(), Default::default());
     }
 }
@@ -104,13 +106,19 @@ pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
     counts.iter().map(|&(address, count)| (before(address), count)).collect()
 }
 
-/// Whether the records are of this machine's cards. `None` if their unique ids cannot tell.
-pub fn match_by_id(records: &[GpuRecord], bus: &Bus) -> Option<bool> {
-    let remembered = Vec::from_iter(records.iter().filter_map(|record| record.card.unique_id.clone()));
-    let present = Vec::from_iter(bus.gpus.iter().map(|gpu| Card::on_bus(gpu).unique_id));
-    let has_match = present.iter().flatten().any(|id| remembered.contains(id));
-    // A card that the driver has yet to take shows no id, and may be one of them.
-    (has_match || !remembered.is_empty() && !present.is_empty() && !present.contains(&None)).then_some(has_match)
+/// Whether a state with these unique ids is this machine's. `None` while a card that may tell waits for its driver.
+pub fn is_own_state(saved_ids: &[Text], is_same_host: bool, bus: &Bus) -> Option<bool> {
+    let ids = Vec::from_iter(bus.gpus.iter().filter_map(|gpu| Card::on_bus(gpu).unique_id));
+    let is_waiting = bus.gpus.iter().any(|gpu| matches!(gpu.driver, Driver::Missing { is_for_amdgpu: true }));
+    if saved_ids.is_empty() {
+        Some(is_same_host)
+    } else if ids.iter().any(|id| saved_ids.contains(id)) {
+        Some(true)
+    } else if !ids.is_empty() && (!is_same_host || ids.len() == bus.gpus.len()) {
+        Some(false)
+    } else {
+        (!is_waiting).then_some(is_same_host)
+    }
 }
 
 pub fn describe(gpus: &[(u16, PciAddress)]) -> String {

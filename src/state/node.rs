@@ -61,7 +61,8 @@ impl Node {
 
     pub(super) fn restore(&self, mut state: NodeState, saved_by: &str) {
         let is_same_host = saved_by == self.settings.host_name || state.boot_id == self.boot_id;
-        state.origin = if is_same_host { Origin::SameHost } else { Origin::OtherHost };
+        let unique_ids = state.gpus.iter().filter_map(|gpu| gpu.card.unique_id.clone()).collect();
+        state.origin = Origin::Loaded { unique_ids, is_same_host };
         *lock(&self.state) = state;
     }
 

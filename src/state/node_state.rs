@@ -7,11 +7,18 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{devices, gpu::GpuRecord, totals::Total};
+use super::{
+    devices,
+    gpu::{Card, GpuRecord},
+    totals::Total,
+};
 use crate::model::{
     Bus, DeviceChoice, Finding, GpuReading, Group, HealthLimits, Lifetime, Moment, PciAddress, Presence, SocketEnergy,
     TableClock, Text, Update,
 };
+
+const STILL_THERE: &str =
+    "A GPU that is still on the bus starts a new record, in which its errors count anew. --devices leaves one out.";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeState {
@@ -19,7 +26,7 @@ pub struct NodeState {
     pub boot_id: Text,
     /// In order of number.
     pub gpus: Vec<GpuRecord>,
-    /// So that alerts can tell these from GPUs that were lost along with the state.
+    /// Addresses at which no GPU is expected any more. They are served, so that an alert on such an address ends.
     #[serde(default)]
     pub forgotten: BTreeSet<PciAddress>,
     #[serde(default)]
@@ -35,13 +42,12 @@ pub struct NodeState {
 }
 
 /// Whose state this is. A folder can be shared with other nodes, or copied with a disk image.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Origin {
     #[default]
     ThisNode,
-    /// Loaded, and not yet compared with the bus.
-    SameHost,
-    OtherHost,
+    /// The bus has yet to show whether it has any of these cards.
+    Loaded { unique_ids: Vec<Text>, is_same_host: bool },
     /// What was loaded was another node's, and has been dropped.
     Discarded,
 }
@@ -108,14 +114,18 @@ impl NodeState {
 
     /// `gpus` is spelled as `--devices` is. Returns what was done, for people.
     pub fn forget(&mut self, gpus: &str) -> Result<String, String> {
-        let (choice, known) = (gpus.parse::<DeviceChoice>()?, self.shown());
+        let choice = gpus.parse::<DeviceChoice>()?;
+        let known = Vec::from_iter(self.gpus.iter().map(|gpu| (gpu.number, gpu.address)));
         let chosen =
             Vec::from_iter(known.iter().copied().filter(|&(number, address)| choice.includes(number, address)));
-        if choice.unmatched(&known).is_some() || chosen.is_empty() {
+        // An alert can outlast a record, so an address need not be remembered.
+        let addresses = BTreeSet::from_iter(chosen.iter().map(|&(_, address)| address).chain(choice.addresses()));
+        let numbered =
+            Vec::from_iter(known.iter().copied().chain(addresses.iter().map(|&address| (u16::MAX, address))));
+        if choice.unmatched(&numbered).is_some() || addresses.is_empty() {
             return Err(format!("{gpus:?} is not among the GPUs that are remembered: {}", devices::describe(&known)));
         }
-        self.forgotten =
-            chosen.iter().map(|&(_, address)| address).chain(self.forgotten.clone()).take(devices::MOST_GPUS).collect();
+        self.expect_no_gpu_at(addresses);
         self.gpus.retain(|_| choice != DeviceChoice::All);
         // An empty record keeps the number for a GPU that is still there.
         for gpu in self.gpus.iter_mut().filter(|gpu| chosen.contains(&(gpu.number, gpu.address))) {
@@ -124,7 +134,10 @@ impl NodeState {
         }
         self.needs_saving = true;
         self.bus.clone().into_iter().for_each(|bus| self.follow_bus(bus));
-        Ok(format!("Forgot device {}.\n", devices::describe(&chosen)))
+        Ok(match chosen[..] {
+            [] => format!("No GPU was remembered at {}, and none is missed there now.\n", gpus.trim()),
+            _ => format!("Forgot device {}.\n{STILL_THERE}\n", devices::describe(&chosen)),
+        })
     }
 
     /// The number and address of each GPU that the node has or misses.
@@ -153,16 +166,26 @@ impl NodeState {
     fn follow_bus(&mut self, bus: Arc<Bus>) {
         let lasting = |gpu: &GpuRecord| (gpu.number, gpu.address, gpu.card.clone(), gpu.binding, gpu.health.presence);
         let before = Vec::from_iter(self.gpus.iter().map(lasting));
-        if matches!(self.origin, Origin::SameHost | Origin::OtherHost) {
-            let is_ours = self.gpus.is_empty()
-                || devices::match_by_id(&self.gpus, &bus).unwrap_or(self.origin == Origin::SameHost);
-            self.origin = if is_ours { Origin::ThisNode } else { Origin::Discarded };
-            self.gpus.retain(|_| is_ours);
+        if let Origin::Loaded { unique_ids, is_same_host } = &self.origin
+            && let Some(is_own) = devices::is_own_state(unique_ids, *is_same_host, &bus)
+        {
+            self.origin = if is_own || self.gpus.is_empty() { Origin::ThisNode } else { Origin::Discarded };
+            self.gpus.retain(|_| is_own);
         }
         devices::follow_bus(&mut self.gpus, &bus);
+        // A card that is still here has only moved from its old address.
+        let is_here =
+            |card: &Card| card.unique_id.is_some() && self.gpus.iter().any(|gpu| gpu.card.unique_id == card.unique_id);
+        let vacated = before.iter().filter(|(_, _, card, ..)| is_here(card)).map(|&(_, address, ..)| address);
+        self.expect_no_gpu_at(vacated.filter(|&address| !bus.has(address)).collect());
         self.needs_saving |= !self.gpus.iter().map(lasting).eq(before);
         self.forgotten.retain(|&address| self.gpus.iter().all(|gpu| gpu.address != address));
         self.bus = Some(bus);
+    }
+
+    fn expect_no_gpu_at(&mut self, addresses: BTreeSet<PciAddress>) {
+        let newest_first = addresses.into_iter().chain(std::mem::take(&mut self.forgotten));
+        self.forgotten = newest_first.take(devices::MOST_GPUS).collect();
     }
 
     fn follow_boot(&mut self, now: &Moment) {

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     config::Settings,
     model::{
-        CHECKS, CounterReading, CounterReport, CounterStatus, Driver, Fault, Gpu, GpuCount, Group, Groups, Problem,
-        Readings, Text,
+        BusGpu, CHECKS, CounterReading, CounterReport, CounterStatus, Driver, Fault, Gpu, GpuCount, Group, Groups,
+        Problem, Readings, Text,
     },
 };
 
@@ -20,6 +20,8 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     let bus = state.bus.clone().unwrap_or_default();
     let indices = devices::indices(&state.gpus, &bus);
     let is_chosen = |gpu: &GpuRecord| gpu.is_shown() && settings.devices.includes(gpu.number, gpu.address);
+    // A saved verdict of good health is worth nothing until this process has seen the GPU on the bus.
+    let is_current = |problems: &[Problem]| state.bus.is_some() || !problems.is_empty();
     let view = |(record, &(first_index, _)): (&GpuRecord, _)| {
         let GpuRecord { number, address, .. } = *record;
         let answer = readings.found.all().find(|GpuAnswer(of, _)| *of == address && record.is_bound());
@@ -31,7 +33,7 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             identity: record.identity(),
             backend: record.unsaved.backend,
             reading: answer.map(|GpuAnswer(_, reading)| reading.clone()),
-            problems: record.unsaved.problems.clone().filter(|_| groups.has(Group::Health)),
+            problems: record.unsaved.problems.clone().filter(|all| groups.has(Group::Health) && is_current(all)),
             ..Gpu::default()
         }
     };
@@ -66,11 +68,14 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             faults.push(Fault::new(subject, format!("this machine has {}", describe())));
         }
         let of_other_drivers = bus.gpus.iter().filter(|gpu| matches!(gpu.driver, Driver::Other(_)));
-        readings.released = of_other_drivers.map(|gpu| gpu.address).chain(state.forgotten.iter().copied()).collect();
-        let never_seen = settings.health.expected_gpus.saturating_sub(shown.len());
+        readings.released =
+            of_other_drivers.clone().map(|gpu| gpu.address).chain(state.forgotten.iter().copied()).collect();
+        // A console chip can have another driver too, and must not stand in for a GPU.
+        let is_gpu = |gpu: &&BusGpu| gpu.is_instinct || state.gpus.iter().any(|known| known.address == gpu.address);
+        let known = shown.len() + of_other_drivers.filter(is_gpu).count();
+        let never_seen = settings.health.expected_gpus.saturating_sub(known);
         if never_seen > 0 {
-            let cause =
-                format!("{} are known, and --health.expected-gpus is {}", shown.len(), settings.health.expected_gpus);
+            let cause = format!("{known} are known, and --health.expected-gpus is {}", settings.health.expected_gpus);
             faults.push(Fault::new("the node has too few GPUs", cause).remedy("see lspci and dmesg"));
         }
         let lost = state.gpus.iter().filter(|gpu| is_chosen(gpu) && !gpu.is_bound()).count();

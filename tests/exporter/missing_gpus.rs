@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use crate::support::{Gpu, Machine, Model, Run, Scrape, State};
+use crate::support::{Gpu, Machine, Model, Run, Scrape, Server, State};
 
 fn node(count: usize) -> Machine {
     let machine = Machine::mi300x(count, (1, 8), 1);
@@ -101,7 +101,15 @@ fn a_card_of_another_driver_an_old_console_chip_and_a_waiting_virtual_function_a
     scrape.expect("amd_node_gpus_missing 0 \n amd_gpu_workload_info{device=\"3\"} 1");
     drop(server);
     machine.boot(2);
-    assert_eq!(gpus(&state.scrape(&machine)), "0@05 3@35");
+    let scrape = state.run(&machine, &["once", "--health.expected-gpus", "4"]).scrape();
+    assert_eq!(gpus(&scrape), "0@05 3@35");
+    scrape.expect("amd_node_gpus_missing 0 \n amd_gpu_workload_info{device=\"3\"} 1");
+
+    // The later of the two returns to amdgpu first.
+    state.scrape(&machine);
+    let returned = rebooted(&[(0, 0x05), (1, 0x15), (2, 0x25), (3, 0x35)]);
+    returned.unbind(1, Some("vfio-pci"));
+    assert_eq!(gpus(&state.scrape(&returned)), "0@05 2@25 3@35");
 }
 
 #[test]
@@ -112,6 +120,12 @@ fn an_unplugged_radeon_is_missed_only_until_a_restart() {
     assert_eq!(gpus(&server.scrape()), "0@05:vanished 1@15");
     drop(server);
     assert_eq!(gpus(&state.scrape(&machine)), "1@15");
+
+    // Its alert lasts a day, unless it is forgotten.
+    machine.boot(2);
+    state.scrape(&machine);
+    assert!(state.run(&machine, &["forget", "05:00.0"]).succeeded().starts_with("No GPU was remembered"));
+    assert_eq!(state.scrape(&machine).labels("amd_node_gpu_released", "pci_address"), ["0000:05:00.0"]);
 }
 
 #[test]
@@ -136,11 +150,30 @@ fn a_card_is_known_by_its_unique_id_when_the_buses_are_numbered_anew_or_cards_ar
         (&[(0, 0x15), (1, 0x25), (2, 0x35)][..], "0@15 1@25 2@35"),
         (&[(0, 0x25), (1, 0x15), (2, 0x05)], "0@05 1@15 2@25"),
         (&[(0, 0x05), (2, 0x15)], "0@05 1@25:vanished 2@15"),
+        (&[(1, 0x05), (2, 0x15)], "0@25:vanished 1@05 2@15"),
         (&[(0, 0x05), (1, 0x15), (2, 0x25), (3, 0x0a)], "0@05 1@15 2@25 3@0a"),
     ] {
         let state = State::new();
         state.scrape(&node(3));
         assert_eq!(gpus(&state.scrape(&rebooted(cards))), expected);
+    }
+}
+
+#[test]
+fn a_start_before_the_driver_has_loaded_changes_no_outcome() {
+    for (cards, host, expected, released) in [
+        (&[(0, 0x45), (1, 0x55)][..], "", "0@45 1@55", 2),
+        (&[(2, 0x45), (3, 0x55)], "", "0@45 1@55", 0),
+        (&[(1, 0x15)], "renamed", "0@05:vanished 1@15", 0),
+    ] {
+        let (state, machine) = (State::new(), rebooted(cards));
+        state.scrape(&node(2));
+        let bind = Vec::from_iter((0..cards.len()).map(|gpu| machine.delay_probe(gpu)));
+        let server = Server::start(state.command(&machine, &[]).env("NODE_NAME", host));
+        assert_eq!(gpus(&server.scrape()).matches("no_driver").count(), cards.len());
+        bind.into_iter().for_each(|bind| bind());
+        let scrape = server.scrape();
+        assert_eq!((gpus(&scrape).as_str(), scrape.count("amd_node_gpu_released")), (expected, released));
     }
 }
 
@@ -164,7 +197,7 @@ fn forget_drops_a_gpu_whether_or_not_a_server_runs_and_only_all_numbers_them_ane
     state.run(&machine, &["forget", "1"]).expect_refusal(&["no state in", "--state.folder"]);
     state.scrape(&machine);
     (0..2).for_each(|gpu| machine.unplug(gpu));
-    assert_eq!(state.run(&machine, &["forget", " 05:00.0"]).succeeded(), "Forgot device 0 (0000:05:00.0).\n");
+    assert!(state.run(&machine, &["forget", " 05:00.0"]).succeeded().starts_with("Forgot device 0 (0000:05:00.0).\n"));
 
     let server = state.serve(&machine, &[]);
     assert_eq!(gpus(&server.scrape()), "1@15:vanished 2@25 3@35");

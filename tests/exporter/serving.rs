@@ -107,6 +107,22 @@ fn logs_are_logfmt_or_json_and_have_a_level() {
 }
 
 #[test]
+fn a_read_for_fewer_groups_is_never_passed_off_as_a_whole_one() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = machine.serve(&["--collect.timeout", "2s"]);
+    let _never_released = machine.hang(0, "mem_info_vram_used");
+    let (release, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(0, &["power"]));
+    thread::scope(|scope| {
+        scope.spawn(|| server.scrape_with("/metrics?collect[]=temp", &[]));
+        eventually("the poll begins", || watch.touched().pop_first());
+        let whole = scope.spawn(|| server.scrape());
+        thread::sleep(std::time::Duration::from_millis(300));
+        release();
+        assert_eq!(whole.join().unwrap().value("amd_gpu_up"), 0.0);
+    });
+}
+
+#[test]
 fn an_impatient_scrape_does_not_cut_short_one_that_shares_its_poll() {
     let machine = Machine::one(Model::Mi300x);
     let server = machine.serve(&["--collect.timeout", "10m"]);

@@ -117,6 +117,9 @@ fn a_folder_that_takes_no_writes_still_tells_which_gpus_the_node_has_but_no_tota
     expect_only_history_lost(&state.serve(&machine, &[]), "the state is not saved");
     machine.unplug(1);
     assert_eq!((state.scrape(&machine).values("amd_gpu_up"), state.text()), (vec![1.0, 0.0], before));
+    // Totals from zero have been served since, so the file's must not return with the free space.
+    fs::remove_dir(state.folder().join("state.json.new")).unwrap();
+    assert_eq!(state.scrape(&machine).value(ENERGY), 0.0);
 
     let (machine, _) = stopped();
     expect_only_history_lost(&machine.serve(&["--state.folder", "/dev/null/state"]), "Not a directory");
@@ -140,6 +143,28 @@ fn a_second_exporter_in_the_folder_reads_it_and_leaves_it_to_the_first() {
     assert!(!state.text().contains("counted"));
     drop(first);
     assert!(energy > 0.0 && state.scrape(&machine).value(ENERGY) == energy);
+}
+
+#[test]
+fn a_second_exporter_takes_the_folder_over_when_the_first_has_gone() {
+    let (machine, state) = stopped();
+    let (first, second) = (state.serve(&machine, &[]), state.serve(&machine, &[]));
+    drop(first);
+    machine.unplug(1);
+    second.scrape();
+    eventually("it saves", || state.text().contains("left_bus").then_some(()));
+    state.run(&machine, &["forget", "1"]).succeeded();
+    assert_eq!(second.scrape().values("amd_gpu_up"), [1.0]);
+}
+
+#[test]
+fn a_saved_verdict_of_good_health_is_not_served_while_the_gpus_cannot_be_listed() {
+    let (machine, state) = stopped();
+    let driver = machine.root().join("sys/bus/pci/drivers/amdgpu");
+    fs::rename(&driver, machine.root().join("moved")).unwrap();
+    fs::write(&driver, "no folder").unwrap();
+    let scrape = state.scrape(&machine);
+    assert_eq!((scrape.values("amd_gpu_up"), scrape.count("amd_gpu_healthy")), (vec![0.0; 2], 0));
 }
 
 #[test]

@@ -147,6 +147,18 @@ impl Machine {
         self.add_pci_device(&self.node.gpus[gpu].address(), device_id, class, driver);
     }
 
+    /// Leaves the GPU on the bus with no driver, until the returned function is called.
+    pub fn delay_probe(&self, gpu: usize) -> impl FnOnce() + use<> {
+        let address = self.node.gpus[gpu].address();
+        let links = ["drivers/amdgpu", "devices"].map(|list| self.root().join(format!("sys/bus/pci/{list}/{address}")));
+        let targets = links.clone().map(|link| fs::read_link(link).unwrap());
+        self.unbind(gpu, None);
+        move || {
+            fs::remove_dir_all(&links[1]).unwrap();
+            targets.iter().zip(&links).for_each(|(target, link)| symlink(target, link).unwrap());
+        }
+    }
+
     pub fn boot(&self, number: u8) {
         self.write("proc/sys/kernel/random/boot_id", &format!("{number:08}-0000-4000-8000-000000000000\n"));
     }

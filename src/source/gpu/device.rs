@@ -77,7 +77,7 @@ impl GpuSource {
         context.send(Update::GpuIdentity(self.address, preamble.identity.clone()));
         // The library gets half of the time, which leaves the other half for reading the files in its place.
         let reading =
-            read(files, self.library.as_mut(), &preamble, context.groups().to_read(), context.time_limit(0.5));
+            read(files, self.library.as_mut(), &preamble, context.groups().to_read(), context.deadline_at(0.5));
         if let Some((status, fault)) = self.library.as_mut().and_then(amdsmi::Client::take_outcome) {
             status.into_iter().for_each(|status| context.send(Update::other(status)));
             context.send_faults_of("amdsmi", fault.into_iter().collect());

@@ -57,7 +57,7 @@ impl Source for GpuList {
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
         self.before_poll.iter_mut().for_each(|before_poll| before_poll());
-        let inventory = self.scanner.scan_until(context.time_limit(1.0 / 3.0));
+        let inventory = self.scanner.scan_until(context.deadline_at(1.0 / 3.0));
         // A failure of our own, such as a lack of descriptors, must not be taken for lost GPUs.
         let bus = self.bus.scan(&inventory);
         self.fault = bus.as_ref().err().map(|error| Fault::new("cannot list the GPUs", error));

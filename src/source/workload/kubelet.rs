@@ -96,7 +96,7 @@ impl Source for Kubelet {
         if !self.is_expected || context.chosen_gpus().is_empty() {
             return Status::Unused;
         }
-        let listed = self.list(context.time_limit(0.75).min(Instant::now() + TIME_LIMIT));
+        let listed = self.list(context.deadline_at(0.75).min(Instant::now() + TIME_LIMIT));
         self.fault = listed.map(|listed| context.send(Update::other(allocations(&listed)))).err().map(|error| {
             let fault =
                 Fault::new(format!("no pods from the kubelet at {}", self.socket.display()), error.root_cause());

@@ -1,9 +1,9 @@
 //! The state file: its format, and reading and replacing it. docs/state.md describes the format.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt, fchown},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown},
     path::Path,
 };
 
@@ -46,7 +46,12 @@ impl Saved {
     }
 
     pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
-        match file::read(&folder.join(NAME), SIZE_LIMIT) {
+        let path = folder.join(NAME);
+        let is_outdated = fs::metadata(&path).is_ok_and(|status| status.permissions().readonly());
+        match file::read(&path, SIZE_LIMIT) {
+            Ok(bytes) if is_outdated => {
+                Self::parse(&bytes).map(|saved| Some(Self { node: saved.node.without_totals(), ..saved }))
+            }
             Ok(bytes) => Self::parse(&bytes).map(Some),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(ReadError::NotForUs(error.to_string())),
@@ -80,6 +85,11 @@ impl Saved {
         fs::rename(new, path)?;
         File::open(folder)?.sync_all()
     }
+}
+
+/// For a file that cannot be replaced. It is made read-only, which works even on a full disk.
+pub fn mark_totals_outdated(folder: &Path) {
+    let _ = fs::set_permissions(folder.join(NAME), Permissions::from_mode(0o400));
 }
 
 /// The right to write to `folder`, for as long as the result is open. `None` if another process has it.

@@ -31,7 +31,8 @@ const MESSAGE_LIMIT: u64 = 64 << 10;
 
 /// `gpus` is spelled as `--devices` is. Returns what was done, for people.
 pub fn forget(folder: &Path, gpus: &str) -> anyhow::Result<String> {
-    let no_state = || format!("no state in {}; give the server's --state.folder", folder.display());
+    let no_state =
+        || format!("no state in {}; give the server's --state.folder, such as /var/lib/amd-exporter", folder.display());
     let Some(_lock) = file::lock_folder(folder).with_context(no_state)? else {
         let reply = ask(&File::open(folder)?, gpus);
         return reply

@@ -28,7 +28,8 @@ use crate::model::{Fault, Lifetime};
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 /// An exporter that is stopping, or `forget`, holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
-const RETRY_AFTER: Duration = Duration::from_secs(60);
+/// For a save that failed, and for a folder that could not be taken.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 const REMEDY: &str = "mend the folder, or choose another with --state.folder";
 
 pub struct Store {
@@ -46,12 +47,12 @@ impl Store {
     pub fn open(node: &Arc<Node>) -> Option<Self> {
         let (folder, deadline) = (node.settings.state.folder.clone()?, Instant::now() + TIME_LIMIT);
         let time_left = || deadline.saturating_duration_since(Instant::now());
-        // With no room in the channel, the thread learns whether it came too late.
-        let ((send_loaded, loaded), (send_taken, taken)) = (mpsc::sync_channel(0), mpsc::channel());
+        // This channel holds nothing, so a send fails if we have stopped waiting.
+        let ((send_loaded, loaded), (send_removed, totals_removed)) = (mpsc::sync_channel(0), mpsc::channel());
         let (requests, received) = mpsc::channel();
         let writer = Writer { node: node.clone(), folder: folder.clone() };
         let _ =
-            thread::Builder::new().name("state".into()).spawn(move || writer.run(send_loaded, send_taken, received));
+            thread::Builder::new().name("state".into()).spawn(move || writer.run(send_loaded, send_removed, received));
 
         let Ok(saved) = loaded.recv_timeout(time_left()) else {
             node.faults.report("loading", None, [no_history(&folder, "it did not answer in time").remedy(REMEDY)]);
@@ -60,7 +61,7 @@ impl Store {
         let changes = requests.clone();
         node.on_change(move || _ = changes.send(Request::Save));
         if let Some(Saved { host, node: state, .. }) = saved {
-            let has_totals = taken.recv_timeout(time_left()).is_ok();
+            let has_totals = totals_removed.recv_timeout(time_left()).is_ok();
             node.restore(if has_totals { state } else { state.without_totals() }, &host);
         }
         Some(Self { requests })
@@ -82,38 +83,38 @@ struct Writer {
 }
 
 impl Writer {
-    /// `taken` says that the file no longer has the totals that it was loaded with.
-    fn run(self, loaded: SyncSender<Option<Saved>>, taken: Sender<()>, requests: Receiver<Request>) {
-        let (lock, saved) = self.load();
+    /// `totals_removed` says that the file no longer has the totals that it was loaded with, so they may be used.
+    fn run(self, loaded: SyncSender<Option<Saved>>, totals_removed: Sender<()>, requests: Receiver<Request>) {
+        let (mut lock, saved) = self.load(LOCK_PATIENCE);
         let without_totals =
             saved.as_ref().map(|saved| Saved::new(saved.host.clone(), saved.node.clone().without_totals()));
         let is_in_time = loaded.send(saved).is_ok();
-        let Some(lock) = lock else { return };
-        if without_totals.is_some_and(|saved| self.write(&saved)) {
-            let _ = taken.send(());
+        if lock.is_some() && without_totals.is_some_and(|saved| self.write(&saved)) {
+            let _ = totals_removed.send(());
         }
-        drop(taken);
+        drop(totals_removed);
         // A state that came too late was not used, and the file still has the only copy of it.
-        if !is_in_time {
+        if !is_in_time || self.node.lifetime != Lifetime::Server {
             return;
         }
-        forget::listen(&lock, &self.node);
-        let mut has_failed = false;
+        lock.iter().for_each(|lock| forget::listen(lock, &self.node));
+        let mut must_retry = lock.is_none();
         loop {
-            let request = if has_failed { requests.recv_timeout(RETRY_AFTER).ok() } else { requests.recv().ok() };
-            let state = self.node.state_to_save();
+            let request = if must_retry { requests.recv_timeout(RETRY_AFTER).ok() } else { requests.recv().ok() };
+            lock = lock.or_else(|| self.load(Duration::ZERO).0.inspect(|lock| forget::listen(lock, &self.node)));
+            let state = lock.as_ref().map(|_| self.node.state_to_save());
             if let Some(Request::SaveLast(_done)) = request {
-                self.save(state);
+                state.map(|state| self.save(state));
                 return;
             }
-            has_failed = !self.save(state.without_totals());
+            must_retry = !state.is_some_and(|state| self.save(state.without_totals()));
         }
     }
 
     /// The lock is absent if nothing is to be written.
-    fn load(&self) -> (Option<File>, Option<Saved>) {
+    fn load(&self, patience: Duration) -> (Option<File>, Option<Saved>) {
         let (folder, mut faults) = (&self.folder, Vec::new());
-        let locked = (self.node.lifetime == Lifetime::Server).then(|| lock_soon(folder));
+        let locked = (self.node.lifetime == Lifetime::Server).then(|| lock_within(folder, patience));
         let mut lock = locked.and_then(|locked| locked.map_err(|fault| faults.push(fault)).ok());
         let saved = Saved::read(folder).unwrap_or_else(|error| {
             let is_set_aside = || fs::rename(folder.join(file::NAME), folder.join(file::BROKEN_NAME)).is_ok();
@@ -142,6 +143,7 @@ impl Writer {
     fn write(&self, saved: &Saved) -> bool {
         let fault =
             make(&self.folder).and_then(|()| saved.write(&self.folder)).err().map(|why| not_saved(&self.folder, why));
+        fault.iter().for_each(|_| file::mark_totals_outdated(&self.folder));
         self.node.faults.report("saving", None, fault.clone());
         fault.is_none()
     }
@@ -151,12 +153,12 @@ fn make(folder: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-fn lock_soon(folder: &Path) -> Result<File, Fault> {
+fn lock_within(folder: &Path, patience: Duration) -> Result<File, Fault> {
     let started = Instant::now();
     loop {
         match make(folder).and_then(|()| file::lock_folder(folder)).map_err(|why| not_saved(folder, why))? {
             Some(lock) => return Ok(lock),
-            None if started.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_PATIENCE / 20),
+            None if started.elapsed() < patience => thread::sleep(patience / 20),
             None => {
                 return Err(not_saved(folder, "another exporter uses it").remedy("give each its own --state.folder"));
             }

@@ -16,8 +16,9 @@ use crate::model::{Accumulator, Counted, GpuReading, Scale, TableClock, Text};
 const MOST_TOTALS: usize = 512;
 /// A small dip is waited out for this long, and then taken to be lasting.
 const LONGEST_DIP_SECONDS: f64 = 300.0;
-/// In a stop that is longer, an exporter that lacked our state may have served in our place, from zero.
+/// During a longer stop, another exporter may have served this node, with totals of its own.
 const LONGEST_RESTART_SECONDS: f64 = 120.0;
+/// A total restarts only if it falls by more than could be counted in this time, so that Prometheus is sure to see it.
 const LONGEST_SCRAPE_INTERVAL_SECONDS: f64 = 600.0;
 
 /// Those of one GPU.
@@ -49,7 +50,7 @@ pub struct Total {
     doubtful: Option<Observation>,
     /// False from when it is loaded until the next count.
     #[serde(skip)]
-    is_running: bool,
+    is_served: bool,
 }
 
 impl Totals {
@@ -103,20 +104,21 @@ impl Totals {
 
 impl Total {
     pub fn new(count: u64, clock: TableClock, at: f64) -> Self {
-        Self { value: 0.0, last: Observation { count, clock, at }, gap: Gap::None, doubtful: None, is_running: true }
+        Self { value: 0.0, last: Observation { count, clock, at }, gap: Gap::None, doubtful: None, is_served: true }
     }
 
     /// Replaces the hardware's figure in `accumulator`.
     pub fn update(&mut self, accumulator: &mut Accumulator, clock: TableClock, at: f64) {
         let (now, scale) = (Observation { count: accumulator.count, clock, at }, accumulator.scale);
         let elapsed = rise::elapsed(&self.last, &now, self.gap);
-        let is_long_stop = !self.is_running && (elapsed > LONGEST_RESTART_SECONDS || self.gap == Gap::Reboot);
+        let is_long_stop = !self.is_served && (elapsed > LONGEST_RESTART_SECONDS || self.gap == Gap::Reboot);
         let rise = self.take_rise(now, scale, elapsed);
-        // After a long stop, a total that falls to the stop's own rise is counted rightly whoever served last.
+        // Prometheus may last have seen that other exporter's total, and would count all of ours again. So the total
+        // restarts with what was counted during the stop.
         if is_long_stop && self.value > rise + scale.most_per_second() * LONGEST_SCRAPE_INTERVAL_SECONDS {
             self.value = 0.0;
         }
-        (self.value, self.is_running) = (self.value + rise, true);
+        (self.value, self.is_served) = (self.value + rise, true);
         accumulator.total = self.value;
     }
 

@@ -38,7 +38,7 @@ pub fn elapsed(before: &Observation, now: &Observation, gap: Gap) -> f64 {
     by_driver.filter(|&elapsed| elapsed > 0.0 && elapsed < by_us + LARGEST_CLOCK_LEAD).unwrap_or(by_us)
 }
 
-/// A time count that stands still while the firmware runs is no sign of that: the GPU is idle.
+/// A count that has not moved is from a stale table. The exception is a count of time on a GPU that runs and is idle.
 pub fn is_stale(before: &Observation, now: &Observation, scale: Scale) -> bool {
     let has_run = now.clock.firmware != before.clock.firmware || now.clock.cycles != before.clock.cycles;
     now.count == before.count && !(has_run && matches!(scale, Scale::Time { .. }))
@@ -57,7 +57,7 @@ pub fn between(before: &Observation, now: &Observation, scale: Scale, gap: Gap) 
     let most = scale.most_per_second() * (elapsed + lag + SLACK_SECONDS) / scale.step();
     let risen = now.count.checked_sub(before.count).filter(|&rise| rise as f64 <= most * TOLERANCE);
 
-    // A guess at what a fall means gets no tolerance, since only the limit keeps it possible.
+    // Taking a fall for a wrap or a reset is a guess, so the rise that it implies gets no tolerance.
     let most_if_guessed = if matches!(scale, Scale::Time { .. }) { most * TOLERANCE } else { most };
     let fits = |counts: &u64| *counts as f64 <= most_if_guessed;
     let wrapped = wrapped(before.count, now.count, scale.wraps_at()).filter(fits);
