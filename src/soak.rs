@@ -96,6 +96,9 @@ impl Rig {
 
     /// Once every GPU is whole again.
     async fn size(&mut self) -> Size {
+        // A GPU without its table has its partitions' tables opened, and they stay open.
+        tokio::time::sleep(5 * IMPATIENT).await;
+        self.poll_without(&self.file(0, "gpu_metrics"), PATIENT, |_| ()).await;
         for gpu in [0, 1, 0, 1] {
             tokio::time::sleep(5 * IMPATIENT).await;
             // Files that stood in during a fault stay open until their folder, the GPU's or its bridge's, is listed again.

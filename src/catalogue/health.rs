@@ -18,7 +18,7 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
             gpu.problems.iter().flatten().for_each(|problem| out.label("check", &problem.check).value(1.0));
         })),
     metric("amd_node_gpus_expected", &[Group::Health], &[],
-        "The GPUs that this node should have: those it is known to have, or --health.expected-gpus if that is more.",
+        "The chosen GPUs that amdgpu has or should have, plus any shortfall from --health.expected-gpus.",
         Values::Node(|poll, out| out.value(poll.gpu_count.map(|count| count.expected as f64)))),
     metric("amd_node_gpus_missing", &[Group::Health], &[],
         "How many of the expected GPUs the driver does not have.",

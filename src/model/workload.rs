@@ -72,14 +72,17 @@ pub struct Allocation {
 }
 
 /// The ways in which schedulers name a GPU or partition.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 pub enum DeviceName {
     /// A whole GPU, or its first partition.
+    #[strum(to_string = "{0}")]
     Address(PciAddress),
-    /// The N of `amdgpu_xcp_N`.
+    #[strum(to_string = "amdgpu_xcp_{0}")]
     PlatformDevice(u32),
+    #[strum(to_string = "renderD{0}")]
     RenderMinor(u32),
     /// Over all GPUs and partitions in PCI order, as amd-smi counts.
+    #[strum(to_string = "index {0}")]
     Index(usize),
 }
 

@@ -17,7 +17,7 @@ Generated from the catalogue by `UPDATE=1 cargo test generated`. `amd-exporter l
 machine has, and [readings.md](readings.md) says where they come from.
 
 - A reading that the hardware lacks, or that failed, has no sample. A label whose value is unknown is left out.
-- Every `amd_gpu_*` series has `device` (0, 1, … over physical GPUs in PCI order) and `pci_address`.
+- Every `amd_gpu_*` series has `device` (a [number that the GPU keeps](state.md#device-numbers)) and `pci_address`.
 - `xcc`, `aid` and `block_instance` count over the whole GPU, except that a hardware counter's `block_instance` counts
   within its XCC and shader engine. `--labels.instance` renames `block_instance`.
 - `amd_gpu_pmc_*` needs `--counters`; see [counters.md](counters.md).

@@ -27,7 +27,7 @@ impl Topology<'_> {
         for Allocation { device, owner, job } in findings.items() {
             let slot = self.slot_of(*device);
             if let (None, Some(job)) = (slot, &owner.job_id) {
-                let cause = format!("job {job} has {device:?}, which this node lacks");
+                let cause = format!("job {job} has {device}, which this node lacks");
                 fault = Some(
                     Fault::new("a prolog file is not used", cause).remedy("compare gres.conf with `amd-exporter list`"),
                 );
