@@ -43,11 +43,16 @@ impl Source for Powercap {
             self.fault =
                 (denied > 0).then(|| Fault::note("no energy of the CPU sockets", "it can be read only by root"));
         }
+        let scale = |range| Scale::Amount { step: 1e-6, most_per_second: MOST_WATTS, wraps_at: Some(range) };
+        if let Some(gap) = self.meters.values().filter_map(|&(_, range)| scale(range).longest_gap()).min() {
+            context.read_again_within(gap);
+        }
         let read = |(&socket, (path, range)): (&u16, &(PathBuf, u64))| {
-            let scale = Scale::Amount { step: 1e-6, most_per_second: MOST_WATTS, wraps_at: Some(*range) };
-            context.read_again_within(scale.longest_gap()?);
             let count = number(path).filter(|count| count <= range)?;
-            Some(SocketEnergy { socket, energy: Accumulator::new(Counted::Energy, Part::default(), count, scale) })
+            Some(SocketEnergy {
+                socket,
+                energy: Accumulator::new(Counted::Energy, Part::default(), count, scale(*range)),
+            })
         };
         let sockets = Vec::from_iter(self.meters.iter().filter_map(read));
         let status = if self.meters.is_empty() { Status::Unused } else { (sockets.len() == self.meters.len()).into() };
