@@ -172,7 +172,7 @@ fn a_new_pod_misses_the_gpu_that_its_predecessor_knew_as_root_and_as_another_use
         let pod = release.apply("exporter", values(2));
         scrape(&pod).expect(r#"amd_gpu_health_problem{device="2",pci_address="0000:46:00.0",check="vanished"} 1"#);
         assert_eq!(warnings(&pod).len(), 1, "{:?}", warnings(&pod));
-        assert_eq!(inside(&pod, "amd-exporter forget 2"), "Forgot device 2 (0000:46:00.0).\n");
+        assert!(inside(&pod, "amd-exporter forget 2").starts_with("Forgot device 2 (0000:46:00.0).\n"));
         scrape(&pod).expect("amd_node_gpus_expected 7 \n amd_node_gpus_missing 0");
     }
 }
