@@ -25,11 +25,11 @@ const MOST_RECORDS: usize = 1 << 15;
 pub struct Session {
     sdk: Sdk,
     transcript: Transcript,
-    seats: BTreeMap<u64, Seat>,
+    devices: BTreeMap<u64, Device>,
     _locks: Option<Locks>,
 }
 
-struct Seat {
+struct Device {
     handle: Handle,
     agent: Agent,
     context: Result<Context, CounterError>,
@@ -55,7 +55,7 @@ impl Session {
         let (sdk, path) =
             found.map_err(|complaints| CounterError::not_found("librocprofiler-sdk", search, complaints))?;
         let (mut kfd, why_no_kfd) = lock::open_kfd().map_or_else(|error| (None, Some(error)), |kfd| (Some(kfd), None));
-        let (mut seats, mut locks) = (None, None);
+        let (mut devices, mut locks) = (None, None);
         let configured = sdk.configure(|| {
             locks = kfd.take().map(|kfd| Locks::new(kfd, sdk.version()));
             let mut context = |handle, agent: &Agent| {
@@ -66,10 +66,10 @@ impl Session {
                 // Through ROCm 7.1 this takes the lock.
                 locking(&transcript, || sdk.context(handle).map_err(failed(&sdk, "setting up counting")))
             };
-            let seat = |(handle, agent): (_, Agent)| {
-                (agent.kfd_id, Seat { handle, context: context(handle, &agent), agent, counters: None, open: None })
+            let device = |(handle, agent): (_, Agent)| {
+                (agent.kfd_id, Device { handle, context: context(handle, &agent), agent, counters: None, open: None })
             };
-            seats = Some(sdk.agents().map(|agents| agents.into_iter().map(seat).collect()));
+            devices = Some(sdk.agents().map(|agents| agents.into_iter().map(device).collect()));
         });
         configured.map_err(failed(&sdk, "registering"))?;
         if !KNOWN_VERSIONS.contains(&sdk.version()) {
@@ -77,39 +77,42 @@ impl Session {
             let why = format!("{} is version {major}.{minor}, and only 0.6 to 1.x are known", path.display());
             return Err(CounterError::new(CounterStatus::NoSdk, why));
         }
-        let seats = seats.ok_or_else(|| CounterError::failed("the SDK did not initialize its client"))?;
-        let seats = seats.map_err(failed(&sdk, "listing agents"))?;
+        let devices = devices.ok_or_else(|| CounterError::failed("the SDK did not initialize its client"))?;
+        let devices = devices.map_err(failed(&sdk, "listing agents"))?;
         sdk.start_runtime().map_err(|status| match why_no_kfd {
             None => CounterError::failed(format!("hsa_init failed with status {status:#x}")),
             Some(error) => CounterError::new(CounterStatus::NoAccess, error.to_string()),
         })?;
-        Ok(Self { sdk, transcript, seats, _locks: locks })
+        Ok(Self { sdk, transcript, devices, _locks: locks })
     }
 
     pub fn agents(&self) -> Vec<Agent> {
-        self.seats.values().map(|seat| seat.agent.clone()).collect()
+        self.devices.values().map(|device| device.agent.clone()).collect()
     }
 
     pub fn counters(&mut self, agent: u64) -> Result<Vec<CounterInfo>, CounterError> {
-        let Self { sdk, seats, .. } = self;
+        let Self { sdk, devices, .. } = self;
         // A counter that the SDK's own back end does not know has no dimensions.
         let described = |counter: &CounterInfo| CounterInfo {
             dimensions: shape(sdk, counter).map(|(records, _)| records.dimensions).unwrap_or_default(),
             ..counter.clone()
         };
-        Ok(seat(seats, agent)?.counters(sdk)?.iter().map(described).collect())
+        Ok(device(devices, agent)?.counters(sdk)?.iter().map(described).collect())
     }
 
     pub fn fits(&mut self, agent: u64, names: &[Text]) -> bool {
-        let Self { sdk, seats, .. } = self;
-        seat(seats, agent).and_then(|seat| seat.config(sdk, names)).map(|config| sdk.destroy_config(config)).is_ok()
+        let Self { sdk, devices, .. } = self;
+        device(devices, agent)
+            .and_then(|device| device.config(sdk, names))
+            .map(|config| sdk.destroy_config(config))
+            .is_ok()
     }
 
     pub fn start(&mut self, agent: u64, names: &[Text]) -> Result<(), CounterError> {
-        let Self { sdk, seats, transcript, .. } = self;
-        let seat = seat(seats, agent)?;
-        let (context, config) = (seat.context.clone()?, seat.config(sdk, names)?);
-        let counters: Result<_, _> = seat.find(sdk, names)?.into_iter().map(|counter| shape(sdk, counter)).collect();
+        let Self { sdk, devices, transcript, .. } = self;
+        let device = device(devices, agent)?;
+        let (context, config) = (device.context.clone()?, device.config(sdk, names)?);
+        let counters: Result<_, _> = device.find(sdk, names)?.into_iter().map(|counter| shape(sdk, counter)).collect();
         let counters = counters.map_err(failed(sdk, "listing dimensions"))?;
         thread::sleep(SWITCH_GAP);
         // From ROCm 7.2.1 this takes the lock. That can be slow, and the counters start only at its end.
@@ -119,13 +122,13 @@ impl Session {
         if started.is_err() {
             let _ = stop(sdk, context);
         }
-        seat.open = Some(OpenWindow { context, started: started?, counters });
+        device.open = Some(OpenWindow { context, started: started?, counters });
         Ok(())
     }
 
     pub fn finish(&mut self, agent: u64) -> Result<Window, CounterError> {
-        let Self { sdk, seats, .. } = self;
-        let open = seat(seats, agent)?.open.take().ok_or_else(|| CounterError::failed("no window is open"))?;
+        let Self { sdk, devices, .. } = self;
+        let open = device(devices, agent)?.open.take().ok_or_else(|| CounterError::failed("no window is open"))?;
         let sampled = sample(sdk, open.context).map_err(failed(sdk, "sampling"));
         stop(sdk, open.context).map_err(failed(sdk, "stopping"))?;
         let (records, at) = sampled?;
@@ -136,13 +139,13 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        for open in self.seats.values().filter_map(|seat| seat.open.as_ref()) {
+        for open in self.devices.values().filter_map(|device| device.open.as_ref()) {
             let _ = stop(&self.sdk, open.context);
         }
     }
 }
 
-impl Seat {
+impl Device {
     fn counters(&mut self, sdk: &Sdk) -> Result<&[CounterInfo], CounterError> {
         if self.counters.is_none() {
             let handles = match sdk.counters(self.handle) {
@@ -169,8 +172,8 @@ impl Seat {
     }
 }
 
-fn seat(seats: &mut BTreeMap<u64, Seat>, agent: u64) -> Result<&mut Seat, CounterError> {
-    seats.get_mut(&agent).ok_or(CounterStatus::NoAgent.into())
+fn device(devices: &mut BTreeMap<u64, Device>, agent: u64) -> Result<&mut Device, CounterError> {
+    devices.get_mut(&agent).ok_or(CounterStatus::NoAgent.into())
 }
 
 fn failed(sdk: &Sdk, doing: &str) -> impl FnOnce(Status) -> CounterError {
