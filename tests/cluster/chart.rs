@@ -43,6 +43,8 @@ impl Release<'_> {
 impl Drop for Release<'_> {
     fn drop(&mut self) {
         Run::of(Command::new("helm").args(["uninstall", NAME, "--wait", "--cascade=foreground"]));
+        // The next install would adopt an object that is still being deleted, and then lose it.
+        Run::of(Command::new("kubectl").args(["wait", "--for=delete", "--timeout=90s", KINDS, ITS_OBJECTS]));
     }
 }
 
