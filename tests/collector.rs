@@ -126,7 +126,7 @@ fn both_protocols_outlast_a_restart_of_the_collector_plain_and_with_mutual_tls()
 
         drop(collector);
         // The cause is a refused connection, or a broken one if a push was under way.
-        servers.iter().for_each(|server| await_failure(server, "OTLP pushes to"));
+        servers.iter().for_each(|server| await_failure(server, " fail: "));
         let during = servers.each_ref().map(|server| server.scrape().value("amd_gpu_energy_joules_total"));
         let _collector = site.start_collector();
         for ((series, during), server) in energy.iter().zip(during).zip(&servers) {

@@ -151,7 +151,7 @@ fn a_table_that_stops_being_readable_gives_no_old_or_borrowed_values() {
         assert_eq!(scrape.labels(r#"amd_gpu_backend_info{backend="amdsmi"}"#, "device"), ["0", "2"]);
         let mut differences = scrape.gpu_differences(&machine.once());
         // A server's totals start at 0, and it remembers the order of the links.
-        differences.retain(|series| !series.contains("_total{") || series.contains("None"));
+        differences.retain(|series| !series.contains("_total{") || !series.contains(": Some(0.0), Some("));
         differences.retain(|series| !series.contains("xgmi_link_info"));
         assert_eq!(differences, [""; 0]);
     }

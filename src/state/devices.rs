@@ -14,10 +14,10 @@ pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
     for record in records.iter_mut() {
         match bus.gpus.iter().find(|gpu| gpu.address == record.address) {
             Some(gpu) => see(record, gpu),
-            // Any other card may be an external GPU, which was unplugged on purpose while the exporter was stopped.
             None if record.card.is_instinct || record.unsaved.was_on_bus && record.is_shown() => {
                 record.health.presence = Presence::LeftBus;
             }
+            // This may be an external GPU that was unplugged on purpose while the exporter was stopped.
             None => record.health.presence = Presence::Released,
         }
     }

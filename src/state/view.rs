@@ -80,7 +80,9 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
         }
         let lost = state.gpus.iter().filter(|gpu| is_chosen(gpu) && !gpu.is_bound()).count();
         let count = GpuCount { expected: readings.gpus.len() + never_seen, missing: lost + never_seen };
-        readings.gpu_count = Some(count).filter(|count| count.expected > 0);
+        // If this poll could not list the GPUs, the count is that of an earlier one.
+        let is_listed = readings.source("sysfs").is_some_and(|list| list.up);
+        readings.gpu_count = Some(count).filter(|count| is_listed && count.expected > 0);
     }
     log.report("gpus", None, faults);
     readings.faults = log.current();

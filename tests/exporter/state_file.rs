@@ -168,6 +168,17 @@ fn a_saved_verdict_of_good_health_is_not_served_while_the_gpus_cannot_be_listed(
 }
 
 #[test]
+fn the_count_of_missing_gpus_is_not_served_from_an_earlier_list() {
+    let (machine, state) = stopped();
+    let server = state.serve(&machine, &[]);
+    server.scrape().expect("amd_node_gpus_missing 0");
+    let driver = machine.root().join("sys/bus/pci/drivers/amdgpu");
+    fs::rename(&driver, machine.root().join("moved")).unwrap();
+    fs::write(&driver, "no folder").unwrap();
+    server.scrape().expect("amd_node_gpus_missing absent \n amd_node_gpus_expected absent");
+}
+
+#[test]
 fn a_server_that_is_killed_while_it_saves_always_leaves_a_whole_state() {
     let (machine, state, mut random) = (Machine::mi300x(3, (1, 8), 1), State::new(), fastrand::Rng::with_seed(9));
     state.scrape(&machine);
