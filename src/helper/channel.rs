@@ -12,7 +12,7 @@ const MESSAGE_LIMIT: usize = 1 << 20;
 
 pub struct Channel {
     socket: UnixStream,
-    /// HeldFile across calls, so that a timeout in mid-message loses nothing.
+    /// Kept across calls, so that a timeout in mid-message loses nothing.
     received: Vec<u8>,
 }
 

@@ -33,6 +33,10 @@ impl Readings {
     pub fn source(&self, name: &str) -> Option<&SourceStatus> {
         self.sources.iter().find(|source| source.name == name)
     }
+
+    pub fn has_listed_gpus(&self) -> bool {
+        self.source("sysfs").is_some_and(|list| list.up)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

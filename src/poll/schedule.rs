@@ -60,6 +60,7 @@ impl Entry {
         let is_shared = self.running.is_some_and(|running| running.groups.covers(request.groups));
         if self.is_wanted(&request) && !is_shared && !self.has_answered(&request) && !self.is_overdue(request.started) {
             let groups = self.queued.map_or(request.groups, |queued| queued.groups | request.groups);
+            let groups = if groups.has_any(self.description.reads_all_for) { Groups::ALL } else { groups };
             self.queued = Some(Request { groups, ..request });
         }
     }

@@ -160,7 +160,7 @@ struct Read<'a> {
 
 impl Context for Read<'_> {
     fn groups(&self) -> Groups {
-        self.request.groups
+        self.request.groups.within(self.workers.node.settings.groups)
     }
 
     fn deadline_at(&self, share: f64) -> Instant {

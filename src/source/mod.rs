@@ -32,6 +32,8 @@ pub struct Description {
     pub title: &'static str,
     /// It is read for any of these, or always if there are none.
     pub groups: &'static [Group],
+    /// A read for any of these can be slow. It covers all groups that are on, so that every scrape can share it.
+    pub reads_all_for: &'static [Group],
     pub when: When,
     /// Set on the part of a source that reads one GPU.
     pub gpu: Option<PciAddress>,
@@ -39,7 +41,7 @@ pub struct Description {
 
 impl Description {
     pub fn new(name: &'static str, title: &'static str, groups: &'static [Group], when: When) -> Self {
-        Self { name, title, groups, when, gpu: None }
+        Self { name, title, groups, reads_all_for: &[], when, gpu: None }
     }
 }
 

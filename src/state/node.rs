@@ -39,7 +39,7 @@ impl Node {
     pub fn complete(&self, readings: &mut Readings, groups: Groups) {
         readings.simulated = self.settings.demo.is_some();
         self.change(|state, now| {
-            state.judge(now, &self.settings.health);
+            state.judge(now, &self.settings.health, readings.has_listed_gpus());
             view::complete(readings, state, &self.settings, groups, &self.faults);
         });
     }

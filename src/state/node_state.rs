@@ -34,6 +34,8 @@ pub struct NodeState {
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
+    #[serde(skip)]
+    listed_at: f64,
     /// Something has changed that a crash must not lose.
     #[serde(skip)]
     pub needs_saving: bool,
@@ -67,8 +69,12 @@ impl NodeState {
         self.follow_boot(now);
         let now = now.seconds_since_boot;
         match update {
-            Update::Bus(bus) if self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) => {}
-            Update::Bus(bus) => self.follow_bus(bus),
+            Update::Bus(bus) => {
+                self.listed_at = now;
+                if !self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) {
+                    self.follow_bus(bus);
+                }
+            }
             Update::GpuAsked(address) => self.gpu(address)?.unsaved.asked_at = Some(now),
             Update::GpuIdentity(address, identity) => self.needs_saving |= self.gpu(address)?.identify(identity),
             Update::GpuAnswered(address, reading, groups) => {
@@ -98,15 +104,19 @@ impl NodeState {
         None
     }
 
-    /// Brings every GPU's verdict up to date, since time alone can change one.
-    pub fn judge(&mut self, now: &Moment, limits: &HealthLimits) {
+    /// Brings every GPU's verdict up to date, since time alone can change one. `is_listed` says whether this poll
+    /// could list the GPUs.
+    pub fn judge(&mut self, now: &Moment, limits: &HealthLimits, is_listed: bool) {
         self.follow_boot(now);
         let now = now.seconds_since_boot;
+        // No GPU is read while the list cannot be, so a verdict of good health lapses.
+        let is_watched = is_listed || self.bus.is_some() && now - self.listed_at < limits.sustain.as_secs_f64();
         for GpuRecord { health, unsaved, .. } in &mut self.gpus {
             if let Some(since) = unsaved.asked_at.filter(|since| now - since >= limits.sustain.as_secs_f64()) {
                 health.was_silent(since, now);
             }
-            let before = std::mem::replace(&mut unsaved.problems, health.problems(limits, now));
+            let problems = health.problems(limits, now).filter(|problems| is_watched || !problems.is_empty());
+            let before = std::mem::replace(&mut unsaved.problems, problems);
             let [before, after] = [&before, &unsaved.problems].map(|all| all.iter().flatten().map(|each| &each.check));
             self.needs_saving |= !before.eq(after);
         }

@@ -20,8 +20,6 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     let bus = state.bus.clone().unwrap_or_default();
     let indices = devices::indices(&state.gpus, &bus);
     let is_chosen = |gpu: &GpuRecord| gpu.is_shown() && settings.devices.includes(gpu.number, gpu.address);
-    // A saved verdict of good health is worth nothing until this process has seen the GPU on the bus.
-    let is_current = |problems: &[Problem]| state.bus.is_some() || !problems.is_empty();
     let view = |(record, &(first_index, _)): (&GpuRecord, _)| {
         let GpuRecord { number, address, .. } = *record;
         let answer = readings.found.all().find(|GpuAnswer(of, _)| *of == address && record.is_bound());
@@ -33,7 +31,7 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             identity: record.identity(),
             backend: record.unsaved.backend,
             reading: answer.map(|GpuAnswer(_, reading)| reading.clone()),
-            problems: record.unsaved.problems.clone().filter(|all| groups.has(Group::Health) && is_current(all)),
+            problems: record.unsaved.problems.clone().filter(|_| groups.has(Group::Health)),
             ..Gpu::default()
         }
     };
@@ -81,8 +79,7 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
         let lost = state.gpus.iter().filter(|gpu| is_chosen(gpu) && !gpu.is_bound()).count();
         let count = GpuCount { expected: readings.gpus.len() + never_seen, missing: lost + never_seen };
         // If this poll could not list the GPUs, the count is that of an earlier one.
-        let is_listed = readings.source("sysfs").is_some_and(|list| list.up);
-        readings.gpu_count = Some(count).filter(|count| is_listed && count.expected > 0);
+        readings.gpu_count = Some(count).filter(|count| readings.has_listed_gpus() && count.expected > 0);
     }
     log.report("gpus", None, faults);
     readings.faults = log.current();

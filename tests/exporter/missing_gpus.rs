@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
-use crate::support::{Gpu, Machine, Model, Run, Scrape, Server, State};
+use crate::support::{Gpu, Machine, Model, Run, Scrape, Server, State, eventually};
 
 fn node(count: usize) -> Machine {
     let machine = Machine::mi300x(count, (1, 8), 1);
@@ -230,4 +230,16 @@ fn the_state_of_another_node_brings_no_gpu_of_its_own() {
         let scrape = Run::of(state.command(&rebooted(&[]), &["once"]).env("NODE_NAME", name)).scrape();
         assert_eq!(scrape.count("amd_gpu_up"), expected);
     }
+}
+
+#[test]
+fn while_the_gpus_cannot_be_listed_good_health_lapses_and_bad_health_stands() {
+    let machine = node(2);
+    machine.put(1, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    let server = machine.serve(&["--collect.timeout", "1s", "--health.sustain", "50ms"]);
+    assert_eq!(server.scrape().values("amd_gpu_healthy"), [1.0, 0.0]);
+    let release = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
+    server.scrape().expect("amd_gpu_healthy{device=\"0\"} absent \n amd_gpu_healthy{device=\"1\"} 0");
+    release();
+    eventually("it is known again", || (server.scrape().values("amd_gpu_healthy") == [1.0, 0.0]).then_some(()));
 }

@@ -107,18 +107,21 @@ fn logs_are_logfmt_or_json_and_have_a_level() {
 }
 
 #[test]
-fn a_read_for_fewer_groups_is_never_passed_off_as_a_whole_one() {
+fn a_whole_scrape_shares_the_slow_read_that_a_narrow_one_began() {
     let machine = Machine::one(Model::Mi300x);
-    let server = machine.serve(&["--collect.timeout", "2s"]);
-    let _never_released = machine.hang(0, "mem_info_vram_used");
-    let (release, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(0, &["power"]));
+    let server = machine.serve(&["--collect.timeout", "20s"]);
+    let (path, table) = (machine.file(0, "gpu_metrics"), fs::read(machine.file(0, "gpu_metrics")).unwrap());
+    let (_never_released, watch) = (machine.hang(0, "gpu_metrics"), machine.watch(0, &["power"]));
     thread::scope(|scope| {
         scope.spawn(|| server.scrape_with("/metrics?collect[]=temp", &[]));
         eventually("the poll begins", || watch.touched().pop_first());
         let whole = scope.spawn(|| server.scrape());
-        thread::sleep(std::time::Duration::from_millis(300));
-        release();
-        assert_eq!(whole.join().unwrap().value("amd_gpu_up"), 0.0);
+        thread::sleep(std::time::Duration::from_millis(500));
+        // The pipe answers once, so a second read would hang.
+        fs::write(path, table).unwrap();
+        let whole = whole.join().unwrap();
+        whole.expect("amd_gpu_up 1 \n amd_gpu_power_cap_watts 750 \n amd_gpu_healthy 1");
+        assert_eq!(whole.count("amd_gpu_memory_used_bytes"), 2);
     });
 }
 

@@ -27,7 +27,7 @@ pub struct CpuSource {
     fault: Option<Fault>,
 }
 
-/// HeldFile until the set of CPUs changes.
+/// Kept until the set of CPUs changes.
 struct Known {
     online: Option<String>,
     cpus: Arc<[Cpu]>,

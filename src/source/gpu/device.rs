@@ -20,6 +20,10 @@ use crate::{
 const THROTTLING_WINDOW: Duration = Duration::from_secs(60);
 const ENGINE_GROUPS: &[Group] = &[Group::Busy, Group::VcnActivity, Group::JpegActivity, Group::Throttle];
 const OTHER_TABLE_GROUPS: &[Group] = &[Group::Temp, Group::Power, Group::Clock, Group::Fan, Group::Pcie, Group::Xgmi];
+const FIRMWARE_GROUPS: &[Group] = {
+    use Group::*;
+    &[Busy, VcnActivity, JpegActivity, Throttle, Temp, Power, Clock, Fan, Pcie, Xgmi, Ecc, Health]
+};
 
 pub fn wants_table(groups: Groups) -> bool {
     groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS)
@@ -38,7 +42,8 @@ pub struct GpuSource {
 
 impl Source for GpuSource {
     fn describe(&self) -> Description {
-        Description { gpu: Some(self.address), ..Description::new(SCAN, "the GPU", &[], When::After(SCAN)) }
+        let description = Description::new(SCAN, "the GPU", &[], When::After(SCAN));
+        Description { gpu: Some(self.address), reads_all_for: FIRMWARE_GROUPS, ..description }
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
