@@ -11,7 +11,8 @@ fn main() {
     println!("{:<44} {:>14} {:>10} {:>10}", "counters", "counter series", "all series", "scrape");
     for (counters, dimensions) in [("off", "all"), ("default", "xcc"), ("default,SQ_WAVES,SQ_BUSY_CYCLES", "all")] {
         let arguments = ["--metrics", "all", "--counters", counters, "--counters.dimensions", dimensions];
-        let server = sdk.serve(&machine, &[&arguments[..], &["--counters.interval", "1h"]].concat());
+        let server = sdk
+            .serve(&machine, &[&arguments[..], &["--counters.interval", "1h", support::USUAL_SLOW_INTERVAL]].concat());
         let scrape = if counters == "off" { server.scrape() } else { server.await_reason("ok") };
         let (events, all) = (scrape.count("amd_gpu_pmc_events_total"), scrape.0.len());
         let cost = server.cpu_milliseconds_of(|| drop(server.scrape()));

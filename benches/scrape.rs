@@ -1,4 +1,4 @@
-//! What a scrape costs on machines of several sizes, beside node_exporter on the same files.
+//! What a scrape costs on machines of several sizes, and with slow firmware, beside node_exporter on the same files.
 //! It needs `prometheus-node-exporter` and `strace` on the PATH.
 
 #[path = "../tests/support/mod.rs"]
@@ -6,6 +6,7 @@ mod support;
 
 use std::{
     fs,
+    path::PathBuf,
     process::{Command, Stdio},
     thread::sleep,
     time::{Duration, Instant},
@@ -91,14 +92,63 @@ fn node_exporter(machine: &Machine, cpus: usize) -> Command {
     command
 }
 
+fn machine(gpus: usize, partitions: usize, cpus: usize) -> Machine {
+    let gpu = |index| Gpu { bus: 5 + 3 * index as u8, partitions, ..Gpu::new(index, Model::Mi300x) };
+    Machine::of(Node { gpus: (0..gpus).map(gpu).collect(), sockets: 2, cores_per_socket: cpus / 2 })
+}
+
+fn median_milliseconds(mut times: Vec<Duration>) -> f64 {
+    times.sort_unstable();
+    times[times.len() / 2].as_secs_f64() * 1e3
+}
+
+/// To answer a read of one of these, the driver sends the firmware a message.
+fn costly_files(machine: &Machine) -> Vec<PathBuf> {
+    let folders =
+        (0..machine.node.gpus.len()).flat_map(|gpu| ["", "hwmon/", "ras"].map(|name| machine.file(gpu, name)));
+    let ends =
+        ["gpu_metrics", "_err_count", "bad_pages", "clk", "_percent", "replay_count", "_cap", "_input", "_average"];
+    let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
+    files.filter(|path| ends.iter().any(|end| path.to_str().unwrap().ends_with(end))).collect()
+}
+
+/// strace holds up each read of a costly file for 1 ms, and notes it.
+fn with_slow_firmware() {
+    println!("| with 1 ms for each firmware read | firmware reads of a GPU | latency |");
+    let machine = machine(8, 1, 32);
+    for (name, command) in [
+        ("amd-exporter", machine.command(&[support::USUAL_SLOW_INTERVAL])),
+        ("with `--collect.slow-interval 0`", machine.command(&["--collect.slow-interval", "0"])),
+        ("node_exporter", node_exporter(&machine, 32)),
+    ] {
+        let (log, mut strace) = (tempfile::NamedTempFile::new().unwrap(), Command::new("strace"));
+        strace.args(["-Dfqq", "--seccomp-bpf", "--trace=read,pread64", "--inject=read,pread64:delay_enter=1000"]);
+        strace.args(costly_files(&machine).iter().map(|path| format!("--trace-path={}", path.display())));
+        strace.arg("-o").arg(log.path()).arg(command.get_program()).args(command.get_args());
+        strace.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let subject = Subject::start(strace);
+        let reads = || fs::read_to_string(log.path()).unwrap().matches("(DELAYED)").count();
+        (0..3).for_each(|_| _ = subject.scrape());
+        let (before, latency) = (reads(), median_milliseconds((0..ROUNDS).map(|_| subject.scrape()).collect()));
+        let each = (reads() - before) as f64 / f64::from(8 * ROUNDS);
+        assert!(each >= 1.0, "the trace misses the reads of {name}");
+        println!("| {name} | {each:.1} | {latency:.0} ms |");
+    }
+}
+
 fn main() {
+    by_size();
+    with_slow_firmware();
+}
+
+fn by_size() {
     println!(
         "| machine | exporter | series | CPU | per 1,000 series | latency | system calls | memory | first scrape | idle CPU |"
     );
     for (name, gpus, partitions, cpus) in MACHINES {
-        let gpu = |index| Gpu { bus: 5 + 3 * index as u8, partitions, ..Gpu::new(index, Model::Mi300x) };
-        let machine = Machine::of(Node { gpus: (0..gpus).map(gpu).collect(), sockets: 2, cores_per_socket: cpus / 2 });
-        let subjects = [machine.command(&[]), node_exporter(&machine, cpus)].map(Subject::start);
+        let machine = machine(gpus, partitions, cpus);
+        let ours = machine.command(&[support::USUAL_SLOW_INTERVAL]);
+        let subjects = [ours, node_exporter(&machine, cpus)].map(Subject::start);
         let cpu_times = || subjects.each_ref().map(|subject| subject.service.cpu_time());
         (0..3).for_each(|_| subjects.iter().for_each(|subject| _ = subject.scrape()));
 
@@ -117,8 +167,7 @@ fn main() {
             assert!(!states.is_empty() && !states.contains(&0.0), "{exporter} reads only a part of {name}");
             let series = scrape.0.len();
             let cpu = milliseconds((after[index] - before[index]) / ROUNDS);
-            let mut latencies = Vec::from_iter(rounds.iter().map(|round| round[index]));
-            let latency = milliseconds(*latencies.select_nth_unstable(rounds.len() / 2).1);
+            let latency = median_milliseconds(rounds.iter().map(|round| round[index]).collect());
             println!(
                 "| {name} | {exporter} | {series} | {cpu:.1} ms | {:.2} ms | {latency:.1} ms | {} | {:.1} MB | {:.0} ms | {} µs |",
                 cpu * 1e3 / series as f64,

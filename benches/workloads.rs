@@ -39,7 +39,13 @@ fn main() {
         }
         let without = "busy temp power mem_usage vcn_activity jpeg_activity clock fan throttle ecc pcie xgmi health cpu cpu_power";
         let [off, between, scanning] = [(without, "1h"), ("all", "1h"), ("all", "50ms")].map(|(groups, interval)| {
-            let server = machine.serve(&["--metrics", groups, "--workload.scan-interval", interval]);
+            let server = machine.serve(&[
+                "--metrics",
+                groups,
+                "--workload.scan-interval",
+                interval,
+                support::USUAL_SLOW_INTERVAL,
+            ]);
             // A young process is looked at often.
             std::thread::sleep(std::time::Duration::from_secs(10));
             let workloads = server.scrape().count("amd_gpu_workload_info");

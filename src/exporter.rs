@@ -42,9 +42,10 @@ impl Exporter {
         catalogue::snapshot(&self.poll(groups, timeout).await, groups, self.writer.label_names)
     }
 
-    pub async fn page(&self, groups: Groups, timeout: Duration, format: Format) -> Result<String, fmt::Error> {
+    /// With what the page's names need besides.
+    pub async fn poll_for_page(&self, groups: Groups, timeout: Duration) -> Readings {
         let polled = if self.writer.names.dme { groups | Groups::of(&Dme::ALWAYS_READ) } else { groups };
-        self.writer.page(&self.poll(polled.within(self.groups), timeout).await, groups, format)
+        self.poll(polled.within(self.groups), timeout).await
     }
 
     pub async fn poll(&self, groups: Groups, timeout: Duration) -> Readings {

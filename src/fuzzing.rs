@@ -56,7 +56,9 @@ pub fn parse(input: &[u8]) {
 /// Whatever a table holds, its page has only finite values that are not negative, and no series twice.
 fn serve(table: &Table) {
     let mut reading = GpuReading::default();
-    source::table::interpret(table, Chip::Mi200, &mut reading);
+    let (mut table, mi200) = (table.clone(), Chip::of(None, Some("gfx90a")));
+    source::table::interpret(&mut table, mi200, &mut reading);
+    source::table::throttling(&table, mi200, &mut reading);
     let gpus = vec![Gpu { reading: Some(reading.into()), ..Gpu::default() }];
     let snapshot = catalogue::snapshot(&Readings { gpus, ..Readings::default() }, Groups::ALL, LabelNames::DEFAULT);
     let page = prometheus::encode(snapshot, Format::Text).unwrap();

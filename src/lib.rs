@@ -69,6 +69,6 @@ fn prepare(flags: Flags, has_log: bool) -> anyhow::Result<Settings> {
         logging::start(&settings);
     }
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    host::file::make_room_for_held();
+    host::descriptors::raise_limit();
     Ok(settings)
 }

@@ -89,7 +89,10 @@ annotations:
 {{- $features := .Values.features }}
 {{- $host := .Values.hostPaths }}
 - {name: config, path: /etc/amd-exporter/config, source: {configMap: {name: {{ include "amd-exporter.name" . }}}}}
-- {name: sys, path: /host/sys, source: {hostPath: {path: {{ $host.sys | quote }}, type: Directory}}}
+{{- /* Not all of /sys: the cgroups and other file systems below it would stay writable on older runtimes. */}}
+{{- range list "bus" "class" "devices" "module" }}
+- {name: sys-{{ . }}, path: /host/sys/{{ . }}, source: {hostPath: {path: {{ print $host.sys "/" . | quote }}, type: Directory}}}
+{{- end }}
 {{- with include "amd-exporter.state-path" . }}
 - {name: state, path: /var/lib/amd-exporter, writable: true, source: {hostPath: {path: {{ . | quote }}, type: DirectoryOrCreate}}}
 {{- else }}
@@ -109,8 +112,8 @@ annotations:
 {{- if .Values.dme.enabled }}
 - {name: dme, path: /host/var/lib/amd-metrics-exporter, writable: true, source: {hostPath: {path: {{ $host.dme | quote }}, type: DirectoryOrCreate}}}
 {{- end }}
-{{- if $features.hsmp }}
-{{- /* The folder, so that the pod also starts on nodes without the device. */}}
+{{- if or $features.hsmp $features.counters }}
+{{- /* The folder, so that the pod starts without the device, and sees it when it appears. */}}
 - {name: dev, path: /host/dev, source: {hostPath: {path: {{ $host.dev | quote }}, type: Directory}}}
 {{- end }}
 {{- if or $features.amdsmi $features.counters }}

@@ -4,6 +4,14 @@
 {{- $uid := include "amd-exporter.uid" . | int }}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") }}
 {{- $mounts := include "amd-exporter.mounts" . | fromYamlArray }}
+{{- $is130 := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- $is131 := semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version }}
+{{- $annotations := dict "checksum/config" (print (include "amd-exporter.config" .) (toJson .Values.dme.config) | sha256sum) }}
+{{- /* AppArmor's default profile refuses to look at processes that are outside it. */}}
+{{- $unconfined := and $features.processes (not $privileged) }}
+{{- if and $unconfined (not $is130) }}
+{{- $_ := set $annotations "container.apparmor.security.beta.kubernetes.io/exporter" "unconfined" }}
+{{- end }}
 {{- if and .Values.tls (not $secrets.web) }}
 {{- fail "tls needs secrets.web, a Secret with web.yml and the certificates" }}
 {{- end }}
@@ -22,7 +30,7 @@ spec:
       labels:
         {{- merge (include "amd-exporter.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (print (include "amd-exporter.config" .) (toJson .Values.dme.config) | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- merge $annotations .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -114,14 +122,19 @@ spec:
               drop: [ALL]
               {{- if $features.processes }}
               add: [SYS_PTRACE, DAC_READ_SEARCH]
-            {{- /* The default profile refuses to look at processes that are outside it. */}}
-            appArmorProfile: {type: Unconfined}
               {{- end }}
             {{- end }}
-          {{- /* Without recursiveReadOnly, the host's cgroups under /sys would stay writable. */}}
+            {{- if and $unconfined $is130 }}
+            appArmorProfile: {type: Unconfined}
+            {{- end }}
+          {{- if $features.counters }}
+          {{- /* A container gets only the devices that exist when it starts, and ROCm looks nowhere else for this one. */}}
+          lifecycle:
+            postStart: {exec: {command: [ln, -sf, /host/dev/kfd, /dev/kfd]}}
+          {{- end }}
           volumeMounts:
             {{- range $mounts }}
-            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}{{ if and .source.hostPath (not .writable) }}, recursiveReadOnly: IfPossible{{ end }}}
+            - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}{{ if and $is131 .source.hostPath (not .writable) }}, recursiveReadOnly: IfPossible{{ end }}}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}

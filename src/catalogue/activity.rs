@@ -37,7 +37,7 @@ pub const METRICS: &[Metric] = &[
         Values::Reading(|gpu, out| out.parts("block", &gpu.clocks))),
     metric("amd_gpu_clock_max_hertz", &[Group::Clock], &["block"],
         "The highest clock level of a block, which holds for all its copies. A Radeon may boost above it.",
-        Values::Reading(|gpu, out| out.parts("block", &gpu.max_clocks))),
+        Values::Reading(|gpu, out| out.parts("block", &gpu.limits.clocks))),
     metric("amd_gpu_performance_level_info", &[Group::Clock], &["level"],
         "The driver's performance level, such as auto, high or manual.",
         Values::Reading(|gpu, out| {

@@ -13,7 +13,7 @@ pub const METRICS: &[Metric] = &[
         "The temperature at which the GPU slows down (critical) or shuts down (emergency).",
         Values::Reading(|gpu, out| {
             for (limit, sensors) in
-                [("critical", &gpu.critical_temperatures), ("emergency", &gpu.emergency_temperatures)]
+                [("critical", &gpu.limits.critical_temperatures), ("emergency", &gpu.limits.emergency_temperatures)]
             {
                 for (sensor, celsius) in &sensors.0 {
                     out.part("sensor", sensor).label("limit", limit).value(*celsius);
@@ -25,13 +25,13 @@ pub const METRICS: &[Metric] = &[
         Values::Reading(|gpu, out| out.value(gpu.power))),
     metric("amd_gpu_power_cap_watts", &[Group::Power], &[],
         "The power cap in force.",
-        Values::Reading(|gpu, out| out.value(gpu.power_cap))),
+        Values::Reading(|gpu, out| out.value(gpu.limits.power_cap))),
     metric("amd_gpu_power_cap_default_watts", &[Group::Power], &[],
         "The power cap that the GPU starts with.",
-        Values::Reading(|gpu, out| out.value(gpu.default_power_cap))),
+        Values::Reading(|gpu, out| out.value(gpu.limits.default_power_cap))),
     metric("amd_gpu_power_cap_max_watts", &[Group::Power], &[],
         "The highest power cap that can be set.",
-        Values::Reading(|gpu, out| out.value(gpu.max_power_cap))),
+        Values::Reading(|gpu, out| out.value(gpu.limits.max_power_cap))),
     metric("amd_gpu_energy_joules_total", &[Group::Power], &[],
         "Energy used. Its rate is the exact average power. MI100 and later, and RDNA2.",
         Values::Reading(|gpu, out| out.total(gpu, Counted::Energy))),
@@ -43,7 +43,7 @@ pub const METRICS: &[Metric] = &[
         Values::Reading(|gpu, out| out.value(gpu.fan_rpm))),
     metric("amd_gpu_fan_max_rpm", &[Group::Fan], &[],
         "The fan's highest speed.",
-        Values::Reading(|gpu, out| out.value(gpu.max_fan_rpm))),
+        Values::Reading(|gpu, out| out.value(gpu.limits.fan_rpm))),
     metric("amd_gpu_fan_duty_ratio", &[Group::Fan], &[],
         "The fan's duty cycle.",
         Values::Reading(|gpu, out| out.value(gpu.fan_duty))),
@@ -76,6 +76,6 @@ pub const METRICS: &[Metric] = &[
         })),
     metric("amd_gpu_retired_pages", &[Group::Ecc], &["state"],
         "Bad VRAM pages: withdrawn from use (reserved), to be withdrawn when freed (pending), or neither (failed). \
-         Linux 6.1 shows reserved pages as failed.",
+         The state is unknown if a driver before 6.12 calls all of them failed.",
         Values::Reading(|gpu, out| out.parts("state", &gpu.retired_pages))),
 ];

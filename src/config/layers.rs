@@ -46,8 +46,13 @@ impl Layer {
     pub fn of_file(path: &Path) -> anyhow::Result<Self> {
         let text = String::from_utf8(file::read(path, FILE_LIMIT)?).map_err(|_| anyhow!("it is not UTF-8 text"))?;
         let tables: Dict = Toml::from_str(&text).map_err(|error| {
-            let line = error.span().map_or(1, |span| text[..span.start].split('\n').count());
-            anyhow!("line {line}: {}", error.message().replace('\n', "; "))
+            let (before, after) = text.split_at_checked(error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let cause = match (error.message().trim(), after.chars().next()) {
+                ("", None) => "the file ends where a value should follow".into(),
+                ("", Some(found)) => format!("unexpected character {found:?}"),
+                (message, _) => message.replace('\n', "; "),
+            };
+            anyhow!("line {}: {cause}", before.split('\n').count())
         })?;
         let (mut layer, in_files) =
             (Self::default(), table::settings().filter(|setting| setting.name != "config.file"));

@@ -10,6 +10,7 @@ mod layers;
 mod manual;
 pub mod otlp;
 mod packaging;
+mod proxy;
 mod settings;
 mod state;
 mod table;
@@ -26,7 +27,7 @@ use crate::model::{Group, Text};
 pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
-
+pub use proxy::Proxy;
 pub use settings::{BackendChoice, LogFormat, Settings, WorkloadSettings};
 pub use values::{ListenAddress, Names, PathChoice};
 
@@ -68,6 +69,9 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         otlp.complete(&merged, &[&file, &standard, &own, &flags], &variables)?;
     }
     settings.otlp.take_if(|_| !pushes);
+    if let Some(otlp) = &mut settings.otlp {
+        otlp.proxy = Proxy::for_endpoint(&otlp.endpoint, otlp.protocol == otlp::Protocol::Grpc, &variables)?;
+    }
     settings.dme.complete(of_dme, settings.names);
     settings.counters.selection.add_if_offered(settings.dme.table.counters());
     let dimensions = settings.counters.parse_dimensions(settings.labels.names);

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::{
     kind::Kind,
     layers::{self, Layer, Variables},
+    proxy::Proxy,
     table::{self, Setting},
     values::parsed_by,
 };
@@ -26,6 +27,8 @@ pub struct OtlpSettings {
     /// For HTTP, with its whole path.
     #[serde(skip)]
     pub endpoint: Uri,
+    #[serde(skip)]
+    pub proxy: Option<Proxy>,
     pub protocol: Protocol,
     pub interval: Duration,
     /// For one request and its retries.
@@ -90,6 +93,18 @@ impl OtlpSettings {
     /// Without its query, which may hold a secret.
     pub fn endpoint_for_log(&self) -> String {
         self.endpoint.to_string().split('?').next().unwrap_or_default().into()
+    }
+
+    /// What no log may show: the values of the headers and of the endpoint's query, and the proxy's password.
+    pub fn secrets(&self) -> Vec<String> {
+        let headers = self.headers.values().chain(self.proxy.iter().flat_map(|proxy| &proxy.authorization));
+        let headers = headers.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        let parameters = self.endpoint.query().into_iter().flat_map(|query| query.split('&'));
+        let values = parameters.map(|parameter| parameter.split_once('=').map_or(parameter, |(_, value)| value));
+        let decoded = |value: &str| percent_decode_str(value).decode_utf8_lossy().into_owned();
+        headers
+            .chain(values.flat_map(|value| [value.into(), decoded(value), decoded(&value.replace('+', " "))]))
+            .collect()
     }
 
     /// Fills in what depends on more than one setting or variable. `all_layers` has the weakest first.

@@ -61,6 +61,7 @@ fn schema_of(kind: Kind) -> Value {
         Kind::SwitchOr(choices) => json!({"anyOf": [{"type": "boolean"}, {"enum": choices}]}),
         Kind::Choice(choices) => json!({"enum": choices}),
         Kind::Number(least, most) => json!({"type": "integer", "minimum": least, "maximum": most}),
+        Kind::Duration("0", _) => json!({"anyOf": [{"enum": [0, "0"]}, {"type": "string", "pattern": DURATION}]}),
         Kind::Duration(..) => json!({"type": "string", "pattern": DURATION}),
         Kind::DurationOrNever => json!({"type": "string", "pattern": format!("{DURATION}|^never$")}),
     }

@@ -102,8 +102,10 @@ pub struct Amdsmi {
 }
 
 #[derive(Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Collect {
     pub timeout: Duration,
+    pub slow_interval: Duration,
 }
 
 #[derive(Clone, Deserialize)]

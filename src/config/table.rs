@@ -82,6 +82,8 @@ const GENERAL: &[Setting] = &[
     row("metrics", Groups, "all", "Groups of metrics, such as busy,temp,power, or none; `list` shows them"),
     row("devices", List("GPUS"), "all", "GPUs by number (0,2-5) or PCI address, or none"),
     row("collect.timeout", Duration("50ms", "10m"), "3s", "Each device's deadline"),
+    row("collect.slow-interval", Duration("0", "1h"), "30s",
+        "The least time between reads of ECC counts, bad pages, limits and clock ranges; 0 reads them in every poll"),
     row("labels.instance", Text("NAME"), "block_instance", "The name of the label that tells a block's copies apart"),
     row("names", List("NAMES"), "native", "native, dme for those of AMD's device-metrics-exporter, or native,dme"),
     row("demo", SwitchOr(&["mi300x", "mi300x-cpx", "radeon", "apu"]), "false",

@@ -8,9 +8,7 @@ use std::{
     str::FromStr,
 };
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-use super::recorder;
+use super::{descriptors::Held, recorder};
 use crate::model::Text;
 
 /// A sysfs attribute is at most a page, and pages are at most this large.
@@ -82,30 +80,15 @@ pub fn property<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix([' ', ':', '='])?.trim()))
 }
 
-/// About 40 files stay open for each GPU and one for each CPU, and the usual soft limit is 1024.
-/// Call before any thread starts: after that, each doubling of the table of descriptors stalls a poll for an RCU period.
-pub fn make_room_for_held() {
-    const TABLE: u64 = 4096;
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), maximum.unwrap_or(TABLE).min(TABLE) as i32 - 1);
-}
-
-/// How many files one source may keep open.
-pub fn most_held() -> usize {
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 4)
-}
-
 /// A file that is read on every poll, and so is held open.
 pub struct HeldFile {
     path: PathBuf,
-    may_hold: bool,
-    held: Option<File>,
+    held: Option<Held>,
 }
 
 impl HeldFile {
-    pub fn new(path: PathBuf, may_hold: bool) -> Self {
-        Self { path, may_hold, held: None }
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, held: None }
     }
 
     /// For one that is short.
@@ -121,8 +104,10 @@ impl HeldFile {
 
     fn read<B: AsRef<[u8]>>(&mut self, read: impl FnOnce(&File) -> io::Result<B>) -> io::Result<B> {
         recorder::before_read(|| self.path.clone());
-        let file = self.held.take().map_or_else(|| File::open(&self.path), Ok);
-        let read = file.and_then(|file| read(&file).inspect(|_| self.held = self.may_hold.then_some(file)));
+        let read = match self.held.take() {
+            Some(file) => read(&file).inspect(|_| self.held = Some(file)),
+            None => File::open(&self.path).and_then(|file| read(&file).inspect(|_| self.held = Held::new(file))),
+        };
         recorder::after_read(|| self.path.clone(), read.as_ref().map(AsRef::as_ref));
         read
     }

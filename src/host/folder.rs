@@ -21,7 +21,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{file, recorder};
+use super::{descriptors::Held, file, recorder};
 use crate::model::{Fault, Text};
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
@@ -37,7 +37,7 @@ pub struct Folder {
     path: PathBuf,
     /// An inner folder is watched through `handle`. Its owner must call [`Self::expire`] when a folder above it changes.
     is_inner: bool,
-    handle: Option<File>,
+    handle: Option<Held>,
     stamp: Option<Stamp>,
     expires: Instant,
     files: HashMap<Text, Listed>,
@@ -47,8 +47,8 @@ pub struct Folder {
 
 #[derive(Default)]
 struct Listed {
-    held: Option<File>,
-    constant: Option<f64>,
+    held: Option<Held>,
+    has_answered: bool,
     was_refused: bool,
 }
 
@@ -91,7 +91,7 @@ impl Folder {
         }
         self.handle = self
             .is_inner
-            .then(|| File::options().read(true).custom_flags(libc::O_PATH).open(&self.path).ok())
+            .then(|| File::options().read(true).custom_flags(libc::O_PATH).open(&self.path).ok().and_then(Held::new))
             .flatten();
         let stamp = self.stamp_now();
         let unsettled = stamp.is_some_and(|(.., changed)| changed.elapsed().is_ok_and(|age| age < TIMESTAMP_GRAIN));
@@ -101,7 +101,7 @@ impl Folder {
         let before = std::mem::replace(&mut self.files, listed);
         self.faults.retain(|name, _| stamp.is_none() || !name.is_empty());
         // A file that has answered ought to stay. If the whole folder has gone, that is one fault.
-        for (name, _) in before.iter().filter(|(_, listed)| listed.held.is_some()) {
+        for (name, _) in before.iter().filter(|(_, listed)| listed.has_answered) {
             self.expect(if self.exists() { name } else { "" });
         }
         true
@@ -109,7 +109,7 @@ impl Folder {
 
     /// A folder's status also changes when it is renamed or removed.
     fn stamp_now(&self) -> Option<Stamp> {
-        let status = self.handle.as_ref().map_or_else(|| stat(&self.path), fstat).ok()?;
+        let status = self.handle.as_ref().map_or_else(|| stat(&self.path), |handle| fstat(&**handle)).ok()?;
         let changed = Duration::new(status.st_ctime as u64, status.st_ctime_nsec as u32);
         Some((status.st_ino, status.st_nlink as u32, SystemTime::UNIX_EPOCH.checked_add(changed)?))
     }
@@ -163,23 +163,6 @@ impl Folder {
         self.parse(name, |text| text.parse().ok())
     }
 
-    /// If the figure `is_constant` while the driver is loaded, it is read once for each listing, as soon as it is valid.
-    pub fn figure(
-        &mut self,
-        name: &str,
-        is_constant: bool,
-        read: impl FnOnce(&mut Self) -> Option<f64>,
-    ) -> Option<f64> {
-        if !is_constant {
-            return read(self);
-        }
-        self.files.get(name)?.constant.or_else(|| {
-            let value = read(self);
-            self.files.get_mut(name)?.constant = value;
-            value
-        })
-    }
-
     /// An empty file is a string that the device does not have.
     pub fn label(&mut self, name: &str) -> Option<Text> {
         self.parse(name, |text| if text.is_empty() { Some(None) } else { file::label(text).map(Some) })?
@@ -191,7 +174,7 @@ impl Folder {
         limit: Option<usize>,
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Option<T> {
-        let Listed { held, was_refused, .. } = self.files.get_mut(name)?;
+        let Listed { held, has_answered, was_refused } = self.files.get_mut(name)?;
         *was_refused = false;
         recorder::before_read(|| self.path.join(name));
         let decoded = BUFFER.with_borrow_mut(|buffer| {
@@ -202,6 +185,7 @@ impl Folder {
             recorder::after_read(|| self.path.join(name), read.as_ref().map(|&length| &buffer[..length]));
             read.map(|length| decode(&buffer[..length]))
         });
+        *has_answered = decoded.is_ok();
         match decoded {
             Ok(Ok(value)) => {
                 self.faults.remove(name);
@@ -238,13 +222,13 @@ fn open_and_read(
     path: &Path,
     limit: Option<usize>,
     buffer: &mut Vec<u8>,
-    held: &mut Option<File>,
+    held: &mut Option<Held>,
 ) -> io::Result<usize> {
     let mut file = File::open(path)?;
     let length = read_pieces(limit, buffer, |into, _| file.read(into))?;
     // Saves a check on every read. Only the file's owner may ask for it.
     let _ = fcntl_setfl(&file, OFlags::NOATIME);
-    *held = file.metadata()?.is_file().then_some(file);
+    *held = file.metadata()?.is_file().then_some(file).and_then(Held::new);
     Ok(length)
 }
 

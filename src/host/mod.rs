@@ -1,6 +1,8 @@
 //! The host's files and folders, and the recorder behind `capture`.
 
+pub mod background;
 pub mod clock;
+pub mod descriptors;
 pub mod file;
 pub mod folder;
 pub mod pause;

@@ -52,10 +52,11 @@ impl Groups {
         self.within(Self::of(groups)) != Self::NONE
     }
 
-    /// With those whose readings the health checks need.
+    /// With those whose readings the health checks need, and the limits by which a throttle bit is judged.
     pub fn to_read(self) -> Self {
         let judged = Self::of(&[Group::Busy, Group::Temp, Group::Ecc, Group::Pcie, Group::Xgmi]);
-        if self.has(Group::Health) { self | judged } else { self }
+        let needs = |group, others| if self.has(group) { others } else { Self::NONE };
+        self | needs(Group::Health, judged) | needs(Group::Throttle, Self::of(&[Group::Temp]))
     }
 
     pub fn covers(self, other: Self) -> bool {

@@ -178,13 +178,13 @@ fn narrow_link(reading: &GpuReading, of: &Evidence) -> Option<String> {
 
 fn links_down(reading: &GpuReading, _: &Evidence) -> Option<String> {
     let down: Vec<_> = reading.xgmi_up.iter().filter(|(_, up)| !up).map(|(link, _)| link.index.to_string()).collect();
-    (!down.is_empty() && !reading.is_virtual).then(|| format!("XGMI links down: {}", down.join(", ")))
+    (!down.is_empty()).then(|| format!("XGMI links down: {}", down.join(", ")))
 }
 
 fn too_hot(reading: &GpuReading, of: &Evidence) -> Option<String> {
     let margin = of.limits.temperature_margin as f64;
     reading.temperatures.0.iter().filter(|(sensor, _)| sensor.position.is_none()).find_map(|(sensor, celsius)| {
-        let limit = reading.critical_temperatures.get(sensor.name).filter(|limit| *celsius >= limit - margin)?;
+        let limit = reading.limits.critical_temperatures.get(sensor.name).filter(|limit| *celsius >= limit - margin)?;
         Some(format!("{} is at {celsius} °C, and its critical limit is {limit} °C", sensor.name))
     })
 }

@@ -2,7 +2,7 @@
 
 use smol_str::format_smolstr;
 
-use super::{PciAddress, Position, Text};
+use super::{Chip, PciAddress, Position, Text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
@@ -46,6 +46,10 @@ impl Identity {
             ("numa_node", &self.numa_node),
         ]
         .map(|(name, text)| (name, text.as_deref()))
+    }
+
+    pub fn chip(&self) -> &'static Chip {
+        Chip::of(self.device_id, self.gfx_target.as_deref())
     }
 
     pub fn pci_device_id(&self) -> Option<Text> {

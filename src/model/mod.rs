@@ -15,6 +15,7 @@ mod identity;
 pub mod pcie;
 mod poll;
 mod reading;
+mod scale;
 mod snapshot;
 mod update;
 mod words;
@@ -22,7 +23,7 @@ mod workload;
 
 pub use address::PciAddress;
 pub use bus::{Bus, BusGpu, Driver, Slots};
-pub use chip::{Chip, MI300A, is_for_amdgpu, is_virtual};
+pub use chip::{Chip, ChipFamily, Quirk, is_for_amdgpu, is_virtual};
 pub use counter_status::CounterStatus;
 pub use counters::{
     Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterReport, CounterValues, Counts, Derived, Place,
@@ -37,7 +38,8 @@ pub use health::{CHECKS, Evidence, HealthHistory, HealthLimits, Judge, Presence,
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
 pub use pcie::NarrowLink;
 pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
-pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Part, Parts, Scale, TableClock};
+pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Limits, Part, Parts, TableClock};
+pub use scale::Scale;
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use update::{Finding, Findings, Moment, Update};
 pub use words::words;

@@ -1,10 +1,8 @@
 //! One GPU's readings, in base units. What is unknown is `None` or left out of its list.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, NarrowLink, Position, Text, XgmiPeer};
+use super::{Backend, NarrowLink, Position, Scale, Text, XgmiPeer};
 
 /// A named piece of a GPU: a block, sensor, rail or pool, and which copy if there are several.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -60,26 +58,18 @@ pub struct GpuReading {
     pub table_revision: Option<(u8, u8)>,
     /// The GPU is awake, yet the driver gave errors in place of its live values: it is in reset, or lost.
     pub refused: bool,
-    /// A virtual function's links are its host's affair.
-    pub is_virtual: bool,
+    pub limits: Limits,
     pub busy: Parts,
     pub engine_busy: Parts,
     pub temperatures: Parts,
-    pub critical_temperatures: Parts,
-    pub emergency_temperatures: Parts,
     pub power: Option<f64>,
-    pub power_cap: Option<f64>,
-    pub default_power_cap: Option<f64>,
-    pub max_power_cap: Option<f64>,
     pub voltages: Parts,
     pub memory_used: Parts,
     pub memory_size: Parts,
     pub max_memory_bandwidth: Option<f64>,
     pub clocks: Parts,
-    pub max_clocks: Parts,
     pub performance_level: Option<Text>,
     pub fan_rpm: Option<f64>,
-    pub max_fan_rpm: Option<f64>,
     pub fan_duty: Option<f64>,
     /// 1 or 0 for each reason.
     pub throttling: Parts,
@@ -104,7 +94,29 @@ pub struct GpuReading {
     pub clock: TableClock,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Limits {
+    pub critical_temperatures: Parts,
+    pub emergency_temperatures: Parts,
+    pub power_cap: Option<f64>,
+    pub default_power_cap: Option<f64>,
+    pub max_power_cap: Option<f64>,
+    /// The highest of each.
+    pub clocks: Parts,
+    pub fan_rpm: Option<f64>,
+}
+
 impl GpuReading {
+    /// Leaves out the live values that no running GPU can have.
+    pub fn drop_impossible(&mut self) {
+        self.power.take_if(|watts| !(0.25..=10e3).contains(watts));
+        self.fan_rpm.take_if(|rpm| *rpm > 30e3);
+        self.temperatures.0.retain(|(_, celsius)| *celsius < 255.0);
+        // Only the board's rail comes before the regulators.
+        self.voltages.0.retain(|(rail, volts)| *volts < if rail.name == "board" { 65.0 } else { 5.0 });
+        self.clocks.0.retain(|(block, hertz)| *hertz < 10e9 && (block.name != "umc" || *hertz >= 50e6));
+    }
+
     pub fn has_live_value(&self) -> bool {
         self.power.is_some() || [&self.busy, &self.temperatures, &self.clocks].iter().any(|parts| !parts.0.is_empty())
     }
@@ -164,49 +176,5 @@ pub struct Accumulator {
 impl Accumulator {
     pub fn new(counted: Counted, part: Part, count: u64, scale: Scale) -> Self {
         Self { counted, part, count, scale, total: count as f64 * scale.step(), recent_percent: None }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Scale {
-    /// Each firmware cycle adds up to `per_cycle`: 100 for a percentage, 1 for a flag.
-    Time { per_cycle: f64 },
-    /// Each count is `step` base units, of which a second cannot bring more than `most_per_second`.
-    Amount { step: f64, most_per_second: f64, wraps_at: Option<u64> },
-    /// Rare events, counted in 32 bits.
-    Events,
-}
-
-impl Scale {
-    /// The length of a firmware cycle by AMD's header.
-    pub const CYCLE_SECONDS: f64 = 1e-3;
-
-    /// Every count of the firmware's that wraps has 32 bits, whatever width its table declares.
-    pub const WRAP: u64 = 1 << 32;
-
-    pub fn wraps_at(self) -> Option<u64> {
-        if let Self::Amount { wraps_at, .. } = self { wraps_at } else { Some(Self::WRAP) }
-    }
-
-    /// In base units.
-    pub fn most_per_second(self) -> f64 {
-        match self {
-            Self::Time { .. } => 1.0,
-            Self::Amount { most_per_second, .. } => most_per_second,
-            Self::Events => 1e4,
-        }
-    }
-
-    /// The longest time between two reads in which the count cannot wrap unseen.
-    pub fn longest_gap(self) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.wraps_at()? as f64 * self.step() / self.most_per_second()).ok()
-    }
-
-    pub fn step(self) -> f64 {
-        match self {
-            Self::Time { per_cycle } => Self::CYCLE_SECONDS / per_cycle,
-            Self::Amount { step, .. } => step,
-            Self::Events => 1.0,
-        }
     }
 }

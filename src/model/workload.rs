@@ -72,7 +72,7 @@ pub struct Allocation {
 }
 
 /// The ways in which schedulers name a GPU or partition.
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[derive(Clone, Debug, PartialEq, strum::Display)]
 pub enum DeviceName {
     /// A whole GPU, or its first partition.
     #[strum(to_string = "{0}")]
@@ -84,6 +84,11 @@ pub enum DeviceName {
     /// Over all GPUs and partitions in PCI order, as amd-smi counts.
     #[strum(to_string = "index {0}")]
     Index(usize),
+    /// Over whole GPUs in PCI order. It does not tell the partition.
+    #[strum(to_string = "GPU {0}")]
+    Gpu(usize),
+    #[strum(to_string = "{0}")]
+    Unknown(Text),
 }
 
 impl DeviceName {

@@ -80,7 +80,7 @@ impl GpuSummary {
             temperature: ["junction", "edge"]
                 .into_iter()
                 .find_map(|name| Some((name, reading.temperatures.get(name)?))),
-            power: Share { used: reading.power, limit: reading.power_cap },
+            power: Share { used: reading.power, limit: reading.limits.power_cap },
             vram: Share { used: reading.memory_used.get("vram"), limit: reading.memory_size.get("vram") },
             owners: gpu.workloads.iter().flat_map(|workloads| &workloads.listed).map(owner).collect(),
             owners_omitted: gpu.workloads.as_ref().map_or(0, |workloads| workloads.omitted),

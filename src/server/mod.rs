@@ -4,18 +4,20 @@ mod access;
 mod connections;
 pub mod dme;
 mod listener;
+mod replies;
 mod request;
 mod web_config;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::{Query, State},
     http::{HeaderMap, StatusCode, header},
     response::{Html, IntoResponse, Response},
     routing::get,
 };
+use replies::Replies;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
 use crate::{
@@ -42,6 +44,7 @@ pub fn routes(exporter: Arc<Exporter>) -> Router {
 
 async fn metrics(
     State(exporter): State<Arc<Exporter>>,
+    Extension(replies): Extension<Arc<Replies>>,
     Query(query): Query<Vec<(String, String)>>,
     headers: HeaderMap,
 ) -> Response {
@@ -50,7 +53,8 @@ async fn metrics(
         Err(why) => return (StatusCode::BAD_REQUEST, format!("collect[]: {why}\n")).into_response(),
     };
     let format = request::format(&headers);
-    match exporter.page(groups, request::timeout(&headers, exporter.timeout), format).await {
+    let readings = exporter.poll_for_page(groups, request::timeout(&headers, exporter.timeout)).await;
+    match replies.page(|| exporter.writer.page(&readings, groups, format)).await {
         Ok(page) => ([(header::CONTENT_TYPE, format.content_type()), (header::VARY, "accept")], page).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
@@ -63,7 +67,11 @@ async fn ready(State(exporter): State<Arc<Exporter>>) -> (StatusCode, &'static s
     }
 }
 
-async fn status(State(exporter): State<Arc<Exporter>>) -> impl IntoResponse {
-    let page = status_page::html(&NodeSummary::new(&exporter.poll(exporter.groups, exporter.timeout).await));
+async fn status(
+    State(exporter): State<Arc<Exporter>>,
+    Extension(replies): Extension<Arc<Replies>>,
+) -> impl IntoResponse {
+    let readings = exporter.poll(exporter.groups, exporter.timeout).await;
+    let Ok(page) = replies.page(|| Ok::<_, Infallible>(status_page::html(&NodeSummary::new(&readings)))).await;
     ([(header::CONTENT_SECURITY_POLICY, status_page::CONTENT_SECURITY_POLICY)], Html(page))
 }

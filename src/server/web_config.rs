@@ -14,7 +14,7 @@ use rustls::{
     server::WebPkiClientVerifier,
     version::{TLS12, TLS13},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::host::pem;
 
@@ -30,9 +30,16 @@ const SETTABLE_HEADERS: [&str; 5] = [
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebFile {
+    #[serde(deserialize_with = "present")]
     tls_server_config: Option<TlsSection>,
     http_server_config: Option<HttpSection>,
+    #[serde(deserialize_with = "present")]
     basic_auth_users: Option<BTreeMap<String, String>>,
+}
+
+/// Tells a key with nothing under it from a key that is absent.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<Option<T>, D::Error> {
+    Ok(Some(Option::deserialize(from)?.unwrap_or_default()))
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -119,6 +126,10 @@ impl WebFile {
     }
 
     pub fn build(&self) -> anyhow::Result<WebConfig> {
+        // Whoever wrote the key meant to close the port, and a template that came out empty must not leave it open.
+        let empty = |key| format!("{key} has nothing under it; fill it in, or remove the line");
+        ensure!(self.basic_auth_users != Some(BTreeMap::new()), empty("basic_auth_users"));
+        ensure!(self.tls_server_config != Some(TlsSection::default()), empty("tls_server_config"));
         let users = self.basic_auth_users.clone().unwrap_or_default();
         if let Some((name, _)) = users.iter().find(|(_, hash)| hash.parse::<bcrypt::HashParts>().is_err()) {
             bail!("the password of {name:?} is no bcrypt hash; make one with `htpasswd -nBC 10 \"\"`");
@@ -132,7 +143,7 @@ impl WebFile {
             headers
                 .insert(HeaderName::from_static(known), value.parse().with_context(|| format!("the header {name}"))?);
         }
-        let tls = self.tls_server_config.as_ref().filter(|tls| **tls != TlsSection::default());
+        let tls = self.tls_server_config.as_ref();
         let needs_client_certificate =
             tls.is_some_and(|tls| tls.client_auth_type == ClientAuth::RequireAndVerifyClientCert);
         Ok(WebConfig {

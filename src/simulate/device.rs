@@ -2,9 +2,8 @@
 
 use std::io;
 
-use super::{Condition, Gpu, Model, Node, Tree, load::Wave};
+use super::{Condition, GTT_BYTES, Gpu, Model, Node, Tree, load::Wave};
 
-const GTT_BYTES: u64 = 64 << 30;
 const RAS_BLOCKS: [&str; 7] = ["umc", "sdma", "gfx", "mmhub", "pcie_bif", "hdp", "xgmi_wafl"];
 
 pub fn write_driver(tree: &Tree) -> io::Result<()> {
@@ -27,7 +26,8 @@ pub fn write(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
     // The root port, the card's own bridges, and the GPU.
     let ends = folder.match_indices('/').map(|(end, _)| end).skip(3).chain([folder.len()]);
     for (depth, device) in ends.map(|end| &folder[..end]).enumerate() {
-        tree.files(device, &[("vendor", if depth == 0 { &"0x1022" } else { &"0x1002" })])?;
+        let has_cpu_vendor = depth == 0 || depth == 1 && gpu.model == Model::Mi300x;
+        tree.files(device, &[("vendor", if has_cpu_vendor { &"0x1022" } else { &"0x1002" })])?;
         tree.files(device, &[("current_link_speed", &speed), ("max_link_speed", &speed)])?;
         tree.files(device, &[("current_link_width", &16), ("max_link_width", &16)])?;
         tree.files(device, &[("aer_dev_correctable", &"RxErr 0\nBadTLP 0\nTOTAL_ERR_COR 0")])?;
@@ -105,7 +105,7 @@ fn write_instinct(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
     tree.files(&folder, &[("pp_dpm_dclk", &"0: 711Mhz *\n1: 1143Mhz ")])?;
 
     let ras = format!("{folder}/ras");
-    tree.files(&ras, &[("features", &"feature mask: 0x000000ef")])?;
+    tree.files(&ras, &[("features", &"feature mask: 0x000000ef"), ("event_state", &"current seqno: 0")])?;
     let is_sick = gpu.condition == Condition::Sick;
     for block in RAS_BLOCKS {
         let counts = if block == "umc" {
@@ -167,7 +167,7 @@ pub fn advance(tree: &Tree, gpu: &Gpu, seconds: f64) -> io::Result<()> {
                 ("in0_input", "voltage_gfx", 1),
                 ("fan1_input", "current_fan_speed", 1),
             ];
-            (2660, "current_gfxclk", [&card[..], &own].concat())
+            (2660, "average_gfxclk_frequency", [&card[..], &own].concat())
         }
         Model::Apu => (
             2900,

@@ -22,6 +22,8 @@ pub use process::{Client, Process};
 use tree::Tree;
 pub use values::Values;
 
+const GTT_BYTES: u64 = 64 << 30;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Preset {
     Mi300x,
@@ -39,8 +41,9 @@ pub struct Node {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Model {
+    /// Like the Radeon, it is behind two bridges of its own.
     Mi300x,
-    /// An RX 6900 XT, behind the two bridges of its own.
+    /// An RX 6900 XT.
     Radeon,
     /// A Strix Point.
     Apu,
@@ -93,8 +96,8 @@ impl Gpu {
     pub fn folder(&self) -> String {
         let bus = self.bus;
         let bridges = match self.model {
-            Model::Radeon => format!("0000:{:02x}:00.0/0000:{:02x}:00.0/", bus - 2, bus - 1),
-            _ => String::new(),
+            Model::Apu => String::new(),
+            _ => format!("0000:{:02x}:00.0/0000:{:02x}:00.0/", bus - 2, bus - 1),
         };
         format!("sys/devices/pci0000:{:02x}/0000:{0:02x}:01.1/{bridges}{}", bus - 3, self.address())
     }
@@ -145,6 +148,11 @@ impl Gpu {
 
     fn unique_id(&self) -> u64 {
         0x5eed_0000_0000_0a00 + self.index as u64
+    }
+
+    /// What KFD lets ROCm use. On an APU that is system memory.
+    fn compute_bytes(&self) -> u64 {
+        if self.model == Model::Apu { GTT_BYTES } else { self.vram_bytes() }
     }
 
     fn vram_bytes(&self) -> u64 {

@@ -60,11 +60,10 @@ impl HealthHistory {
                 rises.push((now, counts.uncorrectable));
             }
         }
-        // Linux 6.1 calls properly retired pages failed.
-        if let [Some(pending), Some(reserved), Some(failed)] =
-            ["pending", "reserved", "failed"].map(|state| reading.retired_pages.get(state))
-        {
-            (self.pending_pages, self.retired_pages) = (pending as u64, (reserved + failed) as u64);
+        if !reading.retired_pages.0.is_empty() {
+            let count = |state| reading.retired_pages.get(state).unwrap_or(0.0) as u64;
+            self.pending_pages = count("pending");
+            self.retired_pages = count("reserved") + count("failed") + count("unknown");
         }
     }
 

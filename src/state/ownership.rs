@@ -16,8 +16,8 @@ pub struct Topology<'a> {
 
 impl Topology<'_> {
     /// Past the limit, those that use the least are left out, and pods and jobs last of all.
-    pub fn assign(&self, gpus: &mut [Gpu], findings: &Findings, limit: usize) -> Option<Fault> {
-        let mut fault = None;
+    pub fn assign(&self, gpus: &mut [Gpu], findings: &Findings, limit: usize) -> Vec<Fault> {
+        let mut faults = Vec::new();
         let mut found: Vec<(usize, Workload)> = Vec::new();
         for Use { slot, owner, job, usage } in findings.items() {
             if let Some((gpu, partition)) = locate(gpus, *slot) {
@@ -25,22 +25,18 @@ impl Topology<'_> {
             }
         }
         for Allocation { device, owner, job } in findings.items() {
-            let slot = self.slot_of(*device);
-            if let (None, Some(job)) = (slot, &owner.job_id) {
-                let cause = format!("job {job} has {device}, which this node lacks");
-                fault = Some(
-                    Fault::new("a prolog file is not used", cause).remedy("compare gres.conf with `amd-exporter list`"),
-                );
-            }
-            let Some((gpu, partition)) = slot.and_then(|slot| locate(gpus, slot)) else { continue };
-            if !found
-                .iter()
-                .any(|(other, used)| *other == gpu && used.partition == partition && covers(owner, &used.owner))
-            {
-                found.push((
-                    gpu,
-                    Workload { partition, owner: owner.clone(), job: job.clone(), usage: Usage::default() },
-                ));
+            let Some(slot) = self.slot_of(device).filter(|slot| self.indices.iter().any(|gpu| gpu.0 == slot.0)) else {
+                faults.push(unplaced(device, owner));
+                continue;
+            };
+            let Some((gpu, partition)) = locate(gpus, slot) else { continue };
+            let partition = partition.filter(|_| !matches!(device, DeviceName::Gpu(_)));
+            let is_shown = |(other, used): &(usize, Workload)| {
+                *other == gpu && (partition.is_none() || used.partition == partition) && covers(owner, &used.owner)
+            };
+            if !found.iter().any(is_shown) {
+                let (owner, job) = (owner.clone(), job.clone());
+                found.push((gpu, Workload { partition, owner, job, usage: Usage::default() }));
             }
         }
         if found.len() > limit {
@@ -57,18 +53,29 @@ impl Topology<'_> {
             let workloads = gpus[gpu].workloads.get_or_insert_default();
             if rank < limit { workloads.listed.push(workload) } else { workloads.omitted += 1 }
         }
-        fault
+        faults
     }
 
-    fn slot_of(&self, device: DeviceName) -> Option<Slot> {
-        match device {
+    fn slot_of(&self, device: &DeviceName) -> Option<Slot> {
+        match *device {
             DeviceName::Address(address) => Some((address, 0)),
             DeviceName::PlatformDevice(number) => self.slots.by_platform_device.get(&number).copied(),
             DeviceName::RenderMinor(minor) => self.slots.by_render_minor.get(&minor).copied(),
             DeviceName::Index(index) => self.indices.iter().find_map(|&(address, (first, count))| {
                 Some((address, u16::try_from(index).ok()?.checked_sub(first).filter(|&partition| partition < count)?))
             }),
+            DeviceName::Gpu(number) => self.indices.get(number).map(|&(address, _)| (address, 0)),
+            DeviceName::Unknown(_) => None,
         }
+    }
+}
+
+fn unplaced(device: &DeviceName, owner: &Owner) -> Fault {
+    let subject = format!("cannot show who holds {device}");
+    match &owner.job_id {
+        Some(job) => Fault::new(subject, format!("a prolog file gives it to job {job}, but this node lacks it"))
+            .remedy("compare gres.conf with `amd-exporter list`"),
+        None => Fault::new(subject, "the kubelet gives it to a pod, but it names no GPU that amdgpu has here"),
     }
 }
 

@@ -111,8 +111,12 @@ fn the_default_pod_is_confined_and_prometheus_sees_the_node_and_a_gpus_owner() {
             None
         );
         assert_eq!(warnings(&pod), [""; 0]);
-        let probe = "grep -E 'CapEff|NoNewPrivs' /proc/1/status; for path in / /host/sys; do test -w $path && echo $path; done; ls /run/secrets; true";
+        let probe = "grep -E 'CapEff|NoNewPrivs' /proc/1/status; for path in / /host/sys/*; do test -w $path && echo $path; done; ls /run/secrets; true";
         assert_eq!(inside(&pod, probe), "CapEff:\t0000000000000000\nNoNewPrivs:\t1\n");
+        assert_eq!(
+            inside(&pod, "echo /host/sys/*"),
+            "/host/sys/bus /host/sys/class /host/sys/devices /host/sys/module\n"
+        );
 
         let (_prometheus, address) =
             prometheus(&machine, role, &object(&[&monitor.to_lowercase(), NAME])["spec"][key][0]);
@@ -245,6 +249,18 @@ fn with_the_amdsmi_switch_that_image_serves_through_amds_library() {
     });
     assert_eq!(warnings(&pod), [""; 0]);
     assert_eq!(scrape(&pod).values("amd_gpu_power_watts"), machine.once().values("amd_gpu_power_watts"));
+}
+
+#[test]
+fn with_counters_a_pod_that_starts_before_the_driver_gets_kfd_when_it_appears() {
+    let machine = machine();
+    ["dev/dri/other", "sys/fs/cgroup/other"].iter().for_each(|path| machine.write(path, ""));
+    let release = Release(&machine);
+    let values = json!({"features": {"counters": true}, "hostPaths": {"dev": machine.root().join("dev")}});
+    let pod = release.apply("exporter", values);
+    assert_eq!(inside(&pod, "cat /dev/kfd; true"), "");
+    machine.write("dev/kfd", "the host's");
+    assert_eq!(inside(&pod, "cat /dev/kfd"), "the host's");
 }
 
 #[test]

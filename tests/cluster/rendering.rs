@@ -10,7 +10,7 @@ use crate::{
 };
 
 fn render(values: Value) -> Run {
-    with_file("helm", &["template", CHART], &values)
+    with_file("helm", &["template", CHART, "--kube-version=1.34.0"], &values)
 }
 
 fn rendered(kind: &str, values: Value) -> Value {
@@ -92,7 +92,22 @@ fn dmes_socket_is_on_unless_its_file_says_otherwise_in_any_case() {
     }
 }
 
-/// The table in docs/kubernetes.md.
+#[test]
+fn kubernetes_from_1_26_gets_only_the_fields_that_it_has() {
+    let values = json!({"features": {"processes": true}});
+    let on = |version: &str| with_file("helm", &["template", CHART, "--kube-version", version], &values);
+    for (version, has) in [
+        ("1.26.0", [true, false, false]),
+        ("1.29.9-eks-1", [true, false, false]),
+        ("1.30.0", [false, true, false]),
+        ("1.31.0+k3s1", [false, true, true]),
+    ] {
+        let fields = ["container.apparmor.security.beta", "appArmorProfile", "recursiveReadOnly"];
+        assert_eq!(fields.map(|field| on(version).succeeded().contains(field)), has, "{version}");
+    }
+    assert!(!on("1.25.0").status.success());
+}
+
 #[test]
 fn only_a_pod_that_is_not_root_and_keeps_history_on_the_node_has_an_init_container() {
     for (values, has_one) in [
@@ -104,6 +119,7 @@ fn only_a_pod_that_is_not_root_and_keeps_history_on_the_node_has_an_init_contain
     }
 }
 
+/// The table in docs/kubernetes.md.
 #[test]
 fn each_feature_adds_only_its_own_access() {
     let library = "/sys /dev/dri /host/run/amd-exporter /tmp";
@@ -113,7 +129,7 @@ fn each_feature_adds_only_its_own_access() {
         ("processes", 0, false, json!(["SYS_PTRACE", "DAC_READ_SEARCH"]), "/host/proc /host/var/log/containers"),
         ("hsmp", 0, true, json!(null), "/host/dev"),
         ("amdsmi", 0, true, json!(null), library),
-        ("counters", 0, true, json!(null), library),
+        ("counters", 0, true, json!(null), &format!("/host/dev {library}")),
     ] {
         let features = ["pods", "processes", "hsmp", "amdsmi", "counters"].map(|name| (name, name == feature));
         let container = container(json!({"features": Value::from_iter(features)}));
@@ -129,7 +145,8 @@ fn each_feature_adds_only_its_own_access() {
         );
         assert_eq!(all[1]["recursiveReadOnly"], "IfPossible");
         let own = all.iter().filter(|mount| {
-            !["config", "sys", "state", "cpuinfo", "osrelease"].contains(&mount["name"].as_str().unwrap())
+            !["config", "sys-bus", "sys-class", "sys-devices", "sys-module", "state", "cpuinfo", "osrelease"]
+                .contains(&mount["name"].as_str().unwrap())
         });
         assert_eq!(own.map(|mount| mount["mountPath"].as_str().unwrap()).collect::<Vec<_>>().join(" "), mounts);
     }

@@ -180,3 +180,18 @@ fn partitions_and_their_pods_are_known_in_a_container_whose_reads_of_kfd_give_ep
     assert_eq!((scrape.count("amd_gpu_partition_info"), scrape.labels("amd_gpu_info", "gfx_target").len()), (4, 0));
     assert_eq!(scrape.labels(r#"amd_gpu_engine_busy_ratio{device="1",xcc="7"}"#, "partition"), ["3"]);
 }
+
+#[test]
+fn a_claim_that_names_a_whole_gpu_and_its_mode_is_placed_and_any_other_id_is_logged_once() {
+    let machine = machine();
+    let kubelet = Kubelet::start(machine.root());
+    kubelet.allocate(&[
+        ("claim", "gpu.amd.com", &["gpu-1-cpx-nps4", "gpu-2-spx-nps1"]),
+        ("other", "gpu.amd.com", &["gpu-7-cpx-nps4", "mystery\"1"]),
+    ]);
+    let server = machine.serve(&[]);
+    for scrape in [0; 3].map(|_| server.scrape()) {
+        assert_eq!(places(&scrape, r#"kind="pod""#), ["1.", "2."]);
+    }
+    assert_eq!(["GPU 7", "mystery", "level=warn"].map(|text| server.times_logged(text)), [1, 1, 2]);
+}

@@ -69,17 +69,14 @@ fn the_cheap_calls_and_the_present_power_are_the_librarys() {
     let (machine, library) = pair();
     let gpu = &machine.node.gpus[1];
     let mut values = gpu.values(0.0);
-    values.set("average_socket_power", 0xffff).set("curr_socket_power", 717).set("power_cap", 750_000_000);
-    values.set("vram_used", 12345).set("gtt_used", 678).set("junction_critical", 99);
+    values.set("average_socket_power", 0xffff).set("curr_socket_power", 717);
+    values.set("vram_used", 12345).set("gtt_used", 678);
     library.report(gpu, &values);
-    machine.put(1, "hwmon/power1_cap", "1000000\n");
     let run = Run::of(&mut library.command(&machine, "auto", &["once"]));
     run.scrape().expect(
         r#"amd_gpu_power_watts{device="1"} 717
-        amd_gpu_power_cap_watts{device="1"} 750
         amd_gpu_memory_used_bytes{device="1",pool="vram"} 12345
         amd_gpu_memory_used_bytes{device="1",pool="gtt"} 678
-        amd_gpu_temperature_limit_celsius{device="1",sensor="junction",limit="critical"} 99
         amd_exporter_source_up{source="amdsmi"} 1"#,
     );
     assert_eq!(library.calls("table"), 2, "one for each GPU");
@@ -95,13 +92,8 @@ fn successes_of_all_ones_or_zero_are_no_samples() {
         .set("energy_accumulator", u64::MAX)
         .set("pcie_nak_sent_count_acc", 0xffff_ffff)
         .set("ppt_residency_acc", 0xffff_ffff);
-    values
-        .set("vram_used", 0)
-        .set("gtt_used", u64::MAX)
-        .set("power_cap", 0xffff_ffff)
-        .set("pcie_replay_count_acc", 65535);
+    values.set("vram_used", 0).set("gtt_used", u64::MAX).set("pcie_replay_count_acc", 65535);
     library.report(gpu, &values);
-    machine.remove(0, &["hwmon/power1_cap"]);
     machine.put(0, "mem_info_vram_used", "4096\n");
     Run::of(&mut library.command(&machine, "amdsmi", &["once", "--devices", "0"])).scrape().expect(
         r#"amd_gpu_backend_info{backend="amdsmi"} 1
@@ -110,7 +102,6 @@ fn successes_of_all_ones_or_zero_are_no_samples() {
         amd_gpu_throttled_seconds_total{reason="power"} absent
         amd_gpu_memory_used_bytes{pool="vram"} 4096
         amd_gpu_memory_used_bytes{pool="gtt"} 20971520
-        amd_gpu_power_cap_watts absent
         amd_gpu_voltage_volts absent
         amd_gpu_pcie_replays_total 65535"#,
     );
@@ -121,11 +112,11 @@ fn a_group_that_is_off_costs_no_calls() {
     let (machine, library) = pair();
     let calls = |groups| {
         Run::of(&mut library.command(&machine, "auto", &["once", "--metrics", groups])).succeeded();
-        ["init", "table", "memory", "temperature", "power_cap"].map(|call| library.calls(call))
+        ["init", "table", "memory"].map(|call| library.calls(call))
     };
-    assert_eq!(calls("cpu"), [0; 5]);
-    assert_eq!(calls("mem_usage"), [1, 0, 4, 0, 0]);
-    assert_eq!(calls("busy"), [2, 2, 4, 0, 0]);
+    assert_eq!(calls("cpu"), [0; 3]);
+    assert_eq!(calls("mem_usage"), [1, 0, 4]);
+    assert_eq!(calls("busy"), [2, 2, 4]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -53,10 +54,12 @@ impl Capture {
         serde_json::from_slice(&fs::read(self.path("capture.json")).unwrap()).unwrap()
     }
 
-    /// Every name and all content.
+    /// Every name, link target and all content.
     fn everything(&self) -> String {
         let mut shell = Command::new("sh");
-        Run::of(shell.args(["-c", "find . && find . -type f -exec cat {} +"]).current_dir(&self.0)).succeeded().into()
+        Run::of(shell.args(["-c", "find . -printf '%p %l\\n' && find . -type f -exec cat {} +"]).current_dir(&self.0))
+            .succeeded()
+            .into()
     }
 }
 
@@ -103,6 +106,21 @@ fn both_polls_replay_every_series_and_hold_no_serial_or_name() {
             assert!(!everything.contains(name), "{name}");
         }
     }
+}
+
+#[test]
+fn no_link_keeps_a_target_that_could_hold_a_name() {
+    let machine = Machine::one(Model::Radeon);
+    machine.start_rocm(10, "/lxc.payload.acme/a.service", &[(0, 0, 1 << 30)]);
+    let link = |path: &str, target: &str| symlink(target, machine.root().join(path)).unwrap();
+    fs::remove_file(machine.root().join("proc/10/fd/3")).unwrap();
+    link("proc/10/fd/3", "/home/acme/rootfs/dev/dri/renderD128");
+    machine.write("srv/acme/0", r#"{"SLURM_JOB_ID": "47"}"#);
+    machine.write("run/other", "");
+    link("run/exporter", "../srv/acme");
+    let capture = Capture::of(&mut machine.command(&["capture"]));
+    expect_alike(&capture.replay("").scrape(), &machine.once());
+    assert!(!capture.everything().contains("acme"));
 }
 
 #[test]

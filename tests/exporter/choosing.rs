@@ -53,7 +53,8 @@ fn a_group_that_is_off_costs_no_reads() {
     assert_eq!(own("busy"), "gpu_metrics");
     assert_eq!(own("mem_usage"), "mem_info_gtt_total mem_info_gtt_used mem_info_vram_total mem_info_vram_used");
     assert_eq!(own("power"), "gpu_metrics power1_cap power1_cap_default power1_cap_max");
-    assert!(own("ecc").split(' ').all(|name| name.ends_with("_err_count") || name == "gpu_vram_bad_pages"));
+    let of_ecc = |name: &str| name.ends_with("_err_count") || ["gpu_vram_bad_pages", "event_state"].contains(&name);
+    assert!(own("ecc").split(' ').all(of_ecc));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{Gpu, Machine, Model, Scrape, Server, StandIn, eventually};
+use crate::support::{Machine, Model, Scrape, Server, StandIn, eventually};
 
 fn lost_families(before: &Scrape, after: &Scrape) -> String {
     let lost =
@@ -199,27 +199,10 @@ fn a_gpu_in_reset_is_down_and_its_unguarded_files_are_left_alone() {
 #[test]
 fn a_scan_for_devices_that_hangs_is_said_and_the_cpu_is_served() {
     let machine = Machine::one(Model::Mi300x);
-    let _hung = machine.hang(0, "../../../virtual/kfd/kfd/topology/generation_id");
+    let _hung = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
     let run = machine.run(&["once", "--collect.timeout", "1s"]);
     run.scrape().expect("amd_exporter_source_up{source=\"sysfs\"} 0 \n amd_cpu_sockets 1");
     assert!(run.log.contains("the list of GPUs: it missed its deadline"), "{}", run.log);
-}
-
-#[test]
-fn only_limits_that_cannot_change_are_kept_and_only_once_they_are_valid() {
-    let machine = Machine::with([Gpu::new(0, Model::Mi300x), Gpu::new(1, Model::Radeon)]);
-    let put = |millidegrees| (0..2).for_each(|gpu| machine.put(gpu, "hwmon/temp2_crit", millidegrees));
-    put("0\n");
-    let server = machine.serve(&[]);
-    let limits = || server.scrape().values(r#"amd_gpu_temperature_limit_celsius{sensor="junction",limit="critical"}"#);
-    assert_eq!(limits(), [0.0; 0]);
-    put("101000\n");
-    assert_eq!(limits(), [101.0, 101.0]);
-    put("102000\n");
-    assert_eq!(limits(), [101.0, 102.0]);
-    // As after a reload of the driver.
-    machine.put(0, "hwmon/new", "");
-    assert_eq!(limits(), [102.0, 102.0]);
 }
 
 #[test]

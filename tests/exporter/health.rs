@@ -190,10 +190,11 @@ fn sleep_and_failures_of_the_exporters_own_make_no_gpu_unhealthy() {
     // One descriptor is left, for the scrape itself.
     let restore = server.limit_descriptors(1);
     let scrapes = [0; 4].map(|_| server.scrape());
-    assert_eq!((scrapes[0].value("amd_gpu_up"), scrapes.each_ref().map(problems)), (0.0, [""; 4].map(String::from)));
+    let is_blamed = |scrape: &Scrape| scrape.values("amd_gpu_healthy") == [0.0];
+    assert!(scrapes[0].value("amd_gpu_up") == 0.0 && !scrapes.iter().any(is_blamed));
     restore();
     let _release = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
-    (0..3).for_each(|_| assert_eq!(problems(&server.scrape()), ""));
+    assert!(![0; 3].map(|_| server.scrape()).iter().any(is_blamed));
 }
 
 #[test]

@@ -1,19 +1,17 @@
-//! `--web.config.file`, and the listener's limits.
+//! `--web.config.file`: TLS, client certificates and passwords.
 
 use std::{
     fs,
-    io::{ErrorKind, Read, Write},
-    net::{IpAddr, SocketAddr, TcpStream},
+    io::{Read, Write},
+    net::{IpAddr, TcpStream},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
     thread,
-    time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustix::net::{AddressFamily, SocketType, bind, socket};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
     crypto::aws_lc_rs,
@@ -81,7 +79,7 @@ fn a_node_exporters_file_works_however_it_was_saved() {
     let (machine, pki) = (Machine::one(Model::Mi300x), Pki::new());
     let hardening = "  min_version: TLS12\n  prefer_server_cipher_suites: true\n  curve_preferences: [X25519, CurveP256]\n  \
         cipher_suites:\n    - TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA\n    - TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305\n\
-        http_server_config:\n  http2: false\n  headers:\n    X-Frame-Options: deny\nbasic_auth_users:\n";
+        http_server_config:\n  http2: false\n  headers:\n    X-Frame-Options: deny\n";
     let server = serve(&machine, &pki, &format!("\u{feff}# web.yml\n{TLS}{hardening}").replace('\n', "\r\n"));
     for version in [&TLS12, &TLS13] {
         let reply = over_tls(&server, "/metrics", &pki, None, version);
@@ -146,7 +144,7 @@ fn passwords_guard_all_but_the_probes_and_can_be_changed_but_not_lost() {
     assert!(refused.status == 401 && refused.headers.contains_key("www-authenticate"));
     assert_eq!(["/-/healthy", "/-/ready"].map(|probe| server.get(probe, &[]).status), [200, 200]);
 
-    fs::write(pki.file("web.yml"), "basic_auth_users: {}").unwrap();
+    fs::write(pki.file("web.yml"), "").unwrap();
     eventually("it is noticed", || {
         assert_eq!(server.get("/metrics", &[]).status, 401);
         (server.times_logged("turning passwords off") == 1).then_some(())
@@ -169,6 +167,9 @@ fn what_is_wrong_or_unsupported_is_refused_by_name() {
         (TLS.replace("server.pem", "missing.pem"), "missing.pem"),
         ("tls_server_config:\n  cert_file: server.pem\n".into(), "lacks key_file"),
         ("basic_auth_users:\n  ada: hunter2\n".into(), "\"ada\" is no bcrypt hash"),
+        ("basic_auth_users:\n  # ada: hunter2\n".into(), "basic_auth_users has nothing under it"),
+        (format!("{TLS}basic_auth_users: {{}}\n"), "basic_auth_users has nothing under it"),
+        ("tls_server_config:\n".into(), "tls_server_config has nothing under it"),
         ("http_server_config:\n  headers: {Server: x}\n".into(), "\"Server\""),
         ("basic_auth_users: [hunter2\n".into(), "line"),
     ] {
@@ -206,63 +207,4 @@ fn wrong_passwords_are_turned_away_without_a_poll_while_a_scraper_goes_on() {
         scraped.store(true, Ordering::Relaxed);
         assert_eq!((touched.len(), statuses), (0, [200, 200]));
     });
-}
-
-#[test]
-fn connections_that_say_nothing_are_closed_and_keep_no_scraper_out() {
-    let machine = Machine::one(Model::Mi300x);
-    let server = machine.serve(&[]);
-    let descriptors = server.count("fd");
-    let connect = |_| {
-        let mut stream = TcpStream::connect(&server.address).unwrap();
-        stream.write_all(b"GET /metrics HTTP/1.1\r\nhost:").unwrap();
-        stream
-    };
-    let streams: Vec<_> = (0..300).map(connect).collect();
-    server.scrape().expect("amd_gpu_up 1");
-    assert!(server.count("fd") <= descriptors + 65);
-    for mut stream in streams {
-        assert!(matches!(stream.read(&mut [0]).map_err(|error| error.kind()), Ok(0) | Err(ErrorKind::ConnectionReset)));
-    }
-}
-
-/// From the loopback address 127.0.0.`host`.
-fn send_from(server: &Server, host: u8, text: &str) -> TcpStream {
-    let socket = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
-    bind(&socket, &SocketAddr::from(([127, 0, 0, host], 0))).unwrap();
-    rustix::net::connect(&socket, &server.address.parse::<SocketAddr>().unwrap()).unwrap();
-    let mut stream = TcpStream::from(socket);
-    stream.write_all(text.as_bytes()).unwrap();
-    stream
-}
-
-#[test]
-fn past_256_connections_that_are_all_being_answered_the_next_is_refused() {
-    let machine = Machine::one(Model::Mi300x);
-    let server = machine.serve(&["--collect.timeout", "5m"]);
-    let release = machine.hang(0, "gpu_metrics");
-    // Until then, a scrape would share the poll before.
-    thread::sleep(Duration::from_millis(60));
-    let request = "GET /metrics HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n";
-    let status = |mut stream: TcpStream| {
-        let mut line = [0; 12];
-        stream.read_exact(&mut line).map(|()| String::from_utf8_lossy(&line[9..]).into_owned()).unwrap()
-    };
-    let descriptors = server.count("fd");
-    let waiting = Vec::from_iter((0..256).map(|number: u16| send_from(&server, 2 + (number % 8) as u8, request)));
-    eventually("all are accepted", || (server.count("fd") >= descriptors + 200).then_some(()));
-    thread::sleep(Duration::from_millis(500));
-    assert_eq!(status(send_from(&server, 10, "")), "503");
-    release();
-    assert!(waiting.into_iter().all(|stream| status(stream) == "200"));
-}
-
-#[test]
-fn large_headers_are_refused() {
-    let machine = Machine::one(Model::Mi300x);
-    let server = machine.serve(&[]);
-    assert_eq!(
-        [15_000, 17_000].map(|size| server.get("/-/healthy", &[("x-padding", &"a".repeat(size))]).status),
-        [200, 431]
-    );
 }

@@ -3,7 +3,9 @@
 mod allocations;
 mod amdsmi;
 mod capture;
+mod chips;
 mod choosing;
+mod client_limits;
 mod completions;
 mod counter_faults;
 mod counter_listing;
@@ -25,15 +27,18 @@ mod listener;
 mod missing_gpus;
 mod partitions;
 mod push_faults;
+mod push_proxy;
 mod push_settings;
 mod pushing;
 mod readings;
 mod serving;
 mod settings;
+mod slow_files;
 mod sockets;
 mod state_file;
 mod status_page;
 #[path = "../support/mod.rs"]
 mod support;
 mod totals;
+mod workload_memory;
 mod workloads;

@@ -21,6 +21,7 @@ fn each_fault_is_logged_once_with_its_cause_and_no_increase_is_lost() {
             (Some(Behaviour::Hang), "no answer within 1s"),
             (Some(Behaviour::Throttle), "slow down"),
             (Some(Behaviour::Refuse), "bad token <hidden>"),
+            (Some(Behaviour::SignIn), "Please sign in"),
             (Some(Behaviour::RejectPart), "rejected 7 points: too old"),
         ] {
             let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
@@ -119,4 +120,38 @@ fn a_push_and_a_scrape_share_a_read_that_is_under_way() {
         assert_eq!(scrape.join().unwrap().values("amd_gpu_up"), [1.0; 2]);
     });
     assert_eq!(receiver.next().points().values("amd.gpu.up"), [1.0; 2]);
+}
+
+#[test]
+fn a_key_in_the_endpoints_query_stays_out_of_the_log_even_if_it_is_echoed_decoded() {
+    let (machine, receiver) = (Machine::with([]), Receiver::start());
+    receiver.behave(Behaviour::Refuse);
+    let url = format!("{}?tenant=7&api-key=k3y%2F0urs", receiver.url);
+    let server = Server::start(&mut machine.pushing(&url, &["--log.level", "debug"]));
+    await_failures(&server, 1.0);
+    drop(receiver);
+    await_failures(&server, 2.0);
+    let log = server.log();
+    assert!(log.contains("401 Unauthorized: bad token <hidden>") && !log.contains("k3y"), "{log}");
+}
+
+#[test]
+fn a_failed_delta_is_added_to_the_next_even_if_its_series_has_gone() {
+    for protocol in PROTOCOLS {
+        let (machine, receiver) = (Machine::one(Model::Mi300x), Receiver::start());
+        let flags = ["--otlp.protocol", protocol, "--otlp.temporality", "delta"];
+        let server = Server::start(&mut machine.pushing(&receiver.url, &flags));
+        receiver.next();
+        receiver.behave(Behaviour::Refuse);
+        for count in [3, 10] {
+            machine.put(0, "ras/umc_err_count", format!("ue: 0\nce: {count}\n"));
+            await_failures(&server, 2.0);
+        }
+        machine.remove(0, &["ras/umc_err_count"]);
+        await_failures(&server, 2.0);
+        receiver.take_all();
+        receiver.behave(Behaviour::Accept);
+        let errors = r#"amd.gpu.ecc_errors{block="umc",severity="correctable"}"#;
+        assert_eq!([0; 2].map(|_| receiver.next().points().values(errors)), [vec![10.0], vec![]]);
+    }
 }

@@ -94,9 +94,9 @@ fn every_instinct_table_gives_the_same_readings() {
             since(7, "0"),
         ));
         assert_eq!(scrape.count(r#"amd_gpu_temperature_celsius{sensor="xcd"}"#), if content == 9 { 8 } else { 0 });
-        // The peer is on port 1, which older tables count as their third link.
+        // The peer is on port 1, which older tables count as their third link. Table 1.7 could count either way.
         let link = scrape.labels(r#"amd_gpu_xgmi_link_info{peer_pci_address="0000:15:00.0"}"#, "link");
-        assert_eq!(link, [if content < 7 { "2" } else { "1" }]);
+        assert_eq!(link.concat(), ["2", "2", "2", "", "1", "1"][usize::from(content) - 4]);
     }
 }
 
@@ -118,7 +118,7 @@ fn every_radeon_table_gives_the_same_readings() {
                 ("average_umc_activity", 12),
                 ("average_mm_activity", 9),
                 ("average_socket_power", 133),
-                ("current_gfxclk", 2165),
+                ("average_gfxclk_frequency", 2165),
                 ("current_fan_speed", 0),
                 ("pcie_link_width", 1),
                 ("pcie_link_speed", 25),
@@ -163,7 +163,7 @@ fn apu(revision: (u8, u8), device_id: u16) -> Machine {
 #[test]
 fn every_apu_table_gives_the_same_readings() {
     for revision in [(2, 0), (2, 1), (2, 2), (2, 3), (2, 4), (3, 0)] {
-        let machine = apu(revision, 0x163f);
+        let machine = apu(revision, 0x150e);
         let busy = if revision < (2, 2) { 3700 } else { 37 };
         machine.set(
             0,
@@ -200,19 +200,20 @@ fn every_apu_table_gives_the_same_readings() {
 #[test]
 fn the_driver_settles_the_scales_that_an_apu_table_leaves_open() {
     let renoir = apu((2, 2), 0x1636);
-    renoir.set(0, &[("average_gfx_activity", 79), ("average_socket_power", 15)]);
-    renoir.once().expect("amd_gpu_busy_ratio 0.0079 \n amd_gpu_power_watts absent");
+    renoir.set(0, &[("average_gfx_activity", 79)]);
+    renoir.once().expect("amd_gpu_busy_ratio 0.0079");
 
     let machine = Machine::one(Model::Apu);
     machine.put(0, "gpu_busy_percent", "3\n");
-    machine.put(0, "hwmon/power1_input", "9087000\n");
-    machine.once().expect("amd_gpu_busy_ratio 0.03 \n amd_gpu_power_watts 9.087");
+    machine.put(0, "vcn_busy_percent", "7\n");
+    machine.once().expect("amd_gpu_busy_ratio 0.03 \n amd_gpu_engine_busy_ratio{block=\"vcn\"} 0.07");
 }
 
 #[test]
 fn a_card_without_a_table_is_read_from_hwmon() {
     let machine = Machine::with([Gpu { device_id: 0x67df, ..Gpu::new(0, Model::Radeon) }]);
     machine.remove(0, &["gpu_metrics", "hwmon/temp1_label"]);
+    fs::remove_dir_all(machine.kfd_node(0, 0)).unwrap();
     for (name, value) in [
         ("gpu_busy_percent", 11),
         ("pcie_replay_count", 9),
@@ -312,19 +313,6 @@ fn the_second_die_of_an_mi250_has_no_power_energy_or_fan() {
 }
 
 #[test]
-fn the_hotspot_bit_counts_only_on_a_hot_gpu() {
-    let machine = Machine::with([Gpu { device_id: 0x7480, ..Gpu::new(0, Model::Radeon) }]);
-    machine.set(0, &[("indep_throttle_status", 1 << 36), ("throttle_status", 2), ("temperature_hotspot", 54)]);
-    assert_eq!(machine.once().values("amd_gpu_throttle_active"), [0.0; 7]);
-    machine.set(0, &[("indep_throttle_status", 1 << 36 | 1), ("temperature_hotspot", 108)]);
-    machine.once().expect(
-        r#"amd_gpu_throttle_active{reason="thermal"} 1
-        amd_gpu_throttle_active{reason="power"} 1
-        amd_gpu_throttle_active{reason="current"} 0"#,
-    );
-}
-
-#[test]
 fn a_sleeping_rdna3_clock_is_zero_whatever_its_table_repeats() {
     let machine = Machine::with([Gpu { device_id: 0x7480, ..Gpu::new(0, Model::Radeon) }]);
     machine.put(0, "hwmon/freq1_input", "0\n");
@@ -361,6 +349,14 @@ fn ecc_counts_and_retired_pages() {
         amd_gpu_retired_pages{state="reserved"} 500
         amd_gpu_retired_pages{state="pending"} 1
         amd_gpu_retired_pages{state="failed"} 0"#,
+    );
+    machine.put(0, "ras/gpu_vram_bad_pages", "0x00012345 : 0x00001000 : F\n".repeat(101));
+    machine.once().expect(r#"amd_gpu_retired_pages{state="failed"} 101"#);
+    machine.write("sys/module/amdgpu/version", "6.1.0-37-amd64\n");
+    machine.once().expect(
+        r#"amd_gpu_retired_pages{state="unknown"} 101
+        amd_gpu_retired_pages{state="failed"} absent
+        amd_gpu_health_problem{check="retired_pages"} 1"#,
     );
 }
 

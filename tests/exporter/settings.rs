@@ -83,6 +83,8 @@ fn a_wrong_file_is_refused_in_one_line_that_names_it() {
     for (content, words) in [
         (&b"[web]\nport = 1\n"[..], &["\"web.port\"", "web.listen-address"][..]),
         (b"metrics = \"busy\"\ndevices = 0,1\n", &["line 2"]),
+        (b"[web]\nlisten-address =", &["line 2: the file ends"]),
+        (b"# a\x01\n", &["line 1: unexpected character '\\u{1}'"]),
         (b"metrics = [\"tmp\"]\n", &["metrics in", "\"tmp\""]),
         (b"\"log.level\" = \"warn\"\nlog.level = \"info\"\n", &["log.level is set twice"]),
         (b"\xff\xfem\0e\0", &["not UTF-8"]),

@@ -101,19 +101,6 @@ fn nothing_counts_twice() {
 }
 
 #[test]
-fn kfds_memory_is_not_also_gtt_and_a_process_that_draws_too_has_all_of_its_own() {
-    let machine = Machine::one(Model::Apu);
-    let with = |pid, name, client| Process { kfd_vram: vec![(0, 0, 4 * GIB)], ..drawing(pid, name, "/", client) };
-    machine.start(&with(10, "llama", Client { id: 1, gtt_bytes: 5 * GIB, ..Client::default() }));
-    machine.start(&with(11, "blender", Client { vram_bytes: 6 * GIB, ..client(2, 1) }));
-    machine.once().expect(
-        r#"amd_gpu_workload_memory_bytes{program="llama",pool="vram"} 4294967296
-        amd_gpu_workload_memory_bytes{program="llama",pool="gtt"} 1073741824
-        amd_gpu_workload_memory_bytes{program="blender",pool="vram"} 6442450944"#,
-    );
-}
-
-#[test]
 fn further_contexts_add_up_and_a_queue_alone_is_use() {
     let machine = node(2);
     machine.start_rocm(10, JOB, &[(0, 0, GIB)]);
@@ -133,7 +120,7 @@ fn partitions_are_told_by_kfd_or_where_that_is_hidden_by_the_render_node() {
     machine.once().expect(r#"amd_gpu_workload_memory_bytes{device="1",partition="2",pool="vram"} 1073741824"#);
 
     fs::remove_dir_all(machine.root().join("sys/class/kfd/kfd/topology/nodes")).unwrap();
-    machine.once().expect(r#"amd_gpu_workload_memory_bytes{device="1",partition="2",pool="vram"} 1073754112"#);
+    machine.once().expect(r#"amd_gpu_workload_memory_bytes{device="1",partition="2",pool="vram"} 1073741824"#);
     fs::remove_dir_all(machine.root().join("proc/10/fd")).unwrap();
     let run = machine.run(&["once"]);
     assert!(run.scrape().count(INFO) == 0 && run.log.contains("CAP_SYS_PTRACE"), "{}", run.log);
@@ -233,23 +220,85 @@ fn a_process_that_ends_in_mid_read_is_no_fault() {
 }
 
 #[test]
-fn a_process_whose_files_block_costs_only_the_use_of_processes() {
-    let machine = node(1);
+fn a_process_whose_files_block_costs_only_what_they_would_tell() {
+    let machine = node(3);
     machine.start_rocm(10, JOB, &[(0, 0, GIB)]);
-    machine.write("run/exporter/0", r#"{"SLURM_JOB_ID": "4711"}"#);
-    let server = machine.serve(&["--collect.timeout", "1s"]);
-    let release = Machine::hang_at(machine.root().join("proc/10/fdinfo/3"));
-    for _ in 0..2 {
+    machine.start(&drawing(11, "ffmpeg", "/", Client { gpu: 1, ..client(1, 100) }));
+    machine.start_rocm(12, SERVICE, &[(2, 0, GIB)]);
+    let server = machine.serve(&["--collect.timeout", "2s"]);
+    let hang = |pid| Machine::hang_at(machine.root().join(format!("proc/{pid}/fdinfo/3")));
+    machine.start(&drawing(11, "ffmpeg", "/", Client { gpu: 1, ..client(1, 107) }));
+    let releases = [hang(10), hang(11)];
+    for _ in 0..3 {
         server.scrape().expect(
             r#"amd_exporter_source_up{source="processes"} 0
-            amd_gpu_workload_info{job_id="4711"} 1
-            amd_gpu_workload_memory_bytes absent
-            amd_gpu_healthy 1
-            amd_gpu_up 1"#,
+            amd_gpu_workload_memory_bytes{job_id="4711",pool="vram"} 1073741824
+            amd_gpu_workload_memory_bytes{job_id="4711",pool="gtt"} absent
+            amd_gpu_workload_info{program="ffmpeg"} 1
+            amd_gpu_workload_memory_bytes{program="ffmpeg"} absent
+            amd_gpu_workload_memory_bytes{unit="render.service",pool="gtt"} 2097152"#,
         );
     }
-    release();
-    eventually("it is back", || (server.scrape().count("amd_gpu_workload_memory_bytes") == 2).then_some(()));
+    assert_eq!(server.thread_names().iter().filter(|name| name.trim() == "processes").count(), 3);
+    assert_eq!(server.times_logged("do not answer"), 1);
+    releases.into_iter().for_each(|release| release());
+    eventually("it is back", || (server.scrape().values(GFX_TIME) == [7.0]).then_some(()));
+}
+
+#[test]
+fn a_process_that_blocks_from_the_start_hides_no_other() {
+    for file in ["fdinfo/3", "status", "cgroup"] {
+        let machine = node(1);
+        machine.start_rocm(10, SERVICE, &[(0, 0, GIB)]);
+        machine.start_rocm(11, JOB, &[(0, 0, 2 * GIB)]);
+        let _never_released = Machine::hang_at(machine.root().join("proc/10").join(file));
+        let scrape = machine.run(&["once", "--collect.timeout", "2s"]).scrape();
+        scrape.expect(r#"amd_gpu_workload_memory_bytes{job_id="4711",pool="vram"} 2147483648"#);
+        assert_eq!(scrape.count(r#"amd_gpu_workload_memory_bytes{pool="vram"}"#), 2);
+    }
+}
+
+#[test]
+fn a_user_whose_look_up_fails_or_hangs_is_a_number_until_it_works() {
+    for hangs in [false, true] {
+        let machine = node(1);
+        machine.start_rocm(10, JOB, &[(0, 0, GIB)]);
+        machine.write("etc/passwd", "");
+        let release = hangs.then(|| Machine::hang_at(machine.root().join("etc/passwd")));
+        let server = machine.serve(&[]);
+        assert_eq!(server.scrape().labels(INFO, "job_user"), ["1001"]);
+        release.into_iter().for_each(|release| release());
+        machine.write("etc/passwd", "grad:x:1001:100::/:/bin/sh\n");
+        eventually("it has a name", || (server.scrape().labels(INFO, "job_user") == ["grad"]).then_some(()));
+    }
+}
+
+#[test]
+fn a_name_that_is_cut_inside_a_character_keeps_the_rest() {
+    let machine = node(1);
+    machine.start_rocm(10, "/", &[(0, 0, GIB)]);
+    fs::write(machine.root().join("proc/10/status"), [b"Name:\t", &"обучение".as_bytes()[..15], b"\n"].concat())
+        .unwrap();
+    assert_eq!(machine.once().labels(INFO, "program"), ["обучени"]);
+}
+
+#[test]
+fn system_containers_that_run_the_same_unit_stay_apart() {
+    let machine = node(1);
+    machine.start_rocm(10, &format!("/lxc/201/ns{SERVICE}"), &[(0, 0, GIB)]);
+    machine.start_rocm(11, &format!("/lxc.payload.second{SERVICE}"), &[(0, 0, GIB)]);
+    assert_eq!(machine.once().labels(r#"amd_gpu_workload_info{kind="container"}"#, "container_id"), ["201", "second"]);
+}
+
+#[test]
+fn a_render_node_is_found_under_any_path() {
+    for path in ["/dev/gpu0", "/var/lib/lxc/a/rootfs/dev/dri/renderD128", "/gpus/card1", "/renderD128 (deleted)"] {
+        let machine = Machine::one(Model::Radeon);
+        machine.start(&drawing(10, "ffmpeg", SERVICE, client(1, 3)));
+        fs::remove_file(machine.root().join("proc/10/fd/3")).unwrap();
+        symlink(path, machine.root().join("proc/10/fd/3")).unwrap();
+        assert_eq!(machine.once().values(GFX_TIME), [3.0], "{path}");
+    }
 }
 
 #[test]

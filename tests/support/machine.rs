@@ -14,6 +14,9 @@ use tempfile::TempDir;
 
 use super::{Gpu, Model, Node, Preset, Process, Run, Scrape, Server, Values, exporter};
 
+/// Undoes what [`Machine::command`] does to that setting.
+pub const USUAL_SLOW_INTERVAL: &str = "--collect.slow-interval=30s";
+
 pub struct Machine {
     pub node: Node,
     folder: TempDir,
@@ -220,6 +223,8 @@ impl Machine {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = exporter(arguments);
         command.env("AMD_EXPORTER_PATH_ROOTFS", self.root()).env("AMD_EXPORTER_BACKEND", "sysfs");
+        // Tests change files and expect the next scrape to show it.
+        command.env("AMD_EXPORTER_COLLECT_SLOW_INTERVAL", "0");
         command
     }
 

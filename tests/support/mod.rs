@@ -17,7 +17,7 @@ mod stand_in;
 mod state;
 
 pub use kubelet::Kubelet;
-pub use machine::{Machine, Watch};
+pub use machine::{Machine, USUAL_SLOW_INTERVAL, Watch};
 pub use node::{THUNK_FAMILIES, THUNKS, on_node, thunk_blocks, thunk_machine, tools};
 pub use pki::Pki;
 pub use program::{BINARY, Reply, Run, Server, eventually, exporter, get};

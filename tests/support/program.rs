@@ -24,7 +24,8 @@ pub fn exporter(arguments: &[&str]) -> Command {
     // No test may use the state folder of whoever runs it.
     command.env_remove("STATE_DIRECTORY").env_remove("XDG_STATE_HOME").env_remove("HOME");
     for (name, _) in env::vars_os() {
-        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        let text = name.to_string_lossy().to_uppercase();
+        if prefixes.iter().any(|prefix| text.starts_with(prefix)) || text.ends_with("_PROXY") {
             command.env_remove(name);
         }
     }
@@ -164,8 +165,16 @@ impl Server {
 
     /// How many descriptors the kernel's table has room for.
     pub fn descriptor_slots(&self) -> usize {
+        self.status_number("FDSize:")
+    }
+
+    pub fn peak_memory(&self) -> usize {
+        self.status_number("VmHWM:") << 10
+    }
+
+    fn status_number(&self, key: &str) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.lines().find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok()).unwrap()
+        status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok()).unwrap()
     }
 
     /// How many entries `/proc/PID/<folder>` has: `task` for threads, `fd` for descriptors.

@@ -13,7 +13,7 @@ use axum::{
     body::Bytes,
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode, Uri},
-    response::{IntoResponse, Response},
+    response::{Html, IntoResponse, Response},
 };
 use flate2::read::GzDecoder;
 use opentelemetry_proto::tonic::{
@@ -38,9 +38,11 @@ pub enum Behaviour {
     Accept,
     Hang,
     Throttle,
-    /// And quotes the Authorization header, as some servers do.
+    /// And quotes the Authorization header or the key in the query, as some servers do.
     Refuse,
     RejectPart,
+    /// As a proxy that answers 200 with a page of its own.
+    SignIn,
 }
 
 pub struct Request {
@@ -108,8 +110,11 @@ impl Inbox {
             Behaviour::Accept => self.0.lock().unwrap().1.push_back(request),
             Behaviour::Hang => tokio::time::sleep(Duration::from_secs(3600)).await,
             Behaviour::Throttle => return Err((behaviour, "slow down".into())),
+            Behaviour::SignIn => return Err((behaviour, "<html>Please sign in</html>".into())),
             Behaviour::Refuse => {
-                return Err((behaviour, format!("bad token {}", request.headers["authorization"].to_str().unwrap())));
+                let token = request.headers.get("authorization").map(|token| token.to_str().unwrap());
+                let key = percent_encoding::percent_decode_str(request.path.rsplit('=').next().unwrap());
+                return Err((behaviour, format!("bad token {}", token.unwrap_or(&key.decode_utf8_lossy()))));
             }
             Behaviour::RejectPart => {
                 partial_success =
@@ -134,6 +139,7 @@ async fn over_http(State(inbox): State<Inbox>, uri: Uri, headers: HeaderMap, bod
         Err((Behaviour::Throttle, why)) => {
             (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "20")], why).into_response()
         }
+        Err((Behaviour::SignIn, page)) => Html(page).into_response(),
         Err((_, why)) => (StatusCode::UNAUTHORIZED, why).into_response(),
     }
 }

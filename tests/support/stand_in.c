@@ -194,13 +194,3 @@ int amdsmi_get_gpu_memory_usage(void *handle, unsigned pool, uint64_t *used) {
     return load(handle, pool == 0 ? "vram_used" : pool == 2 ? "gtt_used" : "", used, 8, 8);
 }
 #endif
-
-int amdsmi_get_temp_metric(void *handle, unsigned sensor, unsigned metric, int64_t *celsius) {
-    note("temperature");
-    return load(handle, sensor == 1 && metric == 5 ? "junction_critical" : "", celsius, 8, 8);
-}
-
-int amdsmi_get_power_cap_info(void *handle, unsigned sensor, uint64_t *info) {
-    note("power_cap");
-    return sensor ? NOT_SUPPORTED : load(handle, "power_cap", info, 8, 8);
-}

@@ -3,7 +3,7 @@
 use smol_str::ToSmolStr;
 
 use super::processor::Processor;
-use crate::model::{Accumulator, Chip, Counted, EccCounts, GpuReading, Label, Parts};
+use crate::model::{Accumulator, ChipFamily, Counted, EccCounts, GpuReading, Label, Parts};
 
 /// Our block, DME's type, and the first of its places in DME's one running index.
 const CLOCKS: &[(&str, &str, u16)] = &[
@@ -36,7 +36,7 @@ pub fn era(gpu: &GpuReading) -> Era {
 
 /// Earlier chips give an average.
 pub fn is_present_power(of: &Processor) -> bool {
-    matches!(Chip::of(of.identity().and_then(|identity| identity.device_id)), Chip::Mi300 { .. })
+    matches!(of.identity().map(|identity| identity.chip().family), Some(ChipFamily::Instinct | ChipFamily::InstinctApu))
         || of.whole().is_some_and(|gpu| era(gpu) != Era::Single)
 }
 
@@ -84,7 +84,7 @@ pub fn clocks(of: &Processor, highest: bool, out: Out) {
     let Some(gpu) = of.whole() else { return };
     for &(block, kind, first) in CLOCKS {
         for (copy, _, present) in copies(&gpu.clocks, block) {
-            if let Some(hertz) = if highest { gpu.max_clocks.get(block) } else { Some(present) } {
+            if let Some(hertz) = if highest { gpu.limits.clocks.get(block) } else { Some(present) } {
                 out(&[index("clock_index", first + copy), Label::new("clock_type", kind)], (hertz / 1e6).round());
             }
         }

@@ -13,9 +13,9 @@ use crate::host::file;
 #[rustfmt::skip]
 const KEPT_WORDS: &[&str] = &[
     "", "batch", "besteffort", "burstable", "conmon", "container", "containerd", "cpu", "cpuset", "cri", "crio",
-    "deleted", "devices", "docker", "extern", "freezer", "job", "kthreadd", "kubepods", "libpod", "logind", "machine",
-    "memory", "name", "scope", "seatd", "service", "session", "slice", "slurm", "slurmstepd", "step", "system",
-    "systemd", "task", "uid", "user",
+    "deleted", "devices", "docker", "extern", "freezer", "job", "kthreadd", "kubepods", "libpod", "logind", "lxc",
+    "machine", "memory", "monitor", "name", "nspawn", "payload", "scope", "seatd", "service", "session", "slice", "slurm",
+    "slurmstepd", "step", "system", "systemd", "task", "uid", "user",
 ];
 /// A number is kept at the start of a line, and after these if they start a name. Any other could be part of an address.
 const NUMBERED: &[&str] = &["job", "session", "slurmstepd", "step", "task", "uid", "user"];

@@ -71,14 +71,15 @@ impl Tree {
         self.entries.entry(path).or_insert(entry);
     }
 
-    /// Adds each link on the way. One that leaves the root becomes a plain folder or file.
+    /// Adds each link on the way. One that leaves `sys` could hold a name, and becomes a plain folder or file.
     fn resolve(&mut self, root: &Path, path: &Path, follows_last: bool) -> PathBuf {
         let (mut resolved, count) = (PathBuf::new(), path.iter().count());
         for (depth, part) in (1..).zip(path) {
             resolved.push(part);
             let real = root.join(&resolved);
             let target = ((follows_last || depth < count) && real.is_symlink()).then(|| real.canonicalize().ok());
-            if let Some(target) = target.flatten().as_ref().and_then(|target| target.strip_prefix(root).ok()) {
+            let target = target.flatten().filter(|target| target.starts_with(root.join("sys")));
+            if let Some(target) = target.as_ref().and_then(|target| target.strip_prefix(root).ok()) {
                 let to_root = PathBuf::from_iter(resolved.iter().skip(1).map(|_| ".."));
                 self.add(std::mem::replace(&mut resolved, target.into()), Entry::Link(to_root.join(target)));
             }

@@ -4,6 +4,8 @@
 //! in its debug events, which can also hold header values. So they are listened to here and never reach the log.
 
 use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
     error::Error,
     fmt::Debug,
     iter,
@@ -11,9 +13,10 @@ use std::{
     time::Duration,
 };
 
-use axum::http::Response;
+use axum::http::{Response, StatusCode};
 use opentelemetry_http::{Bytes, HttpError};
 use prost::Message;
+use serde::de::IgnoredAny;
 use tracing::{Event, Subscriber, field::Field, instrument::WithSubscriber};
 use tracing_subscriber::{Layer, layer::Context, prelude::*};
 
@@ -75,9 +78,28 @@ struct Status {
     message: String,
 }
 
-pub fn note_http(result: &Result<Response<Bytes>, HttpError>) {
+/// Any message whose fields are all passed over.
+#[derive(Message)]
+struct AnyMessage {}
+
+/// The crate takes any reply of 200 for a success, even a proxy's sign-in page.
+fn is_otlp_reply(response: &Response<Bytes>) -> bool {
+    let (body, kind) = (response.body(), response.headers().get("content-type"));
+    let is_text = kind.is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/"));
+    let as_json = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(body);
+    body.is_empty()
+        || as_json.is_ok_and(|fields| fields.keys().all(|key| key == "partialSuccess"))
+        || !is_text && AnyMessage::decode(body.as_ref()).is_ok()
+}
+
+/// Notes why a request failed, and makes a failure of a success that is no collector's.
+pub fn check_http(result: &mut Result<Response<Bytes>, HttpError>) {
     let cause = match result {
-        Ok(response) if response.status().is_success() => return,
+        Ok(response) if response.status().is_success() && is_otlp_reply(response) => return,
+        Ok(response) if response.status().is_success() => {
+            let status = std::mem::replace(response.status_mut(), StatusCode::BAD_REQUEST);
+            format!("HTTP status {status}, but no OTLP reply: {}", String::from_utf8_lossy(response.body()))
+        }
         Ok(response) => {
             let (status, body) = (response.status(), response.body());
             let is_protobuf =
@@ -123,8 +145,10 @@ const REMEDIES: &[(&str, &str)] = &[
 pub fn fit_for_log(cause: &str, settings: &OtlpSettings) -> String {
     // Quoting, as in JSON, would hide a secret from the search.
     let mut cause = cause.replace('\\', "");
-    let headers = settings.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()).replace('\\', ""));
-    for value in headers.chain(settings.endpoint.query().map(Into::into)) {
+    let mut secrets = Vec::from_iter(settings.secrets().iter().map(|secret| secret.replace('\\', "")));
+    // One may be a part of another.
+    secrets.sort_by_key(|secret| Reverse(secret.len()));
+    for value in secrets {
         // The word after `Bearer` or `Basic` is as secret as the whole.
         for secret in [&value, value.rsplit(' ').next().unwrap_or_default()] {
             if secret.len() >= SHORTEST_SECRET {
@@ -138,5 +162,6 @@ pub fn fit_for_log(cause: &str, settings: &OtlpSettings) -> String {
         (Protocol::Grpc, Some(4318)) => "; port 4318 is usually for --otlp.protocol http/protobuf",
         _ => REMEDIES.iter().find(|(words, _)| line.to_lowercase().contains(words)).map_or("", |(_, remedy)| remedy),
     };
-    line.trim_end_matches(':').to_owned() + remedy
+    let route = settings.proxy.as_ref().map(|proxy| format!("through the proxy {}: ", proxy.url));
+    route.unwrap_or_default() + line.trim_end_matches(':') + remedy
 }

@@ -3,6 +3,7 @@
 mod diagnosis;
 mod names;
 mod pipeline;
+mod proxy;
 mod resource;
 mod semconv;
 mod sums;
@@ -43,6 +44,12 @@ struct Stream {
     points: Vec<Point>,
 }
 
+impl Stream {
+    fn with(&self, points: Vec<Point>) -> Self {
+        Self { name: self.name.clone(), points, ..*self }
+    }
+}
+
 struct Point {
     attributes: Vec<KeyValue>,
     value: f64,
@@ -69,7 +76,7 @@ impl Pusher {
         Self { settings, resource, transport: None, pipelines: BTreeMap::new(), sums: Sums::default() }
     }
 
-    /// An error is the cause, fit for the log. Nothing is queued: a cumulative counter catches up by itself.
+    /// An error is the cause, fit for the log. Nothing is queued: the next push makes up for a failed one.
     pub async fn push(&mut self, snapshot: Snapshot) -> Result<(), String> {
         let mut streams = match self.settings.names {
             Names::Native => names::streams(&snapshot, |_, _| true),
@@ -98,9 +105,10 @@ impl Pusher {
                 let key = if self.settings.temporality == Temporality::Delta { requests } else { start };
                 let pipeline =
                     self.pipelines.entry(key).or_insert_with(|| Pipeline::new(&self.settings, self.resource.clone()));
-                let metrics = pipeline.take_request(&mut streams, most_bytes)?;
+                let (metrics, deltas) = pipeline.take_request(&mut streams, most_bytes)?;
                 let time_left = self.settings.push_timeout.saturating_sub(started.elapsed());
                 rejection = transport.send(&metrics, time_left).await?.or(rejection);
+                self.sums.confirm(deltas);
                 requests += 1;
             }
         }

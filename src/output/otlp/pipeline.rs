@@ -88,9 +88,13 @@ impl Pipeline {
         }
     }
 
-    /// Takes from `streams` the points that fit in one request, and leaves the rest.
-    pub fn take_request(&mut self, streams: &mut [Stream], most_bytes: usize) -> Result<ResourceMetrics, String> {
-        let mut bytes = 0;
+    /// Takes from `streams` the points that fit in one request, and leaves the rest. Also returns its deltas.
+    pub fn take_request(
+        &mut self,
+        streams: &mut [Stream],
+        most_bytes: usize,
+    ) -> Result<(ResourceMetrics, Vec<Stream>), String> {
+        let (mut bytes, mut deltas) = (0, Vec::new());
         for stream in streams.iter_mut().filter(|stream| !stream.points.is_empty()) {
             let input = self.input(stream);
             let fits = |point: &&Point| {
@@ -99,15 +103,18 @@ impl Pipeline {
                 had_room
             };
             let count = stream.points.iter().take(input.capacity).take_while(fits).count();
-            let points = stream.points.drain(..count);
+            let points = Vec::from_iter(stream.points.drain(..count));
             match &input.kind {
                 InputKind::Observed(waiting) => lock(waiting).extend(points),
-                InputKind::Delta(counter) => points.for_each(|point| counter.add(point.value, &point.attributes)),
+                InputKind::Delta(counter) => {
+                    points.iter().for_each(|point| counter.add(point.value, &point.attributes));
+                    deltas.push(stream.with(points));
+                }
             }
         }
         let mut metrics = ResourceMetrics::default();
         self.reader.collect(&mut metrics).map_err(|error| error.to_string())?;
-        Ok(metrics)
+        Ok((metrics, deltas))
     }
 
     fn input(&mut self, stream: &Stream) -> &Input {

@@ -17,41 +17,62 @@ const MEMORY: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Sums {
-    by_name: HashMap<String, HashMap<Vec<KeyValue>, Last>>,
+    by_name: BTreeMap<String, Sum>,
     pushes: u64,
+}
+
+struct Sum {
+    /// Without points.
+    stream: Stream,
+    series: HashMap<Vec<KeyValue>, Last>,
 }
 
 #[derive(Clone, Copy)]
 struct Last {
     total: f64,
+    /// The increase that no collector has confirmed.
+    unsent: f64,
     seen: Instant,
     /// The push in which it last fell, or 0.
     started_in: u64,
 }
 
 impl Sums {
-    /// Turns each counter into its increase since the last push.
-    pub fn convert_to_deltas(&mut self, streams: &mut [Stream]) {
-        self.begin_push();
-        for stream in streams.iter_mut().filter(|stream| stream.instrument == Instrument::Counter) {
-            for point in &mut stream.points {
-                point.value = self.follow(&stream.name, point).0;
-            }
+    /// Turns each counter into its increase since it was last delivered, even if its series has gone since.
+    pub fn convert_to_deltas(&mut self, streams: &mut Vec<Stream>) {
+        let now = self.begin_push();
+        for stream in streams.extract_if(.., |stream| stream.instrument == Instrument::Counter) {
+            stream.points.iter().for_each(|point| _ = self.follow(&stream, point, now));
+        }
+        for Sum { stream, series } in self.by_name.values() {
+            let due = series.iter().filter(|(_, last)| last.seen == now || last.unsent > 0.0);
+            let points = due.map(|(attributes, last)| Point { attributes: attributes.clone(), value: last.unsent });
+            streams.push(stream.with(points.collect()));
+        }
+    }
+
+    /// For deltas that a collector has taken.
+    pub fn confirm(&mut self, deltas: Vec<Stream>) {
+        for Stream { name, points, .. } in deltas {
+            let Some(sum) = self.by_name.get_mut(&name) else { continue };
+            points
+                .into_iter()
+                .for_each(|point| _ = sum.series.entry(point.attributes).and_modify(|last| last.unsent = 0.0));
         }
     }
 
     /// Groups the points by the push in which their sum last started again. Each group needs its own start time.
     pub fn split_by_start(&mut self, mut streams: Vec<Stream>) -> BTreeMap<u64, Vec<Stream>> {
-        self.begin_push();
+        let now = self.begin_push();
         let mut groups: BTreeMap<u64, Vec<Stream>> = BTreeMap::new();
         for stream in streams.iter_mut().filter(|stream| stream.instrument == Instrument::Counter) {
             let mut by_start: BTreeMap<u64, Vec<Point>> = BTreeMap::new();
             for point in std::mem::take(&mut stream.points) {
-                by_start.entry(self.follow(&stream.name, &point).1).or_default().push(point);
+                by_start.entry(self.follow(stream, &point, now)).or_default().push(point);
             }
             stream.points = by_start.remove(&0).unwrap_or_default();
             for (start, points) in by_start {
-                groups.entry(start).or_default().push(Stream { name: stream.name.clone(), points, ..*stream });
+                groups.entry(start).or_default().push(stream.with(points));
             }
         }
         groups.insert(0, streams);
@@ -60,23 +81,24 @@ impl Sums {
 
     /// The groups that some series still belongs to.
     pub fn starts(&self) -> BTreeSet<u64> {
-        self.by_name.values().flat_map(HashMap::values).map(|last| last.started_in).chain([0]).collect()
+        self.by_name.values().flat_map(|sum| sum.series.values()).map(|last| last.started_in).chain([0]).collect()
     }
 
-    fn begin_push(&mut self) {
+    fn begin_push(&mut self) -> Instant {
         let now = Instant::now();
         self.pushes += 1;
-        self.by_name.values_mut().for_each(|series| series.retain(|_, last| now - last.seen < MEMORY));
+        self.by_name.values_mut().for_each(|sum| sum.series.retain(|_, last| now - last.seen < MEMORY));
+        now
     }
 
-    /// The point's increase, and the push in which its sum started.
-    fn follow(&mut self, name: &str, point: &Point) -> (f64, u64) {
-        let (total, seen) = (point.value, Instant::now());
-        let series = self.by_name.entry(name.into()).or_default();
-        let last = series.entry(point.attributes.clone()).or_insert(Last { total, seen, started_in: 0 });
+    /// Returns the push in which the point's sum started.
+    fn follow(&mut self, stream: &Stream, point: &Point, seen: Instant) -> u64 {
+        let new = || Sum { stream: stream.with(Vec::new()), series: HashMap::new() };
+        let (series, total) = (&mut self.by_name.entry(stream.name.clone()).or_insert_with(new).series, point.value);
+        let last = series.entry(point.attributes.clone()).or_insert(Last { total, unsent: 0.0, seen, started_in: 0 });
         let (increase, started_in) =
             if total < last.total { (total, self.pushes) } else { (total - last.total, last.started_in) };
-        *last = Last { total, seen, started_in };
-        (increase, started_in)
+        *last = Last { total, unsent: last.unsent + increase, seen, started_in };
+        started_in
     }
 }

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use axum::http::{HeaderMap, Request, Response};
+use axum::http::{HeaderMap, Request, Response, header};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, hyper::HyperClient};
 use opentelemetry_otlp::{Compression, MetricExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::metrics::{data::ResourceMetrics, exporter::PushMetricExporter};
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
-use super::{diagnosis, tls};
+use super::{diagnosis, proxy::Connector, tls};
 use crate::config::otlp::{self, OtlpSettings, Protocol};
 
 pub struct Transport {
@@ -23,11 +22,12 @@ impl Transport {
     pub fn new(settings: &OtlpSettings) -> anyhow::Result<Self> {
         let OtlpSettings { endpoint, timeout, .. } = settings;
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(settings)?).https_or_http();
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
+        let tcp = Connector(settings.proxy.clone());
 
-        let (headers, gzip) = (settings.headers.clone(), settings.compression == otlp::Compression::Gzip);
+        let (mut headers, gzip) = (settings.headers.clone(), settings.compression == otlp::Compression::Gzip);
+        let forwarding = settings.proxy.iter().filter(|proxy| !proxy.tunnels);
+        headers
+            .extend(forwarding.filter_map(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.authorization.clone()?))));
         let exporter = match settings.protocol {
             Protocol::Grpc => {
                 let connector = connector.enable_http2().wrap_connector(tcp);
@@ -65,7 +65,7 @@ impl Transport {
 
 #[derive(Debug)]
 struct Client {
-    inner: HyperClient<HttpsConnector<HttpConnector>>,
+    inner: HyperClient<HttpsConnector<Connector>>,
     headers: HeaderMap,
 }
 
@@ -73,8 +73,8 @@ struct Client {
 impl HttpClient for Client {
     async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         request.headers_mut().extend(self.headers.clone());
-        let result = self.inner.send_bytes(request).await;
-        diagnosis::note_http(&result);
+        let mut result = self.inner.send_bytes(request).await;
+        diagnosis::check_http(&mut result);
         result
     }
 }

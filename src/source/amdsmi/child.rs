@@ -11,10 +11,6 @@ use super::{
 };
 use crate::helper::{self, search::Search};
 
-/// Values of `amdsmi_temperature_metric_t`.
-const CRITICAL: u32 = 5;
-const EMERGENCY: u32 = 7;
-
 struct Session {
     api: Api,
     gpus: Vec<Handle>,
@@ -74,15 +70,7 @@ impl Session {
         if matches!(table, Some(Err(_))) {
             return Answer { table, ..Answer::default() };
         }
-        let mut limits = |metric| {
-            array::from_fn(|sensor| request.temperature_limits.then(|| api.temperature(gpu, sensor as u32, metric))?)
-        };
-        Answer {
-            table,
-            critical_celsius: limits(CRITICAL),
-            emergency_celsius: limits(EMERGENCY),
-            used_bytes: array::from_fn(|pool| request.pools[pool].then(|| api.memory_usage(gpu, POOLS[pool].1))?),
-            cap_microwatts: request.power_cap.then(|| api.power_cap(gpu)).flatten(),
-        }
+        let used_bytes = array::from_fn(|pool| request.pools[pool].then(|| api.memory_usage(gpu, POOLS[pool].1))?);
+        Answer { table, used_bytes }
     }
 }

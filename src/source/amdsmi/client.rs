@@ -5,17 +5,16 @@ use std::{array, sync::Arc, time::Instant};
 use super::{
     Library, layouts,
     library::{Outcome, Refusal},
-    protocol::{Answer, POOLS, Request, SENSORS},
+    protocol::{Answer, POOLS, Request},
 };
 use crate::{
     helper::Backoff,
-    model::{Fault, GpuReading, Group, Groups, Identity, PciAddress},
+    model::{Fault, GpuReading, Identity, PciAddress},
     source::table::{Revision, Table},
 };
 
 pub struct Task<'a> {
     pub identity: &'a Identity,
-    pub groups: Groups,
     pub wants_table: bool,
     pub deadline: Instant,
 }
@@ -115,13 +114,7 @@ fn request(task: &Task, reading: &GpuReading) -> Request {
         reading.memory_size.get(pool).and(reading.memory_used.get(pool)).is_some()
             && task.identity.partitions.is_empty()
     };
-    Request {
-        gpu: 0,
-        table: task.wants_table,
-        pools: array::from_fn(|index| has_pool(POOLS[index].0)),
-        temperature_limits: task.groups.has(Group::Temp),
-        power_cap: task.groups.has(Group::Power),
-    }
+    Request { gpu: 0, table: task.wants_table, pools: array::from_fn(|index| has_pool(POOLS[index].0)) }
 }
 
 /// The library reports some failures as a successful 0 or all ones. Those are left for the driver's files to settle.
@@ -133,11 +126,4 @@ fn believe(answer: &Answer, reading: &mut GpuReading) {
             reading.memory_used.replace(pool, used);
         }
     }
-    for (index, sensor) in SENSORS.into_iter().enumerate() {
-        let limit = |limits: [_; SENSORS.len()]| real(limits[index]).filter(|&celsius| celsius < 255.0);
-        reading.critical_temperatures.fill(sensor, || limit(answer.critical_celsius));
-        reading.emergency_temperatures.fill(sensor, || limit(answer.emergency_celsius));
-    }
-    reading.power_cap =
-        real(answer.cap_microwatts).map(|micro| micro / 1e6).filter(|watts| (1.0..65535.0).contains(watts));
 }

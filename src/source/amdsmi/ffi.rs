@@ -42,8 +42,6 @@ pub struct Api {
     uuid: Option<unsafe extern "C" fn(Handle, *mut u32, Out) -> Status>,
     table: Option<unsafe extern "C" fn(Handle, Out) -> Status>,
     memory_usage: Option<unsafe extern "C" fn(Handle, u32, Out) -> Status>,
-    temperature: Option<unsafe extern "C" fn(Handle, u32, u32, Out) -> Status>,
-    power_cap: Option<unsafe extern "C" fn(Handle, u32, Out) -> Status>,
     buffer: Box<Buffer>,
 }
 
@@ -61,8 +59,6 @@ impl Api {
                 uuid: library.function(c"amdsmi_get_gpu_device_uuid").ok(),
                 table: library.function(c"amdsmi_get_gpu_metrics_info").ok(),
                 memory_usage: library.function(c"amdsmi_get_gpu_memory_usage").ok(),
-                temperature: library.function(c"amdsmi_get_temp_metric").ok(),
-                power_cap: library.function(c"amdsmi_get_power_cap_info").ok(),
                 buffer: Box::new(Buffer([0; BUFFER_BYTES])),
             })
         }
@@ -126,18 +122,6 @@ impl Api {
         let usage = self.memory_usage?;
         // SAFETY: `gpu` came from the library, and `out` has room for a u64.
         self.first_word(|out| unsafe { usage(gpu, pool, out) })
-    }
-
-    pub fn temperature(&mut self, gpu: Handle, sensor: u32, metric: u32) -> Option<u64> {
-        let temperature = self.temperature?;
-        // SAFETY: `gpu` came from the library, and `out` has room for an i64.
-        self.first_word(|out| unsafe { temperature(gpu, sensor, metric, out) })
-    }
-
-    pub fn power_cap(&mut self, gpu: Handle) -> Option<u64> {
-        let cap = self.power_cap?;
-        // SAFETY: `gpu` came from the library, and `out` has room for amdsmi_power_cap_info_t.
-        self.first_word(|out| unsafe { cap(gpu, 0, out) })
     }
 
     fn call(&mut self, size: usize, function: impl FnOnce(Out) -> Status) -> Result<&[u8], Status> {

@@ -38,8 +38,6 @@ impl fmt::Display for Release {
     }
 }
 
-/// In the order of `amdsmi_temperature_type_t`.
-pub const SENSORS: [&str; 3] = ["edge", "junction", "memory"];
 /// With their `amdsmi_memory_type_t`.
 pub const POOLS: [(&str, u32); 2] = [("vram", 0), ("gtt", 2)];
 
@@ -50,8 +48,6 @@ pub struct Request {
     pub gpu: usize,
     pub table: bool,
     pub pools: [bool; POOLS.len()],
-    pub temperature_limits: bool,
-    pub power_cap: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -59,7 +55,4 @@ pub struct Answer {
     /// `amdsmi_gpu_metrics_t`, or why the call failed.
     pub table: Option<Result<serde_bytes::ByteBuf, String>>,
     pub used_bytes: [Option<u64>; POOLS.len()],
-    pub critical_celsius: [Option<u64>; SENSORS.len()],
-    pub emergency_celsius: [Option<u64>; SENSORS.len()],
-    pub cap_microwatts: Option<u64>,
 }

@@ -59,7 +59,7 @@ impl Source for CpuSource {
 impl CpuSource {
     pub fn new(root: &Path) -> Self {
         let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
-        Self { cpuinfo, online: file::HeldFile::new(sysfs.join("online"), true), sysfs, known: None, fault: None }
+        Self { cpuinfo, online: file::HeldFile::new(sysfs.join("online")), sysfs, known: None, fault: None }
     }
 
     pub fn try_read(&mut self) -> Result<CpuReading, String> {
@@ -109,10 +109,9 @@ impl CpuSource {
         }
         let sockets: Option<HashSet<&Text>> = cpus.iter().map(|cpu| cpu.socket.as_ref()).collect();
         let sockets = sockets.map(|sockets| sockets.len());
-        let cpuinfo = cpuinfo::frequencies(text).next().map(|_| file::HeldFile::new(self.cpuinfo.clone(), true));
-        let may_hold = cpus.len() <= file::most_held();
+        let cpuinfo = cpuinfo::frequencies(text).next().map(|_| file::HeldFile::new(self.cpuinfo.clone()));
         let path = |cpu: &Cpu| self.sysfs.join(format!("cpu{}/cpufreq/scaling_cur_freq", cpu.number));
-        let kilohertz = cpus.iter().map(|cpu| file::HeldFile::new(path(cpu), may_hold)).collect();
+        let kilohertz = cpus.iter().map(|cpu| file::HeldFile::new(path(cpu))).collect();
         Ok(Known { online, cpus: cpus.into(), kilohertz, sockets, lacks_cpufreq: None, cpuinfo })
     }
 

@@ -7,12 +7,13 @@ use std::{
 };
 
 use crate::{
-    model::{Backend, Chip, Fault, GpuReading, Group, Groups, PciAddress, Update},
+    config::Settings,
+    model::{Backend, Fault, GpuReading, Group, Groups, Identity, PciAddress, Text, Update},
     source::{
         Context, Description, Source, Status, When,
         amdsmi::{self, Library},
-        sysfs::{self, DeviceFiles, LatestScan, Location, Preamble, SCAN},
-        table,
+        sysfs::{self, DeviceFiles, LatestScan, Location, Preamble, SCAN, SlowFiles},
+        table::{self, Field, Table},
     },
 };
 
@@ -29,15 +30,40 @@ pub fn wants_table(groups: Groups) -> bool {
     groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS)
 }
 
+/// What every GPU's source takes from the settings.
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Whether DME's percentages of throttling are served.
+    has_percentages: bool,
+    slow_interval: Duration,
+}
+
+impl Options {
+    pub fn new(settings: &Settings) -> Self {
+        let has_percentages = settings.names.dme && settings.groups.has(Group::Throttle);
+        Self { has_percentages, slow_interval: settings.collect.slow_interval }
+    }
+}
+
 pub struct GpuSource {
     address: PciAddress,
+    options: Options,
     scan: LatestScan,
     /// Absent while the driver does not have the GPU.
     files: Option<DeviceFiles>,
+    slow_files: SlowFiles,
+    signs: Signs,
     library: Option<amdsmi::Client>,
-    /// Whether DME's percentages of throttling are served.
-    has_percentages: bool,
     is_refused: bool,
+}
+
+/// What tells that the slow files may have changed.
+#[derive(Default)]
+struct Signs {
+    event_state: Option<Text>,
+    has_table: bool,
+    /// The firmware's clock, or else its count of energy. It falls at a reset.
+    age: Option<u64>,
 }
 
 impl Source for GpuSource {
@@ -55,6 +81,9 @@ impl Source for GpuSource {
         // A panic is no fault of the GPU's, and must not look like a read that hangs.
         let reading = catch_unwind(AssertUnwindSafe(|| self.read_at(&location, context))).unwrap_or_default();
         self.is_refused = reading.as_ref().is_some_and(|reading| reading.refused);
+        if reading.as_ref().is_none_or(|reading| reading.refused || reading.suspended == Some(true)) {
+            self.slow_files.forget();
+        }
         if let Some(gap) = reading.as_ref().and_then(|reading| self.longest_gap(reading, context.groups())) {
             context.read_again_within(gap);
         }
@@ -65,62 +94,94 @@ impl Source for GpuSource {
     fn faults(&self) -> Vec<Fault> {
         let refusal = || Fault::new("no readings from the GPU", "it gives only errors").remedy("see dmesg for a reset");
         let of_library = self.library.iter().flat_map(|library| library.fault.clone());
-        self.files.iter().flat_map(DeviceFiles::faults).chain(of_library).chain(self.is_refused.then(refusal)).collect()
+        let of_files = self.files.iter().flat_map(|files| files.faults().chain(self.slow_files.faults()));
+        of_files.chain(of_library).chain(self.is_refused.then(refusal)).collect()
     }
 }
 
 impl GpuSource {
-    pub fn new(address: PciAddress, scan: &LatestScan, library: Option<Arc<Library>>, has_percentages: bool) -> Self {
-        let library = library.map(|library| amdsmi::Client::new(library, address));
-        Self { address, scan: scan.clone(), files: None, library, has_percentages, is_refused: false }
+    pub fn new(address: PciAddress, options: Options, scan: &LatestScan, library: Option<Arc<Library>>) -> Self {
+        Self {
+            address,
+            options,
+            scan: scan.clone(),
+            files: None,
+            slow_files: SlowFiles::new(options.slow_interval),
+            signs: Signs::default(),
+            library: library.map(|library| amdsmi::Client::new(library, address)),
+            is_refused: false,
+        }
     }
 
     fn read_at(&mut self, location: &Arc<Location>, context: &mut dyn Context) -> Option<GpuReading> {
         self.files.take_if(|files| !Arc::ptr_eq(&files.location, location));
-        let files = self.files.get_or_insert_with(|| DeviceFiles::new(location.clone()));
-        let preamble = files.begin_poll()?;
-        context.send(Update::GpuIdentity(self.address, preamble.identity.clone()));
+        let files = self.files.get_or_insert_with(|| {
+            self.slow_files.open(&location.folder);
+            DeviceFiles::new(location.clone())
+        });
+        let Preamble { identity, suspended } = files.begin_poll()?;
+        context.send(Update::GpuIdentity(self.address, identity.clone()));
+        let (groups, mut reading) = (context.groups().to_read(), GpuReading { suspended, ..GpuReading::default() });
+        if groups.has(Group::MemUsage) {
+            files.fill_memory(&identity, &mut reading);
+        }
+        if suspended == Some(true) {
+            return Some(reading);
+        }
+
         // The library gets half of the time, which leaves the other half for reading the files in its place.
-        let reading =
-            read(files, self.library.as_mut(), &preamble, context.groups().to_read(), context.deadline_at(0.5));
+        let table = read_live(files, self.library.as_mut(), &identity, groups, context.deadline_at(0.5), &mut reading);
         if let Some((status, fault)) = self.library.as_mut().and_then(amdsmi::Client::take_outcome) {
             status.into_iter().for_each(|status| context.send(Update::other(status)));
             context.send_faults_of("amdsmi", fault.into_iter().collect());
         }
+        if groups.has_any(FIRMWARE_GROUPS) && !reading.refused && reading.suspended != Some(true) {
+            let signs = Signs::new(groups.has(Group::Ecc).then(|| files.event_state()).flatten(), table.as_ref());
+            let has_hung = Instant::now() > context.deadline_at(1.0);
+            if std::mem::replace(&mut self.signs, signs).differ_from(&self.signs) || has_hung {
+                self.slow_files.forget();
+            }
+            self.slow_files.fill(groups, table.is_some(), context.deadline_at(0.75), &mut reading);
+            sysfs::doubt_failed_pages(location.driver_version.as_deref(), &mut reading.retired_pages);
+        }
+        table.inspect(|table| table::throttling(table, identity.chip(), &mut reading));
         Some(reading)
     }
 
     /// How soon to read the table again if nobody scrapes: before a count can wrap unseen, with room for a failed read.
     fn longest_gap(&self, reading: &GpuReading, groups: Groups) -> Option<Duration> {
-        if self.has_percentages && reading.clock.cycles.is_some() {
+        if self.options.has_percentages && reading.clock.cycles.is_some() {
             return groups.has(Group::Throttle).then_some(THROTTLING_WINDOW);
         }
         Some(reading.accumulators.iter().filter_map(|each| each.scale.longest_gap()).min()? / 4)
     }
 }
 
-fn read(
-    files: &mut DeviceFiles,
-    library: Option<&mut amdsmi::Client>,
-    preamble: &Preamble,
-    groups: Groups,
-    library_deadline: Instant,
-) -> GpuReading {
-    let Preamble { identity, suspended } = preamble;
-    let mut reading = GpuReading { suspended: *suspended, ..GpuReading::default() };
-    let chip = Chip::of(identity.device_id);
-    if groups.has(Group::MemUsage) {
-        files.fill_memory(chip, &mut reading);
-    }
-    if *suspended == Some(true) {
-        return reading;
+impl Signs {
+    fn new(event_state: Option<Text>, table: Option<&Table>) -> Self {
+        let age = table.and_then(|table| table.value(Field::FirmwareClock).or(table.value(Field::Energy)));
+        Self { event_state, has_table: table.is_some(), age }
     }
 
-    let wants_table = wants_table(groups);
+    fn differ_from(&self, later: &Self) -> bool {
+        self.event_state != later.event_state || self.has_table != later.has_table || later.age < self.age
+    }
+}
+
+/// The values that are read in every poll. Returns the table that most came from.
+fn read_live(
+    files: &mut DeviceFiles,
+    library: Option<&mut amdsmi::Client>,
+    identity: &Identity,
+    groups: Groups,
+    library_deadline: Instant,
+    reading: &mut GpuReading,
+) -> Option<Table> {
+    let (chip, wants_table) = (identity.chip(), wants_table(groups));
     let mut table = wants_table.then(|| files.table(chip)).flatten();
     if let Some(library) = library.filter(|_| wants_table || groups.has(Group::MemUsage)) {
-        let task = amdsmi::Task { identity, groups, wants_table, deadline: library_deadline };
-        let served = library.read(&task, &mut table, || files.table(chip), &mut reading);
+        let task = amdsmi::Task { identity, wants_table, deadline: library_deadline };
+        let served = library.read(&task, &mut table, || files.table(chip), reading);
         reading.backend = Some(if served.is_ok() { Backend::Amdsmi } else { Backend::Sysfs });
     }
 
@@ -129,16 +190,16 @@ fn read(
     if groups.has_any(ENGINE_GROUPS) && !refused {
         files.complete_engines(&mut table, identity);
     }
-    if let Some(table) = &table {
+    if let Some(table) = &mut table {
         reading.table_revision = Some((table.revision.0, table.revision.1));
-        table::interpret(table, chip, &mut reading);
-        sysfs::assign_engines(identity, table, &mut reading);
+        table::interpret(table, chip, reading);
+        sysfs::assign_engines(identity, table, reading);
     }
-    files.fill(groups, chip, table.as_ref(), &mut reading);
+    files.fill(groups, identity, table.as_ref(), reading);
     if (refused || files.sensors_were_refused(groups)) && !reading.has_live_value() {
         // It may just have fallen asleep.
         reading.suspended = files.is_asleep();
         reading.refused = reading.suspended != Some(true);
     }
-    reading
+    table
 }

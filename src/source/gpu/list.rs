@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::anyhow;
 
-use super::device::GpuSource;
+use super::device::{GpuSource, Options};
 use crate::{
     config::{BackendChoice, Settings},
-    model::{Fault, Group, PciAddress, Update},
+    model::{Fault, PciAddress, Update},
     source::{
         Context, Description, Source, Status, When,
         amdsmi::Library,
@@ -24,7 +24,7 @@ pub struct GpuList {
     latest: LatestScan,
     library: Option<Arc<Library>>,
     before_poll: Option<BeforePoll>,
-    has_percentages: bool,
+    options: Options,
     with_source: BTreeSet<PciAddress>,
     fault: Option<Fault>,
 }
@@ -43,7 +43,7 @@ impl GpuList {
             latest: latest.clone(),
             library,
             before_poll,
-            has_percentages: settings.names.dme && settings.groups.has(Group::Throttle),
+            options: Options::new(settings),
             with_source: BTreeSet::new(),
             fault: None,
         })
@@ -70,12 +70,7 @@ impl Source for GpuList {
         let (chosen, before) =
             (Vec::from_iter(context.chosen_gpus().iter().map(|gpu| gpu.address)), self.with_source.len());
         for &address in chosen.iter().filter(|&&address| self.with_source.insert(address)) {
-            context.add_source(Box::new(GpuSource::new(
-                address,
-                &self.latest,
-                self.library.clone(),
-                self.has_percentages,
-            )));
+            context.add_source(Box::new(GpuSource::new(address, self.options, &self.latest, self.library.clone())));
         }
         if self.with_source.len() > before {
             tracing::info!(found = inventory.locations.len(), chosen = chosen.len(), "found GPUs");

@@ -76,7 +76,7 @@ impl BusScanner {
         }
         let (class, device_id) =
             (hex("class").map(|class| class >> 16), hex("device").and_then(|id| id.try_into().ok()));
-        let is_instinct = class == Some(ACCELERATOR_CLASS) || Chip::of(device_id).is_instinct();
+        let is_instinct = class == Some(ACCELERATOR_CLASS) || Chip::of(device_id, None).is_instinct();
         let driver = match (location, class) {
             (Some(location), _) => Driver::Amdgpu { binding: location.binding },
             (None, Some(DISPLAY_CLASS | ACCELERATOR_CLASS)) => other_driver(&folder).unwrap_or(Driver::Missing {

@@ -2,7 +2,7 @@
 
 use crate::{
     host::folder::Folder,
-    model::{Chip, GpuReading, Part},
+    model::{GpuReading, Part, Parts},
 };
 
 const FILES: [(&str, &str); 6] = [
@@ -14,26 +14,17 @@ const FILES: [(&str, &str); 6] = [
     ("vcn_decoder", "pp_dpm_dclk"),
 ];
 
-/// Root can cap the others.
-const UNCAPPED: [&str; 3] = ["soc", "vcn", "vcn_decoder"];
-
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Levels {
     present: Option<u16>,
     highest: Option<u16>,
 }
 
-pub fn fill(device: &mut Folder, chip: Chip, reading: &mut GpuReading) {
-    let hertz = |megahertz: u16| f64::from(megahertz) * 1e6;
+/// Reads a level only for a clock that `reading` lacks.
+pub fn fill(device: &mut Folder, reading: &mut GpuReading) {
     for (block, name) in FILES {
-        let is_constant =
-            chip.has_constant_limits() && UNCAPPED.contains(&block) && reading.clocks.get(block).is_some();
-        let highest = device.figure(name, is_constant, |device| {
-            let levels = device.parse(name, parse)?;
-            reading.clocks.fill(block, || levels.present.filter(|&level| level > 0 || block == "gfx").map(hertz));
-            levels.highest.map(hertz)
-        });
-        reading.max_clocks.0.extend(highest.map(|highest| (Part::named(block), highest)));
+        let mut present = || device.parse(name, parse)?.present.filter(|&level| level > 0 || block == "gfx");
+        reading.clocks.fill(block, || present().map(hertz));
     }
     reading.performance_level = device.parse("power_dpm_force_performance_level", |text| {
         let is_word = (1..32).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_lowercase() || c == b'_');
@@ -42,30 +33,34 @@ pub fn fill(device: &mut Folder, chip: Chip, reading: &mut GpuReading) {
     reading.performance_level.take_if(|level| level == "unknown");
 }
 
-/// Lines such as `1: 2100Mhz *`. A star marks the present level, and `S:` is deep sleep.
+pub fn highest(device: &mut Folder) -> Parts {
+    device.refresh();
+    let highest = |(block, name)| Some((Part::named(block), hertz(device.parse(name, parse)?.highest?)));
+    Parts(FILES.into_iter().filter_map(highest).collect())
+}
+
+fn hertz(megahertz: u16) -> f64 {
+    f64::from(megahertz) * 1e6
+}
+
+/// Lines such as `1: 2100Mhz *`. A star marks the present clock. `S:` is deep sleep, and a line without a level is a
+/// clock between two levels. `None` if no line can be read.
 pub(super) fn parse(text: &str) -> Option<Levels> {
-    let (mut first, mut last, mut starred) = (None, None, None);
-    let mut stars_agree = true;
+    let (mut levels, mut starred, mut is_understood) = (Vec::new(), Vec::new(), text.is_empty());
     for line in text.lines() {
-        let (level, rest) = line.split_once(':')?;
+        let (level, rest) = line.split_once(':').unwrap_or(("", line));
         let rest = rest.trim();
         let (digits, unit) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-        let megahertz =
-            digits.parse::<u16>().ok().filter(|_| unit.get(..3).is_some_and(|u| u.eq_ignore_ascii_case("mhz")))?;
-        if unit.ends_with('*') {
-            stars_agree &= *starred.get_or_insert(megahertz) == megahertz;
-        }
-        if level != "S" {
-            first.get_or_insert(megahertz);
-            last = Some(megahertz);
-        }
+        let is_clock = unit.trim_start().get(..3).is_some_and(|unit| unit.eq_ignore_ascii_case("mhz"));
+        let megahertz = digits.parse::<u16>().ok().filter(|&megahertz| is_clock && megahertz != u16::MAX);
+        is_understood |= is_clock;
+        starred.extend(unit.ends_with('*').then_some(megahertz));
+        levels.extend(level.trim().parse::<u8>().is_ok().then_some(megahertz));
     }
-    let is_reading = |megahertz: &u16| *megahertz != u16::MAX;
-    Some(Levels {
-        present: starred.filter(|_| stars_agree).filter(is_reading),
-        // Some APUs list from the top down, and a middle line may be a boosted present clock rather than a level.
-        highest: first.max(last).filter(|&megahertz| megahertz > 0).filter(is_reading),
-    })
+    starred.dedup();
+    // Some APUs list from the top down, and a middle line may be a boosted present clock rather than a level.
+    let highest = || Some((*levels.first()?)?.max((*levels.last()?)?)).filter(|&megahertz| megahertz > 0);
+    is_understood.then(|| Levels { present: if let [one] = starred[..] { one } else { None }, highest: highest() })
 }
 
 #[cfg(test)]
@@ -84,10 +79,13 @@ mod tests {
             ("0: 400Mhz *\n1: 800Mhz *", None, Some(800)),
             ("0: 0Mhz", None, None),
             ("", None, None),
+            ("2: 400Mhz\n3: 1467Mhz\n   1466Mhz *", Some(1466), Some(1467)),
+            ("0: 500Mhz *\nnot a level\n1: 2100Mhz", Some(500), Some(2100)),
+            ("0: 500Mhz *\n1: 21", Some(500), None),
         ] {
             assert_eq!(parse(text), Some(Levels { present, highest }), "{text}");
         }
-        assert_eq!(parse("0: 500Mhz *\n1: 21"), None);
+        assert_eq!(parse("junk"), None);
     }
 
     #[test]
@@ -95,7 +93,7 @@ mod tests {
         for bytes in mutations(b"S: 95Mhz *\n0: 500Mhz \n1: 2100Mhz ") {
             let text = String::from_utf8_lossy(&bytes);
             let Levels { present, highest } = parse(&text).unwrap_or_default();
-            assert!(present.iter().chain(&highest).all(|value| text.to_lowercase().contains(&format!("{value}mhz"))));
+            assert!(present.iter().chain(&highest).all(|value| text.contains(&value.to_string())));
         }
     }
 }

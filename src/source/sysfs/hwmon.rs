@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     host::{file, folder::Folder},
-    model::{Chip, GpuReading, Group, Groups},
+    model::{Chip, GpuReading, Group, Groups, Limits, Quirk},
 };
 
 struct Channel {
@@ -52,17 +52,21 @@ impl Hwmon {
         Self { folder: Folder::inner(parent.join("hwmon0")), parent, sensors: [None; 3], rails: [None; 3] }
     }
 
-    pub fn fill(&mut self, groups: Groups, chip: Chip, apu: bool, reading: &mut GpuReading) {
+    /// The live values that the table lacks, or has wrong. Without a table, power is among the slow files.
+    pub fn fill(&mut self, groups: Groups, chip: &Chip, has_table: bool, reading: &mut GpuReading) {
         self.refresh();
         if groups.has(Group::Temp) {
-            self.temperatures(chip, reading);
+            for (index, (channel, ..)) in TEMPERATURES.iter().enumerate() {
+                let Some(sensor) = self.sensor(index) else { continue };
+                reading.temperatures.fill(sensor, || celsius(&mut self.folder, channel.input));
+            }
         }
         if groups.has(Group::Power) {
-            self.power(chip, apu, reading);
+            reading.power = reading.power.or_else(|| has_table.then(|| self.power())?);
+            self.voltages(reading);
         }
         if groups.has(Group::Clock) {
-            // Their tables repeat an old average while the graphics clock sleeps.
-            if chip == Chip::Rdna3OrLater
+            if chip.has(Quirk::GfxClockIsTarget)
                 && let Some(hertz) = self.hertz("freq1_input")
             {
                 reading.clocks.replace("gfx", hertz);
@@ -72,9 +76,40 @@ impl Hwmon {
         }
         if groups.has(Group::Fan) {
             reading.fan_rpm = reading.fan_rpm.or_else(|| value(&mut self.folder, "fan1_input", 1.0));
-            reading.max_fan_rpm = positive(&mut self.folder, "fan1_max", 1.0);
             reading.fan_duty = value(&mut self.folder, "pwm1", 255.0).filter(|&duty| duty <= 1.0);
         }
+    }
+
+    pub fn fill_limits(&mut self, groups: Groups, limits: &mut Limits) {
+        if groups.has(Group::Temp) {
+            for (index, (_, critical, emergency)) in TEMPERATURES.iter().enumerate() {
+                let Some(sensor) = self.sensor(index) else { continue };
+                limits.critical_temperatures.fill(sensor, || celsius(&mut self.folder, critical));
+                limits.emergency_temperatures.fill(sensor, || celsius(&mut self.folder, emergency));
+            }
+        }
+        if groups.has(Group::Power) {
+            if self.folder.has("power1_cap_max") {
+                self.folder.expect("power1_cap");
+            }
+            [limits.power_cap, limits.default_power_cap, limits.max_power_cap] =
+                ["power1_cap", "power1_cap_default", "power1_cap_max"]
+                    .map(|name| positive(&mut self.folder, name, 1e6));
+        }
+        if groups.has(Group::Fan) {
+            limits.fan_rpm = positive(&mut self.folder, "fan1_max", 1.0);
+        }
+    }
+
+    pub fn power(&mut self) -> Option<f64> {
+        positive(&mut self.folder, "power1_average", 1e6).or_else(|| positive(&mut self.folder, "power1_input", 1e6))
+    }
+
+    /// For a reader that does not follow the GPU's own folder.
+    pub fn list_anew(&mut self) -> &mut Self {
+        self.folder.expire();
+        self.refresh();
+        self
     }
 
     fn refresh(&mut self) {
@@ -91,30 +126,12 @@ impl Hwmon {
         }
     }
 
-    fn temperatures(&mut self, chip: Chip, reading: &mut GpuReading) {
-        for (index, (channel, critical, emergency)) in TEMPERATURES.iter().enumerate() {
-            self.sensors[index] = self.sensors[index].or_else(|| self.name(channel));
-            let Some(sensor) = self.sensors[index] else { continue };
-            reading.temperatures.fill(sensor, || celsius(&mut self.folder, channel.input));
-            let mut limit = |name| self.folder.figure(name, chip.has_constant_limits(), |folder| celsius(folder, name));
-            reading.critical_temperatures.fill(sensor, || limit(critical));
-            reading.emergency_temperatures.fill(sensor, || limit(emergency));
-        }
+    fn sensor(&mut self, index: usize) -> Option<&'static str> {
+        self.sensors[index] = self.sensors[index].or_else(|| self.name(&TEMPERATURES[index].0));
+        self.sensors[index]
     }
 
-    fn power(&mut self, chip: Chip, apu: bool, reading: &mut GpuReading) {
-        // The unit of an APU's table depends on its firmware, which only the driver knows.
-        if apu || reading.power.is_none() {
-            let watts = positive(&mut self.folder, "power1_average", 1e6)
-                .or_else(|| positive(&mut self.folder, "power1_input", 1e6));
-            reading.power = watts.or(reading.power);
-        }
-        if self.folder.has("power1_cap_max") {
-            self.folder.expect("power1_cap");
-        }
-        reading.power_cap = reading.power_cap.or_else(|| positive(&mut self.folder, "power1_cap", 1e6));
-        [reading.default_power_cap, reading.max_power_cap] = ["power1_cap_default", "power1_cap_max"]
-            .map(|name| self.folder.figure(name, chip.has_constant_limits(), |folder| positive(folder, name, 1e6)));
+    fn voltages(&mut self, reading: &mut GpuReading) {
         for (index, channel) in VOLTAGES.iter().enumerate() {
             self.rails[index] = self.rails[index].or_else(|| self.name(channel));
             if let Some(rail) = self.rails[index] {

@@ -6,14 +6,14 @@ use std::{
     io::ErrorKind,
     os::unix::fs::DirEntryExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use super::kfd;
 use crate::{
     host::{file, recorder},
-    model::{Fault, PciAddress, Text},
+    model::{Chip, ChipFamily, Fault, PciAddress, Text},
 };
 
 pub const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
@@ -31,10 +31,26 @@ pub struct Location {
     pub kfd_nodes: Vec<kfd::Node>,
     /// The platform devices that stand for partitions, of all GPUs, by render minor.
     pub partition_devices: Arc<BTreeMap<u32, PathBuf>>,
+    kfd_is_gtt: OnceLock<bool>,
 }
 
-/// For use between polls. Each reads its file anew.
+/// For use outside a GPU's own poll.
 impl Location {
+    /// From Linux 6.10, ROCm on an APU takes the host's memory. KFD still calls that VRAM, but gives it another size.
+    pub fn kfd_is_gtt(&self) -> bool {
+        *self.kfd_is_gtt.get_or_init(|| {
+            let text = |name| file::text(&self.folder.join(name));
+            let bytes = |name| text(name)?.parse::<u64>().ok().filter(|&bytes| bytes > 0);
+            let device_id = text("device").and_then(|id| file::hex(&id)?.try_into().ok());
+            let is_apu = Chip::of(device_id, None).family == ChipFamily::Apu;
+            match (self.kfd_nodes.first().and_then(|node| node.memory_bytes), bytes("mem_info_vram_total")) {
+                (_, None) => false,
+                (Some(of_kfd), Some(vram)) => of_kfd > vram || is_apu && of_kfd != vram,
+                (None, vram) => is_apu && bytes("mem_info_gtt_total") > vram,
+            }
+        })
+    }
+
     pub fn is_asleep(&self) -> bool {
         file::text(&self.folder.join("power/runtime_status")).and_then(|status| is_asleep(&status)) == Some(true)
     }
@@ -148,6 +164,7 @@ fn survey(root: &Path, bindings: &Bindings, nodes: impl FnOnce(&[PciAddress]) ->
             driver_version: driver_version.clone(),
             kfd_nodes: nodes.remove(&address).unwrap_or_default(),
             partition_devices: partition_devices.clone(),
+            kfd_is_gtt: OnceLock::new(),
         })
     };
     Inventory { locations: bindings.iter().map(location).collect(), listing_error: None, unregistered }

@@ -3,13 +3,11 @@
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError},
-    thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::{
-    host::file,
+    host::{background::Background, file},
     model::{Fault, PciAddress},
 };
 
@@ -36,14 +34,10 @@ pub fn generation(root: &Path) -> Option<String> {
 /// Reads on a thread of its own, so that a node that hangs takes no GPU's readings with it.
 #[derive(Default)]
 pub struct Reader {
-    overdue: Option<Overdue>,
-    garbled: Vec<Fault>,
-}
-
-struct Overdue {
-    answer: Receiver<(Nodes, Vec<Fault>)>,
-    /// The devices have changed since it was asked for.
+    read: Background<(Nodes, Vec<Fault>)>,
+    /// The devices have changed since that read began.
     is_outdated: bool,
+    garbled: Vec<Fault>,
 }
 
 pub enum Late {
@@ -54,41 +48,28 @@ pub enum Late {
 
 impl Reader {
     pub fn faults(&self) -> impl Iterator<Item = Fault> {
-        let hung = |_| {
+        let hung = || {
             Fault::new("KFD's topology does not answer", "until it does, partitions are found by their render nodes")
         };
-        self.overdue.iter().map(hung).chain(self.garbled.clone())
+        self.read.is_running().then(hung).into_iter().chain(self.garbled.clone())
     }
 
     /// What has become of a read that was given up.
     pub fn late(&mut self) -> Option<Late> {
-        let answer = self.overdue.as_ref()?.answer.try_recv();
-        let ended = self.overdue.take_if(|_| answer != Err(TryRecvError::Empty))?;
-        Some(
-            answer
-                .ok()
-                .filter(|_| !ended.is_outdated)
-                .map_or(Late::AskAgain, |answer| Late::Nodes(self.keep_faults(answer))),
-        )
+        let answer = self.read.wait(Instant::now())?;
+        Some(if self.is_outdated { Late::AskAgain } else { Late::Nodes(self.keep_faults(answer)) })
     }
 
     /// Gives no nodes while a read hangs.
     pub fn nodes_by_gpu(&mut self, root: &Path, gpus: &[PciAddress], patience: Duration) -> Nodes {
-        if let Some(overdue) = &mut self.overdue {
-            overdue.is_outdated = true;
+        self.is_outdated = self.read.is_running();
+        if self.is_outdated {
             return Nodes::new();
         }
-        let (reply, answer) = mpsc::channel();
         let (root, gpus) = (root.to_owned(), gpus.to_owned());
-        // A thread that cannot start drops `reply`, and so is tried again at the next scan.
-        let thread =
-            thread::Builder::new().name("topology".into()).spawn(move || _ = reply.send(read_nodes(&root, &gpus)));
-        let nodes = answer.recv_timeout(patience);
-        if nodes != Err(RecvTimeoutError::Timeout) {
-            let _ = thread.map(JoinHandle::join);
-        }
-        self.overdue = nodes.is_err().then_some(Overdue { answer, is_outdated: false });
-        self.keep_faults(nodes.unwrap_or_default())
+        self.read = Background::start("topology", move || read_nodes(&root, &gpus));
+        let answer = self.read.wait(Instant::now() + patience);
+        self.keep_faults(answer.unwrap_or_default())
     }
 
     fn keep_faults(&mut self, (nodes, garbled): (Nodes, Vec<Fault>)) -> Nodes {

@@ -12,6 +12,7 @@ mod product_name;
 mod ras;
 mod scan;
 mod slots;
+mod slow;
 mod uuid;
 mod xgmi;
 
@@ -20,14 +21,16 @@ use std::sync::Arc;
 use super::table::Table;
 use crate::{
     host::folder::Folder,
-    model::{Chip, DimensionKind, Fault, GpuReading, Group, Groups, Identity, MI300A, Part, is_virtual},
+    model::{Chip, ChipFamily, DimensionKind, Fault, GpuReading, Group, Groups, Identity, Part, Text, is_virtual},
 };
 
 pub use bus::BusScanner;
 pub use inventory::{Inventory, Location, Scanner, gpu_that_may_sleep};
 pub use partitions::assign_engines;
+pub use ras::doubt_failed_pages;
 pub use scan::{LatestScan, SCAN, Scan};
 pub use slots::platform_number;
+pub use slow::SlowFiles;
 
 /// The pool, and its files of bytes used and of size.
 const POOLS: [(&str, &str, &str); 2] =
@@ -40,7 +43,7 @@ pub struct DeviceFiles {
     device: Folder,
     power: Folder,
     hwmon: hwmon::Hwmon,
-    ras: ras::Ras,
+    ras: Folder,
     link: pcie::Link,
     xgmi: xgmi::Ports,
     partition_tables: partitions::Tables,
@@ -59,17 +62,16 @@ impl DeviceFiles {
             device: Folder::inner(location.folder.clone()),
             power: Folder::inner(location.folder.join("power")),
             hwmon: hwmon::Hwmon::new(&location.folder),
-            ras: ras::Ras::new(&location.folder),
+            ras: Folder::inner(location.folder.join("ras")),
             link: pcie::Link::new(&location.folder),
             xgmi: xgmi::Ports::default(),
             partition_tables: partitions::Tables::default(),
-
             location,
         }
     }
 
     pub fn faults(&self) -> impl Iterator<Item = Fault> {
-        let own = [&self.device, &self.power, &self.hwmon.folder, &self.ras.folder].into_iter();
+        let own = [&self.device, &self.power, &self.hwmon.folder, &self.ras].into_iter();
         own.chain(&self.link.bridge).chain(self.partition_tables.0.values()).flat_map(Folder::faults)
     }
 
@@ -90,7 +92,7 @@ impl DeviceFiles {
             return None;
         }
         if relisted {
-            [&mut self.power, &mut self.hwmon.folder, &mut self.ras.folder].into_iter().for_each(Folder::expire);
+            [&mut self.power, &mut self.hwmon.folder, &mut self.ras].into_iter().for_each(Folder::expire);
             self.expect_pools();
         }
         let suspended = self.is_asleep();
@@ -119,8 +121,8 @@ impl DeviceFiles {
         self.power.parse("runtime_status", inventory::is_asleep)
     }
 
-    pub fn table(&mut self, chip: Chip) -> Option<Table> {
-        if chip.always_has_table() {
+    pub fn table(&mut self, chip: &Chip) -> Option<Table> {
+        if chip.family != ChipFamily::Other {
             self.device.expect("gpu_metrics");
         }
         self.device.decode("gpu_metrics", Table::of_device)
@@ -141,19 +143,30 @@ impl DeviceFiles {
     }
 
     /// Safe on a sleeping GPU.
-    pub fn fill_memory(&mut self, chip: Chip, reading: &mut GpuReading) {
+    pub fn fill_memory(&mut self, identity: &Identity, reading: &mut GpuReading) {
         for (pool, used, size) in POOLS {
-            let read_size = |device: &mut Folder| bytes(device, size).filter(|&size| size > 0.0);
-            reading.memory_size.fill(pool, || self.device.figure(size, chip.has_constant_limits(), read_size));
-            reading.memory_used.fill(pool, || bytes(&mut self.device, used));
+            let size = bytes(&mut self.device, size);
+            reading.memory_size.fill(pool, || size.filter(|&size| size > 0.0));
+            // The driver says 0 for both where it does not manage the pool.
+            reading.memory_used.fill(pool, || bytes(&mut self.device, used).filter(|_| size != Some(0.0)));
+        }
+        let nodes = &self.location.kfd_nodes;
+        if identity.chip().family == ChipFamily::InstinctApu && nodes.len() == identity.partitions.len().max(1) {
+            reading.memory_size.fill("vram", || nodes.iter().map(|node| Some(node.memory_bytes? as f64)).sum());
         }
     }
 
-    /// Reads what `groups` need and `reading` does not have yet. Would wake a sleeping GPU.
-    pub fn fill(&mut self, groups: Groups, chip: Chip, table: Option<&Table>, reading: &mut GpuReading) {
-        let apu = table.is_some_and(|table| table.revision.is_apu());
+    /// It changes with each fatal error and each poisoned page, and costs the firmware nothing.
+    pub fn event_state(&mut self) -> Option<Text> {
+        self.ras.refresh();
+        self.ras.parse("event_state", |text| Some(text.into()))
+    }
+
+    /// Reads the live values that `groups` need and `reading` does not have yet. Would wake a sleeping GPU.
+    pub fn fill(&mut self, groups: Groups, identity: &Identity, table: Option<&Table>, reading: &mut GpuReading) {
+        let (chip, apu) = (identity.chip(), table.is_some_and(|table| table.revision.is_apu()));
+        // The scale of an APU's activity depends on its firmware, which only the driver knows.
         if groups.has(Group::Busy) {
-            // The scale of an APU's table depends on its firmware, which only the driver knows.
             if apu && let Some(ratio) = percent(&mut self.device, "gpu_busy_percent") {
                 reading.busy.replace("gfx", ratio);
             }
@@ -161,31 +174,31 @@ impl DeviceFiles {
             reading.busy.fill("umc", || percent(&mut self.device, "mem_busy_percent"));
         }
         if groups.has(Group::VcnActivity)
-            && reading.engine_busy.get("vcn").is_none()
+            && (apu || reading.engine_busy.get("vcn").is_none())
             && let Some(ratio) = percent(&mut self.device, "vcn_busy_percent")
         {
+            reading.engine_busy.0.retain(|(part, _)| part.name != "vcn");
             reading.engine_busy.push(Part::at("vcn", DimensionKind::Instance.at(0, 1)), ratio);
         }
         if groups.has_any(&[Group::Temp, Group::Power, Group::Clock, Group::Fan]) {
-            self.hwmon.fill(groups, chip, apu, reading);
+            self.hwmon.fill(groups, chip, table.is_some(), reading);
         }
         if groups.has(Group::Clock) {
-            dpm::fill(&mut self.device, chip, reading);
+            dpm::fill(&mut self.device, reading);
         }
         if groups.has(Group::Pcie) {
             self.link.fill(&mut self.device, chip, table, reading);
         }
-        let device_id = self.identity.as_ref().and_then(|identity| identity.device_id);
-        reading.is_virtual = is_virtual(device_id) || self.device.has("physfn");
-        if groups.has(Group::Health) && !apu && device_id != Some(MI300A) && !reading.is_virtual {
+        // A virtual function's links are its host's affair. Its table calls them all down.
+        if is_virtual(identity.device_id) || self.device.has("physfn") {
+            reading.xgmi_up.clear();
+        } else if groups.has(Group::Health) && !apu && chip.family != ChipFamily::InstinctApu {
             reading.narrow_link = self.link.narrowness(&mut self.device, chip, reading);
         }
         if groups.has(Group::Xgmi) {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);
         }
-        if groups.has(Group::Ecc) {
-            self.ras.fill(reading);
-        }
+        reading.drop_impossible();
     }
 }
 

@@ -8,20 +8,20 @@ use super::{
 };
 use crate::{
     host::{folder::Folder, recorder},
-    model::{Chip, DimensionKind, GpuReading, Identity, Part, Partition},
+    model::{DimensionKind, GpuReading, Identity, Part, Partition},
     source::table::{Field, Revision, Table},
 };
 
 pub const MOST_PARTITIONS: usize = 8;
 
-fn count_by_mode(identity: &Identity) -> usize {
-    match (identity.compute_partition.as_deref(), Chip::of(identity.device_id)) {
-        (Some("DPX"), _) => 2,
-        (Some("TPX"), _) => 3,
-        (Some("QPX"), _) => 4,
-        (Some("CPX"), Chip::Mi300 { xccs }) => xccs,
-        (Some("CPX"), _) => MOST_PARTITIONS,
-        _ => 1,
+/// `None` for one partition on each XCC of a chip that has an unknown number of them.
+fn count_by_mode(identity: &Identity) -> Option<usize> {
+    match identity.compute_partition.as_deref() {
+        Some("DPX") => Some(2),
+        Some("TPX") => Some(3),
+        Some("QPX") => Some(4),
+        Some("CPX") => identity.chip().xccs,
+        _ => Some(1),
     }
 }
 
@@ -30,7 +30,10 @@ pub fn list(identity: &Identity, location: &Location) -> Vec<Partition> {
     let by_mode = count_by_mode(identity);
     // Number, render minor, unique id and memory.
     let found: Vec<_> = if location.kfd_nodes.is_empty() {
-        by_render_order(location, by_mode).into_iter().map(|(number, minor)| (number, minor, None, None)).collect()
+        by_render_order(location, by_mode.unwrap_or(MOST_PARTITIONS))
+            .into_iter()
+            .map(|(number, minor)| (number, minor, None, None))
+            .collect()
     } else {
         location
             .kfd_nodes
@@ -38,7 +41,7 @@ pub fn list(identity: &Identity, location: &Location) -> Vec<Partition> {
             .map(|node| (node.partition, node.render_minor, node.unique_id, node.memory_bytes))
             .collect()
     };
-    let count = found.last().map_or(0, |&(last, ..)| last + 1).max(by_mode);
+    let count = found.last().map_or(0, |&(last, ..)| last + 1).max(by_mode.unwrap_or(0));
     let partition = |(number, render_minor, unique_id, memory_bytes): (_, Option<u32>, Option<u64>, _)| Partition {
         position: DimensionKind::Partition.at(number, count),
         uuid: uuid(unique_id.filter(is_unique).or(identity.unique_id), identity.device_id, number),

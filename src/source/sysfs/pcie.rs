@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{
     host::{file, folder::Folder},
     model::{
-        Accumulator, Chip, Counted, GpuReading, NarrowLink, Part, Scale,
+        Accumulator, Chip, ChipFamily, Counted, GpuReading, NarrowLink, Part, Scale,
         pcie::{speed, width},
     },
     source::table::{Field, Table},
@@ -36,8 +36,7 @@ pub struct Link {
 
 impl Link {
     pub fn new(device: &Path) -> Self {
-        let is_amd = |folder: &&Path| file::text(&folder.join("vendor")).as_deref() == Some("0x1002");
-        let outer = device.ancestors().skip(1).take_while(is_amd).last().unwrap_or(device);
+        let outer = outermost_port(device);
         Self {
             bridge: (outer != device).then(|| Folder::new(outer.into())),
             slot: outer.parent().map(Into::into),
@@ -50,7 +49,7 @@ impl Link {
         (self.max_width, self.max_speed) = (None, None);
     }
 
-    pub fn fill(&mut self, device: &mut Folder, chip: Chip, table: Option<&Table>, reading: &mut GpuReading) {
+    pub fn fill(&mut self, device: &mut Folder, chip: &Chip, table: Option<&Table>, reading: &mut GpuReading) {
         let relisted = self.bridge.as_mut().is_some_and(Folder::refresh);
         let (outer, slot) = (self.bridge.as_mut().unwrap_or(device), self.slot.as_deref());
         if relisted || self.max_width.is_none() || self.max_speed.is_none() {
@@ -67,7 +66,7 @@ impl Link {
         });
         // On RDNA, kernels that have the file always put 0 in it.
         if table_lacks_replays
-            && !chip.is_rdna()
+            && chip.family != ChipFamily::Rdna
             && let Some(count) = device.number("pcie_replay_count").filter(|&count| count != u64::MAX)
         {
             reading.accumulators.push(Accumulator::new(Counted::PcieReplays, Part::default(), count, Scale::Events));
@@ -81,14 +80,14 @@ impl Link {
     }
 
     /// Radeons narrow their link when idle, unless all their power levels have one width.
-    pub fn narrowness(&self, device: &mut Folder, chip: Chip, reading: &GpuReading) -> Option<NarrowLink> {
+    pub fn narrowness(&self, device: &mut Folder, chip: &Chip, reading: &GpuReading) -> Option<NarrowLink> {
         let (lanes, most) = reading.pcie_width.zip(reading.max_pcie_width).filter(|(lanes, most)| lanes < most)?;
         // The driver narrows the link to the narrowest on its way to the CPU.
         let port_width = |port: &Path| file::text(&port.join("max_link_width"))?.parse().ok();
         let outer = self.bridge.as_ref().unwrap_or(device);
         let expected = outer.path().ancestors().map_while(port_width).filter_map(width).fold(most, f64::min);
         // A guest sees neither the card's own bridge nor the real slot.
-        let is_passed_through = chip.is_rdna() && self.bridge.is_none();
+        let is_passed_through = chip.family == ChipFamily::Rdna && self.bridge.is_none();
         if lanes >= expected || is_passed_through {
             return None;
         }
@@ -102,6 +101,24 @@ impl Link {
             levels.first().map_or(!chip.is_instinct(), |first| levels.iter().any(|level| level != first));
         Some(NarrowLink { lanes, expected, normal_when_idle })
     }
+}
+
+/// The card's function that has the link to the slot: the upstream port of its own switch, or else the GPU.
+fn outermost_port(gpu: &Path) -> &Path {
+    // What sits directly on a host bridge, such as `pci0000:00`, is a root port, whoever made it.
+    let is_below_a_port = |port: &&Path| {
+        !port.parent().and_then(Path::file_name).is_some_and(|name| name.as_encoded_bytes().starts_with(b"pci"))
+    };
+    let mut outermost = gpu;
+    for (height, port) in (1..).zip(gpu.ancestors().skip(1).take_while(is_below_a_port)) {
+        match file::text(&port.join("vendor")).as_deref() {
+            Some("0x1002") => outermost = port,
+            // An Instinct's switch has AMD's other vendor id on its upstream port, the second above the GPU.
+            Some("0x1022") if height == 2 => return port,
+            _ => break,
+        }
+    }
+    outermost
 }
 
 /// The lesser of what the card and the slot can do.

@@ -1,10 +1,14 @@
 //! ECC counts and retired pages.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use crate::{
     host::{file, folder::Folder},
-    model::{EccCounts, GpuReading, Part, Text},
+    model::{EccCounts, Fault, GpuReading, Part, Parts, Text},
 };
 
 const BAD_PAGES: &str = "gpu_vram_bad_pages";
@@ -12,20 +16,23 @@ const BAD_PAGES: &str = "gpu_vram_bad_pages";
 const BAD_PAGES_LIMIT: usize = 4 << 20;
 const PAGE_STATES: [(&str, &str); 3] = [("R", "reserved"), ("P", "pending"), ("F", "failed")];
 
-pub struct Ras {
-    pub folder: Folder,
+/// In a guest, a request that the host drops waits 15 s and then reads as an empty list. A real one takes milliseconds.
+const LONGEST_WAIT_FOR_NO_PAGES: Duration = Duration::from_secs(1);
+
+pub struct ErrorCounts {
+    folder: Folder,
     /// Each file of counts, with its block.
     files: Vec<(Text, Text)>,
     /// The listed blocks that have given counts. The driver lists some that never do.
     answering: BTreeSet<Text>,
 }
 
-impl Ras {
+impl ErrorCounts {
     pub fn new(device: &Path) -> Self {
-        Self { folder: Folder::inner(device.join("ras")), files: Vec::new(), answering: BTreeSet::new() }
+        Self { folder: Folder::new(device.join("ras")), files: Vec::new(), answering: BTreeSet::new() }
     }
 
-    pub fn fill(&mut self, reading: &mut GpuReading) {
+    pub fn fill(&mut self, reading: &mut GpuReading) -> Vec<Fault> {
         if self.folder.refresh() {
             self.files = self.folder.names().filter_map(|name| Some((name.clone(), block_of(name)?))).collect();
             self.files.sort_unstable();
@@ -40,11 +47,33 @@ impl Ras {
         }
         self.answering.extend(reading.ecc.iter().map(|counts| counts.block.clone()));
         reading.ecc_is_whole = !reading.ecc.is_empty() && reading.ecc.len() == self.answering.len();
-        if let Some(counts) = self.folder.parse_long(BAD_PAGES, BAD_PAGES_LIMIT, parse_bad_pages) {
-            for ((_, state), count) in PAGE_STATES.into_iter().zip(counts) {
-                reading.retired_pages.push(Part::named(state), count.into());
-            }
-        }
+        self.folder.faults().collect()
+    }
+}
+
+pub fn fill_bad_pages(ras: &mut Folder, reading: &mut GpuReading) -> Vec<Fault> {
+    ras.refresh();
+    let started = Instant::now();
+    let counts = ras.parse_long(BAD_PAGES, BAD_PAGES_LIMIT, parse_bad_pages);
+    if counts == Some([0; 3]) && started.elapsed() > LONGEST_WAIT_FOR_NO_PAGES {
+        let cause = "the list came empty after a long wait, as it does when a guest's host drops the request";
+        return vec![Fault::new("no count of bad pages", cause).remedy("raise --collect.slow-interval")];
+    }
+    for ((_, state), count) in PAGE_STATES.into_iter().zip(counts.into_iter().flatten()) {
+        reading.retired_pages.push(Part::named(state), count.into());
+    }
+    ras.faults().collect()
+}
+
+/// Linux 6.1 looks for a page's reservation at the wrong address, and so calls every page failed. 6.12 is right.
+pub fn doubt_failed_pages(driver_version: Option<&str>, pages: &mut Parts) {
+    let is_old = |version: &str| {
+        let mut numbers = version.split('.').map_while(|number| number.parse::<u32>().ok());
+        numbers.next().zip(numbers.next()).is_some_and(|release| release < (6, 12))
+    };
+    let only_failed = pages.0.iter().all(|(state, count)| (state.name == "failed") == (*count > 0.0));
+    if let Some(count) = pages.get("failed").filter(|_| only_failed && driver_version.is_some_and(is_old)) {
+        pages.0 = vec![(Part::named("unknown"), count)];
     }
 }
 

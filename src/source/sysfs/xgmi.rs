@@ -23,7 +23,9 @@ pub struct Ports {
 impl Ports {
     pub fn peers(&mut self, device: &mut Folder, table: Option<&Table>) -> Vec<XgmiPeer> {
         if let Some(table) = table.filter(|table| table.is_of_device()) {
-            self.in_firmware_order = Some((Revision(1, 4)..=Revision(1, 6)).contains(&table.revision));
+            // The driver changed to the ports' order while its table was 1.7, so that one could have either.
+            self.in_firmware_order =
+                (table.revision != Revision(1, 7)).then(|| (Revision(1, 4)..=Revision(1, 6)).contains(&table.revision));
         }
         let Some(in_firmware_order) = self.in_firmware_order else { return Vec::new() };
         if self.peers.as_ref().is_none_or(BTreeMap::is_empty) {
@@ -56,7 +58,7 @@ pub(super) fn parse(text: &str) -> Option<Vec<(u8, u8)>> {
         let (near, far) = line.split_once("->")?;
         Some((number(near.split_once(':')?.1)?, number(far.split_once(':')?.0)?))
     };
-    text.lines().map(link).collect()
+    Some(Vec::from_iter(text.lines().filter_map(link))).filter(|ports| !ports.is_empty() || text.is_empty())
 }
 
 #[cfg(test)]
@@ -65,12 +67,13 @@ mod tests {
     use crate::testing::mutations;
 
     #[test]
-    fn each_line_is_one_port_or_the_file_is_refused() {
+    fn an_odd_line_costs_only_its_own_port() {
         let valid = "01:03 ->  02:07\n01:04 ->  0a:01";
         assert_eq!(parse(valid), Some(vec![(3, 2), (4, 10)]));
+        assert_eq!([parse(&format!("odd\n{valid}")), parse("odd")], [parse(valid), None]);
         for bytes in mutations(valid.as_bytes()) {
             let text = String::from_utf8_lossy(&bytes);
-            assert!(parse(&text).is_none_or(|ports| ports.len() == text.lines().count()));
+            assert!(parse(&text).is_none_or(|ports| ports.len() <= text.lines().count()));
         }
     }
 }

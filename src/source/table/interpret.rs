@@ -1,13 +1,13 @@
-//! What a table's raw values mean: their units on each chip, and the values that only look like readings.
+//! What a table's raw values mean: their units, and the values that only look like readings.
 
 use super::{
     Field::{self, *},
-    Revision, Table,
+    Revision, Table, quirks,
 };
 use crate::model::{
-    Accumulator, Chip, Counted,
+    Accumulator, Chip, ChipFamily, Counted,
     DimensionKind::{self, Aid, Instance, Link, Xcc},
-    GpuReading, Part, Parts, Scale, TableClock, pcie,
+    GpuReading, Part, Parts, Quirk, Scale, TableClock, pcie,
 };
 
 const TEMPERATURES: &[(Field, &str, Option<DimensionKind>)] = &[
@@ -65,10 +65,6 @@ const PCIE_EVENTS: &[(Field, Counted, &str)] = &[
     (PcieNaksReceived, Counted::PcieNaks, "received"),
 ];
 
-const HOTSPOT_BIT: u64 = 1 << 36;
-/// RDNA3 and RDNA4 set the hotspot bit at any temperature. Real hotspot limits are 100 °C and above.
-const LOWEST_HOTSPOT_THROTTLE_CELSIUS: f64 = 90.0;
-
 /// The bits of the portable throttle mask, by the kernel's `SMU_THROTTLER_*_BIT`.
 const THROTTLE_BITS: &[(&str, u64)] = &[
     ("power", 0xff),
@@ -80,7 +76,9 @@ const THROTTLE_BITS: &[(&str, u64)] = &[
     ("other", 0b11 << 56),
 ];
 
-pub fn interpret(table: &Table, chip: Chip, reading: &mut GpuReading) {
+pub fn interpret(table: &mut Table, chip: &'static Chip, reading: &mut GpuReading) {
+    let chip = if table.revision.is_of_instinct() { chip.or_instinct() } else { chip };
+    quirks::correct(table, chip);
     // Room for an MI300: growing step by step costs more than filling.
     reading.engine_busy.0.reserve([XccBusy, VcnBusy, JpegBusy].map(|field| table.array(field).len()).iter().sum());
     reading.accumulators.reserve(64);
@@ -88,9 +86,9 @@ pub fn interpret(table: &Table, chip: Chip, reading: &mut GpuReading) {
     activity(table, chip, reading);
     sensors(table, chip, reading);
     clocks(table, &mut reading.clocks);
-    throttling(table, reading);
     accumulators(table, chip, reading);
     links(table, reading);
+    reading.drop_impossible();
 }
 
 /// The values of a field that are there, each with the piece of hardware that it describes.
@@ -112,8 +110,8 @@ fn nonzero(table: &Table, field: Field) -> Option<f64> {
     table.value(field).filter(|&value| value > 0).map(|value| value as f64)
 }
 
-fn activity(table: &Table, chip: Chip, reading: &mut GpuReading) {
-    let in_hundredths = table.revision.0 == 2 && (table.revision.1 < 2 || chip == Chip::Renoir);
+fn activity(table: &Table, chip: &Chip, reading: &mut GpuReading) {
+    let in_hundredths = matches!(table.revision, Revision(2, ..2)) || chip.has(Quirk::BusyInHundredths);
     let full = if in_hundredths { 10_000 } else { 100 };
     let ratios = |field, block, kind| {
         let sane = parts(table, field, block, kind).filter(move |&(_, value)| value <= full);
@@ -131,7 +129,7 @@ fn activity(table: &Table, chip: Chip, reading: &mut GpuReading) {
     }
 }
 
-fn sensors(table: &Table, chip: Chip, reading: &mut GpuReading) {
+fn sensors(table: &Table, chip: &Chip, reading: &mut GpuReading) {
     let apu = table.revision.is_apu();
     for &(field, sensor, kind) in TEMPERATURES {
         for (part, value) in parts(table, field, sensor, kind).filter(|&(_, value)| value > 0) {
@@ -141,13 +139,11 @@ fn sensors(table: &Table, chip: Chip, reading: &mut GpuReading) {
     for &(field, rail) in VOLTAGES {
         reading.voltages.fill(rail, || Some(nonzero(table, field)? / 1e3));
     }
-    reading.power = match chip {
-        Chip::Renoir => None, // Watts or milliwatts, by firmware version.
-        _ => nonzero(table, Power).map(|power| power / if apu { 1e3 } else { 1.0 }),
-    };
+    reading.power = nonzero(table, Power).map(|power| power / if apu { 1e3 } else { 1.0 });
     reading.max_memory_bandwidth = nonzero(table, MaxMemoryBandwidth).map(|giga| giga * 1e9);
     // A Radeon's fan may stand still; a passively cooled card reports 0 too.
-    reading.fan_rpm = table.value(FanSpeed).filter(|&rpm| rpm > 0 || chip.is_rdna()).map(|rpm| rpm as f64);
+    reading.fan_rpm =
+        table.value(FanSpeed).filter(|&rpm| rpm > 0 || chip.family == ChipFamily::Rdna).map(|rpm| rpm as f64);
 }
 
 fn clocks(table: &Table, clocks: &mut Parts) {
@@ -162,11 +158,9 @@ fn clocks(table: &Table, clocks: &mut Parts) {
     }
 }
 
-fn throttling(table: &Table, reading: &mut GpuReading) {
-    if let Some(mut mask) = table.value(PortableThrottleStatus) {
-        if reading.temperatures.get("junction").is_some_and(|celsius| celsius < LOWEST_HOTSPOT_THROTTLE_CELSIUS) {
-            mask &= !HOTSPOT_BIT;
-        }
+/// Call once `reading` has its temperatures and their limits.
+pub fn throttling(table: &Table, chip: &Chip, reading: &mut GpuReading) {
+    if let Some(mask) = quirks::throttle_mask(table, chip, reading) {
         for &(reason, bits) in THROTTLE_BITS {
             reading.throttling.push(Part::named(reason), f64::from(mask & bits != 0));
         }
@@ -176,19 +170,7 @@ fn throttling(table: &Table, reading: &mut GpuReading) {
     }
 }
 
-fn energy_scale(revision: Revision, chip: Chip) -> Option<Scale> {
-    // The watts are well above what any card of the family can draw.
-    let (step, most_per_second, wraps_at) = match chip {
-        _ if revision >= Revision(1, 4) => (1.0 / 65536.0, 5e3, None),
-        Chip::Mi200 => (1.0 / 65536.0, 1e3, None),
-        Chip::Mi100 => (1.0, 600.0, Some(Scale::WRAP)),
-        Chip::Rdna2 => (1e-3, 600.0, Some(Scale::WRAP)),
-        _ => return None,
-    };
-    Some(Scale::Amount { step, most_per_second, wraps_at })
-}
-
-fn accumulators(table: &Table, chip: Chip, reading: &mut GpuReading) {
+fn accumulators(table: &Table, chip: &Chip, reading: &mut GpuReading) {
     reading.clock = TableClock {
         driver: table.value(SystemClock).map(|nanoseconds| nanoseconds as f64 / 1e9),
         firmware: nonzero(table, FirmwareClock).map(|tens_of_nanoseconds| tens_of_nanoseconds / 1e8),
@@ -199,12 +181,12 @@ fn accumulators(table: &Table, chip: Chip, reading: &mut GpuReading) {
         reading.accumulators.extend(counts.map(|(part, count)| Accumulator::new(counted, part, count, scale)));
     };
     // The second die of an MI250 reports 0: the first counts for both.
-    if let Some(scale) = energy_scale(table.revision, chip).filter(|_| nonzero(table, Energy).is_some()) {
+    if let Some(scale) = chip.energy.filter(|_| nonzero(table, Energy).is_some()) {
         add(Energy, Counted::Energy, "", None, scale);
     }
     for &(field, counted, name, kind, scale) in TIMES {
         let filled = match counted {
-            Counted::Busy | Counted::EngineBusy => table.revision >= Revision(1, 4) || chip == Chip::Mi200,
+            Counted::Busy | Counted::EngineBusy => table.revision.is_of_instinct() || chip.has(Quirk::CountsBusyTime),
             _ => table.value(Cycles).is_some(),
         };
         if filled {

@@ -4,6 +4,7 @@ mod attributes;
 mod field;
 mod interpret;
 pub mod layout;
+mod quirks;
 mod revisions;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use std::fmt;
 use strum::{EnumCount, VariantArray};
 
 pub use field::Field;
-pub use interpret::interpret;
+pub use interpret::{interpret, throttling};
 
 /// Format and content revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +27,11 @@ impl Revision {
 
     pub fn is_apu(self) -> bool {
         self.0 > 1
+    }
+
+    /// MI300 and later.
+    fn is_of_instinct(self) -> bool {
+        matches!(self, Self(1, 4..))
     }
 }
 
@@ -120,6 +126,15 @@ impl Table {
 
     pub fn copy(&mut self, field: Field, from: &Self) {
         self.set(field, from.width(field).unwrap_or(0), from.array(field).iter().copied());
+    }
+
+    /// Gives a field one value, or none.
+    fn change(&mut self, field: Field, value: Option<u64>) {
+        self.set(field, self.width(field).unwrap_or(0), [value]);
+    }
+
+    fn clear(&mut self, fields: &[Field]) {
+        fields.iter().for_each(|&field| self.change(field, None));
     }
 
     /// Puts one partition's values at their places in the whole GPU's array, where that has none.

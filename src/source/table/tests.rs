@@ -47,13 +47,13 @@ fn a_table_cut_short_anywhere_is_refused_and_padding_is_ignored() {
 #[test]
 fn damaged_tables_give_no_sentinel_and_no_ratio_over_one() {
     for bytes in every_table().flat_map(|valid| mutations(&valid).take(400).collect::<Vec<_>>()) {
-        for table in [Table::of_device(&bytes), Table::of_partition(&bytes)].into_iter().flatten() {
+        for mut table in [Table::of_device(&bytes), Table::of_partition(&bytes)].into_iter().flatten() {
             for field in table.fields() {
                 let sentinel = u64::MAX >> (64 - 8 * table.width(field).unwrap());
                 assert!(!table.array(field).contains(&Some(sentinel)));
             }
             let mut reading = GpuReading::default();
-            interpret(&table, Chip::Mi200, &mut reading);
+            interpret(&mut table, Chip::of(None, Some("gfx90a")), &mut reading);
             assert!(reading.busy.0.iter().chain(&reading.engine_busy.0).all(|(_, ratio)| *ratio <= 1.0));
         }
     }

@@ -12,6 +12,8 @@ pub struct Clues {
     pub uid: Option<u32>,
     /// The outermost first.
     pub container_ids: Vec<Text>,
+    /// One that runs a whole system, with units of its own. It has a name and no id.
+    pub system_container: Option<Text>,
     pub in_pod: bool,
     pub unit: Option<Text>,
 }
@@ -34,6 +36,7 @@ pub fn parse(text: &str) -> Clues {
         if clues.container_ids.is_empty() {
             clues.container_ids = parts.iter().filter_map(|part| container_id(part)).collect();
         }
+        clues.system_container = clues.system_container.or_else(|| parts.windows(2).find_map(system_container));
         let is_unit = |part: &&&str| part.ends_with(".service") || part.ends_with(".scope");
         clues.unit = clues.unit.or_else(|| file::label(parts.iter().rfind(is_unit)?));
     }
@@ -70,6 +73,21 @@ fn is_pod(part: &str) -> bool {
 fn container_id(part: &str) -> Option<Text> {
     let id = part.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
     (id.len() == 64 && id.bytes().all(|c| c.is_ascii_hexdigit()) && !part.contains("conmon")).then(|| id.into())
+}
+
+/// Of LXC, Incus, Proxmox, systemd-nspawn and libvirt. `pair` is a cgroup and its child.
+fn system_container(pair: &[&str]) -> Option<Text> {
+    let of_machine = |unit: &str| {
+        let of_nspawn = unit.strip_prefix("systemd-nspawn@").and_then(|name| name.strip_suffix(".service"));
+        Some(of_nspawn.or_else(|| unit.strip_prefix("machine-")?.strip_suffix(".scope"))?.replace("\\x2d", "-"))
+    };
+    match *pair {
+        ["lxc" | "lxc.payload", name] => file::label(name),
+        [unit, "payload"] => file::label(&of_machine(unit)?),
+        [_, unit] if unit.starts_with("machine-lxc") => file::label(&of_machine(unit)?),
+        [_, part] => file::label(part.strip_prefix("lxc.payload.")?),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -129,6 +147,26 @@ mod tests {
             assert_eq!((clues.container_ids, clues.in_pod), (vec![ID.into()], in_pod), "{path}");
         }
         assert_eq!(of("/machine.slice/libpod-conmon-<ID>.scope").container_ids, [""; 0]);
+    }
+
+    #[test]
+    fn a_system_container_has_its_name_and_its_monitor_has_none() {
+        for (path, name) in [
+            ("/lxc/201/ns/system.slice/inference.service", Some("201")),
+            ("/../../lxc/201", Some("201")),
+            ("/lxc.payload.web/system.slice/inference.service", Some("web")),
+            ("/lxc.payload/web/init.scope", Some("web")),
+            ("/user.slice/user@1000.service/app.slice/run-r1.scope/lxc.payload.web", Some("web")),
+            ("/machine.slice/systemd-nspawn@web.service/payload/system.slice/a.service", Some("web")),
+            ("/machine.slice/machine-my\\x2dweb.scope/payload", Some("my-web")),
+            ("/machine.slice/machine-lxc\\x2d42\\x2dweb.scope/libvirt", Some("lxc-42-web")),
+            ("/lxc.monitor.web", None),
+            ("/lxc.monitor/201", None),
+            ("/machine.slice/systemd-nspawn@web.service/supervisor", None),
+            ("/system.slice/a.service/payload", None),
+        ] {
+            assert_eq!(of(path).system_container.as_deref(), name, "{path}");
+        }
     }
 
     #[test]

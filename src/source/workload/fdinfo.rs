@@ -17,6 +17,12 @@ pub struct Client {
     pub engines: Nanoseconds,
 }
 
+impl Client {
+    pub fn has_engine_time(&self) -> bool {
+        self.engines != Nanoseconds::default()
+    }
+}
+
 /// `None` for any other file. The keys without `drm-` are those of Linux 5.14 to 5.18.
 pub fn parse(text: &str) -> Option<Client> {
     let (mut address, mut id, mut pasid, mut memory) = (None, None, None, [None; 2]);
@@ -32,8 +38,8 @@ pub fn parse(text: &str) -> Option<Client> {
             "drm-memory-gtt" | "drm-resident-gtt" | "gtt mem" => memory[1] = bytes(value),
             _ => {
                 let engine = ENGINES.iter().position(|&name| key.strip_prefix("drm-engine-") == Some(name));
-                if let Some(index) = engine {
-                    engines[index] = value.strip_suffix(" ns")?.parse().ok()?;
+                if let Some((index, time)) = engine.zip(value.strip_suffix(" ns").and_then(|time| time.parse().ok())) {
+                    engines[index] = time;
                 }
             }
         }
@@ -62,6 +68,7 @@ mod tests {
         let address = "05:00.0".parse().unwrap();
         let client = |id, engines| Client { address, id, vram_bytes: Some(3 << 20), gtt_bytes: Some(2 << 20), engines };
         assert_eq!(parse(NEW), Some(client(7, [0, 0, 0, 0, 0, 15, 0, 0])));
+        assert_eq!(parse(&format!("{NEW}drm-engine-gfx:\t-1 ns\n")), parse(NEW));
         let old = "pdev:\t0000:05:00.0\npasid:\t32769\nvram mem:\t3072 kB\ngtt mem:\t2048 kB\ngfx0:\t12.50%\n";
         assert_eq!(parse(old), Some(client(32769, [0; 8])));
         assert_eq!(parse(&NEW.replace("amdgpu", "i915")), None);

@@ -20,8 +20,8 @@ pub struct KfdProcess {
 }
 
 impl KfdProcess {
-    /// Holds up to `may_hold` files open, since there are eight or more to read for each process.
-    pub fn open(folder: &Path, inode: u64, may_hold: usize) -> Self {
+    /// Holds its files open, since there are eight or more to read for each process.
+    pub fn open(folder: &Path, inode: u64) -> Self {
         let contexts = file::names_in(folder).into_iter().filter(|name| name.starts_with("context_"));
         let folders: Vec<_> = [folder.into()].into_iter().chain(contexts.map(|name| folder.join(name))).collect();
         let mut memory = Vec::new();
@@ -29,7 +29,7 @@ impl KfdProcess {
             folders.iter().flat_map(|folder| file::names_in(folder).into_iter().map(move |name| (folder, name)))
         {
             if let Some(gpu_id) = name.strip_prefix("vram_").and_then(|id| id.parse().ok()) {
-                memory.push((gpu_id, file::HeldFile::new(folder.join(name), memory.len() < may_hold)));
+                memory.push((gpu_id, file::HeldFile::new(folder.join(name))));
             }
         }
         Self { inode, folders, memory }
@@ -55,11 +55,9 @@ impl KfdProcess {
     }
 
     /// To answer, the driver writes registers, with no check for a reset.
-    pub fn compute_units(&self, gpu_id: u64) -> Option<u64> {
-        self.folders
-            .iter()
-            .map(|folder| number(&folder.join(format!("stats_{gpu_id}/cu_occupancy"))).filter(|&units| units < 1 << 16))
-            .sum()
+    pub fn read_of_compute_units(&self, gpu_id: u64) -> impl FnOnce() -> Option<u64> + use<> {
+        let files = Vec::from_iter(self.folders.iter().map(|own| own.join(format!("stats_{gpu_id}/cu_occupancy"))));
+        move || files.iter().map(|file| number(file).filter(|&units| units < 1 << 16)).sum()
     }
 }
 

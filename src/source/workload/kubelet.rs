@@ -158,18 +158,25 @@ pub(super) fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> 
         let claims = container.dynamic_resources.iter().flat_map(|resource| &resource.claim_resources);
         let of_claims =
             claims.filter(|claim| claim.driver_name.starts_with("gpu.amd.com")).map(|claim| &claim.device_name);
-        let devices = of_plugin.chain(of_claims).filter_map(|id| device_name(&id.to_ascii_lowercase()));
+        let devices = of_plugin.chain(of_claims).map(|id| device_name(id));
         found.extend(devices.map(|device| Allocation { device, owner: owner.clone(), job: JobDetails::default() }));
     }
     found
 }
 
-/// A PCI address, `amdgpu_xcp_N`, DRA's `gpu-CARD-MINOR`, or a bare render minor or index.
-fn device_name(id: &str) -> Option<DeviceName> {
+/// A PCI address, `amdgpu_xcp_N`, DRA's `gpu-CARD-MINOR` or `gpu-N-MODE-NPS`, or a bare render minor or index.
+fn device_name(given: &str) -> DeviceName {
+    let id = given.trim().to_ascii_lowercase();
+    let of_claim = || match Vec::from_iter(id.strip_prefix("gpu-")?.split('-'))[..] {
+        [_card, minor] => minor.parse().ok().map(DeviceName::RenderMinor),
+        [number, _mode, memory] if memory.starts_with("nps") => number.parse().ok().map(DeviceName::Gpu),
+        _ => None,
+    };
     (id.parse().ok().map(DeviceName::Address))
-        .or_else(|| platform_number(id).map(DeviceName::PlatformDevice))
-        .or_else(|| id.strip_prefix("gpu-")?.split_once('-')?.1.parse().ok().map(DeviceName::RenderMinor))
+        .or_else(|| platform_number(&id).map(DeviceName::PlatformDevice))
+        .or_else(of_claim)
         .or_else(|| id.parse().ok().map(DeviceName::bare))
+        .unwrap_or_else(|| DeviceName::Unknown(format!("{:?}", file::label(given).unwrap_or_default()).into()))
 }
 
 #[cfg(test)]

@@ -5,13 +5,15 @@ mod fdinfo;
 mod kfd;
 mod kubelet;
 mod naming;
+mod placing;
 mod process;
 mod processes;
 mod prolog;
+mod reader;
 mod scan;
-
 mod tracked;
 mod usage;
+mod users;
 
 pub use kubelet::Kubelet;
 pub use processes::Processes;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    cgroup::{self, Job},
+    cgroup::{self, Clues, Job},
     process::{self, Status},
 };
 use crate::{
@@ -18,42 +18,40 @@ const CONTAINER_LOGS: &str = "var/log/containers";
 /// As `docker ps` shows an id.
 const SHORT_ID: usize = 12;
 const MOST_ANCESTORS: usize = 64;
-const PASSWD_LIMIT: usize = 16 << 20;
+
+/// What a process's own files say of its owner.
+pub struct Evidence {
+    pub status: Status,
+    clues: Clues,
+    job_id: Option<Text>,
+}
 
 pub struct Naming {
     root: PathBuf,
     /// By the start of the container's id. Listed at most once in a poll.
     pods: Option<HashMap<Text, Pod>>,
-    users: HashMap<u32, Text>,
     pub fault: Option<Fault>,
 }
 
 impl Naming {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), pods: None, users: HashMap::new(), fault: None }
+        Self { root: root.into(), pods: None, fault: None }
     }
 
     pub fn start_poll(&mut self) {
         self.pods = None;
     }
 
-    /// With the user, for a job.
-    pub fn owner(&mut self, folder: &Path, status: &Status) -> (Owner, Option<Text>) {
-        let clues = cgroup::parse(&file::text(&folder.join("cgroup")).unwrap_or_default());
+    pub fn owner(&mut self, Evidence { status, clues, job_id }: &Evidence) -> Owner {
         let pod = clues.container_ids.iter().find_map(|id| self.pod(id, clues.in_pod));
-        let job_id = clues.job.map(|job| match job {
-            Job::Number(number) => number,
-            Job::Sluid(sluid) => self.job_of_step(status).unwrap_or(sluid),
-        });
-        let user = job_id.as_ref().and(clues.uid.or(status.uid)).map(|uid| self.user(uid));
-        let owner = match (clues.container_ids.last(), clues.unit) {
-            _ if pod.is_some() || job_id.is_some() => Owner { pod, job_id, ..Owner::default() },
-            (Some(id), _) => Owner { container_id: Some(id[..SHORT_ID].into()), ..Owner::default() },
+        let container_id = clues.container_ids.last().map(|id| id[..SHORT_ID].into());
+        match (container_id.or(clues.system_container.clone()), clues.unit.clone()) {
+            _ if pod.is_some() || job_id.is_some() => Owner { pod, job_id: job_id.clone(), ..Owner::default() },
+            (container_id @ Some(_), _) => Owner { container_id, ..Owner::default() },
             (None, Some(unit)) if unit.ends_with(".service") => Owner { unit: Some(unit), ..Owner::default() },
             // A scope, such as a login session, says little without the program.
             (None, unit) => Owner { unit, program: status.name.clone(), ..Owner::default() },
-        };
-        (owner, user)
+        }
     }
 
     fn pod(&mut self, container_id: &str, is_expected: bool) -> Option<Pod> {
@@ -76,34 +74,39 @@ impl Naming {
         });
         Some(pod.clone())
     }
+}
 
-    /// From the title of the step's daemon, `slurmstepd: [JOB.STEP]`. A user can give a process any title, but not root's uid.
-    fn job_of_step(&self, of_process: &Status) -> Option<Text> {
-        let mut parent = of_process.parent;
-        for _ in 0..MOST_ANCESTORS {
-            let folder = self.root.join(format!("proc/{}", parent?));
-            let status = process::status(&folder)?;
-            if status.name.as_deref() == Some("slurmstepd") && status.uid == Some(0) {
-                let title = file::text(&folder.join("cmdline"))?;
-                return cgroup::job_number(title.strip_prefix("slurmstepd: [")?.split_once('.')?.0);
-            }
-            parent = status.parent;
+impl Evidence {
+    /// `None` if `proc` does not show the process.
+    pub fn read(proc: &Path, pid: u32) -> Option<Self> {
+        let folder = proc.join(pid.to_string());
+        let status = process::status(&folder)?;
+        let mut clues = cgroup::parse(&file::text(&folder.join("cgroup")).unwrap_or_default());
+        let job_id = clues.job.take().map(|job| match job {
+            Job::Number(number) => number,
+            Job::Sluid(sluid) => job_of_step(proc, &status).unwrap_or(sluid),
+        });
+        Some(Self { status, clues, job_id })
+    }
+
+    pub fn job_uid(&self) -> Option<u32> {
+        self.job_id.as_ref().and(self.clues.uid.or(self.status.uid))
+    }
+}
+
+/// From the title of the step's daemon, `slurmstepd: [JOB.STEP]`. A user can give a process any title, but not root's uid.
+fn job_of_step(proc: &Path, of_process: &Status) -> Option<Text> {
+    let mut parent = of_process.parent;
+    for _ in 0..MOST_ANCESTORS {
+        let folder = proc.join(parent?.to_string());
+        let status = process::status(&folder)?;
+        if status.name.as_deref() == Some("slurmstepd") && status.uid == Some(0) {
+            let title = file::text(&folder.join("cmdline"))?;
+            return cgroup::job_number(title.strip_prefix("slurmstepd: [")?.split_once('.')?.0);
         }
-        None
+        parent = status.parent;
     }
-
-    /// The uid itself if it has no name. Under another root, our own user database is not the host's.
-    fn user(&mut self, uid: u32) -> Text {
-        let look_up = || {
-            if self.root == Path::new("/") {
-                return file::label(uzers::get_user_by_uid(uid)?.name().to_str()?);
-            }
-            let passwd = file::read(&self.root.join("etc/passwd"), PASSWD_LIMIT).ok()?;
-            let is_it = |line: &&str| line.split(':').nth(2).and_then(|field| field.parse().ok()) == Some(uid);
-            file::label(file::trim(String::from_utf8_lossy(&passwd).lines().find(is_it)?.split(':').next()?))
-        };
-        self.users.entry(uid).or_insert_with(|| look_up().unwrap_or_else(|| uid.to_string().into())).clone()
-    }
+    None
 }
 
 /// `POD_NAMESPACE_CONTAINER-ID.log`. The kubelet cuts a long name short, and the id with it.

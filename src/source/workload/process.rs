@@ -2,15 +2,15 @@
 //! stuck in the driver.
 
 use std::{
-    ffi::OsStr,
+    ffi::CStr,
     io,
     mem::MaybeUninit,
-    os::unix::ffi::OsStrExt,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
 use rustix::{
-    fs::{Mode, OFlags, RawDir, open, readlinkat_raw},
+    fs::{AtFlags, FileType, Mode, OFlags, RawDir, StatxFlags, open, readlinkat_raw, statx},
     io::Errno,
 };
 
@@ -25,6 +25,8 @@ use crate::{
 
 /// A server may have a million, and a GPU is opened early.
 const MOST_DESCRIPTORS: usize = 8192;
+const DRM_MAJOR: u32 = 226;
+const FIRST_RENDER_MINOR: u32 = 128;
 
 pub struct Status {
     pub name: Option<Text>,
@@ -35,15 +37,17 @@ pub struct Status {
 pub fn status(folder: &Path) -> Option<Status> {
     let text = file::text(&folder.join("status"))?;
     let number = |key| file::property(&text, key)?.split_whitespace().next()?.parse().ok();
+    // The kernel cuts a name at 15 bytes, even inside a character.
+    let printable = |name: &str| name.replace(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER, "");
     Some(Status {
-        name: file::property(&text, "Name").and_then(file::label),
+        name: file::property(&text, "Name").and_then(|name| file::label(&printable(name))),
         parent: number("PPid"),
         uid: number("Uid"),
     })
 }
 
 /// An open node of /dev/dri.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Descriptor {
     info: PathBuf,
     /// The only sign of its partition.
@@ -57,14 +61,13 @@ impl Descriptor {
     }
 }
 
-/// Links are read and never followed, since a file on a dead network mount would block.
 pub fn gpu_descriptors(folder: &Path) -> io::Result<Vec<Descriptor>> {
     let links = open(folder.join("fd"), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
     let (mut buffer, mut found) = ([MaybeUninit::uninit(); 8192], Vec::new());
     let mut entries = RawDir::new(&links, &mut buffer);
     for _ in 0..MOST_DESCRIPTORS {
         let Some(entry) = entries.next().transpose()? else { break };
-        let (name, mut target) = (entry.file_name(), [0; 64]);
+        let (name, mut target) = (entry.file_name(), [0; 256]);
         if name.to_bytes().starts_with(b".") {
             continue;
         }
@@ -73,12 +76,29 @@ pub fn gpu_descriptors(folder: &Path) -> io::Result<Vec<Descriptor>> {
             Err(denied @ (Errno::ACCESS | Errno::PERM)) => return Err(denied.into()),
             Err(_) => continue,
         };
-        if let Some(node) = target.strip_prefix(b"/dev/dri/") {
-            let render_minor = str::from_utf8(node).ok().and_then(|node| node.strip_prefix("renderD")?.parse().ok());
-            let link = || folder.join("fd").join(&*name.to_string_lossy());
-            recorder::note(link, || Seen::Link(OsStr::from_bytes(target).into()));
-            found.push(Descriptor { info: folder.join("fdinfo").join(&*name.to_string_lossy()), render_minor });
+        if let Some(render_minor) = as_drm_node(&links, name, &String::from_utf8_lossy(target)) {
+            let name = &*name.to_string_lossy();
+            // The real target could hold a name.
+            let usual = || render_minor.map_or("/dev/dri/card0".into(), |minor| format!("/dev/dri/renderD{minor}"));
+            recorder::note(|| folder.join("fd").join(name), || Seen::Link(usual().into()));
+            found.push(Descriptor { info: folder.join("fdinfo").join(name), render_minor });
         }
     }
     Ok(found)
+}
+
+/// Gives its render minor, if it has one. A container may have a node under any path, and under another's name.
+fn as_drm_node(links: &OwnedFd, link: &CStr, target: &str) -> Option<Option<u32>> {
+    let file_name = target.trim_end_matches(" (deleted)").rsplit('/').next()?;
+    let named_minor = |prefix| file_name.strip_prefix(prefix)?.parse::<u32>().ok();
+    // No other link is followed, since a file on a dead network mount could block.
+    if !target.contains("/dev/") && named_minor("renderD").or(named_minor("card")).is_none() {
+        return None;
+    }
+    let Ok(node) = statx(links, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE) else {
+        return Some(named_minor("renderD"));
+    };
+    let is_device = FileType::from_raw_mode(node.stx_mode.into()) == FileType::CharacterDevice;
+    let render_minor = Some(node.stx_rdev_minor).filter(|&minor| minor >= FIRST_RENDER_MINOR);
+    (is_device && node.stx_rdev_major == DRM_MAJOR).then_some(render_minor)
 }

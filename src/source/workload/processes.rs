@@ -1,29 +1,30 @@
 //! The processes that use GPUs. Their figures are read on every poll, and the rest ever less often as they age.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs,
     io::ErrorKind,
     path::PathBuf,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
     kfd::{KfdProcess, Vram},
-    naming::Naming,
+    naming::{Evidence, Naming},
+    placing,
     process::{self, Descriptor},
+    reader::{Blocked, Reader},
     scan::{self, Scan},
-    tracked::{Attribution, Tracked},
-    usage::Ledger,
+    tracked::{Attribution, Sample, Tracked},
+    usage::{Ledger, Share},
+    users::Users,
 };
 use crate::{
     config::{Settings, WorkloadSettings},
-    host::file,
-    model::{Fault, Group, Lifetime, Owner, PciAddress, Slot, Slots, Update},
+    model::{Fault, Group, Lifetime, Owner, Slot, Slots, Update},
     source::{
         Context, Description, Source, Status, When,
-        sysfs::{Inventory, LatestScan, Location, SCAN},
+        sysfs::{self, LatestScan, SCAN},
     },
 };
 
@@ -33,6 +34,8 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// They keep a copy of the descriptor that they pass to a compositor.
 const SESSION_MANAGERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
 
+type Shares = BTreeMap<Slot, Share>;
+
 pub struct Processes {
     proc: PathBuf,
     kfd: PathBuf,
@@ -40,6 +43,8 @@ pub struct Processes {
     /// Whether engine time starts at 0, so that a restart causes no false rate.
     is_server: bool,
     naming: Naming,
+    users: Users,
+    reader: Reader,
     scan: Scan,
     /// When the last scan was, and whether it could list the processes.
     scanned: Option<(Instant, bool)>,
@@ -62,9 +67,10 @@ impl Source for Processes {
         if scan.chosen.is_empty() {
             return Status::Unused;
         }
-        self.poll(&scan.inventory, &scan.bus.slots, &scan.chosen);
+        self.reader.start_poll(context.deadline_at(0.5));
+        self.poll(&scan, context.deadline_at(0.75));
         context.send(Update::other(self.ledger.close_poll()));
-        (self.sees_all && self.places_all).into()
+        (self.sees_all && self.places_all && self.reader.fault().is_none()).into()
     }
 
     fn faults(&self) -> Vec<Fault> {
@@ -74,15 +80,16 @@ impl Source for Processes {
                 .remedy("mount the host's /proc, without hidepid")
         };
         let hidden = || {
-            Fault::new("a process's use is not shown", "KFD hides its GPU from this container")
-                .remedy("allow the GPUs' devices, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+            Fault::new("a process's use is not shown", "KFD hides its GPU from this container").remedy(
+                "allow the GPUs' devices; CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH do where no peer maps its memory",
+            )
         };
         let denied = || {
             Fault::note("of other users' processes, only ROCm's VRAM is seen", "their descriptors are closed to us")
                 .remedy("their graphics, video and GTT need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
         };
         let faults = [(!self.sees_all).then(unnamed), (!self.places_all).then(hidden), self.was_denied.then(denied)];
-        faults.into_iter().flatten().chain(self.naming.fault.clone()).collect()
+        faults.into_iter().flatten().chain(self.naming.fault.clone()).chain(self.reader.fault()).collect()
     }
 }
 
@@ -96,6 +103,8 @@ impl Processes {
             options: settings.workload.clone(),
             is_server: lifetime == Lifetime::Server,
             naming: Naming::new(root),
+            users: Users::new(root),
+            reader: Reader::new(),
             scan: Scan::default(),
             scanned: None,
             tracked: BTreeMap::new(),
@@ -107,22 +116,25 @@ impl Processes {
         })
     }
 
-    /// Occupancy is read only on the `chosen` GPUs.
-    fn poll(&mut self, inventory: &Inventory, slots: &Slots, chosen: &[PciAddress]) {
-        let (now, is_first) = (Instant::now(), self.scanned.is_none());
+    /// Users' names are waited for until `deadline`.
+    fn poll(&mut self, gpus: &sysfs::Scan, deadline: Instant) {
+        let (now, is_first, slots) = (Instant::now(), self.scanned.is_none(), &gpus.bus.slots);
         self.naming.start_poll();
         let lists_kfd = self.follow_kfd(now);
         if self.scanned.is_none_or(|(at, _)| now - at >= self.options.scan_interval) {
             self.scanned = Some((now, self.find_others(now)));
         }
         let mut tracked = std::mem::take(&mut self.tracked);
-        let by_kfd = self.refresh(&mut tracked, slots, is_first);
-
-        let may_sample = |location: &&Arc<Location>| {
-            self.options.occupancy && chosen.contains(&location.address) && location.answers()
-        };
-        let sampled: Vec<_> = inventory.locations.iter().filter(may_sample).map(|location| location.address).collect();
-        self.places_all = self.add_up(&mut tracked, &by_kfd, slots, &sampled);
+        let mut in_order = Vec::from_iter(tracked.values_mut().map(|each| (self.refresh(each, slots, is_first), each)));
+        in_order.sort_by_key(|(_, process)| process.rank());
+        let mut claimed = HashSet::new();
+        let samples = in_order.into_iter().map(|(kfd_vram, process)| {
+            let sample = process.sample(kfd_vram, slots, &mut claimed, &mut self.reader);
+            (&*process, sample)
+        });
+        let samples = Vec::from_iter(samples);
+        let shares = self.place(samples, gpus);
+        self.add_up(shares, deadline);
         for (pid, _) in tracked.extract_if(.., |_, process| !process.has_gpu()) {
             self.scan.treat_as_new(pid);
         }
@@ -144,63 +156,70 @@ impl Processes {
         !self.was_denied && process::status(&self.proc.join(pid.to_string())).is_none() && self.shows_all()
     }
 
-    /// Looks again at those that are due, and returns what KFD has for each.
-    fn refresh(
-        &mut self,
-        tracked: &mut BTreeMap<u32, Tracked>,
-        slots: &Slots,
-        is_first_poll: bool,
-    ) -> BTreeMap<u32, Vram> {
-        let (now, count, mut by_kfd) = (Instant::now(), tracked.len(), BTreeMap::new());
-        for (&pid, process) in tracked {
-            let mut vram = process.kfd.as_mut().and_then(KfdProcess::vram);
-            let uses_other_gpus = vram.iter().flatten().any(|(id, _)| !process.kfd_ids.contains(id));
-            if now >= process.next_look || uses_other_gpus {
-                self.look_at(pid, process, slots, count, is_first_poll);
-                vram = process.kfd.as_mut().and_then(KfdProcess::vram);
-                process.kfd_ids = vram.iter().flatten().map(|(&id, _)| id).collect();
-            }
-            by_kfd.extend(vram.map(|vram| (pid, vram)));
+    /// Looks at the process again if that is due, and returns what KFD has for it.
+    fn refresh(&mut self, process: &mut Tracked, slots: &Slots, is_first_poll: bool) -> Vram {
+        let vram = process.kfd.as_mut().and_then(KfdProcess::vram).unwrap_or_default();
+        if Instant::now() < process.next_look && vram.keys().all(|id| process.kfd_ids.contains(id)) {
+            return vram;
         }
-        by_kfd
+        if let Err(Blocked) = self.look_at(process, slots, is_first_poll) {
+            process.next_look = Instant::now();
+        }
+        let vram = process.kfd.as_mut().and_then(KfdProcess::vram).unwrap_or_default();
+        process.kfd_ids = vram.keys().copied().collect();
+        vram
     }
 
-    /// Returns whether each process's GPUs could be told.
-    fn add_up(
-        &mut self,
-        tracked: &mut BTreeMap<u32, Tracked>,
-        by_kfd: &BTreeMap<u32, Vram>,
-        slots: &Slots,
-        sampled: &[PciAddress],
-    ) -> bool {
-        let mut places_all = true;
-        let mut in_order: Vec<_> = tracked.iter_mut().collect();
-        in_order.sort_by_key(|(_, process)| process.rank());
-        let (mut claimed, mut most_outside_kfd) = (HashSet::new(), BTreeMap::<Slot, Option<u64>>::new());
-        for (pid, process) in in_order {
-            let mut shares = process.shares(by_kfd.get(pid), slots, sampled, &mut claimed);
-            let uses_hidden_gpu = process.kfd_ids.iter().any(|id| !slots.by_kfd_id.contains_key(id));
-            if uses_hidden_gpu && shares.values().all(|share| share.used_by_kfd) && !self.has_left_in_view(*pid) {
-                places_all = false;
+    /// What each process has on each GPU or partition. Occupancy is read only on the chosen GPUs.
+    fn place<'a>(&mut self, samples: Vec<(&'a Tracked, Sample)>, gpus: &sysfs::Scan) -> Vec<(&'a Tracked, Shares)> {
+        let by_kfd_id = placing::by_kfd_id(&gpus.bus.slots, samples.iter().map(|(_, sample)| sample));
+        let is_placed = |process: &Tracked| process.kfd_ids.iter().all(|id| by_kfd_id.contains_key(id));
+        self.places_all = samples.iter().all(|(process, _)| is_placed(process) || self.has_left_in_view(process.pid));
+
+        let locations = BTreeMap::from_iter(gpus.inventory.locations.iter().map(|each| (each.address, each)));
+        let mut sampled = Vec::from_iter(gpus.chosen.iter().filter(|_| self.options.occupancy));
+        sampled.retain(|address| locations.get(address).is_some_and(|location| location.answers()));
+        let with_shares = |(process, sample): (&'a Tracked, Sample)| {
+            let mut shares = process.shares(sample, &by_kfd_id);
+            for ((address, _), share) in &mut shares {
+                let (Some(kfd), Some(id)) = (&process.kfd, share.kfd_id) else { continue };
+                share.kfd_is_gtt = locations.get(address).is_some_and(|location| location.kfd_is_gtt());
+                if sampled.contains(&address) {
+                    share.compute_units = self.reader.read(process.pid, kfd.read_of_compute_units(id)).ok().flatten();
+                }
             }
+            (process, shares)
+        };
+        samples.into_iter().map(with_shares).collect()
+    }
+
+    /// A process may have ended while its children hold its memory. KFD still lists it, and knows where that memory
+    /// is, but only their descriptors give it an owner.
+    fn add_up(&mut self, all: Vec<(&Tracked, Shares)>, deadline: Instant) {
+        let ended = all.iter().filter(|(process, _)| matches!(process.attribution, Attribution::Invisible { .. }));
+        let left_behind = BTreeSet::from_iter(ended.flat_map(|(_, shares)| shares.keys().copied()));
+        let mut most_outside_kfd = BTreeMap::<Slot, [Option<u64>; 2]>::new();
+        for (process, mut shares) in all {
             let (owner, user) = match &process.attribution {
-                Attribution::Known { owner, user, .. } => (owner, user),
-                Attribution::Invisible { lastingly: true } => {
-                    // Its children's descriptors may already have shown this memory, with an owner.
-                    shares.retain(|slot, share| most_outside_kfd.get(slot).is_none_or(|most| *most < share.kfd_vram));
-                    (&Owner { pid: self.options.pids.then_some(*pid), ..Owner::default() }, &None)
+                Attribution::Known { owner, job_uid, .. } => (owner, job_uid.map(|uid| self.users.name(uid, deadline))),
+                Attribution::Invisible { lastingly: true } | Attribution::New => {
+                    let shown = |slot: &Slot, share: &Share| most_outside_kfd.get(slot)?[usize::from(share.kfd_is_gtt)];
+                    shares.retain(|slot, share| shown(slot, share).is_none_or(|most| Some(most) < share.kfd_bytes));
+                    (&Owner { pid: self.options.pids.then_some(process.pid), ..Owner::default() }, None)
                 }
                 _ => continue,
             };
+            if process.kfd.is_none() && shares.keys().any(|slot| left_behind.contains(slot)) {
+                shares.retain(|slot, share| left_behind.contains(slot) || share.has_engine_time());
+            }
             for (&slot, share) in &shares {
-                if !share.used_by_kfd {
-                    let most = most_outside_kfd.entry(slot).or_default();
-                    *most = share.memory()[0].max(*most);
+                if share.kfd_id.is_none() {
+                    let (most, own) = (most_outside_kfd.entry(slot).or_default(), share.memory());
+                    *most = [most[0].max(own[0]), most[1].max(own[1])];
                 }
-                self.ledger.add(slot, owner, user, share, self.is_server);
+                self.ledger.add(slot, owner, &user, share, self.is_server);
             }
         }
-        places_all
     }
 
     /// Returns whether KFD's processes could be listed, if there is a KFD.
@@ -210,8 +229,8 @@ impl Processes {
         let listed = BTreeMap::from_iter(listed.unwrap_or_default());
         self.tracked.retain(|pid, process| process.kfd.as_ref().map(|kfd| &kfd.inode) == listed.get(pid));
         for (pid, inode) in listed {
-            let kfd = || Some(KfdProcess::open(&self.kfd.join(pid.to_string()), inode, 0));
-            self.tracked.entry(pid).or_insert_with(|| Tracked::new(now, kfd()));
+            let kfd = || Some(KfdProcess::open(&self.kfd.join(pid.to_string()), inode));
+            self.tracked.entry(pid).or_insert_with(|| Tracked::new(pid, now, kfd()));
         }
         works
     }
@@ -221,7 +240,7 @@ impl Processes {
         let Ok(due) = self.scan.next(&self.proc) else { return false };
         for pid in due {
             if !self.tracked.contains_key(&pid) && !self.descriptors(pid).is_empty() {
-                self.tracked.insert(pid, Tracked::new(now, None));
+                self.tracked.insert(pid, Tracked::new(pid, now, None));
             }
         }
         true
@@ -234,34 +253,33 @@ impl Processes {
     }
 
     /// A young process may yet change its cgroup and name, and open more.
-    fn look_at(&mut self, pid: u32, process: &mut Tracked, slots: &Slots, count: usize, is_first_poll: bool) {
-        let (folder, interval) = (self.proc.join(pid.to_string()), self.options.scan_interval);
+    fn look_at(&mut self, process: &mut Tracked, slots: &Slots, is_first_poll: bool) -> Result<(), Blocked> {
+        let (proc, pid, interval) = (self.proc.clone(), process.pid, self.options.scan_interval);
         // A ROCm process can have thousands of descriptors, and KFD tells when it takes up another GPU.
         let longest = if process.kfd.is_some() { interval * SCANS_BETWEEN_LOOKS } else { interval };
         process.next_look = Instant::now() + process.since.elapsed().clamp(SHORTEST_WAIT.min(interval), longest);
         if let Some(kfd) = &mut process.kfd {
-            let may_hold = file::most_held() / count;
-            *kfd = KfdProcess::open(&self.kfd.join(pid.to_string()), kfd.inode, may_hold);
+            *kfd = KfdProcess::open(&self.kfd.join(pid.to_string()), kfd.inode);
         }
         // In a container, /proc may number processes otherwise than we do.
         let own_pid = || fs::read_link(self.proc.join("self")).ok()?.to_str()?.parse().ok();
-        process.attribution = match (process::status(&folder), &process.attribution) {
-            (Some(status), _) if status.parent.is_some() && status.parent == own_pid() => Attribution::Ours,
-            (Some(status), _) => {
-                let (mut owner, user) = self.naming.owner(&folder, &status);
+        process.attribution = match (self.reader.read(pid, move || Evidence::read(&proc, pid))?, &process.attribution) {
+            (Some(Evidence { status, .. }), _) if status.parent.is_some() && status.parent == own_pid() => {
+                Attribution::Ours
+            }
+            (Some(evidence), _) => {
+                let (mut owner, name) = (self.naming.owner(&evidence), &evidence.status.name);
                 if self.options.pids {
-                    (owner.pid, owner.program) = (Some(pid), status.name.clone());
+                    (owner.pid, owner.program) = (Some(pid), name.clone());
                 }
-                Attribution::Known {
-                    owner,
-                    user,
-                    is_session_manager: status.name.is_some_and(|name| SESSION_MANAGERS.contains(&name.as_str())),
-                }
+                let is_session_manager = name.as_deref().is_some_and(|name| SESSION_MANAGERS.contains(&name));
+                Attribution::Known { owner, job_uid: evidence.job_uid(), is_session_manager }
             }
             (None, Attribution::Ours) => Attribution::Ours,
             (None, Attribution::Invisible { .. }) => Attribution::Invisible { lastingly: process.kfd.is_some() },
             (None, _) => Attribution::Invisible { lastingly: is_first_poll && process.kfd.is_some() },
         };
-        process.set_descriptors(self.descriptors(pid), slots);
+        let descriptors = self.descriptors(pid);
+        process.set_descriptors(descriptors, slots, &mut self.reader)
     }
 }

@@ -41,9 +41,9 @@ impl Source for Prolog {
             Ok(entries) => {
                 for entry in entries.flatten() {
                     let Some(index) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-                    let device = DeviceName::bare(index);
+                    let allocation = |(owner, job)| Allocation { device: DeviceName::bare(index), owner, job };
                     match read_file(&entry.path()) {
-                        Ok(job) => allocations.extend(job.map(|(owner, job)| Allocation { device, owner, job })),
+                        Ok(job) => allocations.extend(job.map(allocation)),
                         Err(why) => self.faults.push(fault(&entry.path(), why)),
                     }
                 }

@@ -6,13 +6,16 @@ use std::{
 };
 
 use super::{
+    fdinfo::Client,
     kfd::{KfdProcess, Vram},
     process::Descriptor,
+    reader::{Blocked, Reader},
     usage::{ClientKey, Share},
 };
-use crate::model::{Owner, PciAddress, Slot, Slots, Text};
+use crate::model::{Owner, Slot, Slots};
 
 pub struct Tracked {
+    pub pid: u32,
     pub since: Instant,
     pub next_look: Instant,
     pub kfd: Option<KfdProcess>,
@@ -23,10 +26,11 @@ pub struct Tracked {
 }
 
 pub enum Attribution {
+    /// Its files have not been read yet.
     New,
     Known {
         owner: Owner,
-        user: Option<Text>,
+        job_uid: Option<u32>,
         is_session_manager: bool,
     },
     /// KFD lists it, but /proc does not: it is hidden, or has ended while its children hold its memory. At first that
@@ -45,9 +49,19 @@ struct OpenNode {
     had_engine_time: bool,
 }
 
+/// What one poll has read of a process.
+#[derive(Default)]
+pub struct Sample {
+    pub kfd_vram: Vram,
+    pub clients: Vec<(Slot, Client)>,
+    /// The render nodes whose figures did not come in time.
+    pub unread: Vec<(Slot, ClientKey)>,
+}
+
 impl Tracked {
-    pub fn new(now: Instant, kfd: Option<KfdProcess>) -> Self {
+    pub fn new(pid: u32, now: Instant, kfd: Option<KfdProcess>) -> Self {
         Self {
+            pid,
             since: now,
             next_look: now,
             kfd,
@@ -70,45 +84,70 @@ impl Tracked {
         }
     }
 
-    pub fn set_descriptors(&mut self, descriptors: Vec<Descriptor>, slots: &Slots) {
+    /// Changes nothing if the process blocks.
+    pub fn set_descriptors(
+        &mut self,
+        mut descriptors: Vec<Descriptor>,
+        slots: &Slots,
+        reader: &mut Reader,
+    ) -> Result<(), Blocked> {
         // Reading one takes a lock of its client's, and a job's many workers have inherited the same ones.
-        self.nodes.retain(|node| self.kfd.is_none() && descriptors.contains(&node.descriptor));
-        for descriptor in descriptors {
-            let is_new = self.nodes.iter().all(|node| node.descriptor != descriptor);
-            let Some(client) = is_new.then(|| descriptor.read()).flatten() else { continue };
+        let is_known = |descriptor: &mut Descriptor| self.nodes.iter().any(|node| node.descriptor == *descriptor);
+        let kept = Vec::from_iter(descriptors.extract_if(.., |each| self.kfd.is_none() && is_known(each)));
+        let read_all = || Vec::from_iter(descriptors.into_iter().filter_map(|each| Some((each.read()?, each))));
+        let new = reader.read(self.pid, read_all)?;
+        self.nodes.retain(|node| kept.contains(&node.descriptor));
+        for (client, descriptor) in new {
             let slot = descriptor.render_minor.and_then(|minor| slots.by_render_minor.get(&minor));
             let slot = slot.copied().filter(|slot| slot.0 == client.address).unwrap_or((client.address, 0));
-            let had_engine_time = client.engines.iter().any(|&time| time > 0);
+            let had_engine_time = client.has_engine_time();
             self.nodes.push(OpenNode { descriptor, slot, key: (client.address, client.id), had_engine_time });
         }
+        Ok(())
     }
 
-    /// Occupancy is read on the `sampled` GPUs.
-    pub fn shares(
+    /// Reads the clients that no earlier process has `claimed` in this poll.
+    pub fn sample(
         &mut self,
-        vram: Option<&Vram>,
+        kfd_vram: Vram,
         slots: &Slots,
-        sampled: &[PciAddress],
         claimed: &mut HashSet<ClientKey>,
-    ) -> BTreeMap<Slot, Share> {
-        let mut shares: BTreeMap<Slot, Share> = BTreeMap::new();
-        for (id, &kfd_vram) in vram.into_iter().flatten() {
-            let (Some(&slot), Some(kfd)) = (slots.by_kfd_id.get(id), &self.kfd) else { continue };
-            let compute_units = sampled.contains(&slot.0).then(|| kfd.compute_units(*id)).flatten();
-            shares.insert(slot, Share { used_by_kfd: true, kfd_vram, compute_units, clients: Vec::new() });
-        }
+        reader: &mut Reader,
+    ) -> Sample {
+        // ROCm opens every GPU, so those on which KFD shows no use are not even read.
+        let is_unused = |slot: &Slot| {
+            let may_be_here = |id| slots.by_kfd_id.get(id).is_none_or(|known| known == slot);
+            self.kfd.is_some() && !kfd_vram.keys().any(may_be_here)
+        };
+        let (mut clients, mut unread) = (Vec::new(), Vec::new());
         self.nodes.retain(|OpenNode { descriptor, slot, key, had_engine_time }| {
-            // ROCm opens every GPU, so where KFD can tell, the others are not even read.
-            let kfd_tells = vram.is_some() && slots.by_kfd_id.values().any(|known| known == slot);
-            if !claimed.insert(*key) || kfd_tells && !had_engine_time && !shares.contains_key(slot) {
+            if !claimed.insert(*key) || !had_engine_time && is_unused(slot) {
                 return true;
             }
-            let client = descriptor.read().filter(|client| (client.address, client.id) == *key);
-            if client.is_none() {
-                claimed.remove(key);
+            let descriptor = descriptor.clone();
+            match reader.read(self.pid, move || descriptor.read()) {
+                Ok(Some(client)) if (client.address, client.id) == *key => clients.push((*slot, client)),
+                Ok(_closed) => return !claimed.remove(key),
+                Err(Blocked) => unread.push((*slot, *key)),
             }
-            client.map(|client| shares.entry(*slot).or_default().clients.push(client)).is_some()
+            true
         });
+        Sample { kfd_vram, clients, unread }
+    }
+
+    /// A ROCm process's memory is where KFD says. Its other render nodes count only if it draws with them.
+    pub fn shares(&self, sample: Sample, by_kfd_id: &BTreeMap<u64, Slot>) -> BTreeMap<Slot, Share> {
+        let share =
+            |(id, kfd_bytes)| Some((*by_kfd_id.get(&id)?, Share { kfd_id: Some(id), kfd_bytes, ..Share::default() }));
+        let mut shares = BTreeMap::from_iter(sample.kfd_vram.into_iter().filter_map(share));
+        for (slot, client) in sample.clients {
+            if self.kfd.is_none() || client.has_engine_time() || shares.contains_key(&slot) {
+                shares.entry(slot).or_default().clients.push(client);
+            }
+        }
+        for (slot, key) in sample.unread {
+            shares.entry(slot).or_default().unread.push(key);
+        }
         shares
     }
 }

@@ -13,32 +13,43 @@ pub type ClientKey = (PciAddress, u64);
 /// What one process has on one GPU or partition.
 #[derive(Default)]
 pub struct Share {
-    pub used_by_kfd: bool,
-    pub kfd_vram: Option<u64>,
+    /// Set if the process uses it through KFD.
+    pub kfd_id: Option<u64>,
+    pub kfd_bytes: Option<u64>,
+    /// What KFD calls VRAM comes from the host's memory, as on most APUs.
+    pub kfd_is_gtt: bool,
     pub compute_units: Option<u64>,
     pub clients: Vec<Client>,
+    /// The clients whose figures did not come in time.
+    pub unread: Vec<ClientKey>,
 }
 
 impl Share {
-    fn has_engine_time(&self) -> bool {
-        self.clients.iter().any(|client| client.engines != Nanoseconds::default())
+    pub fn has_engine_time(&self) -> bool {
+        self.clients.iter().any(Client::has_engine_time)
     }
 
     /// VRAM and GTT. KFD's memory is in the clients' figures too.
     pub fn memory(&self) -> [Option<u64>; 2] {
-        let total = |pool: fn(&Client) -> Option<u64>| self.clients.iter().map(pool).reduce(add)?;
+        let total = |pool: fn(&Client) -> Option<u64>| {
+            self.clients.iter().map(pool).reduce(add)?.filter(|_| self.unread.is_empty())
+        };
         let (vram, gtt) = (total(|client| client.vram_bytes), total(|client| client.gtt_bytes));
-        let Some(of_kfd) = self.kfd_vram else { return [vram, gtt] };
-        // On an APU, and after an eviction, what KFD calls VRAM is the clients' GTT.
+        let Some(of_kfd) = self.kfd_bytes else { return [vram, gtt] };
+        if self.kfd_is_gtt {
+            return [vram, gtt.max(Some(of_kfd))];
+        }
+        // A process that also draws has memory that KFD does not know. Any other excess is its peers' memory.
+        let drawn = total(|client| if client.has_engine_time() { client.vram_bytes } else { Some(0) });
+        let with_drawn = vram.zip(drawn).map(|(vram, drawn)| vram.min(drawn.saturating_add(of_kfd)));
+        // After an eviction, what KFD calls VRAM is the clients' GTT.
         let moved = of_kfd.saturating_sub(vram.unwrap_or(0));
-        // A process that also draws has memory that KFD does not know.
-        let vram = vram.filter(|_| self.has_engine_time()).map_or(of_kfd, |vram| vram.max(of_kfd));
-        [Some(vram), gtt.map(|gtt| gtt.checked_sub(moved).unwrap_or(gtt))]
+        [with_drawn.max(Some(of_kfd)), gtt.map(|gtt| gtt.checked_sub(moved).unwrap_or(gtt))]
     }
 
-    fn is_in_use(&self) -> bool {
+    pub fn is_in_use(&self) -> bool {
         let has_memory = self.memory().into_iter().zip(MERELY_OPEN).any(|(bytes, least)| bytes > Some(least));
-        self.used_by_kfd || self.has_engine_time() || has_memory
+        self.kfd_id.is_some() || self.has_engine_time() || has_memory
     }
 }
 
@@ -58,10 +69,12 @@ pub struct Ledger {
 impl Ledger {
     /// With `from_zero`, the time that a client has when it is found is left out, so that finding it makes no false rate.
     pub fn add(&mut self, slot: Slot, owner: &Owner, user: &Option<Text>, share: &Share, from_zero: bool) {
-        if !share.is_in_use() {
+        let key = (slot, owner.clone());
+        let was_in_use = || self.earlier_uses.contains_key(&key) || self.uses.contains_key(&key);
+        if !share.is_in_use() && (share.unread.is_empty() || !was_in_use()) {
             return;
         }
-        let key = (slot, owner.clone());
+        self.clients.extend(share.unread.iter().filter_map(|key| self.earlier_clients.remove_entry(key)));
         let earlier = self.earlier_uses.remove(&key);
         let first = || {
             let engine_seconds = earlier.map(|earlier| earlier.usage.engine_seconds).unwrap_or_default();

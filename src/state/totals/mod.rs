@@ -10,7 +10,7 @@ mod tests;
 use rise::{Gap, Observation};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Accumulator, Counted, GpuReading, Scale, TableClock, Text};
+use crate::model::{Accumulator, Counted, GpuReading, Limits, Scale, TableClock, Text};
 
 /// A garbled table must not grow the state file. An MI300X has 60.
 const MOST_TOTALS: usize = 512;
@@ -63,7 +63,8 @@ impl Totals {
         if reading.clock.driver == Some(0.0) && reading.accumulators.iter().all(|each| each.count == 0) {
             reading.accumulators.clear();
         }
-        let caps = [self.most_watts, reading.power_cap, reading.default_power_cap, reading.max_power_cap];
+        let Limits { power_cap, default_power_cap, max_power_cap, .. } = reading.limits;
+        let caps = [self.most_watts, power_cap, default_power_cap, max_power_cap];
         self.most_watts = caps.into_iter().flatten().reduce(f64::max);
         reading.accumulators.truncate(MOST_TOTALS);
         for (place, accumulator) in reading.accumulators.iter_mut().enumerate() {

@@ -105,7 +105,8 @@ impl World {
             .extend(has_clock.then(|| accumulator(Counted::Busy, table.busy, Scale::Time { per_cycle: 100.0 })));
         let cycles = has_cycles.then(|| count(table.age, Scale::Time { per_cycle: 1.0 }));
         let clock = TableClock { driver: Some(self.since_boot), firmware: has_clock.then_some(table.age), cycles };
-        let mut reading = GpuReading { accumulators, clock, power_cap: Some(WATTS), ..GpuReading::default() };
+        let mut reading = GpuReading { accumulators, clock, ..GpuReading::default() };
+        reading.limits.power_cap = Some(WATTS);
         self.totals.update(&mut reading, self.since_boot);
 
         let now = [reading.accumulators[0].total / WATTS, reading.accumulators.get(1).map_or(0.0, |busy| busy.total)];

@@ -1,0 +1,65 @@
+//! The HTTP proxy for pushes, from the variables that Go's programs, and so the Collector, read.
+
+use std::net::IpAddr;
+
+use anyhow::Context;
+use axum::http::{HeaderValue, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
+
+use super::layers::Variables;
+
+#[derive(Clone, Debug)]
+pub struct Proxy {
+    /// Without its credentials.
+    pub url: Uri,
+    pub authorization: Option<HeaderValue>,
+    /// By CONNECT. Proxies allow that only to some ports, so plain HTTP is forwarded instead.
+    pub tunnels: bool,
+}
+
+impl Proxy {
+    /// As in gRPC's own clients, gRPC takes `HTTPS_PROXY` even without TLS.
+    pub(super) fn for_endpoint(endpoint: &Uri, is_grpc: bool, variables: &Variables) -> anyhow::Result<Option<Self>> {
+        let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
+        let tunnels = is_grpc || endpoint.scheme_str() == Some("https");
+        let name = if tunnels { "HTTPS_PROXY" } else { "HTTP_PROXY" };
+        let through = |proxy: &str| {
+            Matcher::builder().all(proxy).no(either_case("NO_PROXY").unwrap_or_default()).build().intercept(endpoint)
+        };
+        let is_exempt = is_loopback(endpoint) || through("http://any").is_none();
+        let Some(given) = either_case(name).filter(|_| !is_exempt) else { return Ok(None) };
+        // The text may hold a password.
+        let refusal = || format!("{name} is no http://HOST:PORT; correct it, or put the collector in NO_PROXY");
+        let proxy = through(given).filter(|proxy| proxy.uri().scheme_str() == Some("http")).with_context(refusal)?;
+        Ok(Some(Self { url: proxy.uri().clone(), authorization: proxy.basic_auth().cloned(), tunnels }))
+    }
+}
+
+fn is_loopback(endpoint: &Uri) -> bool {
+    let host = endpoint.host().unwrap_or_default().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_scheme_and_the_protocol_choose_the_variable_and_no_proxy_exempts() {
+        let variables =
+            [("https_proxy", "secure:1"), ("HTTP_PROXY", "http://plain:2"), ("NO_PROXY", ".lan, 10.0.0.0/8")];
+        let variables = Variables(variables.map(|(name, value)| (name.into(), value.into())).into());
+        for (endpoint, is_grpc, expected) in [
+            ("https://collector", false, Some("http://secure:1/")),
+            ("http://collector", true, Some("http://secure:1/")),
+            ("http://collector", false, Some("http://plain:2/")),
+            ("https://Collector.LAN:4318", false, None),
+            ("http://10.1.2.3", true, None),
+            ("http://localhost:4318", false, None),
+            ("https://[::1]:4317", true, None),
+        ] {
+            let proxy = Proxy::for_endpoint(&endpoint.parse().unwrap(), is_grpc, &variables).unwrap();
+            assert_eq!(proxy.map(|proxy| proxy.url.to_string()).as_deref(), expected, "{endpoint}");
+        }
+    }
+}
