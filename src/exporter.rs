@@ -70,7 +70,7 @@ impl Exporter {
 /// From readings to a page, under the chosen names.
 pub struct PageWriter {
     pub dme: Arc<Dme>,
-    names: Names,
+    pub names: Names,
     label_names: LabelNames,
     pages: Templates,
 }

@@ -20,7 +20,7 @@ const LIBRARY_TABLES: Parser = Parser::Bytes(source::amdsmi::fuzzing::answers, |
 });
 
 static PARSERS: LazyLock<Vec<&Parser>> = LazyLock::new(|| {
-    use source::{amdsmi, counters, cpu, sysfs, workload};
+    use source::{amdsmi, counters, cpu, events, sysfs, workload};
     let lists = [
         &[TABLES, LIBRARY_TABLES],
         sysfs::PARSERS,
@@ -28,6 +28,7 @@ static PARSERS: LazyLock<Vec<&Parser>> = LazyLock::new(|| {
         workload::PARSERS,
         amdsmi::fuzzing::PARSERS,
         counters::PARSERS,
+        events::PARSERS,
     ];
     lists.into_iter().flatten().collect()
 });

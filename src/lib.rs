@@ -1,10 +1,8 @@
 //! A Prometheus and OpenTelemetry exporter for AMD GPUs and CPUs. The program is the product: its one public item runs it.
 
 mod catalogue;
-
 mod command;
 mod config;
-
 mod exporter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
@@ -28,28 +26,41 @@ mod testing;
 use std::{env, process::ExitCode};
 
 use config::{Command, Flags, Settings};
+use output::check::{CheckFormat, NodeCheck};
 
 /// Runs the command that this process's arguments name.
 ///
 /// The calling program must do nothing else first: the exporter changes its environment, and starts it again as its
 /// helper process.
 pub fn main() -> ExitCode {
-    match config::parse_command_line(env::args_os()).and_then(|(command, flags)| run(command, flags)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("amd-exporter: {}", format!("{error:#}").replace(char::is_control, " "));
-            ExitCode::FAILURE
+    let arguments = Vec::from_iter(env::args_os());
+    let has = |word: &str| arguments.iter().any(|argument| argument.to_string_lossy().to_lowercase().ends_with(word));
+    let error = match config::parse_command_line(arguments.iter().cloned()) {
+        Ok((command, flags)) => match run(command, flags) {
+            Ok(code) => return code,
+            Err(error) => error,
+        },
+        // Exit code 1 would make a scheduler drain the node for a mistyped flag.
+        Err(error) if arguments.iter().any(|argument| argument == "check") => {
+            let format = if has("nagios") { CheckFormat::Nagios } else { CheckFormat::Text };
+            return command::conclude(&NodeCheck::cannot_tell(error.to_string()), format).into();
         }
-    }
+        Err(error) => error,
+    };
+    eprintln!("amd-exporter: {}", format!("{error:#}").replace(char::is_control, " "));
+    ExitCode::FAILURE
 }
 
-fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+fn run(command: Command, flags: Flags) -> anyhow::Result<ExitCode> {
+    let runtime = command::runtime;
     match command {
         Command::Serve => runtime()?.block_on(command::serve(prepare(flags, true)?)),
         Command::Once => runtime()?.block_on(command::once(prepare(flags, true)?)),
         Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags, true)?, listed, json)),
         Command::Doctor => runtime()?.block_on(command::doctor(prepare(flags, false)?)),
+        Command::Check(format) => return Ok(command::check(|| prepare(flags, false), format.parse()?)),
+        Command::Events { saved_log: Some(path), json } => command::explain_log(&path, json),
+        Command::Events { json, .. } => runtime()?.block_on(command::events(prepare(flags, false)?, json)),
         Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, true)?, &output)),
         Command::Forget(gpus) => command::forget(&prepare(flags, true)?, &gpus),
         Command::Reference => command::print(&output::reference::metrics()),
@@ -58,9 +69,10 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<()> {
         Command::CountersHelper => Ok(source::counters::child::run()?),
         Command::Print(text) => command::print(&text),
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
-/// `doctor` has no log, since it prints the same faults itself.
+/// `doctor`, `check` and `events` have no log, since they print what matters themselves.
 fn prepare(flags: Flags, has_log: bool) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();

@@ -4,18 +4,24 @@ use std::sync::LazyLock;
 
 use smol_str::ToSmolStr;
 
-use super::{Metric, Values, metric};
-use crate::model::{CHECKS, Group};
+use super::{Metric, Samples, Values, metric};
+use crate::model::{CHECKS, Group, Symptom};
 
 #[rustfmt::skip]
 pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
     metric("amd_gpu_healthy", &[Group::Health], &[],
-        "1 if the GPU passes every health check. Left out until it has answered or failed one.",
-        Values::Gpu(|gpu, out| out.value(gpu.problems.as_ref().map(|problems| f64::from(problems.is_empty()))))),
+        "1 if the GPU is fit for work, which it is unless it has a problem. Left out until it has answered or has one.",
+        Values::Gpu(|gpu, out| out.value(gpu.health.as_ref().map(|verdict| f64::from(verdict.is_fit()))))),
     metric("amd_gpu_health_problem", &[Group::Health], &["check"],
-        format!("1 for each check that fails: {}.", Vec::from_iter(CHECKS.iter().map(|row| row.name)).join(", ")).leak(),
+        format!("1 for each check that makes the GPU unfit for work: {}.", names(true)).leak(),
+        Values::Gpu(|gpu, out| gpu.health.iter().for_each(|verdict| symptoms(&verdict.problems, out)))),
+    metric("amd_gpu_health_warning", &[Group::Health], &["check"],
+        format!("1 for each check that is worth a look, but leaves the GPU fit for work: {}.", names(false)).leak(),
+        Values::Gpu(|gpu, out| gpu.health.iter().for_each(|verdict| symptoms(&verdict.warnings, out)))),
+    metric("amd_gpu_health_action", &[Group::Health], &["action"],
+        "1 for what to do about the GPU: watch, reset, reboot, inspect or replace. Left out if nothing is wrong.",
         Values::Gpu(|gpu, out| {
-            gpu.problems.iter().flatten().for_each(|problem| out.label("check", &problem.check).value(1.0));
+            gpu.health.iter().flat_map(|verdict| verdict.action).for_each(|action| out.label("action", action.name()).value(1.0));
         })),
     metric("amd_node_gpus_expected", &[Group::Health], &[],
         "The chosen GPUs that amdgpu has or should have, plus any shortfall from --health.expected-gpus.",
@@ -29,3 +35,11 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
             poll.released.iter().for_each(|address| out.label("pci_address", address.to_smolstr()).value(1.0));
         })),
 ]);
+
+fn names(is_problem: bool) -> String {
+    Vec::from_iter(CHECKS.iter().filter(|check| check.is_problem == is_problem).map(|check| check.name)).join(", ")
+}
+
+fn symptoms(all: &[Symptom], out: &mut Samples) {
+    all.iter().for_each(|symptom| out.label("check", &symptom.check).value(1.0));
+}

@@ -3,6 +3,7 @@
 mod activity;
 mod counters;
 pub mod dme;
+mod events;
 mod health;
 mod host;
 mod identity;
@@ -81,6 +82,7 @@ pub static SECTIONS: LazyLock<Vec<(&str, &[Metric])>> = LazyLock::new(|| {
         ("Sensors and memory", sensors::METRICS),
         ("PCIe and XGMI", links::METRICS),
         ("Health", &health::METRICS),
+        ("Events", events::METRICS),
         ("Workloads", workloads::METRICS),
         ("Hardware counters", counters::METRICS),
         ("EPYC sockets", sockets::METRICS),

@@ -3,7 +3,7 @@
 use smol_str::ToSmolStr;
 
 use super::{Metric, Samples, Values, metric};
-use crate::model::{Gpu, Group, Workload};
+use crate::model::{Account, Gpu, Group, JobDetails, Owner, Position, Workload};
 
 /// The labels that name a workload, then one of its metric's own.
 macro_rules! owner_and {
@@ -44,6 +44,15 @@ pub const METRICS: &[Metric] = &[
                 owner(out, workload).value(workload.usage.compute_units.map(|units| units as f64))
             });
         })),
+    metric("amd_gpu_workload_events_total", &[Group::Events], owner_and!("event"),
+        "The GPU's fault events that hit the workload. It stays for five minutes after the workload has ended.",
+        Values::Gpu(|gpu, out| {
+            for Account { partition, owner, job, events, .. } in &gpu.accounts {
+                for (kind, &count) in events {
+                    labels(out, *partition, owner, job).label("event", kind.name()).value(count as f64);
+                }
+            }
+        })),
     metric("amd_gpu_workloads_omitted", &[Group::Workload], &[],
         "The GPU's workloads that are left out because of --workload.limit.",
         Values::Gpu(|gpu, out| out.value(gpu.workloads.as_ref().map(|workloads| workloads.omitted as f64)))),
@@ -54,7 +63,11 @@ fn workloads(gpu: &Gpu) -> impl Iterator<Item = &Workload> {
 }
 
 fn owner<'a>(out: &'a mut Samples, Workload { partition, owner, job, .. }: &Workload) -> &'a mut Samples {
-    out.at(*partition).label("kind", owner.kind());
+    labels(out, *partition, owner, job)
+}
+
+fn labels<'a>(out: &'a mut Samples, partition: Option<Position>, owner: &Owner, job: &JobDetails) -> &'a mut Samples {
+    out.at(partition).label("kind", owner.kind());
     if let Some(pod) = &owner.pod {
         out.label("namespace", &pod.namespace).label("pod", &pod.name).label("container", &pod.container);
     }

@@ -1,8 +1,10 @@
 //! What each command does with its settings.
 
 mod capture;
+mod check;
 mod demo;
 mod doctor;
+mod events;
 mod list;
 mod push;
 mod serve;
@@ -29,7 +31,9 @@ use crate::{
 };
 
 pub use capture::capture;
+pub use check::{check, conclude};
 pub use doctor::doctor;
+pub use events::{events, explain_log};
 pub use list::list;
 pub use serve::serve;
 
@@ -46,12 +50,17 @@ pub fn forget(settings: &Settings, gpus: &str) -> anyhow::Result<()> {
     print(&state::forget(folder, gpus)?)
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
 pub fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
-    }
+    unless_reader_left(io::stdout().write_all(text.as_bytes())).context("cannot write to standard output")
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 async fn poll_once(settings: &Settings) -> anyhow::Result<Readings> {

@@ -12,7 +12,7 @@ use tokio::{
 use crate::{
     config::otlp::OtlpSettings,
     exporter::Exporter,
-    model::Fault,
+    model::{Fault, Group},
     output::otlp::{Host, Pusher},
 };
 
@@ -88,5 +88,23 @@ impl Pushes {
         self.exporter.count_push(result.is_ok());
         let fault = |cause| Fault::new(format!("OTLP pushes to {} fail", self.endpoint), cause);
         self.exporter.poller.node().faults.report("otlp", None, result.err().map(fault));
+        self.push_events().await;
+    }
+
+    /// Those that fail wait for the next push. Many receivers take only metrics, so that is no failed push.
+    async fn push_events(&self) {
+        let node = self.exporter.poller.node();
+        let Some(settings) = node.settings.otlp_logs.as_ref().filter(|_| self.exporter.groups.has(Group::Events))
+        else {
+            return;
+        };
+        let events = node.unpushed_events();
+        let Some(last) = events.last() else { return };
+        let result = self.pusher.push_events(&events, settings).await.map(|()| node.mark_pushed(last));
+        let fault = |cause| {
+            let fault = Fault::new(format!("events are not pushed to {}", settings.endpoint_for_log()), cause);
+            fault.remedy("give the collector a pipeline for logs, or set --otlp.logs-endpoint to another or to none")
+        };
+        node.faults.report("otlp logs", None, result.err().map(fault));
     }
 }

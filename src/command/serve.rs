@@ -38,6 +38,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     };
     let Started { poller, demo: _demo, store } = Started::new(&settings, Lifetime::Server, faults)?;
     let exporter = Arc::new(Exporter::new(poller));
+    server::control::listen(&settings, &exporter);
     let settings = &exporter.poller.node().settings;
     if let Some(path) = settings.health_socket() {
         tokio::spawn(Socket::bind(path)?.serve(exporter.clone()));
@@ -55,7 +56,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     tokio::spawn(async move {
         // The first poll logs what the machine has, and starts the watchers and timers.
         first.poll(first.groups, first.timeout).await;
-        first.poller.run_timers().await;
+        tokio::join!(first.poller.run_timers(), first.poller.serve_watchers());
     });
 
     tokio::select! {

@@ -25,6 +25,12 @@ pub enum Command {
         json: bool,
     },
     Doctor,
+    /// With the name of its format.
+    Check(String),
+    Events {
+        saved_log: Option<PathBuf>,
+        json: bool,
+    },
     Capture(PathBuf),
     /// The GPUs, spelled as `--devices` is.
     Forget(String),
@@ -57,6 +63,8 @@ Examples:
   amd-exporter --demo                     serve a simulated node
   amd-exporter once --metrics temp,power  print one scrape
   amd-exporter doctor                     find out why a reading is missing
+  amd-exporter check                      say whether the GPUs are fit for work
+  amd-exporter events --kernel-log FILE   explain the faults in a saved dmesg
   amd-exporter capture                    save the files behind a wrong one
   amd-exporter --counters default         add hardware counters
   amd-exporter --names native,dme         add the names of AMD's own exporter
@@ -107,6 +115,21 @@ fn public_grammar() -> clap::Command {
         Arg::new("gpus").value_name("GPUS").required(true).num_args(1..).help("Numbers or PCI addresses, or all");
     let forget = clap::Command::new("forget").about("Drop what is remembered of a GPU that was removed or repaired");
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
+    let format = Arg::new("format")
+        .long("format")
+        .value_name("FORMAT")
+        .value_parser(["text", "nagios", "json"])
+        .ignore_case(true)
+        .default_value("text")
+        .help("With nagios, the exit codes are Nagios's too");
+    let check =
+        clap::Command::new("check").about("Exit 0 if the GPUs are fit for work, 1 if not, and 2 if that is unknown");
+    let saved_log = Arg::new("kernel-log")
+        .long("kernel-log")
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf))
+        .help("Explain this saved log instead, or - for standard input");
+    let events = clap::Command::new("events").about("Show this node's recent GPU faults, and what to do about them");
     let blocks = Arg::new("blocks")
         .long("blocks")
         .action(ArgAction::SetTrue)
@@ -120,7 +143,9 @@ fn public_grammar() -> clap::Command {
         .args_override_self(true)
         .args(SECTIONS.iter().flat_map(|(section, settings)| settings.iter().map(|setting| flag(section, setting))))
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
-        .subcommand(list.arg(json).arg(blocks))
+        .subcommand(list.arg(json.clone()).arg(blocks))
+        .subcommand(check.arg(format))
+        .subcommand(events.arg(saved_log).arg(json))
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
         .subcommand(capture.arg(file))
         .subcommand(forget.arg(gpus))
@@ -153,6 +178,10 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             Command::List { listed, json: list.get_flag("json") }
         }
         Some(("doctor", _)) => Command::Doctor,
+        Some(("check", arguments)) => Command::Check(arguments.get_one("format").cloned().unwrap_or_default()),
+        Some(("events", arguments)) => {
+            Command::Events { saved_log: arguments.get_one("kernel-log").cloned(), json: arguments.get_flag("json") }
+        }
         Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
         Some(("forget", arguments)) => Command::Forget(
             Vec::from_iter(arguments.get_many::<String>("gpus").into_iter().flatten().cloned()).join(","),
@@ -190,7 +219,7 @@ fn one_line(error: &clap::Error) -> String {
         }
         ErrorKind::InvalidSubcommand => {
             format!(
-                "unknown command {:?}; choose from once, list, doctor, capture, forget, completions, or none to serve",
+                "unknown command {:?}; choose from once, list, check, events, doctor, capture, forget, completions, or none to serve",
                 context(ContextKind::InvalidSubcommand)
             )
         }

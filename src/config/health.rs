@@ -17,6 +17,8 @@ pub struct HealthSettings {
     max_retired_pages: u64,
     temperature_margin: u64,
     sustain: Duration,
+    #[serde(skip)]
+    patience: Option<Duration>,
     expected_gpus: usize,
     #[serde(deserialize_with = "check_names")]
     ignore: Vec<Text>,

@@ -28,7 +28,7 @@ pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
 pub use proxy::Proxy;
-pub use settings::{BackendChoice, LogFormat, Settings, WorkloadSettings};
+pub use settings::{BackendChoice, KernelLogChoice, LogFormat, Settings, WorkloadSettings};
 pub use values::{ListenAddress, Names, PathChoice};
 
 /// The demo has no job to disturb, and should be seen to move.
@@ -69,7 +69,8 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         otlp.complete(&merged, &[&file, &standard, &own, &flags], &variables)?;
     }
     settings.otlp.take_if(|_| !pushes);
-    if let Some(otlp) = &mut settings.otlp {
+    settings.otlp_logs = settings.otlp.as_ref().map(|otlp| otlp.for_logs(&merged, &variables)).transpose()?.flatten();
+    for otlp in settings.otlp.iter_mut().chain(&mut settings.otlp_logs) {
         otlp.proxy = Proxy::for_endpoint(&otlp.endpoint, otlp.protocol == otlp::Protocol::Grpc, &variables)?;
     }
     settings.dme.complete(of_dme, settings.names);

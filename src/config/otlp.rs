@@ -17,6 +17,7 @@ use super::{
 };
 
 const METRICS_PATH: &str = "/v1/metrics";
+const LOGS_PATH: &str = "/v1/logs";
 const DAY_MILLISECONDS: u64 = 86_400_000;
 
 #[derive(Clone, Deserialize)]
@@ -24,6 +25,7 @@ const DAY_MILLISECONDS: u64 = 86_400_000;
 pub struct OtlpSettings {
     #[serde(rename = "endpoint")]
     endpoint_as_given: String,
+    logs_endpoint: String,
     /// For HTTP, with its whole path.
     #[serde(skip)]
     pub endpoint: Uri,
@@ -123,7 +125,7 @@ impl OtlpSettings {
         let insecure =
             variables.get("OTEL_EXPORTER_OTLP_METRICS_INSECURE").or(variables.get("OTEL_EXPORTER_OTLP_INSECURE"));
         if !self.endpoint_as_given.is_empty() {
-            let parsed = endpoint(&self.endpoint_as_given, self.protocol, rule, is_true(insecure));
+            let parsed = endpoint(&self.endpoint_as_given, self.protocol, (rule, METRICS_PATH), is_true(insecure));
             self.endpoint = parsed.map_err(|why| anyhow!("{origin}: {why}"))?;
         }
         ensure!(
@@ -140,6 +142,35 @@ impl OtlpSettings {
         self.in_pod = variables.get("KUBERNETES_SERVICE_HOST").is_some();
         Ok(())
     }
+
+    /// `None` if events are not to be pushed. An endpoint or headers that were given only for metrics are not used.
+    pub(super) fn for_logs(&self, merged: &Figment, variables: &Variables) -> anyhow::Result<Option<Self>> {
+        let is_of_metrics = |key| layers::origin(merged, key).contains("_METRICS_");
+        let general = variables.get("OTEL_EXPORTER_OTLP_ENDPOINT").map(|text| (text, PathRule::Append));
+        let own = self.endpoint.to_string().replacen(METRICS_PATH, LOGS_PATH, 1);
+        let (text, rule) = match (self.logs_endpoint.as_str(), general) {
+            (none, _) if none.eq_ignore_ascii_case("none") => return Ok(None),
+            _ if !variables.get("OTEL_LOGS_EXPORTER").is_none_or(names_otlp) => return Ok(None),
+            ("", _) if !is_of_metrics("otlp.endpoint") => (own.as_str(), PathRule::AsGiven),
+            ("", Some(general)) => general,
+            ("", None) => return Ok(None),
+            (given, _) if layers::origin(merged, "otlp.logs-endpoint").starts_with("OTEL_") => {
+                (given, PathRule::AsGiven)
+            }
+            (given, _) => (given, PathRule::AppendIfMissing),
+        };
+        let endpoint = endpoint(text, self.protocol, (rule, LOGS_PATH), !self.uses_tls());
+        let endpoint = endpoint.map_err(|why| anyhow!("{}: {why}", layers::origin(merged, "otlp.logs-endpoint")))?;
+        let shared = variables.get("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
+        let given =
+            variables.get("OTEL_EXPORTER_OTLP_LOGS_HEADERS").or(is_of_metrics("otlp.headers").then_some(shared));
+        let headers = given.map_or_else(|| self.headers.clone(), |text| headers(text).unwrap_or_default());
+        Ok(Some(Self { endpoint, headers, ..self.clone() }))
+    }
+}
+
+fn names_otlp(exporters: &str) -> bool {
+    exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"))
 }
 
 fn is_true(text: Option<&str>) -> bool {
@@ -151,7 +182,6 @@ pub(super) fn is_on(variables: &Variables, flags: &Layer, own: &Layer, file: &La
     let given = |layer: &Layer| layer.text("otlp.endpoint").map(|(text, _)| !text.is_empty());
     let standard =
         variables.get("OTEL_EXPORTER_OTLP_ENDPOINT").or(variables.get("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"));
-    let names_otlp = |list: &str| list.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
     given(flags).or(given(own)).unwrap_or(standard.is_some() || given(file) == Some(true))
         && !is_true(variables.get("OTEL_SDK_DISABLED"))
         && variables.get("OTEL_METRICS_EXPORTER").is_none_or(names_otlp)
@@ -207,7 +237,7 @@ enum PathRule {
     AppendIfMissing,
 }
 
-fn endpoint(text: &str, protocol: Protocol, rule: PathRule, insecure: bool) -> Result<Uri, String> {
+fn endpoint(text: &str, protocol: Protocol, (rule, path): (PathRule, &str), insecure: bool) -> Result<Uri, String> {
     let (place, query) =
         text.split_once('?').map_or((text, String::new()), |(place, query)| (place, format!("?{query}")));
     if place.contains('@') {
@@ -226,8 +256,8 @@ fn endpoint(text: &str, protocol: Protocol, rule: PathRule, insecure: bool) -> R
     let rest = match (protocol, rule) {
         (Protocol::Grpc, _) if trimmed.contains('/') => return Err(refuse("has a path, which gRPC does not take")),
         (Protocol::Grpc, _) | (_, PathRule::AsGiven) => rest.into(),
-        (_, PathRule::AppendIfMissing) if trimmed.ends_with(METRICS_PATH) => trimmed.into(),
-        _ => format!("{trimmed}{METRICS_PATH}"),
+        (_, PathRule::AppendIfMissing) if trimmed.ends_with(path) => trimmed.into(),
+        _ => format!("{trimmed}{path}"),
     };
     let uri: Uri =
         format!("{scheme}://{rest}{query}").parse().map_err(|error| refuse(&format!("is no URL ({error})")))?;
@@ -281,15 +311,17 @@ mod tests {
             ("http://c:4318", Http, AsGiven, "http://c:4318/"),
             ("c:4317", Grpc, Append, "https://c:4317/"),
         ] {
-            assert_eq!(endpoint(text, protocol, rule, false).unwrap().to_string(), expected);
+            assert_eq!(endpoint(text, protocol, (rule, METRICS_PATH), false).unwrap().to_string(), expected);
         }
-        assert_eq!(endpoint("c:4317", Grpc, Append, true).unwrap().to_string(), "http://c:4317/");
+        assert_eq!(endpoint("c:4317", Grpc, (Append, ""), true).unwrap().to_string(), "http://c:4317/");
     }
 
     #[test]
     fn a_damaged_endpoint_is_refused_or_has_a_scheme_and_a_host() {
         for bytes in mutations(b"https://collector:4318/otlp?key=1") {
-            if let Ok(uri) = endpoint(&String::from_utf8_lossy(&bytes), Protocol::Http, PathRule::Append, false) {
+            if let Ok(uri) =
+                endpoint(&String::from_utf8_lossy(&bytes), Protocol::Http, (PathRule::Append, LOGS_PATH), false)
+            {
                 assert!(
                     matches!(uri.scheme_str(), Some("http" | "https"))
                         && uri.host().is_some_and(|host| !host.is_empty())

@@ -43,9 +43,13 @@ pub struct Settings {
     pub workload: WorkloadSettings,
     #[serde(with = "HealthSettings")]
     pub health: HealthLimits,
+    pub events: Events,
     pub counters: CounterSettings,
     /// `None` while pushing is off.
     pub otlp: Option<OtlpSettings>,
+    /// The same for events, which go as log records.
+    #[serde(skip)]
+    pub otlp_logs: Option<OtlpSettings>,
     pub dme: DmeSettings,
     /// In a pod, the node's.
     #[serde(skip)]
@@ -67,6 +71,20 @@ impl Settings {
     pub fn health_socket(&self) -> Option<PathBuf> {
         self.dme.health_socket.clone().or_else(|| self.dme.health.then(|| self.path.rootfs.join(DME_SOCKET)))
     }
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Events {
+    #[serde(rename = "kernel-log")]
+    pub kernel_log: KernelLogChoice,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KernelLogChoice {
+    Auto,
+    Syslog,
+    None,
 }
 
 #[derive(Clone, Deserialize)]

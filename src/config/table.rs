@@ -52,7 +52,7 @@ impl Setting {
 pub const SECTIONS: &[(&str, &[Setting])] = &[
     ("Settings", GENERAL),
     ("Workloads", WORKLOADS),
-    ("Health", HEALTH),
+    ("Health and events", HEALTH),
     ("Hardware counters", COUNTERS),
     ("OTLP", OTLP),
     ("AMD's device-metrics-exporter", DME),
@@ -114,15 +114,17 @@ const WORKLOADS: &[Setting] = &[
 const HEALTH: &[Setting] = &[
     row("health.max-uncorrectable", List("NUMBER"), "0",
         "The uncorrectable ECC errors that a healthy GPU may have; add BLOCK=NUMBER for a block's own limit"),
-    row("health.error-age", DurationOrNever, "24h", "When such an error stops counting, or never"),
+    row("health.error-age", DurationOrNever, "24h", "When such an error stops counting if a reset has followed it, or never"),
     row("health.max-pending-pages", COUNT, "0", "The pages that may be pending retirement"),
     row("health.max-retired-pages", COUNT, "100", "The pages that may be retired"),
     row("health.temperature-margin", Number(0, 100), "0", "How many degrees below its critical limit a sensor is too hot"),
     row("health.sustain", Duration("50ms", "1year"), "1m",
-        "How long a GPU may not answer, or a busy Radeon's link stay narrow"),
+        "How long a GPU may be silent, frozen or too hot, or a busy Radeon's link slow or narrow"),
     row("health.expected-gpus", Number(0, 1024), "0",
         "How many GPUs this node should have, in case one was gone before the first start"),
     row("health.ignore", List("CHECKS"), "", "Checks to leave out, such as pcie_width").example("pcie_width"),
+    row("events.kernel-log", Choice(&["auto", "syslog", "none"]), "auto",
+        "How to read the kernel log: auto tries /dev/kmsg and then syslog(2); or syslog, or none"),
 ];
 
 #[rustfmt::skip]
@@ -146,6 +148,8 @@ const OTLP: &[Setting] = &[
     row("otlp.endpoint", Text("URL"), "", "Push to this collector, such as http://localhost:4318")
         .example("http://localhost:4318")
         .standard(&["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"]),
+    row("otlp.logs-endpoint", Text("URL"), "", "Push events as log records to this collector, or none [default: --otlp.endpoint]")
+        .example("http://localhost:4318").standard(&["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"]),
     row("otlp.protocol", Choice(&["http/protobuf", "grpc"]), "http/protobuf", "How to push: http/protobuf or grpc")
         .standard(&["OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL"]),
     row("otlp.interval", Duration("100ms", "1day"), "60s", "The time between pushes")

@@ -7,14 +7,29 @@ use rustix::time::{ClockId, clock_gettime};
 use super::file;
 use crate::model::Text;
 
+pub const BOOT_ID: &str = "proc/sys/kernel/random/boot_id";
+
 /// A container that lacks the host's /proc has the same id in its own.
 pub fn boot_id(root: &Path) -> Text {
-    let read = |root: &Path| file::label(&file::unrecorded_text(&root.join("proc/sys/kernel/random/boot_id"))?);
+    let read = |root: &Path| file::label(&file::unrecorded_text(&root.join(BOOT_ID))?);
     read(root).or_else(|| read(Path::new("/"))).unwrap_or_default()
 }
 
 /// The clock with which the driver stamps its tables. It runs on while the host is suspended.
 pub fn seconds_since_boot() -> f64 {
-    let time = clock_gettime(ClockId::Boottime);
+    seconds(ClockId::Boottime)
+}
+
+/// What the kernel log's clock lacks.
+pub fn seconds_suspended() -> f64 {
+    seconds(ClockId::Boottime) - seconds(ClockId::Monotonic)
+}
+
+pub fn unix_seconds() -> f64 {
+    seconds(ClockId::Realtime)
+}
+
+fn seconds(clock: ClockId) -> f64 {
+    let time = clock_gettime(clock);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }

@@ -55,6 +55,12 @@ pub fn label(text: &str) -> Option<Text> {
     (printable && (1..=LABEL_LIMIT).contains(&text.len())).then(|| text.into())
 }
 
+/// For a name that may hold any bytes, and that the kernel may have cut inside a character.
+pub fn printable(text: &str) -> Option<Text> {
+    let text = text.replace(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER, "");
+    label(&text[..text.floor_char_boundary(LABEL_LIMIT)])
+}
+
 pub fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }

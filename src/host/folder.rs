@@ -49,7 +49,7 @@ pub struct Folder {
 struct Listed {
     held: Option<Held>,
     has_answered: bool,
-    was_refused: bool,
+    refusal: Option<Errno>,
 }
 
 thread_local! {
@@ -123,9 +123,9 @@ impl Folder {
         self.files.get(name).inspect(|_| recorder::present(|| self.path.join(name))).is_some()
     }
 
-    /// Whether the kernel answered the last read of this file with an error, as it does during a reset.
-    pub fn was_refused(&self, name: &str) -> bool {
-        self.files.get(name).is_some_and(|listed| listed.was_refused)
+    /// The error with which the driver answered the last read of this file, as it does during a reset.
+    pub fn refusal(&self, name: &str) -> Option<Errno> {
+        self.files.get(name)?.refusal
     }
 
     /// Each lasts until its file is read again without one.
@@ -174,8 +174,8 @@ impl Folder {
         limit: Option<usize>,
         decode: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Option<T> {
-        let Listed { held, has_answered, was_refused } = self.files.get_mut(name)?;
-        *was_refused = false;
+        let Listed { held, has_answered, refusal } = self.files.get_mut(name)?;
+        *refusal = None;
         recorder::before_read(|| self.path.join(name));
         let decoded = BUFFER.with_borrow_mut(|buffer| {
             let read = match held {
@@ -199,10 +199,13 @@ impl Folder {
                 match Errno::from_io_error(&error) {
                     // The driver creates some files that the chip then cannot answer.
                     Some(Errno::NODATA | Errno::OPNOTSUPP) => _ = self.faults.remove(name),
-                    Some(Errno::ACCESS) => self.add_fault(name, error, Some("it needs root, or a wider mount")),
+                    // If the file can be opened, the error is the GPU's.
+                    Some(Errno::ACCESS) if File::open(self.path.join(name)).is_err() => {
+                        self.add_fault(name, error, Some("it needs root, or a wider mount"));
+                    }
                     None | Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => self.add_fault(name, error, None),
-                    Some(_) => {
-                        *was_refused = true;
+                    errno => {
+                        *refusal = errno;
                         self.add_fault(name, error, Some("see dmesg"));
                     }
                 }

@@ -23,6 +23,10 @@ pub struct BusGpu {
     pub is_instinct: bool,
     /// How many partitions KFD's topology shows; 0 if it hides this GPU.
     pub kfd_nodes: usize,
+    /// The PCI bridges above it. The last is the root port.
+    pub bridges: Vec<PciAddress>,
+    /// The card sits directly in that port's slot.
+    pub has_own_root_port: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -23,11 +23,18 @@ pub enum Group {
     Counters,
     Workload,
     Health,
+    Events,
     Cpu,
     CpuPower,
 }
 
 impl Group {
+    /// Those that ask a GPU's firmware.
+    pub const OF_FIRMWARE: &[Self] = {
+        use Group::*;
+        &[Busy, VcnActivity, JpegActivity, Throttle, Temp, Power, Clock, Fan, Pcie, Xgmi, Ecc, Health, Events]
+    };
+
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -52,11 +59,13 @@ impl Groups {
         self.within(Self::of(groups)) != Self::NONE
     }
 
-    /// With those whose readings the health checks need, and the limits by which a throttle bit is judged.
+    /// With those whose readings the health checks and the events need, and the limits by which a throttle bit is judged.
     pub fn to_read(self) -> Self {
         let judged = Self::of(&[Group::Busy, Group::Temp, Group::Ecc, Group::Pcie, Group::Xgmi]);
         let needs = |group, others| if self.has(group) { others } else { Self::NONE };
-        self | needs(Group::Health, judged) | needs(Group::Throttle, Self::of(&[Group::Temp]))
+        self | needs(Group::Health, judged | Self::of(&[Group::Power, Group::MemUsage, Group::Events]))
+            | needs(Group::Events, Self::of(&[Group::Ecc, Group::Pcie]))
+            | needs(Group::Throttle, Self::of(&[Group::Temp]))
     }
 
     pub fn covers(self, other: Self) -> bool {

@@ -1,10 +1,10 @@
-//! The health checks, one row each, and the limits and history that they judge by.
+//! The limits and the history by which a GPU's health is judged, and the verdict.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{GpuReading, NarrowLink, Text};
+use super::{EventKind, Text};
 
 #[derive(Clone, Default)]
 pub struct HealthLimits {
@@ -16,6 +16,8 @@ pub struct HealthLimits {
     pub max_retired_pages: u64,
     pub temperature_margin: u64,
     pub sustain: Duration,
+    /// How long a GPU may be silent or frozen. It is `sustain`, except in `check`, which cannot wait that long.
+    pub patience: Option<Duration>,
     pub expected_gpus: usize,
     pub ignore: Vec<Text>,
 }
@@ -27,15 +29,64 @@ pub struct HealthHistory {
     pub presence: Presence,
     pub has_answered: bool,
     pub had_live_values: bool,
+    pub observed_at: f64,
     /// For each block, when its count of uncorrectable errors was first seen at each value.
     pub errors: BTreeMap<Text, Vec<(f64, u64)>>,
+    /// When the log or a CPER record last told of one. It counts only where the GPU's files show none.
+    pub reported_error: Option<f64>,
+    /// The earliest time at which the last of them can have happened, until a reset has followed it.
+    pub needs_reset_since: Option<f64>,
+    pub last_reset: Option<f64>,
+    /// When a fatal error stopped the GPU's hive.
+    pub fatal_at: Option<f64>,
     pub pending_pages: u64,
     pub retired_pages: u64,
-    pub narrow_under_load_since: Option<f64>,
+    /// The events whose harm has not been seen to end, each with its detail.
+    pub standing: BTreeMap<EventKind, Text>,
+    pub recent: BTreeMap<Tally, (f64, f64)>,
     /// The first and the latest time of a spell in which it gave no answer.
     pub silence: Option<(f64, f64)>,
-    /// What the checks of [`Judge::Reading`] found in the last one.
-    pub of_last_reading: Vec<Problem>,
+    /// What the checks of readings found in the last one.
+    pub of_last_reading: Vec<Symptom>,
+    /// For each check that waits to see whether something lasts, when that began.
+    pub since: BTreeMap<Text, f64>,
+    /// For each problem, the boots in which the GPU has had it.
+    pub relapses: BTreeMap<Text, Relapses>,
+    pub traits: Traits,
+    /// Bytes that no process accounts for, on an idle GPU.
+    #[serde(skip)]
+    pub unowned_vram: Option<f64>,
+}
+
+/// A count that fades, kept with the time at which it had that value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tally {
+    Replays,
+    CorrectedErrors,
+    DeferredErrors,
+    CorrectedPcieErrors,
+    UncorrectedPcieErrors,
+    Resets,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Relapses {
+    pub boots: u8,
+    pub in_this_boot: bool,
+    pub last_unix_seconds: f64,
+}
+
+/// What ought to be alike in a node's GPUs of one model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traits {
+    pub device_id: Option<u16>,
+    /// It tells boards of one chip apart.
+    pub default_power_cap: Option<f64>,
+    pub power_cap: Option<f64>,
+    pub xgmi_speed: Option<f64>,
+    pub firmware: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,139 +103,63 @@ pub enum Presence {
     Released,
 }
 
+/// The gravest is last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Watch,
+    Reset,
+    Reboot,
+    Inspect,
+    Replace,
+}
+
 /// A check that fails, and what was seen, for people.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Problem {
+pub struct Symptom {
     pub check: Text,
     pub seen: String,
 }
 
-pub struct Check {
-    pub name: &'static str,
-    /// For the reference.
-    pub fails_when: &'static str,
-    pub remedy: &'static str,
-    pub judge: Judge,
+/// In each list, the symptom that calls for the gravest action is first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// Any one makes the GPU unfit for work.
+    pub problems: Vec<Symptom>,
+    pub warnings: Vec<Symptom>,
+    pub action: Option<Action>,
 }
 
-/// Each returns what was seen, if the check fails.
-pub enum Judge {
-    /// Runs on each reading, and its result stands until the next.
-    Reading(fn(&GpuReading, &Evidence) -> Option<String>),
-    /// Runs at each scrape, even while the GPU does not answer.
-    History(fn(&Evidence) -> Option<String>),
-}
-
-pub struct Evidence<'a> {
-    pub history: &'a HealthHistory,
-    pub limits: &'a HealthLimits,
-    pub now: f64,
-}
-
-pub const CHECKS: &[Check] = &[
-    Check {
-        name: "ecc_uncorrectable",
-        fails_when: "there are uncorrectable ECC errors, in any block, that are not yet old",
-        remedy: "drain the GPU, and see dmesg",
-        judge: Judge::History(recent_errors),
-    },
-    Check {
-        name: "pending_pages",
-        fails_when: "memory pages wait to be retired",
-        remedy: "end the jobs that hold its memory, or reset the GPU",
-        judge: Judge::History(|of| {
-            over("pages pending retirement", of.history.pending_pages, of.limits.max_pending_pages)
-        }),
-    },
-    Check {
-        name: "retired_pages",
-        fails_when: "too many pages are retired, counting those that the driver calls failed",
-        remedy: "plan to replace the GPU",
-        judge: Judge::History(|of| over("retired pages", of.history.retired_pages, of.limits.max_retired_pages)),
-    },
-    Check {
-        name: "pcie_width",
-        fails_when: "the link between card and slot has fewer lanes than the card and every port above it can do",
-        remedy: "reseat the card, and check its riser",
-        judge: Judge::Reading(narrow_link),
-    },
-    Check {
-        name: "xgmi_link",
-        fails_when: "an XGMI link is down, except on a virtual function",
-        remedy: "reboot the node, and see dmesg if the link stays down",
-        judge: Judge::Reading(links_down),
-    },
-    Check {
-        name: "temperature",
-        fails_when: "a sensor is at its critical limit",
-        remedy: "check its cooling",
-        judge: Judge::Reading(too_hot),
-    },
-    Check {
-        name: "unresponsive",
-        fails_when: "a read has hung, or every poll has lacked all live readings, for a sustained time",
-        remedy: "see dmesg, and reset the GPU or reboot",
-        judge: Judge::History(|of| {
-            let (first, latest) = of.history.silence.filter(|_| of.history.presence == Presence::Bound)?;
-            let time = humantime::format_duration(of.limits.sustain);
-            (latest - first >= of.limits.sustain.as_secs_f64()).then(|| format!("it has not answered for {time}"))
-        }),
-    },
-    Check {
-        name: "vanished",
-        fails_when: "the driver no longer has the GPU, as also during a reload, or the GPU has left the PCI bus",
-        remedy: "see dmesg; if it was removed on purpose, run `amd-exporter forget` with its address",
-        judge: Judge::History(|of| match of.history.presence {
-            Presence::LostDriver => Some("the driver no longer has it".into()),
-            Presence::LeftBus => Some("it has left the PCI bus".into()),
-            _ => None,
-        }),
-    },
-    Check {
-        name: "no_driver",
-        fails_when: "the GPU is on the PCI bus, and no driver has taken it",
-        remedy: "load amdgpu, and see dmesg for why it does not take the GPU",
-        judge: Judge::History(|of| {
-            (of.history.presence == Presence::NoDriver).then(|| "no driver has taken it".into())
-        }),
-    },
-];
-
-fn over(what: &str, count: u64, most: u64) -> Option<String> {
-    (count > most).then(|| format!("{what}: {count}, over the limit of {most}"))
-}
-
-fn recent_errors(Evidence { history, limits, now }: &Evidence) -> Option<String> {
-    const WHAT: &str = "uncorrectable ECC errors";
-    let is_old = |&&(seen, _): &&(f64, u64)| limits.error_age.is_some_and(|age| now - seen >= age.as_secs_f64());
-    let count = |rise: Option<&(f64, u64)>| rise.map_or(0, |&(_, count)| count);
-    let mut in_other_blocks = 0_u64;
-    for (block, rises) in &history.errors {
-        let recent = count(rises.last()).saturating_sub(count(rises.iter().rfind(is_old)));
-        match limits.max_uncorrectable.get(block) {
-            Some(&most) if recent > most => return over(WHAT, recent, most),
-            Some(_) => {}
-            None => in_other_blocks = in_other_blocks.saturating_add(recent),
-        }
+impl Verdict {
+    pub fn is_fit(&self) -> bool {
+        self.problems.is_empty()
     }
-    over(WHAT, in_other_blocks, limits.max_uncorrectable.get("").copied().unwrap_or(0))
+
+    pub fn symptoms(&self) -> impl Iterator<Item = &Symptom> {
+        self.problems.iter().chain(&self.warnings)
+    }
 }
 
-fn narrow_link(reading: &GpuReading, of: &Evidence) -> Option<String> {
-    let NarrowLink { lanes, expected, normal_when_idle } = reading.narrow_link?;
-    (!normal_when_idle || of.now - of.history.narrow_under_load_since? >= of.limits.sustain.as_secs_f64())
-        .then(|| format!("the PCIe link is x{lanes} where it could be x{expected}"))
+impl Action {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 }
 
-fn links_down(reading: &GpuReading, _: &Evidence) -> Option<String> {
-    let down: Vec<_> = reading.xgmi_up.iter().filter(|(_, up)| !up).map(|(link, _)| link.index.to_string()).collect();
-    (!down.is_empty()).then(|| format!("XGMI links down: {}", down.join(", ")))
+impl HealthLimits {
+    pub fn patience(&self) -> Duration {
+        self.patience.unwrap_or(self.sustain)
+    }
 }
 
-fn too_hot(reading: &GpuReading, of: &Evidence) -> Option<String> {
-    let margin = of.limits.temperature_margin as f64;
-    reading.temperatures.0.iter().filter(|(sensor, _)| sensor.position.is_none()).find_map(|(sensor, celsius)| {
-        let limit = reading.limits.critical_temperatures.get(sensor.name).filter(|limit| *celsius >= limit - margin)?;
-        Some(format!("{} is at {celsius} °C, and its critical limit is {limit} °C", sensor.name))
-    })
+impl HealthHistory {
+    pub fn recent(&self, tally: Tally, now: f64) -> f64 {
+        let half_life = match tally {
+            Tally::Replays => 60.0,
+            Tally::CorrectedErrors | Tally::CorrectedPcieErrors => 3600.0,
+            Tally::DeferredErrors | Tally::UncorrectedPcieErrors | Tally::Resets => 86_400.0,
+        };
+        self.recent.get(&tally).map_or(0.0, |(count, at)| count * 0.5_f64.powf((now - at).max(0.0) / half_life))
+    }
 }

@@ -1,13 +1,17 @@
 //! Plain data that the other layers pass to each other. Nothing here does I/O.
 
 mod address;
+mod afid;
 mod bus;
+mod checks;
 mod chip;
 mod counter_status;
 mod counters;
 mod cpu;
 mod device_choice;
 mod dimension;
+mod event;
+mod event_kind;
 mod fault;
 mod group;
 mod health;
@@ -22,7 +26,9 @@ mod words;
 mod workload;
 
 pub use address::PciAddress;
+pub use afid::{ErrorRecord, ErrorSeverity, HardwareError, afid_meaning};
 pub use bus::{Bus, BusGpu, Driver, Slots};
+pub use checks::{CHECKS, Check, Evidence, Judge, Seen};
 pub use chip::{Chip, ChipFamily, Quirk, is_for_amdgpu, is_virtual};
 pub use counter_status::CounterStatus;
 pub use counters::{
@@ -32,18 +38,23 @@ pub use counters::{
 pub use cpu::{Cpu, CpuReading, SocketEnergy, SocketReading};
 pub use device_choice::DeviceChoice;
 pub use dimension::{Dimension, DimensionKind, LabelNames, Position};
+pub use event::{
+    Event, EventContext, EventCounts, Happening, LogPosition, Logged, LostRecords, ProcessName, Sighting, Span, Traces,
+    Witness, date,
+};
+pub use event_kind::{Cause, EventKind, EventLevel};
 pub use fault::Fault;
 pub use group::{Group, Groups};
-pub use health::{CHECKS, Evidence, HealthHistory, HealthLimits, Judge, Presence, Problem};
+pub use health::{Action, HealthHistory, HealthLimits, Presence, Symptom, Tally, Traits, Verdict};
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
-pub use pcie::NarrowLink;
+pub use pcie::LinkShortfall;
 pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Limits, Part, Parts, TableClock};
 pub use scale::Scale;
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use update::{Finding, Findings, Moment, Update};
 pub use words::words;
-pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
+pub use workload::{Account, Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
 
 /// Text that is cheap to clone: names, label values and device strings.
 pub type Text = smol_str::SmolStr;

@@ -10,11 +10,11 @@ pub fn speed(tenths_of_gigatransfers: u64) -> Option<f64> {
         .then_some(tenths_of_gigatransfers as f64 * 1e8)
 }
 
-/// A PCIe link with fewer lanes than the card and its slot share.
+/// A PCIe link that has fewer lanes, or is slower, than the card and its slot allow.
 #[derive(Clone, Copy, Debug)]
-pub struct NarrowLink {
-    pub lanes: f64,
+pub struct LinkShortfall {
+    pub actual: f64,
     pub expected: f64,
-    /// This GPU narrows its link to save power.
+    /// This GPU does that to save power.
     pub normal_when_idle: bool,
 }

@@ -1,9 +1,14 @@
 //! Everything that one poll found, joined with what the node's state knows.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{
-    Backend, CounterReading, Fault, Findings, GpuReading, Identity, PciAddress, Presence, Problem, Text, Workloads,
+    Account, Backend, CounterReading, ErrorRecord, Event, EventCounts, Fault, Findings, GpuReading, Identity,
+    PciAddress, Presence, Text, Verdict, Workloads,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +27,10 @@ pub struct Readings {
     pub gpu_count: Option<GpuCount>,
     /// GPUs that are gone on purpose: forgotten, or given to another driver.
     pub released: BTreeSet<PciAddress>,
+    /// The oldest first.
+    pub events: Arc<VecDeque<Event>>,
+    /// Of the events that name no GPU. Absent on a node without GPUs.
+    pub event_counts: Option<EventCounts>,
     pub found: Findings,
     pub sources: Vec<SourceStatus>,
     pub faults: Vec<Fault>,
@@ -66,8 +75,13 @@ pub struct Gpu {
     /// Absent while hardware counters are off.
     pub counters: Option<Arc<CounterReading>>,
     pub workloads: Option<Workloads>,
-    /// Absent while its health is unknown, and empty if it is healthy.
-    pub problems: Option<Vec<Problem>>,
+    /// Of its present owners and its recent ones.
+    pub accounts: Vec<Account>,
+    /// Absent while it is unknown.
+    pub health: Option<Verdict>,
+    pub event_counts: EventCounts,
+    /// From debugfs, or else from the kernel log. The oldest first.
+    pub error_records: Arc<[ErrorRecord]>,
 }
 
 impl Gpu {

@@ -1,8 +1,10 @@
 //! One GPU's readings, in base units. What is unknown is `None` or left out of its list.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, NarrowLink, Position, Scale, Text, XgmiPeer};
+use super::{Backend, ErrorRecord, LinkShortfall, Position, Scale, Text, XgmiPeer};
 
 /// A named piece of a GPU: a block, sensor, rail or pool, and which copy if there are several.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,6 +60,10 @@ pub struct GpuReading {
     pub table_revision: Option<(u8, u8)>,
     /// The GPU is awake, yet the driver gave errors in place of its live values: it is in reset, or lost.
     pub refused: bool,
+    /// It did so because of a fatal error.
+    pub is_fatal: bool,
+    /// For how many seconds the firmware's clock has stood still. The state sets it.
+    pub still_for: f64,
     pub limits: Limits,
     pub busy: Parts,
     pub engine_busy: Parts,
@@ -77,9 +83,13 @@ pub struct GpuReading {
     /// No block that the driver counts is missing from `ecc`, so their sum can be trusted.
     pub ecc_is_whole: bool,
     pub retired_pages: Parts,
+    /// The hive's counts of fatal errors and of poison consumed.
+    pub hive_events: Option<[u64; 2]>,
+    pub cper: Option<Arc<[ErrorRecord]>>,
     pub pcie_width: Option<f64>,
     pub max_pcie_width: Option<f64>,
-    pub narrow_link: Option<NarrowLink>,
+    pub narrow_link: Option<LinkShortfall>,
+    pub slow_link: Option<LinkShortfall>,
     pub pcie_speed: Option<f64>,
     pub max_pcie_speed: Option<f64>,
     pub pcie_errors: Parts,
@@ -88,6 +98,8 @@ pub struct GpuReading {
     pub pcie_traffic_sum: Option<f64>,
     pub xgmi_width: Option<f64>,
     pub xgmi_speed: Option<f64>,
+    /// A virtual function's links are its host's affair.
+    pub xgmi_is_hosts: bool,
     pub xgmi_up: Vec<(Position, bool)>,
     pub xgmi_peers: Vec<XgmiPeer>,
     pub accumulators: Vec<Accumulator>,
@@ -117,6 +129,19 @@ impl GpuReading {
         self.clocks.0.retain(|(block, hertz)| *hertz < 10e9 && (block.name != "umc" || *hertz >= 50e6));
     }
 
+    /// `None` unless the firmware has stood still for longer than the driver or a host caches its table.
+    pub fn frozen_for(&self) -> Option<f64> {
+        Some(self.still_for).filter(|&seconds| seconds >= 3.0)
+    }
+
+    /// Leaves only what the driver knows without the firmware's table.
+    pub fn withhold_firmware_values(&mut self) {
+        let Self { backend, suspended, still_for, limits, memory_used, memory_size, .. } = self.clone();
+        let Self { ecc, ecc_is_whole, retired_pages, pcie_errors, table_revision, .. } = std::mem::take(self);
+        let kept = Self { ecc, ecc_is_whole, retired_pages, pcie_errors, table_revision, ..Self::default() };
+        *self = Self { backend, suspended, still_for, limits, memory_used, memory_size, ..kept };
+    }
+
     pub fn has_live_value(&self) -> bool {
         self.power.is_some() || [&self.busy, &self.temperatures, &self.clocks].iter().any(|parts| !parts.0.is_empty())
     }
@@ -126,7 +151,8 @@ impl GpuReading {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// It is part of the state file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EccCounts {
     pub block: Text,
     pub correctable: u64,

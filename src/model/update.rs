@@ -2,13 +2,21 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Bus, GpuReading, Groups, Identity, PciAddress, SocketEnergy, Text};
+use super::{Bus, GpuReading, Groups, Identity, LogPosition, Logged, PciAddress, Sighting, SocketEnergy, Text, Traces};
 
 /// A time that still means something after a restart.
 #[derive(Clone, Debug)]
 pub struct Moment {
     pub boot_id: Text,
     pub seconds_since_boot: f64,
+    /// Only for showing when something happened, and for what outlasts a boot.
+    pub unix_seconds: f64,
+}
+
+impl Moment {
+    pub fn unix_at_boot(&self) -> f64 {
+        self.unix_seconds - self.seconds_since_boot
+    }
 }
 
 pub enum Update {
@@ -19,6 +27,13 @@ pub enum Update {
     /// That read has ended. It has no reading if the GPU has gone, or the exporter itself failed.
     GpuAnswered(PciAddress, Option<Box<GpuReading>>, Groups),
     SocketEnergy(Vec<SocketEnergy>),
+    /// `is_backlog` says that these were logged before this process began to listen.
+    KernelLog {
+        found: Vec<(LogPosition, Logged)>,
+        is_backlog: bool,
+    },
+    Sighting(Box<Sighting>),
+    Traces(PciAddress, Traces),
     /// Needs no history, and goes straight to the scrapes.
     Other(Finding),
 }

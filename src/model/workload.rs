@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{PciAddress, Position, Text};
+use serde::{Deserialize, Serialize};
+
+use super::{EventKind, PciAddress, Position, Text};
 
 /// A container of a pod.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pod {
     pub namespace: Text,
     pub name: Text,
@@ -13,7 +15,8 @@ pub struct Pod {
 }
 
 /// What tells one workload from another. Only what names it is set, so that all its processes have one owner.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Owner {
     pub pod: Option<Pod>,
     pub job_id: Option<Text>,
@@ -34,9 +37,25 @@ impl Owner {
         ];
         kinds.into_iter().find(|&(is_set, _)| is_set).map_or("unknown", |(_, kind)| kind)
     }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.pod.is_some() || self.job_id.is_some()
+    }
+
+    /// For people, such as `job 4711 of ada`.
+    pub fn name(&self, job: &JobDetails) -> String {
+        let Self { pod, job_id, container_id, unit, program, .. } = self;
+        let name = match (pod, job_id, &job.user) {
+            (Some(pod), ..) => format!("{}/{}", pod.namespace, pod.name),
+            (_, Some(job), Some(user)) => format!("{job} of {user}"),
+            _ => [job_id, container_id, unit, program].into_iter().find_map(Clone::clone).unwrap_or_default().into(),
+        };
+        format!("{} {name}", self.kind())
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct JobDetails {
     pub user: Option<Text>,
     pub partition: Option<Text>,
@@ -61,6 +80,7 @@ pub struct Use {
     pub owner: Owner,
     pub job: JobDetails,
     pub usage: Usage,
+    pub pids: Vec<u32>,
 }
 
 /// What a scheduler has handed out, whether or not it is used.
@@ -104,6 +124,7 @@ pub struct Workload {
     pub owner: Owner,
     pub job: JobDetails,
     pub usage: Usage,
+    pub pids: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -111,4 +132,29 @@ pub struct Workloads {
     pub listed: Vec<Workload>,
     /// Those past the limit.
     pub omitted: usize,
+}
+
+/// One owner's record on one GPU or partition. Times are seconds since boot.
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub partition: Option<Position>,
+    pub owner: Owner,
+    pub job: JobDetails,
+    pub first_seen: f64,
+    /// When it was first seen to have gone.
+    pub ended: Option<f64>,
+    /// Its processes, with those that have ended. The latest seen is last.
+    pub pids: Vec<u32>,
+    pub events: BTreeMap<EventKind, u64>,
+}
+
+impl Account {
+    pub fn new(Workload { partition, owner, job, .. }: &Workload, now: f64) -> Self {
+        let (owner, job, events) = (owner.clone(), job.clone(), EventKind::ENDING_JOBS.map(|kind| (kind, 0)).into());
+        Self { partition: *partition, owner, job, first_seen: now, ended: None, pids: Vec::new(), events }
+    }
+
+    pub fn is_of(&self, workload: &Workload) -> bool {
+        self.partition == workload.partition && self.owner == workload.owner
+    }
 }

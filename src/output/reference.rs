@@ -7,7 +7,7 @@ use crate::{
         Metric, SECTIONS,
         dme::fields::{FIELDS, Field},
     },
-    model::{CHECKS, CounterStatus},
+    model::{CHECKS, Check, CounterStatus, EventKind},
 };
 
 const PREFACE: &str = "\
@@ -34,11 +34,22 @@ pub fn metrics() -> String {
     let reason = |status: &CounterStatus| format!("| {} | {} |\n", status.name(), status.meaning());
     let reasons: String = CounterStatus::VARIANTS.iter().map(reason).collect();
     let sections: String = SECTIONS.iter().map(section).collect();
-    let checks = String::from_iter(
-        CHECKS.iter().map(|check| format!("| {} | {} | {} |\n", check.name, check.fails_when, check.remedy)),
-    );
+    let check = |Check { name, action, fails_when, remedy, .. }: &Check| {
+        format!("| {name} | {fails_when} | {} | {remedy} |\n", action.name())
+    };
+    let checks = |is_problem| {
+        let rows = String::from_iter(CHECKS.iter().filter(|check| check.is_problem == is_problem).map(check));
+        format!("| check | fails when | action | what to do |\n|---|---|---|---|\n{rows}")
+    };
+    let kinds = String::from_iter(EventKind::VARIANTS.iter().map(|kind| {
+        let (row, name) = (kind.row(), kind.name());
+        format!("| {name} | {} | {} | {} |\n", <&str>::from(row.cause), row.meaning, row.advice)
+    }));
+    let (problems, warnings) = (checks(true), checks(false));
     format!(
-        "{PREFACE}{sections}\n## Health checks\n\n| check | fails when | what to do |\n|---|---|---|\n{checks}\n\
+        "{PREFACE}{sections}\n## Health checks\n\nA problem makes a GPU unfit for work:\n\n{problems}\n\
+         A warning leaves it fit:\n\n{warnings}\n\
+         ## Kinds of event\n\n| kind | usual cause | meaning | what to do |\n|---|---|---|---|\n{kinds}\n\
          ## Reasons of `amd_gpu_pmc_status`\n\n| reason | meaning |\n|---|---|\n{reasons}"
     )
 }

@@ -4,7 +4,7 @@ use Line::{Alarming, Plain};
 use html_escape::encode_text;
 
 use super::summary::{GpuState, GpuSummary, NodeSummary, Share};
-use crate::model::SourceStatus;
+use crate::model::{Action, Event, EventLevel, SourceStatus};
 
 /// The page has no script and loads nothing.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -45,6 +45,9 @@ pub fn html(node: &NodeSummary) -> String {
         Some(why) => format!("<p>No GPU metrics: {}.</p>\n", encode_text(why.as_str())),
         None => table(GPU_COLUMNS, &node.gpus),
     };
+    if !node.events.is_empty() {
+        page += &format!("<h2>Recent events</h2>\n{}", table(EVENT_COLUMNS, &node.events));
+    }
     page + "<h2>Sources</h2>\n" + &table(SOURCE_COLUMNS, &node.sources)
 }
 
@@ -56,10 +59,13 @@ const GPU_COLUMNS: &[Column<GpuSummary>] = &[
         GpuState::Up | GpuState::Asleep => plain([gpu.state.words()]),
         _ => vec![Alarming(gpu.state.words().into())],
     }),
-    ("Health", |gpu| match gpu.problems.as_deref() {
-        Some([]) => plain(["healthy"]),
-        problems => problems.into_iter().flatten().map(|problem| Alarming(problem.check.to_string())).collect(),
+    ("Health", |gpu| {
+        let Some(verdict) = &gpu.health else { return Vec::new() };
+        let problems = verdict.problems.iter().map(|problem| Alarming(problem.check.to_string()));
+        let warnings = verdict.warnings.iter().map(|warning| Plain(format!("warning: {}", warning.check)));
+        verdict.is_fit().then(|| Plain("healthy".into())).into_iter().chain(problems).chain(warnings).collect()
     }),
+    ("Action", |gpu| plain(gpu.health.iter().flat_map(|verdict| verdict.action).map(Action::name))),
     ("Busy", |gpu| plain(gpu.busy.map(|ratio| format!("{:.0} %", ratio * 100.0)))),
     ("Temperature", |gpu| plain(gpu.temperature.map(|(sensor, celsius)| format!("{celsius:.0} °C {sensor}")))),
     ("Power", |gpu| plain(share(&gpu.power, 1.0, 0, "W"))),
@@ -70,6 +76,20 @@ const GPU_COLUMNS: &[Column<GpuSummary>] = &[
     }),
     ("Counters", |gpu| plain(gpu.counters.iter().map(|status| status.name()))),
     ("Back end", |gpu| plain([gpu.backend.name()])),
+];
+
+const EVENT_COLUMNS: &[Column<Event>] = &[
+    ("Time", |event| plain(event.time())),
+    ("Event", |event| match event.what.kind {
+        kind if kind.row().level == EventLevel::Error => vec![Alarming(kind.name().into())],
+        kind => plain([kind.name()]),
+    }),
+    ("Device", |event| plain(event.context.iter().flat_map(|context| context.device))),
+    ("Cause", |event| plain([<&str>::from(event.what.cause)])),
+    ("Program", |event| plain(event.what.process.iter().map(|process| &process.program))),
+    ("Owner", |event| plain(event.owner_names())),
+    ("AFID", |event| plain(event.what.afid)),
+    ("Detail", |event| plain([&event.what.detail])),
 ];
 
 const SOURCE_COLUMNS: &[Column<SourceStatus>] = &[

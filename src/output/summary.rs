@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{
-    Backend, CounterStatus, Gpu, Owner, PciAddress, Presence, Problem, Readings, SourceStatus, Text, Workload,
-};
+use crate::model::{Backend, CounterStatus, Event, Gpu, PciAddress, Presence, Readings, SourceStatus, Text, Verdict};
+
+const EVENTS_SHOWN: usize = 20;
 
 pub struct NodeSummary {
     pub is_simulated: bool,
@@ -12,6 +12,8 @@ pub struct NodeSummary {
     pub why_no_gpus: Option<Text>,
     /// Expected GPUs that are not among `gpus`, since they were never seen.
     pub gpus_never_seen: usize,
+    /// The newest first.
+    pub events: Vec<Event>,
     pub sources: Vec<SourceStatus>,
 }
 
@@ -20,8 +22,9 @@ pub struct GpuSummary {
     pub number: u16,
     pub address: PciAddress,
     pub product_name: Option<Text>,
+    pub serial: Option<Text>,
     pub state: GpuState,
-    pub problems: Option<Vec<Problem>>,
+    pub health: Option<Verdict>,
     pub busy: Option<f64>,
     /// The hottest spot if the GPU has a sensor there, or else the edge.
     pub temperature: Option<(&'static str, f64)>,
@@ -55,6 +58,7 @@ impl NodeSummary {
             gpus: readings.gpus.iter().map(GpuSummary::new).collect(),
             why_no_gpus: readings.why_no_gpus.clone(),
             gpus_never_seen: readings.gpu_count.map_or(0, |count| count.expected - readings.gpus.len()),
+            events: readings.events.iter().rev().take(EVENTS_SHOWN).cloned().collect(),
             sources: readings.sources.clone(),
         }
     }
@@ -68,6 +72,7 @@ impl GpuSummary {
             number: gpu.number,
             address: gpu.address,
             product_name: gpu.identity.as_ref().and_then(|identity| identity.product_name.clone()),
+            serial: gpu.identity.as_ref().and_then(|identity| identity.serial.clone()),
             state: match gpu.presence {
                 Presence::NoDriver | Presence::LostDriver => GpuState::NoDriver,
                 Presence::LeftBus => GpuState::LeftBus,
@@ -75,14 +80,19 @@ impl GpuSummary {
                 _ if gpu.is_asleep() => GpuState::Asleep,
                 _ => GpuState::Up,
             },
-            problems: gpu.problems.clone(),
+            health: gpu.health.clone(),
             busy: reading.busy.get("gfx"),
             temperature: ["junction", "edge"]
                 .into_iter()
                 .find_map(|name| Some((name, reading.temperatures.get(name)?))),
             power: Share { used: reading.power, limit: reading.limits.power_cap },
             vram: Share { used: reading.memory_used.get("vram"), limit: reading.memory_size.get("vram") },
-            owners: gpu.workloads.iter().flat_map(|workloads| &workloads.listed).map(owner).collect(),
+            owners: gpu
+                .workloads
+                .iter()
+                .flat_map(|workloads| &workloads.listed)
+                .map(|each| each.owner.name(&each.job))
+                .collect(),
             owners_omitted: gpu.workloads.as_ref().map_or(0, |workloads| workloads.omitted),
             counters: counts.flat_map(|counts| counts.statuses.iter().copied()).collect(),
             backend: gpu.backend,
@@ -100,14 +110,4 @@ impl GpuState {
             Self::LeftBus => "has left the bus",
         }
     }
-}
-
-fn owner(Workload { owner, job, .. }: &Workload) -> String {
-    let Owner { pod, job_id, container_id, unit, program, .. } = owner;
-    let name = match (pod, job_id, &job.user) {
-        (Some(pod), ..) => format!("{}/{}", pod.namespace, pod.name),
-        (_, Some(job), Some(user)) => format!("{job} of {user}"),
-        _ => [job_id, container_id, unit, program].into_iter().find_map(Clone::clone).unwrap_or_default().into(),
-    };
-    format!("{} {name}", owner.kind())
 }

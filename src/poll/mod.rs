@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::Context;
 use schedule::{Request, Schedule};
-use tokio::time::{sleep_until, timeout, timeout_at};
+use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use workers::Workers;
 
 use crate::{
@@ -28,6 +28,10 @@ const SLOW: Duration = Duration::from_millis(10);
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 /// A timer that a source sets for the first time is noticed within this time.
 const LONGEST_TIMER_SLEEP: Duration = Duration::from_secs(60);
+/// What a server's first scrapes may wait for a watcher, past their own limit if a GPU has used that up.
+const FIRST_REPORTS: Duration = Duration::from_millis(400);
+/// Between two polls that watchers ask for.
+const LEAST_REST: Duration = Duration::from_millis(200);
 /// How long a watcher's child may take to give its locks back when the exporter stops.
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -67,8 +71,10 @@ impl Poller {
         }
         // Watchers start only now, so that they know which GPUs answer.
         self.workers.start_watchers(request);
-        if self.node().lifetime == Lifetime::OnePoll {
-            self.wait_for(Schedule::watchers_awaited_until).await;
+        let first_reports = self.wait_for(|schedule, now| schedule.watchers_awaited_until(self.node().lifetime, now));
+        match self.node().lifetime {
+            Lifetime::OnePoll => first_reports.await,
+            Lifetime::Server => _ = timeout(limit.min(FIRST_REPORTS), first_reports).await,
         }
 
         let (now, shared) = (Instant::now(), lock(&self.workers.shared));
@@ -97,6 +103,17 @@ impl Poller {
                 shared.wake_one();
             }
             sleep_until(next.into()).await;
+        }
+    }
+
+    /// Makes the polls that watchers ask for by [`crate::source::Context::ask_for_poll`]. Never returns.
+    pub async fn serve_watchers(&self) {
+        let settings = &self.node().settings;
+        loop {
+            self.workers.asked.notified().await;
+            let Some(groups) = lock(&self.workers.shared).asked_for.take() else { continue };
+            self.poll(groups.within(settings.groups), settings.collect.timeout).await;
+            sleep(LEAST_REST).await;
         }
     }
 

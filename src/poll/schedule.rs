@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    model::{Fault, Finding, Groups, Readings, SourceStatus},
+    model::{Fault, Finding, Groups, Lifetime, Readings, SourceStatus},
     source::{Description, Source, Status, When},
 };
 
@@ -53,6 +53,10 @@ impl Entry {
 
     pub fn is_watcher(&self) -> bool {
         matches!(self.description.when, When::Watching { .. })
+    }
+
+    pub fn has_reported(&self) -> bool {
+        self.last.is_some()
     }
 
     /// A read that is under way is shared if it covers the request. One that hangs gets no more work.
@@ -129,8 +133,10 @@ impl Schedule {
     }
 
     /// The same for the first report of each watcher.
-    pub fn watchers_awaited_until(&self, now: Instant) -> Option<Instant> {
-        let first_reads = self.0.iter().filter(|entry| entry.is_watcher() && entry.last.is_none());
+    pub fn watchers_awaited_until(&self, lifetime: Lifetime, now: Instant) -> Option<Instant> {
+        let is_awaited =
+            |when| matches!(when, When::Watching { is_awaited, .. } if is_awaited || lifetime == Lifetime::OnePoll);
+        let first_reads = self.0.iter().filter(|entry| is_awaited(entry.description.when) && !entry.has_reported());
         first_reads.filter_map(|entry| Some(entry.running?.deadline)).filter(|&deadline| deadline > now).max()
     }
 

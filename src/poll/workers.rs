@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::schedule::{Entry, Report, Request, Schedule};
 use crate::{
@@ -26,6 +26,8 @@ pub struct Workers {
     pub shared: Mutex<Shared>,
     /// Tells scrapes that reads have ended.
     pub progress: watch::Sender<()>,
+    /// Tells the server that a watcher wants `Shared::asked_for` polled.
+    pub asked: Notify,
     /// Ends the watchers' sleep.
     stop: Condvar,
 }
@@ -34,6 +36,7 @@ pub struct Workers {
 pub struct Shared {
     pub schedule: Schedule,
     pub running_watchers: usize,
+    pub asked_for: Option<Groups>,
     /// The last to become idle is the first to be woken, since its stack is still in the CPU's cache.
     idle: Vec<Thread>,
     is_stopping: bool,
@@ -49,7 +52,13 @@ impl Shared {
 
 impl Workers {
     pub fn new(node: Arc<Node>) -> Arc<Self> {
-        Arc::new(Self { node, shared: Mutex::default(), progress: watch::Sender::new(()), stop: Condvar::new() })
+        Arc::new(Self {
+            node,
+            shared: Mutex::default(),
+            progress: watch::Sender::new(()),
+            asked: Notify::new(),
+            stop: Condvar::new(),
+        })
     }
 
     /// A watcher gets its thread from [`Self::start_watchers`].
@@ -65,7 +74,7 @@ impl Workers {
     pub fn start_watchers(self: &Arc<Self>, request: Request) {
         let Shared { schedule, running_watchers, .. } = &mut *lock(&self.shared);
         for (index, entry) in schedule.0.iter_mut().enumerate() {
-            let When::Watching { longest_silence } = entry.description.when else { continue };
+            let When::Watching { longest_silence, .. } = entry.description.when else { continue };
             let Some(source) = entry.source.take() else { continue };
             let request =
                 Request { groups: self.node.settings.groups, deadline: Instant::now() + longest_silence, ..request };
@@ -116,6 +125,9 @@ impl Workers {
         loop {
             let report = self.read(index, &mut *source, request);
             let mut shared = lock(&self.shared);
+            if !shared.schedule.0[index].has_reported() {
+                self.progress.send_replace(());
+            }
             shared.schedule.finish(index, report);
             let Some((due, _)) = shared.schedule.0[index].timer.filter(|_| self.node.lifetime == Lifetime::Server)
             else {
@@ -142,7 +154,7 @@ impl Workers {
     /// A watcher that sleeps is not stuck, so its deadline moves on.
     fn sleep(&self, mut shared: MutexGuard<Shared>, index: usize, time: Duration) -> bool {
         let entry = &mut shared.schedule.0[index];
-        if let (Some(running), When::Watching { longest_silence }) = (&mut entry.running, entry.description.when) {
+        if let (Some(running), When::Watching { longest_silence, .. }) = (&mut entry.running, entry.description.when) {
             running.deadline = Instant::now() + time + longest_silence;
         }
         let woken = self.stop.wait_timeout_while(shared, time, |shared| !shared.is_stopping);
@@ -186,6 +198,12 @@ impl Context for Read<'_> {
 
     fn read_again_within(&mut self, time: Duration) {
         lock(&self.workers.shared).schedule.0[self.index].timer = Some((Instant::now() + time, time));
+    }
+
+    fn ask_for_poll(&mut self, groups: Groups) {
+        let asked_for = &mut lock(&self.workers.shared).asked_for;
+        *asked_for = Some(asked_for.unwrap_or(groups) | groups);
+        self.workers.asked.notify_one();
     }
 
     fn sleep(&mut self, time: Duration) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, Ipv6Addr},
+    net::{Ipv4Addr, Ipv6Addr, ToSocketAddrs},
 };
 
 use anyhow::anyhow;
@@ -13,7 +13,11 @@ use crate::config::ListenAddress;
 
 pub async fn listen(address: &ListenAddress) -> anyhow::Result<TcpListener> {
     let listener = match &address.host {
-        Some(host) => TcpListener::bind((host.as_str(), address.port)).await,
+        Some(host) => match (host.as_str(), address.port).to_socket_addrs() {
+            // tokio would resolve a name on a new thread, which would keep the capabilities that we later give up.
+            Ok(addresses) => TcpListener::bind(addresses.as_slice()).await,
+            Err(error) => Err(error),
+        },
         None => everywhere(address.port).await,
     };
     listener.map_err(|error| anyhow!("cannot listen on {address}: {error}; choose another --web.listen-address"))

@@ -2,6 +2,7 @@
 
 mod access;
 mod connections;
+pub mod control;
 pub mod dme;
 mod listener;
 mod replies;
@@ -33,7 +34,9 @@ pub use listener::listen;
 const PROBES: [&str; 2] = ["/-/healthy", "/-/ready"];
 
 pub fn routes(exporter: Arc<Exporter>) -> Router {
-    Router::new()
+    let of_dme = exporter.writer.names.dme.then(|| Router::new().route("/inbandraserrors", get(dme::ras_errors)));
+    of_dme
+        .unwrap_or_default()
         .route("/metrics", get(metrics).layer(CompressionLayer::new().quality(CompressionLevel::Fastest)))
         .route(PROBES[0], get(async || "Healthy.\n"))
         .route(PROBES[1], get(ready))

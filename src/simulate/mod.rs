@@ -4,12 +4,14 @@
 //! decoder has offsets. So neither can hide the other's mistake, and the tests can include it as it is.
 
 mod counters;
+mod cper;
 mod cpu;
 mod device;
 mod epyc;
 mod kfd;
 mod load;
 mod process;
+mod story;
 mod table;
 mod tenants;
 mod tree;
@@ -18,6 +20,7 @@ mod values;
 use std::{io, path::Path};
 
 pub use counters::Counter;
+pub use cper::Cper;
 pub use process::{Client, Process};
 use tree::Tree;
 pub use values::Values;

@@ -5,6 +5,7 @@ use super::{
     counters::{CounterSource, Profiler},
     cpu::CpuSource,
     epyc::{EpycSource, Powercap},
+    events::EventWatcher,
     gpu::{BeforePoll, GpuList},
     sysfs::LatestScan,
     workload::{Kubelet, Processes, Prolog},
@@ -19,6 +20,8 @@ pub fn sources(
     profiler: Option<Box<dyn Profiler>>,
 ) -> anyhow::Result<Vec<Box<dyn Source>>> {
     let (root, scan) = (&settings.path.rootfs, LatestScan::default());
+    // It must come before any source that starts a thread.
+    let events = EventWatcher::new(settings, &scan, lifetime);
     let sources = [
         Some(boxed(GpuList::new(settings, &scan, before_poll)?)),
         Processes::new(settings, &scan, lifetime).map(boxed),
@@ -27,6 +30,7 @@ pub fn sources(
         Some(boxed(CpuSource::new(root))),
         Some(boxed(EpycSource::new(root))),
         Some(boxed(Powercap::new(root))),
+        events.map(boxed),
         profiler.map(|profiler| boxed(CounterSource::new(settings, lifetime, profiler))),
     ];
     Ok(sources.into_iter().flatten().collect())

@@ -4,6 +4,7 @@ pub mod amdsmi;
 pub mod counters;
 pub mod cpu;
 mod epyc;
+pub mod events;
 pub mod gpu;
 pub mod list;
 pub mod sysfs;
@@ -50,9 +51,11 @@ pub enum When {
     EachPoll,
     /// In each poll, once the source of this name has been read.
     After(&'static str),
-    /// On a thread of its own, at the pace that it asks for. Scrapes take its last report, and never wait.
+    /// On a thread of its own, at the pace that it asks for. Scrapes take its last report, and wait for no later one.
     Watching {
         longest_silence: Duration,
+        /// A server's first scrapes wait for its first report.
+        is_awaited: bool,
     },
 }
 
@@ -91,6 +94,9 @@ pub trait Context {
 
     /// Makes a server read this source after `time`, unless a scrape has by then.
     fn read_again_within(&mut self, time: Duration);
+
+    /// For a watcher that has heard of something. A server then polls these groups, as a scrape would.
+    fn ask_for_poll(&mut self, groups: Groups);
 
     /// For a watcher. Returns false, and early, if the exporter is stopping.
     fn sleep(&mut self, time: Duration) -> bool;

@@ -47,8 +47,9 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu) {
     record.health.presence = match gpu.driver {
         Driver::Amdgpu { binding } => {
             if record.binding.replace(binding).is_some_and(|before| before != binding) {
-                record.health.driver_restarted();
-                record.totals.may_have_restarted();
+                record.driver_restarted();
+            } else if !record.is_bound() {
+                record.health.has_recovered();
             }
             Presence::Bound
         }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{throttling::Throttling, totals::Totals};
-use crate::model::{Backend, BusGpu, HealthHistory, Identity, PciAddress, Presence, Problem, Text};
+use super::{accounts::Accounts, events::Baseline, throttling::Throttling, totals::Totals};
+use crate::model::{
+    Backend, BusGpu, ErrorRecord, EventCounts, HealthHistory, Identity, PciAddress, Presence, Text, Verdict,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GpuRecord {
@@ -21,6 +23,13 @@ pub struct GpuRecord {
     pub health: HealthHistory,
     #[serde(default)]
     pub totals: Totals,
+    #[serde(default)]
+    pub baseline: Baseline,
+    #[serde(default)]
+    pub event_counts: EventCounts,
+    /// The hardware errors whose registers the kernel has logged since the driver started.
+    #[serde(default)]
+    pub logged_errors: Vec<ErrorRecord>,
     #[serde(skip)]
     pub unsaved: Unsaved,
 }
@@ -49,7 +58,10 @@ pub struct Unsaved {
     pub answered: bool,
     pub throttling: Throttling,
     /// As last judged.
-    pub problems: Option<Vec<Problem>>,
+    pub verdict: Option<Verdict>,
+    pub accounts: Accounts,
+    /// As last read.
+    pub cper: Option<Arc<[ErrorRecord]>>,
 }
 
 impl GpuRecord {
@@ -65,6 +77,20 @@ impl GpuRecord {
         self.health.presence == Presence::Bound
     }
 
+    pub fn driver_restarted(&mut self) {
+        self.health.driver_restarted();
+        self.baseline.driver_restarted();
+        self.totals.may_have_restarted();
+        (self.logged_errors, self.unsaved.cper) = Default::default();
+    }
+
+    pub fn rebooted(&mut self) {
+        (self.binding, self.partitions, self.logged_errors) = Default::default();
+        self.health.rebooted();
+        self.baseline.rebooted();
+        self.totals.rebooted();
+    }
+
     /// Returns whether that changed what is saved.
     pub fn identify(&mut self, identity: Arc<Identity>) -> bool {
         if self.unsaved.identity.as_ref().is_some_and(|known| Arc::ptr_eq(known, &identity)) {
@@ -72,8 +98,9 @@ impl GpuRecord {
         }
         let before = (self.card.clone(), self.partitions);
         if differ(&self.card.serial, &identity.serial) && self.card.unique_id.is_none() {
-            (self.health, self.totals) = Default::default();
+            (self.health, self.totals, self.baseline, self.logged_errors) = Default::default();
         }
+        self.health.identify(&identity);
         let Card { uuid, serial, product_name, .. } = &mut self.card;
         for (known, new) in [(uuid, &identity.uuid), (serial, &identity.serial), (product_name, &identity.product_name)]
         {

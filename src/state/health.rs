@@ -1,49 +1,124 @@
-//! Keeping one GPU's health history, and running the checks on it.
+//! Keeping one GPU's health history.
 
-use crate::model::{CHECKS, Evidence, GpuReading, HealthHistory, HealthLimits, Judge, Problem};
+use crate::model::{
+    ErrorSeverity, EventKind, GpuReading, HealthHistory, HealthLimits, Identity, Sighting, Tally, Traits, Witness,
+};
 
-/// A GPU that is this busy has no reason to save power on its link.
-const LOADED: f64 = 0.5;
 /// In an error storm, later errors are added to the last of this many rises.
 const MOST_RISES: usize = 64;
 const MOST_BLOCKS: usize = 64;
+/// A GPU that still answers this long after a fatal error is not in that hive.
+const FATAL_SECONDS: f64 = 30.0;
 
 impl HealthHistory {
     /// Takes a reading however late it is. Returns whether it changed anything that a restart must not lose.
     pub fn observe(&mut self, reading: &GpuReading, limits: &HealthLimits, now: f64) -> bool {
         let lasting = |of: &Self| {
-            let flags = (of.has_answered, of.had_live_values, of.silence.is_some());
+            let flags = (of.has_answered, of.had_live_values, of.silence.is_some(), of.since.len());
             (flags, of.errors.clone(), of.pending_pages, of.retired_pages)
         };
         let before = lasting(self);
         // A GPU without a metrics table has no one file whose error tells.
-        let has_fallen_silent = self.had_live_values && !reading.has_live_value() && reading.suspended != Some(true);
+        let is_explained = reading.suspended == Some(true) || reading.frozen_for().is_some();
+        let has_fallen_silent = self.had_live_values && !reading.has_live_value() && !is_explained;
         self.had_live_values |= reading.has_live_value();
         if reading.refused || has_fallen_silent {
             self.was_silent(now, now);
+            self.fatal_at = self.fatal_at.or(reading.is_fatal.then_some(now));
         } else {
+            self.fatal_at.take_if(|at| self.silence.is_some() || now - *at > FATAL_SECONDS);
             (self.has_answered, self.silence) = (true, None);
             self.count_errors_and_pages(reading, now);
-            let is_loaded = reading.narrow_link.is_some() && reading.busy.get("gfx").is_some_and(|busy| busy >= LOADED);
-            self.narrow_under_load_since = is_loaded.then(|| self.narrow_under_load_since.unwrap_or(now));
-            let evidence = Evidence { history: self, limits, now };
-            let failing = CHECKS.iter().filter_map(|check| match check.judge {
-                Judge::Reading(judge) => Some(Problem { check: check.name.into(), seen: judge(reading, &evidence)? }),
-                Judge::History(_) => None,
-            });
-            self.of_last_reading = failing.collect();
+            self.follow_traits(reading);
+            self.judge_reading(reading, limits, now);
+            self.observed_at = now;
         }
         before != lasting(self)
+    }
+
+    /// Takes every sighting, even of a known event. Returns whether it changed anything that a restart must not lose.
+    pub fn see(&mut self, Sighting { what, witness, when, .. }: &Sighting, is_new: bool, now: f64) -> bool {
+        use EventKind::*;
+        let lasting = |of: &Self| (of.standing.len(), of.needs_reset_since);
+        let before = lasting(self);
+        match (what.kind, witness) {
+            // A driver's fault has given that record to sound GPUs.
+            (BadPageLimit, Witness::Cper) if self.retired_pages == 0 => {}
+            // The check `vanished` follows a GPU that is gone from the bus.
+            (DeviceLost, Witness::Reading) => {}
+            (ResetFailed | RecoveryDisabled | InitFailed | DeviceLost | BadPageLimit | BadPageWarning, _) => {
+                self.standing.entry(what.kind).or_insert_with(|| what.detail.clone());
+            }
+            // A reset that fails can restart the firmware too, so that is no sign of recovery.
+            (GpuReset, Witness::Reading) => self.was_reset(when.latest),
+            (GpuReset, Witness::LoggedSuccess) => {
+                self.was_reset(when.latest);
+                self.has_recovered();
+            }
+            (EccUncorrectable, _) if is_new && *witness != Witness::Reading => {
+                self.reported_error = Some(when.latest.clamp(0.0, now));
+                self.needs_reset_after(when.earliest);
+            }
+            _ => {}
+        }
+        let is_uncorrected = what.severity != Some(ErrorSeverity::Corrected) && what.severity.is_some();
+        match what.kind {
+            GpuReset if is_new => self.add(Tally::Resets, 1.0, when.latest),
+            PcieError if is_new && is_uncorrected => self.add(Tally::UncorrectedPcieErrors, 1.0, when.latest),
+            EccDeferred if is_new && *witness != Witness::Reading => self.add(Tally::DeferredErrors, 1.0, when.latest),
+            _ => {}
+        }
+        before != lasting(self)
+    }
+
+    pub fn add(&mut self, tally: Tally, count: f64, at: f64) {
+        self.recent.insert(tally, (self.recent(tally, at) + count, at));
+    }
+
+    pub fn identify(&mut self, identity: &Identity) {
+        let versions = Vec::from_iter(identity.firmware.iter().map(|(part, version)| format!("{part} {version}")));
+        self.traits.firmware = (!versions.is_empty()).then(|| versions.join(", ").into());
+        self.traits.device_id = identity.device_id;
+    }
+
+    /// The driver has reset or started the GPU. Bad pages stay bad.
+    pub fn has_recovered(&mut self) {
+        self.standing.retain(|kind, _| matches!(kind, EventKind::BadPageLimit | EventKind::BadPageWarning));
     }
 
     pub fn was_silent(&mut self, from: f64, to: f64) {
         self.silence = Some((self.silence.map_or(from, |(first, _)| first), to));
     }
 
-    /// After a reload or a reboot, the driver counts errors from zero. Retired pages stay retired.
+    /// After a reload, the driver counts errors from zero. Retired pages stay retired.
     pub fn driver_restarted(&mut self) {
-        let Self { presence, had_live_values, retired_pages, .. } = *self;
-        *self = Self { presence, had_live_values, retired_pages, ..Self::default() };
+        self.has_recovered();
+        let Self { presence, had_live_values, retired_pages, standing, recent, relapses, .. } = std::mem::take(self);
+        *self = Self { presence, had_live_values, retired_pages, standing, recent, relapses, ..Self::default() };
+    }
+
+    pub fn rebooted(&mut self) {
+        self.driver_restarted();
+        self.recent.clear();
+        self.relapses.values_mut().for_each(|relapses| relapses.in_this_boot = false);
+    }
+
+    fn was_reset(&mut self, at: f64) {
+        self.needs_reset_since.take_if(|since| *since <= at);
+        self.last_reset = Some(at);
+    }
+
+    /// An error is often counted only after the reset that it caused.
+    fn needs_reset_after(&mut self, earliest: f64) {
+        if self.last_reset.is_none_or(|reset| reset <= earliest) {
+            self.needs_reset_since = Some(earliest);
+        }
+    }
+
+    fn follow_traits(&mut self, reading: &GpuReading) {
+        let Traits { default_power_cap, power_cap, xgmi_speed, .. } = &mut self.traits;
+        *default_power_cap = reading.limits.default_power_cap.or(*default_power_cap);
+        (*power_cap, *xgmi_speed) = (reading.limits.power_cap.or(*power_cap), reading.xgmi_speed);
     }
 
     /// Counts that cannot be read for the moment are kept as they were.
@@ -58,6 +133,7 @@ impl HealthHistory {
             if rises.last().is_none_or(|&(_, before)| counts.uncorrectable > before) {
                 rises.truncate(MOST_RISES - 1);
                 rises.push((now, counts.uncorrectable));
+                self.needs_reset_after(self.observed_at);
             }
         }
         if !reading.retired_pages.0.is_empty() {
@@ -66,18 +142,6 @@ impl HealthHistory {
             self.retired_pages = count("reserved") + count("failed") + count("unknown");
         }
     }
-
-    /// `None` while nothing is known either way.
-    pub fn problems(&self, limits: &HealthLimits, now: f64) -> Option<Vec<Problem>> {
-        let checks = CHECKS.iter().filter(|check| !limits.ignore.iter().any(|name| name == check.name));
-        let problems = Vec::from_iter(checks.filter_map(|check| match check.judge {
-            Judge::Reading(_) => self.of_last_reading.iter().find(|problem| problem.check == check.name).cloned(),
-            Judge::History(judge) => {
-                judge(&Evidence { history: self, limits, now }).map(|seen| Problem { check: check.name.into(), seen })
-            }
-        }));
-        (self.has_answered || !problems.is_empty()).then_some(problems)
-    }
 }
 
 #[cfg(test)]
@@ -85,12 +149,12 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::EccCounts;
+    use crate::model::{EccCounts, Moment};
 
     const HOUR: Duration = Duration::from_secs(3600);
 
     #[test]
-    fn exactly_the_errors_of_the_last_day_count_across_reloads_and_unreadable_polls() {
+    fn if_resets_follow_them_exactly_the_errors_of_the_last_day_count_across_reloads_and_unreadable_polls() {
         let mut random = fastrand::Rng::with_seed(6);
         let settings = HealthLimits {
             max_uncorrectable: [("".into(), 2)].into(),
@@ -115,8 +179,14 @@ mod tests {
             let reading = GpuReading { ecc: Vec::from_iter(is_readable.then_some(counts)), ..GpuReading::default() };
             let now = (hour * HOUR).as_secs_f64();
             health.observe(&reading, &settings, now);
+            health.was_reset(now);
+            let moment = Moment { boot_id: "".into(), seconds_since_boot: now, unix_seconds: now };
             let young = hours_of_errors.iter().filter(|&&then| hour - then < 24).count();
-            assert_eq!(health.problems(&settings, now).unwrap().len(), usize::from(young > 2), "hour {hour}");
+            assert_eq!(
+                health.verdict(&settings, &[], &moment).unwrap().problems.len(),
+                usize::from(young > 2),
+                "hour {hour}"
+            );
         }
     }
 }

@@ -1,17 +1,23 @@
 //! What is known of the node across polls and restarts. It changes only by plain functions of an update and a time.
 
+mod accounts;
 mod devices;
+mod event_log;
+mod events;
 mod faults;
 mod gpu;
 mod health;
 mod node;
 mod node_state;
 mod ownership;
+mod recording;
 mod store;
 mod throttling;
 mod totals;
+mod verdict;
 mod view;
 
+pub use events::History;
 pub use faults::FaultLog;
 pub use node::Node;
 pub use store::{Store, forget};

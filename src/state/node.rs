@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{
+    event_log::EventLog,
     faults::FaultLog,
     gpu::GpuRecord,
     node_state::{NodeState, Origin},
@@ -11,7 +12,7 @@ use super::{
 use crate::{
     config::Settings,
     host::clock,
-    model::{ChosenGpu, Finding, Groups, Lifetime, Moment, Readings, Text, Update},
+    model::{ChosenGpu, Event, Finding, Groups, Lifetime, Moment, Readings, Text, Update},
     sync::lock,
 };
 
@@ -19,6 +20,7 @@ pub struct Node {
     pub settings: Settings,
     pub lifetime: Lifetime,
     pub faults: Arc<FaultLog>,
+    event_log: EventLog,
     boot_id: Text,
     /// Never held while a file is read or written.
     state: Mutex<NodeState>,
@@ -28,7 +30,7 @@ pub struct Node {
 impl Node {
     pub fn new(settings: Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> Self {
         let (boot_id, state) = (clock::boot_id(&settings.path.rootfs), Mutex::default());
-        Self { settings, lifetime, faults, boot_id, state, on_change: OnceLock::new() }
+        Self { settings, lifetime, faults, event_log: EventLog::default(), boot_id, state, on_change: OnceLock::new() }
     }
 
     pub fn apply(&self, update: Update) -> Option<Finding> {
@@ -38,10 +40,22 @@ impl Node {
     /// `readings` has what the sources found in a poll of `groups`.
     pub fn complete(&self, readings: &mut Readings, groups: Groups) {
         readings.simulated = self.settings.demo.is_some();
-        self.change(|state, now| {
-            state.judge(now, &self.settings.health, readings.has_listed_gpus());
-            view::complete(readings, state, &self.settings, groups, &self.faults);
-        });
+        let new_events =
+            self.change(|state, now| view::complete(readings, state, &self.settings, groups, now, &self.faults));
+        if self.lifetime == Lifetime::Server {
+            new_events.iter().for_each(|event| self.event_log.write(event));
+        }
+    }
+
+    /// The events that no collector has taken yet.
+    pub fn unpushed_events(&self) -> Vec<Event> {
+        let state = lock(&self.state);
+        let complete = state.history.events.iter().take_while(|event| event.context.is_some());
+        complete.filter(|event| event.number > state.pushed_event).cloned().collect()
+    }
+
+    pub fn mark_pushed(&self, event: &Event) {
+        self.change(|state, _| (state.pushed_event, state.needs_saving) = (event.number, true));
     }
 
     pub fn chosen_gpus(&self) -> Vec<ChosenGpu> {
@@ -80,7 +94,11 @@ impl Node {
     fn change<T>(&self, change: impl FnOnce(&mut NodeState, &Moment) -> T) -> T {
         let mut state = lock(&self.state);
         let (now, was_saved) = (
-            Moment { boot_id: self.boot_id.clone(), seconds_since_boot: clock::seconds_since_boot() },
+            Moment {
+                boot_id: self.boot_id.clone(),
+                seconds_since_boot: clock::seconds_since_boot(),
+                unix_seconds: clock::unix_seconds(),
+            },
             !state.needs_saving,
         );
         let result = change(&mut state, &now);

@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     devices,
+    events::History,
     gpu::{Card, GpuRecord},
     totals::Total,
 };
 use crate::model::{
-    Bus, DeviceChoice, Finding, GpuReading, Group, HealthLimits, Lifetime, Moment, PciAddress, Presence, SocketEnergy,
-    TableClock, Text, Update,
+    Bus, DeviceChoice, EventCounts, EventKind, Finding, GpuReading, Group, Groups, HealthLimits, Lifetime, LogPosition,
+    Moment, PciAddress, Presence, Sighting, SocketEnergy, Span, TableClock, Text, Update, Verdict, Witness,
 };
 
 const STILL_THERE: &str =
@@ -31,6 +32,16 @@ pub struct NodeState {
     pub forgotten: BTreeSet<PciAddress>,
     #[serde(default)]
     socket_energy: BTreeMap<u16, Total>,
+    #[serde(default)]
+    pub history: History,
+    /// Of the events that name no GPU.
+    #[serde(default)]
+    pub event_counts: EventCounts,
+    /// The last record of this boot's kernel log that has been taken in.
+    pub log_position: Option<LogPosition>,
+    /// The number of the last event that a collector has taken.
+    #[serde(default)]
+    pub pushed_event: u64,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -62,17 +73,24 @@ impl NodeState {
     pub fn apply(
         &mut self,
         update: Update,
-        now: &Moment,
+        moment: &Moment,
         limits: &HealthLimits,
         lifetime: Lifetime,
     ) -> Option<Finding> {
-        self.follow_boot(now);
-        let now = now.seconds_since_boot;
+        self.follow_boot(moment);
+        let now = moment.seconds_since_boot;
         match update {
             Update::Bus(bus) => {
-                self.listed_at = now;
+                let listed_before = std::mem::replace(&mut self.listed_at, now);
                 if !self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) {
+                    let bound = Vec::from_iter(
+                        self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| (gpu.address, gpu.binding)),
+                    );
+                    let when = Span { earliest: listed_before, latest: now };
                     self.follow_bus(bus);
+                    bound
+                        .into_iter()
+                        .for_each(|(address, binding)| self.note_loss(address, binding.is_some(), when, moment));
                 }
             }
             Update::GpuAsked(address) => self.gpu(address)?.unsaved.asked_at = Some(now),
@@ -89,9 +107,12 @@ impl NodeState {
                         gpu.unsaved.throttling.update(&mut reading, now);
                     }
                 }
-                self.needs_saving |= groups.has(Group::Health) && gpu.health.observe(&reading, limits, now);
+                self.observe(address, &mut reading, groups, limits, moment);
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }
+            Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, moment),
+            Update::Sighting(sighting) => self.see(*sighting, moment),
+            Update::Traces(address, traces) => self.follow_traces(address, traces, moment),
             Update::SocketEnergy(mut sockets) => {
                 for SocketEnergy { socket, energy } in sockets.iter_mut().filter(|_| lifetime == Lifetime::Server) {
                     let first = || Total::new(energy.count, TableClock::default(), now);
@@ -106,18 +127,19 @@ impl NodeState {
 
     /// Brings every GPU's verdict up to date, since time alone can change one. `is_listed` says whether this poll
     /// could list the GPUs.
-    pub fn judge(&mut self, now: &Moment, limits: &HealthLimits, is_listed: bool) {
-        self.follow_boot(now);
-        let now = now.seconds_since_boot;
+    pub fn judge(&mut self, moment: &Moment, limits: &HealthLimits, is_listed: bool) {
+        let now = moment.seconds_since_boot;
         // No GPU is read while the list cannot be, so a verdict of good health lapses.
         let is_watched = is_listed || self.bus.is_some() && now - self.listed_at < limits.sustain.as_secs_f64();
+        let traits = Vec::from_iter(self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| gpu.health.traits.clone()));
         for GpuRecord { health, unsaved, .. } in &mut self.gpus {
-            if let Some(since) = unsaved.asked_at.filter(|since| now - since >= limits.sustain.as_secs_f64()) {
+            if let Some(since) = unsaved.asked_at.filter(|since| now - since >= limits.patience().as_secs_f64()) {
                 health.was_silent(since, now);
             }
-            let problems = health.problems(limits, now).filter(|problems| is_watched || !problems.is_empty());
-            let before = std::mem::replace(&mut unsaved.problems, problems);
-            let [before, after] = [&before, &unsaved.problems].map(|all| all.iter().flatten().map(|each| &each.check));
+            let verdict = health.verdict(limits, &traits, moment).filter(|verdict| is_watched || !verdict.is_fit());
+            let before = std::mem::replace(&mut unsaved.verdict, verdict);
+            let [before, after] =
+                [&before, &unsaved.verdict].map(|it| it.iter().flat_map(Verdict::symptoms).map(|each| &each.check));
             self.needs_saving |= !before.eq(after);
         }
     }
@@ -156,8 +178,11 @@ impl NodeState {
     }
 
     pub fn without_totals(mut self) -> Self {
-        self.gpus.iter_mut().for_each(|gpu| gpu.totals.clear());
-        Self { socket_energy: BTreeMap::new(), ..self }
+        for gpu in &mut self.gpus {
+            gpu.totals.clear();
+            gpu.event_counts.clear();
+        }
+        Self { socket_energy: BTreeMap::new(), event_counts: EventCounts::new(), ..self }
     }
 
     /// False for a file that was damaged and still parses.
@@ -169,8 +194,40 @@ impl NodeState {
             && self.gpus.iter().all(|gpu| is_alone(gpu) && gpu.partitions <= Some(64))
     }
 
-    fn gpu(&mut self, address: PciAddress) -> Option<&mut GpuRecord> {
+    pub(super) fn gpu(&mut self, address: PciAddress) -> Option<&mut GpuRecord> {
         self.gpus.iter_mut().find(|gpu| gpu.address == address)
+    }
+
+    /// Finds the events in a reading, withholds what frozen firmware repeats, and keeps the GPU's health history.
+    fn observe(
+        &mut self,
+        address: PciAddress,
+        reading: &mut GpuReading,
+        groups: Groups,
+        limits: &HealthLimits,
+        moment: &Moment,
+    ) -> Option<()> {
+        let (gpu, now) = (self.gpu(address).filter(|_| groups.has_any(Group::OF_FIRMWARE))?, moment.seconds_since_boot);
+        let changes = gpu.baseline.follow(address, reading, now, moment.unix_at_boot());
+        gpu.unsaved.cper = reading.cper.clone().or(gpu.unsaved.cper.take());
+        changes.tallies.into_iter().for_each(|(tally, count)| gpu.health.add(tally, count, now));
+        if reading.frozen_for().is_some() {
+            reading.withhold_firmware_values();
+        }
+        self.needs_saving |= groups.has(Group::Health) && gpu.health.observe(reading, limits, now);
+        changes.sightings.into_iter().for_each(|sighting| self.see(sighting, moment));
+        Some(())
+    }
+
+    /// For a GPU that was the driver's at the last listing. That may have been in an earlier boot.
+    fn note_loss(&mut self, address: PciAddress, in_this_boot: bool, when: Span, moment: &Moment) {
+        let (kind, detail) = match self.gpu(address).map(|gpu| gpu.health.presence) {
+            Some(Presence::LostDriver) => (EventKind::DriverLost, "the driver no longer has it"),
+            Some(Presence::LeftBus) if in_this_boot => (EventKind::DeviceLost, "it has left the PCI bus"),
+            Some(Presence::LeftBus) => (EventKind::DeviceLost, "it is not on the PCI bus in this boot"),
+            _ => return,
+        };
+        self.see(Sighting::new(kind, Some(address), Witness::Reading, when, detail), moment);
     }
 
     fn follow_bus(&mut self, bus: Arc<Bus>) {
@@ -180,7 +237,9 @@ impl NodeState {
             && let Some(is_own) = devices::is_own_state(unique_ids, *is_same_host, &bus)
         {
             self.origin = if is_own || self.gpus.is_empty() { Origin::ThisNode } else { Origin::Discarded };
-            self.gpus.retain(|_| is_own);
+            if !is_own {
+                (self.gpus, self.history.events, self.event_counts, self.log_position) = Default::default();
+            }
         }
         devices::follow_bus(&mut self.gpus, &bus);
         // A card that is still here has only moved from its old address.
@@ -198,15 +257,12 @@ impl NodeState {
         self.forgotten = newest_first.take(devices::MOST_GPUS).collect();
     }
 
-    fn follow_boot(&mut self, now: &Moment) {
+    pub(super) fn follow_boot(&mut self, now: &Moment) {
         if self.boot_id != now.boot_id {
-            (self.boot_id, self.needs_saving) = (now.boot_id.clone(), true);
+            (self.boot_id, self.needs_saving, self.log_position) = (now.boot_id.clone(), true, None);
             self.socket_energy.clear();
-            for gpu in &mut self.gpus {
-                (gpu.binding, gpu.partitions) = (None, None);
-                gpu.health.driver_restarted();
-                gpu.totals.rebooted();
-            }
+            self.history.rebooted();
+            self.gpus.iter_mut().for_each(GpuRecord::rebooted);
         }
     }
 }

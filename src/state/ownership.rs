@@ -19,9 +19,18 @@ impl Topology<'_> {
     pub fn assign(&self, gpus: &mut [Gpu], findings: &Findings, limit: usize) -> Vec<Fault> {
         let mut faults = Vec::new();
         let mut found: Vec<(usize, Workload)> = Vec::new();
-        for Use { slot, owner, job, usage } in findings.items() {
+        for Use { slot, owner, job, usage, pids } in findings.items() {
             if let Some((gpu, partition)) = locate(gpus, *slot) {
-                found.push((gpu, Workload { partition, owner: owner.clone(), job: job.clone(), usage: usage.clone() }));
+                found.push((
+                    gpu,
+                    Workload {
+                        partition,
+                        owner: owner.clone(),
+                        job: job.clone(),
+                        usage: usage.clone(),
+                        pids: pids.clone(),
+                    },
+                ));
             }
         }
         for Allocation { device, owner, job } in findings.items() {
@@ -36,14 +45,13 @@ impl Topology<'_> {
             };
             if !found.iter().any(is_shown) {
                 let (owner, job) = (owner.clone(), job.clone());
-                found.push((gpu, Workload { partition, owner, job, usage: Usage::default() }));
+                found.push((gpu, Workload { partition, owner, job, usage: Usage::default(), pids: Vec::new() }));
             }
         }
         if found.len() > limit {
-            let is_scheduled = |owner: &Owner| owner.pod.is_some() || owner.job_id.is_some();
             // An owner that holds a GPU and runs nothing has no memory figure, and ranks first.
             found.sort_by_key(|(_, each)| {
-                Reverse((is_scheduled(&each.owner), each.usage.vram_bytes.unwrap_or(u64::MAX)))
+                Reverse((each.owner.is_scheduled(), each.usage.vram_bytes.unwrap_or(u64::MAX)))
             });
         }
         let details = details_by_job(findings);

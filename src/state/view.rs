@@ -10,16 +10,51 @@ use super::{
 use crate::{
     config::Settings,
     model::{
-        BusGpu, CHECKS, CounterReading, CounterReport, CounterStatus, Driver, Fault, Gpu, GpuCount, Group, Groups,
-        Problem, Readings, Text,
+        BusGpu, Check, CounterReading, CounterReport, CounterStatus, Driver, Event, Fault, Gpu, GpuCount, GpuReading,
+        Group, Groups, Moment, Readings, Symptom, Text, Usage,
     },
 };
 
-/// Completes `readings`, which has the sources' findings and states. Reports the faults that show only here.
-pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings, groups: Groups, log: &FaultLog) {
+const IDLE: f64 = 0.05;
+/// The driver itself uses far less of an Instinct's VRAM.
+const UNOWNED_SHARE: f64 = 0.05;
+
+/// Completes `readings`, which has the sources' findings and states. Reports the faults that show only here, and returns
+/// the events that are new.
+pub fn complete(
+    readings: &mut Readings,
+    state: &mut NodeState,
+    settings: &Settings,
+    groups: Groups,
+    now: &Moment,
+    log: &FaultLog,
+) -> Vec<Event> {
+    state.follow_boot(now);
+    add_gpus(readings, state, settings, groups, log);
+    follow_owners(readings, state, now);
+    let new_events = state.complete_events();
+    state.judge(now, &settings.health, readings.has_listed_gpus());
+    for gpu in &mut readings.gpus {
+        let Some(record) = state.gpu(gpu.address) else { continue };
+        gpu.health = record.unsaved.verdict.clone().filter(|_| groups.has(Group::Health));
+        (gpu.event_counts, gpu.accounts) = (record.event_counts.clone(), record.unsaved.accounts.0.clone());
+        gpu.error_records = record.unsaved.cper.clone().unwrap_or_else(|| record.logged_errors.as_slice().into());
+    }
+    if groups.has(Group::Events) {
+        readings.events = state.history.events.clone();
+        readings.event_counts = (!readings.gpus.is_empty()).then(|| state.event_counts.clone());
+    }
+    add_node(readings, state, settings, log);
+    new_events
+}
+
+fn is_chosen(gpu: &GpuRecord, settings: &Settings) -> bool {
+    gpu.is_shown() && settings.devices.includes(gpu.number, gpu.address)
+}
+
+fn add_gpus(readings: &mut Readings, state: &NodeState, settings: &Settings, groups: Groups, log: &FaultLog) {
     let bus = state.bus.clone().unwrap_or_default();
     let indices = devices::indices(&state.gpus, &bus);
-    let is_chosen = |gpu: &GpuRecord| gpu.is_shown() && settings.devices.includes(gpu.number, gpu.address);
     let view = |(record, &(first_index, _)): (&GpuRecord, _)| {
         let GpuRecord { number, address, .. } = *record;
         let answer = readings.found.all().find(|GpuAnswer(of, _)| *of == address && record.is_bound());
@@ -31,11 +66,10 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             identity: record.identity(),
             backend: record.unsaved.backend,
             reading: answer.map(|GpuAnswer(_, reading)| reading.clone()),
-            problems: record.unsaved.problems.clone().filter(|_| groups.has(Group::Health)),
             ..Gpu::default()
         }
     };
-    readings.gpus = state.gpus.iter().zip(&indices).filter(|(gpu, _)| is_chosen(gpu)).map(view).collect();
+    readings.gpus = state.gpus.iter().zip(&indices).filter(|(gpu, _)| is_chosen(gpu, settings)).map(view).collect();
     if settings.counts() && groups.has(Group::Counters) {
         add_counters(readings);
     }
@@ -44,7 +78,29 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             Topology { slots: &bus.slots, indices: state.gpus.iter().map(|gpu| gpu.address).zip(indices).collect() };
         log.report("owners", None, topology.assign(&mut readings.gpus, &readings.found, settings.workload.limit));
     }
+}
 
+fn follow_owners(readings: &Readings, state: &mut NodeState, now: &Moment) {
+    let sees_all_processes = readings.source("processes").is_some_and(|source| source.up);
+    for gpu in &readings.gpus {
+        let (Some(workloads), Some(record)) = (&gpu.workloads, state.gpu(gpu.address)) else { continue };
+        record.unsaved.accounts.follow(&workloads.listed, now.seconds_since_boot);
+        // A Radeon's desktop may belong to a user whose processes are closed to us.
+        let has_process = workloads.omitted > 0 || workloads.listed.iter().any(|each| each.usage != Usage::default());
+        let may_be_unowned = sees_all_processes && !has_process && record.card.is_instinct;
+        let figures = |reading: &GpuReading| {
+            Some((reading.busy.get("gfx")?, reading.memory_used.get("vram")?, reading.memory_size.get("vram")?))
+        };
+        record.health.unowned_vram = match gpu.reading.as_deref().and_then(figures) {
+            Some((busy, used, size)) => (busy < IDLE && used > UNOWNED_SHARE * size).then_some(used),
+            None => record.health.unowned_vram,
+        }
+        .filter(|_| may_be_unowned);
+    }
+}
+
+fn add_node(readings: &mut Readings, state: &NodeState, settings: &Settings, log: &FaultLog) {
+    let (bus, is_chosen) = (state.bus.clone().unwrap_or_default(), |gpu| is_chosen(gpu, settings));
     let mut faults = Vec::from_iter(state.gpus.iter().filter(|gpu| is_chosen(gpu)).flat_map(health_faults));
     let shown = state.shown();
     let describe = || devices::describe(&shown);
@@ -86,9 +142,15 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
 }
 
 fn health_faults(gpu: &GpuRecord) -> impl Iterator<Item = Fault> {
-    gpu.unsaved.problems.iter().flatten().map(|Problem { check, seen }| {
-        let remedy = CHECKS.iter().find(|row| row.name == check).map(|row| row.remedy);
-        Fault::new(format!("device {} is unhealthy ({check})", gpu.number), seen).on(gpu.address).remedy(remedy)
+    let symptoms = gpu.unsaved.verdict.iter().flat_map(|verdict| verdict.symptoms());
+    symptoms.filter_map(|Symptom { check, seen }| {
+        let row = Check::named(check)?;
+        let subject = format!(
+            "device {} {} ({check})",
+            gpu.number,
+            if row.is_problem { "is unhealthy" } else { "has a warning" }
+        );
+        Some(Fault::new(subject, seen).on(gpu.address).remedy(row.remedy))
     })
 }
 

@@ -29,7 +29,7 @@ fn groups_are_written_as_for_rocprofiler_systems() {
 #[test]
 fn the_groups_together_are_the_whole_scrape() {
     let groups = "busy temp power mem_usage vcn_activity jpeg_activity clock fan throttle ecc pcie xgmi counters workload \
-                  health cpu cpu_power";
+                  health events cpu cpu_power";
     for machine in [Machine::mi300x(2, (1, 6), 2), Machine::one(Model::Radeon), Machine::one(Model::Apu)] {
         let parts = groups.split(' ').flat_map(|group| machine.run(&["once", "--metrics", group]).scrape().0);
         assert_eq!(Scrape(parts.collect()).gpu_differences(&machine.once()), [""; 0]);

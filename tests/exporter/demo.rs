@@ -14,7 +14,13 @@ fn the_demo_is_eight_marked_gpus_that_move_and_it_leaves_nothing_behind() {
     assert_eq!(after.count(r#"amd_gpu_info{simulated="true",product_name="AMD Instinct MI300X OAM"}"#), 8);
     assert_eq!(after.count(r#"amd_gpu_backend_info{backend="sysfs"}"#), 8);
     after.expect(r#"amd_exporter_build_info{simulated="true"} 1"#);
-    assert_eq!(["level=warn", "simulated", "unhealthy"].map(|text| server.times_logged(text)), [3, 1, 2]);
+    assert_eq!(["simulated", "unhealthy", "has a warning"].map(|text| server.times_logged(text)), [1, 3, 0]);
+    after.expect(
+        r#"amd_gpu_health_action{device="6",action="replace"} 1
+        amd_gpu_events_total{device="6",kind="ecc_uncorrectable"} 1
+        amd_gpu_events_total{device="6",kind="gpu_reset"} 1"#,
+    );
+    assert!(after.value(r#"amd_gpu_workload_events_total{device="5",job_id="4711",event="page_fault"}"#) >= 1.0);
     assert!(server.get("/", &[]).text().contains("simulated"));
 
     for device in 0..7 {

@@ -55,8 +55,9 @@ fn every_documented_metric_is_served_by_some_machine() {
         .map(|server| {
             eventually("a cycle", || Some(server.scrape()).filter(|scrape| scrape.reasons(0) != ["starting"]))
         });
-    let machine = Machine::mi300x(1, (1, 9), 1);
+    let machine = Machine::mi300x(2, (1, 9), 1);
     machine.unbind(0, Some("vfio-pci"));
+    machine.set(1, &[("pcie_link_width", 8)]);
     let passed_through = machine.once();
     let served: BTreeSet<_> = scrapes.iter().chain([&passed_through]).flat_map(|scrape| scrape.names()).collect();
     assert_eq!(

@@ -119,7 +119,7 @@ fn counters_are_counted_only_if_they_are_on() {
 fn the_demo_has_its_sick_gpu_and_no_other_problem() {
     expect(
         &Run::of(&mut exporter(&["doctor", "--demo"])),
-        2,
+        3,
         &[("note settings", "simulated"), ("PROBLEM gpu", "0000:65")],
     );
 }

@@ -184,13 +184,6 @@ fn a_gpu_in_reset_is_down_and_its_unguarded_files_are_left_alone() {
     };
     let watch = machine.watch(0, &["", "xcp"]);
     refuse("gpu_metrics");
-    server.scrape().expect("amd_gpu_up 1");
-    ["gpu_busy_percent", "pp_dpm_sclk", "pp_dpm_mclk", "pp_dpm_socclk", "pp_dpm_fclk", "pp_dpm_vclk", "pp_dpm_dclk"]
-        .into_iter()
-        .for_each(refuse);
-    ["temp2", "temp3", "power1", "freq1", "freq2"]
-        .into_iter()
-        .for_each(|channel| refuse(&format!("hwmon/{channel}_input")));
     server.scrape().expect("amd_gpu_up 0 \n amd_gpu_info{compute_partition=\"CPX\"} 1");
     let touched = watch.touched();
     assert!(!touched.contains("xcp_metrics") && !touched.contains("current_compute_partition"), "{touched:?}");

@@ -6,12 +6,12 @@ use rustix::process::Signal;
 
 use crate::support::{Gpu, Machine, Model, Scrape, Server, State, eventually};
 
-/// GPU 0's failing checks, which must agree with its `amd_gpu_healthy`.
+/// GPU 0's problems, which must agree with its `amd_gpu_healthy`, and its warnings.
 #[track_caller]
 fn problems(scrape: &Scrape) -> String {
     let checks = scrape.labels(r#"amd_gpu_health_problem{device="0"}"#, "check");
     assert_eq!(scrape.value(r#"amd_gpu_healthy{device="0"}"#), f64::from(checks.is_empty()));
-    checks.join(" ")
+    [checks, scrape.labels(r#"amd_gpu_health_warning{device="0"}"#, "check")].concat().join(" ")
 }
 
 fn once(machine: &Machine, arguments: &[&str]) -> String {
@@ -22,6 +22,8 @@ fn await_problems(server: &Server, expected: &str) {
     eventually(expected, || (problems(&server.scrape()) == expected).then_some(()));
 }
 
+const RESET: [&str; 2] = ["GPU reset begin!", "GPU reset(1) succeeded!"];
+
 fn pages(states: &str) -> String {
     states.chars().map(|state| format!("0x00012345 : 0x00001000 : {state}\n")).collect()
 }
@@ -30,15 +32,13 @@ fn pages(states: &str) -> String {
 fn each_problem_comes_and_goes_with_its_cause_and_on_its_gpu_alone() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     let server = machine.serve(&["--metrics", "health"]);
-    let faults: [(&str, &dyn Fn()); 6] = [
+    let faults: [(&str, &dyn Fn()); 4] = [
         ("ecc_uncorrectable", &|| machine.put(0, "ras/gfx_err_count", "ue: 1\nce: 0\n")),
         ("pending_pages", &|| machine.put(0, "ras/gpu_vram_bad_pages", pages("RP"))),
         ("retired_pages", &|| machine.put(0, "ras/gpu_vram_bad_pages", pages(&("R".repeat(60) + &"F".repeat(41))))),
-        ("pcie_width", &|| machine.set(0, &[("pcie_link_width", 8)])),
         ("xgmi_link", &|| {
             machine.edit(0, |values| _ = values.set_all("xgmi_link_status", [0xffff, 1, 0, 1, 1, 1, 1, 1]))
         }),
-        ("temperature", &|| machine.set(0, &[("temperature_mem", 105)])),
     ];
     for (check, cause) in faults {
         cause();
@@ -49,9 +49,8 @@ fn each_problem_comes_and_goes_with_its_cause_and_on_its_gpu_alone() {
         machine.set(0, &[("temperature_mem", 104)]);
         assert_eq!(problems(&server.scrape()), "");
     }
-    let logged = ["is unhealthy", "x8 where it could be x16", "links down: 2", "memory is at 105"];
-    assert_eq!(logged.map(|text| server.times_logged(text)), [6, 1, 1, 1]);
-    assert_eq!(server.times_cleared("is unhealthy"), 6);
+    assert_eq!(["is unhealthy", "links down: 2"].map(|text| server.times_logged(text)), [4, 1]);
+    assert_eq!(server.times_cleared("is unhealthy"), 4);
 }
 
 #[test]
@@ -64,10 +63,8 @@ fn thresholds_are_settings_and_checks_can_be_left_out() {
     assert_eq!(once(&machine, &["--health.max-uncorrectable", "2"]), "ecc_uncorrectable pending_pages");
     assert_eq!(once(&machine, &["--health.max-uncorrectable", "3", "--health.max-pending-pages", "1"]), "");
     let strict = ["--health.max-retired-pages", "1", "--health.temperature-margin", "5"];
-    assert_eq!(
-        once(&machine, &[&strict[..], &["--health.ignore", "ECC_uncorrectable; pending_pages"]].concat()),
-        "retired_pages temperature"
-    );
+    let others = ["--health.ignore", "ECC_uncorrectable; pending_pages", "--health.sustain", "50ms"];
+    await_problems(&machine.serve(&[strict, others].concat()), "retired_pages temperature");
     machine
         .run(&["once", "--health.ignore", "ecc"])
         .expect_refusal(&["--health.ignore", "ecc_uncorrectable, pending_pages"]);
@@ -78,6 +75,7 @@ fn thresholds_are_settings_and_checks_can_be_left_out() {
 fn an_old_error_stops_counting_and_a_new_one_counts_again() {
     let machine = Machine::one(Model::Mi300x);
     machine.put(0, "ras/umc_err_count", "ue: 4\nce: 0\n");
+    machine.log(0, &RESET);
     let [forgetful, lasting] = ["300ms", "Never"].map(|age| machine.serve(&["--health.error-age", age]));
     await_problems(&forgetful, "");
     // A count that cannot be read for a moment is neither a reload nor a cure.
@@ -252,6 +250,7 @@ fn a_restart_does_not_renew_an_old_error_but_one_after_a_reload_or_a_reboot_is_n
     machine.boot(1);
     machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
     for start_counting_again in [&reload as &dyn Fn(), &|| machine.boot(2)] {
+        machine.log(0, &RESET);
         await_problems(&serve(), "");
         assert_eq!(problems(&serve().scrape()), "");
         start_counting_again();
@@ -263,9 +262,9 @@ fn a_restart_does_not_renew_an_old_error_but_one_after_a_reload_or_a_reboot_is_n
 fn a_fault_that_keeps_returning_is_logged_three_times() {
     let machine = Machine::one(Model::Mi300x);
     let server = machine.serve(&[]);
-    for celsius in [105, 60].repeat(6) {
-        machine.set(0, &[("temperature_mem", celsius)]);
-        assert_eq!(problems(&server.scrape()).is_empty(), celsius == 60);
+    for states in ["P", "R"].repeat(6) {
+        machine.put(0, "ras/gpu_vram_bad_pages", pages(states));
+        assert_eq!(problems(&server.scrape()).is_empty(), states == "R");
     }
     assert_eq!(
         [server.times_logged("unhealthy"), server.times_cleared("unhealthy"), server.times_cleared("keeps returning")],

@@ -205,9 +205,9 @@ fn a_small_dip_is_no_reset_and_a_stale_table_catches_up() {
     let steps = [(9015, 9005, &dip[..]), (9030, 9020, &[]), (9045, 9020, &[]), (9060, 9020, &[]), (9075, 9065, &[])];
     let totals = steps.map(|(since_boot, firmware, more)| {
         run_for(&machine, since_boot, firmware, more);
-        server.scrape().value(ENERGY)
+        server.scrape().values(ENERGY).pop()
     });
-    assert_eq!(totals, [0.0, 15_000.0, 15_000.0, 15_000.0, 37_500.0]);
+    assert_eq!(totals, [Some(0.0), Some(15_000.0), None, None, Some(37_500.0)]);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::{
     collections::BTreeSet,
     fs,
+    io::Write,
     mem::MaybeUninit,
     os::{fd::OwnedFd, unix::fs::symlink},
     path::{Path, PathBuf},
     process::Command,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use rustix::fs::{CWD, Mode, OFlags, inotify, mkfifoat};
@@ -20,13 +22,14 @@ pub const USUAL_SLOW_INTERVAL: &str = "--collect.slow-interval=30s";
 pub struct Machine {
     pub node: Node,
     folder: TempDir,
+    records: AtomicU64,
 }
 
 impl Machine {
     pub fn of(node: Node) -> Self {
         let folder = TempDir::new().unwrap();
         node.write(folder.path()).unwrap();
-        Self { node, folder }
+        Self { node, folder, records: 0.into() }
     }
 
     pub fn with(gpus: impl IntoIterator<Item = Gpu>) -> Self {
@@ -164,6 +167,26 @@ impl Machine {
 
     pub fn boot(&self, number: u8) {
         self.write("proc/sys/kernel/random/boot_id", &format!("{number:08}-0000-4000-8000-000000000000\n"));
+        if self.root().join("dev/kmsg").exists() {
+            self.write("dev/kmsg", "");
+        }
+    }
+
+    /// Adds records to the file that stands for `/dev/kmsg`, each as a message of this GPU's.
+    pub fn log(&self, gpu: usize, messages: &[&str]) {
+        let address = self.node.gpus[gpu].address();
+        self.log_with_priority(3, messages.iter().map(|text| format!("amdgpu {address}: amdgpu: {text}")));
+    }
+
+    pub fn log_with_priority(&self, priority: u8, lines: impl IntoIterator<Item = String>) {
+        fs::create_dir_all(self.root().join("dev")).unwrap();
+        let mut log = fs::File::options().append(true).create(true).open(self.root().join("dev/kmsg")).unwrap();
+        // The times are later than this machine's clock, so that no record is taken for an old one.
+        let record = |line| {
+            let number = self.records.fetch_add(1, Relaxed);
+            format!("{priority},{number},{},-;{line}\n", (1 << 50) + number)
+        };
+        log.write_all(String::from_iter(lines.into_iter().map(record)).as_bytes()).unwrap();
     }
 
     /// As AMD's Slurm prolog.

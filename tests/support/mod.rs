@@ -22,9 +22,9 @@ pub use node::{THUNK_FAMILIES, THUNKS, on_node, thunk_blocks, thunk_machine, too
 pub use pki::Pki;
 pub use program::{BINARY, Reply, Run, Server, eventually, exporter, get};
 pub use receiver::{Behaviour, PROTOCOLS, Receiver};
-pub use scrape::Scrape;
+pub use scrape::{Labels, Scrape};
 pub use sdk::{Chip, Sdk};
-pub use simulate::{Client, Gpu, Model, Node, Preset, Process, Values};
+pub use simulate::{Client, Cper, Gpu, Model, Node, Preset, Process, Values};
 pub use stand_in::{STAND_IN_SOURCE, StandIn};
 pub use state::State;
 

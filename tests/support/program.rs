@@ -216,8 +216,12 @@ impl Server {
         ((self.cpu_time() - before) / ROUNDS).as_secs_f64() * 1e3
     }
 
-    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
         eventually("the exporter ends", || self.child.try_wait().unwrap())
     }
 }

@@ -14,14 +14,17 @@ use axum::{
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode, Uri},
     response::{Html, IntoResponse, Response},
+    routing::post,
 };
 use flate2::read::GzDecoder;
 use opentelemetry_proto::tonic::{
+    collector::logs::v1::ExportLogsServiceRequest,
     collector::metrics::v1::{
         ExportMetricsPartialSuccess, ExportMetricsServiceRequest, ExportMetricsServiceResponse,
         metrics_service_server::{MetricsService, MetricsServiceServer},
     },
     common::v1::{KeyValue, any_value},
+    logs::v1::LogRecord,
     metrics::v1::{Metric, NumberDataPoint, Sum, metric::Data, number_data_point},
 };
 use prost::Message;
@@ -52,7 +55,9 @@ pub struct Request {
 }
 
 #[derive(Clone, Default)]
-struct Inbox(Arc<Mutex<(Behaviour, VecDeque<Request>)>>);
+struct Inbox(Arc<Mutex<Received>>);
+
+type Received = (Behaviour, VecDeque<Request>, Vec<LogRecord>);
 
 pub struct Receiver {
     pub url: String,
@@ -73,6 +78,7 @@ impl Receiver {
         let grpc = MetricsServiceServer::new(inbox.clone()).accept_compressed(CompressionEncoding::Gzip);
         let routes = Router::new()
             .route_service("/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", grpc)
+            .route("/v1/logs", post(logs_over_http))
             .fallback(over_http)
             .layer(DefaultBodyLimit::max(20 << 20))
             .with_state(inbox.clone());
@@ -95,6 +101,11 @@ impl Receiver {
         self.take_all();
         self.next();
         self.next()
+    }
+
+    /// The attributes of each log record so far.
+    pub fn events(&self) -> Vec<Labels> {
+        self.inbox.0.lock().unwrap().2.iter().map(|record| labels(&record.attributes)).collect()
     }
 
     pub fn take_all(&self) -> Vec<Request> {
@@ -123,6 +134,16 @@ impl Inbox {
         }
         Ok(ExportMetricsServiceResponse { partial_success })
     }
+}
+
+async fn logs_over_http(State(inbox): State<Inbox>, body: Bytes) -> StatusCode {
+    let (behaviour, _, records) = &mut *inbox.0.lock().unwrap();
+    if *behaviour != Behaviour::Accept {
+        return StatusCode::NOT_FOUND;
+    }
+    let resources = ExportLogsServiceRequest::decode(body).unwrap().resource_logs.into_iter();
+    records.extend(resources.flat_map(|resource| resource.scope_logs).flat_map(|scope| scope.log_records));
+    StatusCode::OK
 }
 
 async fn over_http(State(inbox): State<Inbox>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {

@@ -21,6 +21,10 @@ impl State {
         self.0.path()
     }
 
+    pub fn flag(&self) -> String {
+        format!("--state.folder={}", self.folder().display())
+    }
+
     pub fn file(&self) -> PathBuf {
         self.folder().join("state.json")
     }

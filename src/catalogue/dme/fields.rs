@@ -8,7 +8,7 @@ use super::{
     processor::Processor,
     profiler::{self, Scaling},
     values::{
-        Era, Out, clocks, engines, era, errors, hbm, is_present_power, occupancy, pcie_count, scaled, throttled,
+        Era, Out, afids, clocks, engines, era, errors, hbm, is_present_power, occupancy, pcie_count, scaled, throttled,
         unsplit_busy, xgmi,
     },
 };
@@ -43,8 +43,18 @@ enum Values {
 }
 
 /// The labels that only some fields have.
-pub const OWN_LABELS: &[&str] =
-    &["hbm_index", "vcn_index", "jpeg_index", "xcc_index", "link_index", "clock_index", "clock_type", "process_id"];
+pub const OWN_LABELS: &[&str] = &[
+    "hbm_index",
+    "vcn_index",
+    "jpeg_index",
+    "xcc_index",
+    "link_index",
+    "clock_index",
+    "clock_type",
+    "process_id",
+    "severity",
+    "afid_index",
+];
 
 /// Name, unit, our metric, and values.
 type Row = (&'static str, &'static str, &'static str, Values);
@@ -55,7 +65,10 @@ const ROWS: &[(Option<Group>, &[Row])] = {
     &[
         (None, &[("gpu_nodes_total", "GPUs and partitions", "count(amd_gpu_up)", Node)]),
         (Some(Group::Health), &[
-            ("gpu_health", "1 if healthy", "amd_gpu_healthy", One(|of| Some(of.gpu.problems.as_ref()?.is_empty().into()))),
+            ("gpu_health", "1 if healthy", "amd_gpu_healthy", One(|of| Some(of.gpu.health.as_ref()?.is_fit().into()))),
+        ]),
+        (Some(Group::Events), &[
+            ("gpu_afid_errors", "The AFIDs of the newest error record", "amd_gpu_events_total", Many(afids)),
         ]),
         (Some(Group::Power), &[
             ("gpu_package_power", "Watts", "amd_gpu_power_watts", One(|of| of.whole()?.power.filter(|_| is_present_power(of)))),

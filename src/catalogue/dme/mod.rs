@@ -10,6 +10,7 @@ mod values;
 use fields::Field;
 use labels::Labels;
 use processor::Processor;
+pub use values::severity_name;
 
 use crate::model::{DeviceChoice, Family, Group, Groups, Kind, Label, Readings, Sample, Unit};
 

@@ -3,7 +3,7 @@
 use smol_str::ToSmolStr;
 
 use super::processor::Processor;
-use crate::model::{Accumulator, ChipFamily, Counted, EccCounts, GpuReading, Label, Parts};
+use crate::model::{Accumulator, ChipFamily, Counted, EccCounts, ErrorSeverity, GpuReading, Label, Parts};
 
 /// Our block, DME's type, and the first of its places in DME's one running index.
 const CLOCKS: &[(&str, &str, u16)] = &[
@@ -42,6 +42,22 @@ pub fn is_present_power(of: &Processor) -> bool {
 
 fn index(name: &'static str, index: u16) -> Label {
     Label::new(name, index.to_smolstr())
+}
+
+pub fn severity_name(severity: ErrorSeverity) -> &'static str {
+    match severity {
+        ErrorSeverity::Corrected => "non_fatal_corrected",
+        ErrorSeverity::Uncorrected => "non_fatal_uncorrected",
+        ErrorSeverity::Fatal => "fatal",
+    }
+}
+
+/// Each value is an AFID, and no count.
+pub fn afids(of: &Processor, out: Out) {
+    let Some(newest) = of.gpu.error_records.last().filter(|_| of.number() == 0) else { return };
+    for (place, &(_, afid)) in (0..).zip(&newest.errors) {
+        out(&[Label::new("severity", severity_name(newest.severity)), index("afid_index", place)], afid.into());
+    }
 }
 
 pub fn scaled(parts: &Parts, name: &str, factor: f64) -> Option<f64> {

@@ -22,7 +22,7 @@ use tree::{Entry, Tree};
 
 use super::Demo;
 use crate::{
-    config::{BackendChoice, PathChoice, Settings},
+    config::{BackendChoice, KernelLogChoice, PathChoice, Settings},
     host::recorder,
     model::{DeviceChoice, Groups, Lifetime},
     poll::Poller,
@@ -58,6 +58,7 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     settings.path.rootfs = demo.as_ref().map_or(&*settings.path.rootfs, |demo| demo.folder.path()).canonicalize()?;
     // Neither a library's reads nor a socket's answer can be replayed.
     (settings.backend, settings.workload.kubelet_socket) = (BackendChoice::Sysfs, PathChoice::Off);
+    settings.events.kernel_log = KernelLogChoice::None;
 
     recorder::start();
     let (mut aliases, mut trees, started) = (Aliases::default(), Vec::new(), Instant::now());

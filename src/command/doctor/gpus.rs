@@ -21,7 +21,8 @@ use crate::{
 impl Doctor {
     /// Whether there are any.
     pub(super) async fn gpus(&mut self) -> anyhow::Result<bool> {
-        let started = self.start(BackendChoice::Sysfs, reading_groups() | Groups::of(&[Group::Health]))?;
+        let started =
+            self.start(BackendChoice::Sysfs, reading_groups() | Groups::of(&[Group::Health, Group::Events]))?;
         let readings = started.poll().await;
         let root = &started.settings().path.rootfs;
         if readings.simulated {
@@ -47,6 +48,9 @@ impl Doctor {
         }
         let inventory = Scanner::new(root).scan();
         self.report.add_faults("gpu", &readings.faults);
+        if readings.source("kernel_log").is_some_and(|source| source.up) {
+            self.report.add(Verdict::Ok, "events", "the kernel log can be read");
+        }
         self.topology(&inventory, &readings.gpus);
         if !readings.simulated {
             self.device_files(&inventory);
@@ -106,7 +110,7 @@ fn state_of(gpu: &Gpu, groups: Groups) -> (Verdict, String) {
     let Some(reading) = gpu.reading.as_ref().filter(|_| gpu.is_up()) else {
         return (Verdict::Note, GpuSummary::new(gpu).state.words().into());
     };
-    let is_sick = gpu.problems.as_ref().is_some_and(|problems| !problems.is_empty());
+    let is_sick = gpu.health.as_ref().is_some_and(|verdict| !verdict.is_fit());
     match reading.table_revision {
         _ if reading.suspended == Some(true) => (Verdict::Note, "asleep; try again while it is in use".into()),
         Some((format, content)) if is_sick => (Verdict::Note, format!("unhealthy, metrics table {format}.{content}")),

@@ -184,6 +184,7 @@ impl Doctor {
 
 /// Those that a back end serves.
 fn reading_groups() -> Groups {
-    let others = Groups::of(&HOST_GROUPS) | Groups::of(&[Group::Counters, Group::Workload, Group::Health]);
+    let others =
+        Groups::of(&HOST_GROUPS) | Groups::of(&[Group::Counters, Group::Workload, Group::Health, Group::Events]);
     Groups::of(&Vec::from_iter(Groups::ALL.iter().filter(|&group| !others.has(group))))
 }

@@ -59,7 +59,7 @@ impl<S: Subscriber> Layer<S> for EventReader {
         let mut diagnosis = lock(&self.0);
         match event.metadata().name() {
             HTTP_FAILURE => diagnosis.cause = Some(field("cause")),
-            "TonicMetricsClient.ExportFailed" => {
+            "TonicMetricsClient.ExportFailed" | "TonicLogsClient.ExportFailed" => {
                 diagnosis.cause = Some(format!("gRPC status {}: {}", field("grpc_code"), field("grpc_message")));
             }
             name if name.ends_with(".PartialSuccess") && field("rejected_data_points") != "0" => {

@@ -1,6 +1,7 @@
 //! Snapshots pushed over OTLP. It walks their families, so a new metric needs nothing here.
 
 mod diagnosis;
+mod logs;
 mod names;
 mod pipeline;
 mod proxy;
@@ -21,7 +22,7 @@ use transport::Transport;
 
 use crate::{
     config::otlp::{Names, OtlpSettings, Protocol, Temporality},
-    model::Snapshot,
+    model::{Event, Snapshot},
 };
 
 /// Under a Collector's default limits, which are 4 MiB for gRPC and 20 MiB for HTTP.
@@ -92,6 +93,10 @@ impl Pusher {
             groups
         };
         self.send(groups).await.map_err(|why| diagnosis::fit_for_log(&why, &self.settings))
+    }
+
+    pub async fn push_events(&self, events: &[Event], settings: &OtlpSettings) -> Result<(), String> {
+        logs::push(events, settings, &self.resource).await
     }
 
     async fn send(&mut self, groups: BTreeMap<u64, Vec<Stream>>) -> Result<(), String> {

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use axum::http::{HeaderMap, Request, Response, header};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, builderstates::WantsProtocols1};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, hyper::HyperClient};
-use opentelemetry_otlp::{Compression, MetricExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
-use opentelemetry_sdk::metrics::{data::ResourceMetrics, exporter::PushMetricExporter};
+use opentelemetry_otlp::{Compression, LogExporter, MetricExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
+use opentelemetry_sdk::{
+    error::OTelSdkResult,
+    metrics::{data::ResourceMetrics, exporter::PushMetricExporter},
+};
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
 use super::{diagnosis, proxy::Connector, tls};
@@ -20,47 +23,65 @@ pub struct Transport {
 impl Transport {
     /// Connects only when first used.
     pub fn new(settings: &OtlpSettings) -> anyhow::Result<Self> {
-        let OtlpSettings { endpoint, timeout, .. } = settings;
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(settings)?).https_or_http();
-        let tcp = Connector(settings.proxy.clone());
-
-        let (mut headers, gzip) = (settings.headers.clone(), settings.compression == otlp::Compression::Gzip);
-        let forwarding = settings.proxy.iter().filter(|proxy| !proxy.tunnels);
-        headers
-            .extend(forwarding.filter_map(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.authorization.clone()?))));
         let exporter = match settings.protocol {
-            Protocol::Grpc => {
-                let connector = connector.enable_http2().wrap_connector(tcp);
-                // The channel's task outlives us, and would keep its socket and request while a TLS handshake hangs.
-                let endpoint = Endpoint::from(endpoint.clone()).connect_timeout(settings.push_timeout.min(*timeout));
-                let channel = endpoint.connect_with_connector_lazy(connector);
-                let builder = MetricExporter::builder().with_tonic().with_channel(channel).with_timeout(*timeout);
-                let builder = builder.with_metadata(MetadataMap::from_headers(headers));
-                if gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
-            }
-            Protocol::Http => {
-                let inner = HyperClient::new(connector.enable_http1().wrap_connector(tcp), 2 * *timeout, None);
-                let builder =
-                    MetricExporter::builder().with_http().with_protocol(opentelemetry_otlp::Protocol::HttpBinary);
-                let builder = builder.with_endpoint(endpoint.to_string()).with_timeout(*timeout);
-                let builder = builder.with_http_client(Client { inner, headers });
-                if gzip { builder.with_compression(Compression::Gzip) } else { builder }.build()
-            }
+            Protocol::Grpc => over_grpc(MetricExporter::builder().with_tonic(), settings)?.build(),
+            Protocol::Http => over_http(MetricExporter::builder().with_http(), settings)?.build(),
         };
-        Ok(Self { exporter: exporter?, timeout: *timeout })
+        Ok(Self { exporter: exporter?, timeout: settings.timeout })
     }
 
-    /// With the crate's retries, which heed Retry-After. `Ok(Some(_))` is a request that was accepted only in part.
     pub async fn send(&self, metrics: &ResourceMetrics, time_left: Duration) -> Result<Option<String>, String> {
-        let limit = self.timeout.min(time_left);
-        let (outcome, diagnosis) =
-            diagnosis::diagnose(tokio::time::timeout(limit, self.exporter.export(metrics))).await;
-        match outcome {
-            Ok(Ok(())) => Ok(diagnosis.rejection),
-            Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), diagnosis.cause)),
-            Err(_) => Err(diagnosis.cause.unwrap_or_else(|| diagnosis::timed_out(limit))),
-        }
+        send(self.exporter.export(metrics), self.timeout.min(time_left)).await
     }
+}
+
+pub fn log_exporter(settings: &OtlpSettings) -> anyhow::Result<LogExporter> {
+    Ok(match settings.protocol {
+        Protocol::Grpc => over_grpc(LogExporter::builder().with_tonic(), settings)?.build(),
+        Protocol::Http => over_http(LogExporter::builder().with_http(), settings)?.build(),
+    }?)
+}
+
+/// With the crate's retries, which heed Retry-After. `Ok(Some(_))` is a request that was accepted only in part.
+pub async fn send(export: impl Future<Output = OTelSdkResult>, limit: Duration) -> Result<Option<String>, String> {
+    let (outcome, diagnosis) = diagnosis::diagnose(tokio::time::timeout(limit, export)).await;
+    match outcome {
+        Ok(Ok(())) => Ok(diagnosis.rejection),
+        Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), diagnosis.cause)),
+        Err(_) => Err(diagnosis.cause.unwrap_or_else(|| diagnosis::timed_out(limit))),
+    }
+}
+
+fn over_grpc<B: WithTonicConfig + WithExportConfig>(builder: B, settings: &OtlpSettings) -> anyhow::Result<B> {
+    let connector = with_tls(settings)?.enable_http2().wrap_connector(Connector(settings.proxy.clone()));
+    // The channel's task outlives us, and would keep its socket and request while a TLS handshake hangs.
+    let endpoint =
+        Endpoint::from(settings.endpoint.clone()).connect_timeout(settings.push_timeout.min(settings.timeout));
+    let builder = builder.with_channel(endpoint.connect_with_connector_lazy(connector)).with_timeout(settings.timeout);
+    let builder = builder.with_metadata(MetadataMap::from_headers(settings.headers.clone()));
+    Ok(if settings.compression == otlp::Compression::Gzip {
+        builder.with_compression(Compression::Gzip)
+    } else {
+        builder
+    })
+}
+
+fn over_http<B: WithHttpConfig + WithExportConfig>(builder: B, settings: &OtlpSettings) -> anyhow::Result<B> {
+    let connector = with_tls(settings)?.enable_http1().wrap_connector(Connector(settings.proxy.clone()));
+    let (inner, mut headers) = (HyperClient::new(connector, 2 * settings.timeout, None), settings.headers.clone());
+    let forwarding = settings.proxy.iter().filter(|proxy| !proxy.tunnels);
+    headers.extend(forwarding.filter_map(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.authorization.clone()?))));
+    let builder = builder.with_protocol(opentelemetry_otlp::Protocol::HttpBinary).with_timeout(settings.timeout);
+    let builder = builder.with_endpoint(settings.endpoint.to_string()).with_http_client(Client { inner, headers });
+    Ok(if settings.compression == otlp::Compression::Gzip {
+        builder.with_compression(Compression::Gzip)
+    } else {
+        builder
+    })
+}
+
+fn with_tls(settings: &OtlpSettings) -> anyhow::Result<HttpsConnectorBuilder<WantsProtocols1>> {
+    Ok(HttpsConnectorBuilder::new().with_tls_config(tls::client_config(settings)?).https_or_http())
 }
 
 #[derive(Debug)]

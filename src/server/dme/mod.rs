@@ -1,6 +1,7 @@
 //! DME's health socket, by which AMD's device plugin keeps work off an unhealthy GPU.
 
 mod authority;
+mod ras_errors;
 
 use std::{
     convert::Infallible,
@@ -19,6 +20,7 @@ use authority::WithPlainAuthority;
 use hyper::{Request, body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
+pub use ras_errors::ras_errors;
 use rustix::fs::{Mode, fchmod};
 use tokio::net::{UnixListener, UnixSocket};
 use tonic::{
@@ -156,7 +158,7 @@ fn state(of: &Processor) -> Option<State> {
     Some(State {
         id: of.id.to_string(),
         uuid: of.uuid().unwrap_or_default().into(),
-        health: if of.gpu.problems.as_ref()?.is_empty() { "healthy" } else { "unhealthy" }.into(),
+        health: if of.gpu.health.as_ref()?.is_fit() { "healthy" } else { "unhealthy" }.into(),
         workloads: of.workloads().flat_map(describe).collect(),
         device: platform_device.map_or_else(|| of.gpu.address.to_string(), Text::to_string),
     })

@@ -6,9 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::io::Errno;
+
 use crate::{
     config::Settings,
-    model::{Backend, Fault, GpuReading, Group, Groups, Identity, PciAddress, Text, Update},
+    model::{Backend, Fault, GpuReading, Group, Groups, Identity, PciAddress, Text, Update, is_virtual},
     source::{
         Context, Description, Source, Status, When,
         amdsmi::{self, Library},
@@ -21,10 +23,6 @@ use crate::{
 const THROTTLING_WINDOW: Duration = Duration::from_secs(60);
 const ENGINE_GROUPS: &[Group] = &[Group::Busy, Group::VcnActivity, Group::JpegActivity, Group::Throttle];
 const OTHER_TABLE_GROUPS: &[Group] = &[Group::Temp, Group::Power, Group::Clock, Group::Fan, Group::Pcie, Group::Xgmi];
-const FIRMWARE_GROUPS: &[Group] = {
-    use Group::*;
-    &[Busy, VcnActivity, JpegActivity, Throttle, Temp, Power, Clock, Fan, Pcie, Xgmi, Ecc, Health]
-};
 
 pub fn wants_table(groups: Groups) -> bool {
     groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS)
@@ -69,7 +67,7 @@ struct Signs {
 impl Source for GpuSource {
     fn describe(&self) -> Description {
         let description = Description::new(SCAN, "the GPU", &[], When::After(SCAN));
-        Description { gpu: Some(self.address), reads_all_for: FIRMWARE_GROUPS, ..description }
+        Description { gpu: Some(self.address), reads_all_for: Group::OF_FIRMWARE, ..description }
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
@@ -116,7 +114,7 @@ impl GpuSource {
     fn read_at(&mut self, location: &Arc<Location>, context: &mut dyn Context) -> Option<GpuReading> {
         self.files.take_if(|files| !Arc::ptr_eq(&files.location, location));
         let files = self.files.get_or_insert_with(|| {
-            self.slow_files.open(&location.folder);
+            self.slow_files.open(location);
             DeviceFiles::new(location.clone())
         });
         let Preamble { identity, suspended } = files.begin_poll()?;
@@ -135,8 +133,18 @@ impl GpuSource {
             status.into_iter().for_each(|status| context.send(Update::other(status)));
             context.send_faults_of("amdsmi", fault.into_iter().collect());
         }
-        if groups.has_any(FIRMWARE_GROUPS) && !reading.refused && reading.suspended != Some(true) {
-            let signs = Signs::new(groups.has(Group::Ecc).then(|| files.event_state()).flatten(), table.as_ref());
+        let event_state = groups.has(Group::Ecc).then(|| files.event_state()).flatten();
+        reading.hive_events = event_state.as_deref().and_then(sysfs::hive_events);
+        if reading.refused && !is_virtual(identity.device_id) {
+            // The driver has the records in memory, and they say why the GPU is refused.
+            self.slow_files.fill(
+                groups.within(Groups::of(&[Group::Events])),
+                true,
+                context.deadline_at(0.75),
+                &mut reading,
+            );
+        } else if groups.has_any(Group::OF_FIRMWARE) && !reading.refused && reading.suspended != Some(true) {
+            let signs = Signs::new(event_state, table.as_ref());
             let has_hung = Instant::now() > context.deadline_at(1.0);
             if std::mem::replace(&mut self.signs, signs).differ_from(&self.signs) || has_hung {
                 self.slow_files.forget();
@@ -186,7 +194,9 @@ fn read_live(
     }
 
     // The driver refuses during a reset, but has no such guard on the partitions' tables.
-    let refused = wants_table && files.table_was_refused();
+    let refusal = files.table_refusal().filter(|_| wants_table);
+    let refused = refusal.is_some();
+    reading.is_fatal = refusal == Some(Errno::ACCESS);
     if groups.has_any(ENGINE_GROUPS) && !refused {
         files.complete_engines(&mut table, identity);
     }
@@ -195,7 +205,14 @@ fn read_live(
         table::interpret(table, chip, reading);
         sysfs::assign_engines(identity, table, reading);
     }
-    files.fill(groups, identity, table.as_ref(), reading);
+    // An Instinct's sensors come from the table. While that is refused, they succeed with 0 or with garbage.
+    let has_no_sensors = reading.is_fatal || refused && chip.is_instinct();
+    files.fill(
+        if has_no_sensors { groups.within(Groups::of(&[Group::Pcie])) } else { groups },
+        identity,
+        table.as_ref(),
+        reading,
+    );
     if (refused || files.sensors_were_refused(groups)) && !reading.has_live_value() {
         // It may just have fallen asleep.
         reading.suspended = files.is_asleep();

@@ -11,6 +11,7 @@ use std::{
 
 use super::{
     inventory::{DRIVER, Inventory},
+    pcie::outermost_port,
     product_name::product_name,
     slots::slots,
     uuid::is_unique,
@@ -85,9 +86,14 @@ impl BusScanner {
             }),
             _ => return None,
         };
+        let (real, as_address) =
+            (folder.canonicalize().unwrap_or_default(), |path: &Path| path.file_name()?.to_str()?.parse().ok());
+        let bridges = Vec::from_iter(real.ancestors().skip(1).map_while(as_address));
         Some(BusGpu {
             address,
             driver,
+            has_own_root_port: outermost_port(&real).parent().and_then(as_address) == bridges.last().copied(),
+            bridges,
             device_id,
             unique_id: hex("unique_id").filter(is_unique),
             product_name: device_id.map(|id| product_name(id, hex("revision").and_then(|it| it.try_into().ok()))),

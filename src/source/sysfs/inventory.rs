@@ -27,6 +27,8 @@ pub struct Location {
     pub binding: u64,
     pub driver_version: Option<Text>,
     pub render_minor: Option<u32>,
+    /// In debugfs.
+    pub cper_ring: Option<PathBuf>,
     /// In order of partition. Empty where KFD is missing or hangs, or the device cgroup hides this GPU.
     pub kfd_nodes: Vec<kfd::Node>,
     /// The platform devices that stand for partitions, of all GPUs, by render minor.
@@ -160,6 +162,8 @@ fn survey(root: &Path, bindings: &Bindings, nodes: impl FnOnce(&[PciAddress]) ->
             address,
             binding,
             render_minor: minor_of(&link),
+            cper_ring: card_number(&link)
+                .map(|card| root.join(format!("sys/kernel/debug/dri/{card}/amdgpu_ring_cper"))),
             folder: link.canonicalize().unwrap_or(link),
             driver_version: driver_version.clone(),
             kfd_nodes: nodes.remove(&address).unwrap_or_default(),
@@ -179,6 +183,10 @@ fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {
 fn render_minor(device: &Path) -> Option<u32> {
     let minor = file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok());
     minor.inspect(|minor| recorder::present(|| device.join(format!("drm/renderD{minor}"))))
+}
+
+fn card_number(device: &Path) -> Option<u32> {
+    file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("card")?.parse().ok())
 }
 
 /// Reads `power/runtime_status`.

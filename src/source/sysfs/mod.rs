@@ -1,6 +1,7 @@
 //! The amdgpu driver's files. Only files named in this folder are ever opened: some others harm when read.
 
 mod bus;
+mod cper;
 mod dpm;
 mod hwmon;
 mod identity;
@@ -18,6 +19,8 @@ mod xgmi;
 
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 use super::table::Table;
 use crate::{
     host::folder::Folder,
@@ -27,7 +30,7 @@ use crate::{
 pub use bus::BusScanner;
 pub use inventory::{Inventory, Location, Scanner, gpu_that_may_sleep};
 pub use partitions::assign_engines;
-pub use ras::doubt_failed_pages;
+pub use ras::{doubt_failed_pages, hive_events};
 pub use scan::{LatestScan, SCAN, Scan};
 pub use slots::platform_number;
 pub use slow::SlowFiles;
@@ -75,14 +78,15 @@ impl DeviceFiles {
         own.chain(&self.link.bridge).chain(self.partition_tables.0.values()).flat_map(Folder::faults)
     }
 
-    pub fn table_was_refused(&self) -> bool {
-        self.device.was_refused("gpu_metrics")
+    /// `EACCES` follows a fatal error, and any other a reset.
+    pub fn table_refusal(&self) -> Option<Errno> {
+        self.device.refusal("gpu_metrics")
     }
 
     /// For a GPU without a table. Old chips always refuse one of these files, so both must have been asked.
     pub fn sensors_were_refused(&self, groups: Groups) -> bool {
         groups.covers(Groups::of(&[Group::Busy, Group::Temp]))
-            && (self.device.was_refused("gpu_busy_percent") || self.hwmon.folder.was_refused("temp1_input"))
+            && self.device.refusal("gpu_busy_percent").or(self.hwmon.folder.refusal("temp1_input")).is_some()
     }
 
     /// `None` if the device has gone.
@@ -189,11 +193,12 @@ impl DeviceFiles {
         if groups.has(Group::Pcie) {
             self.link.fill(&mut self.device, chip, table, reading);
         }
-        // A virtual function's links are its host's affair. Its table calls them all down.
-        if is_virtual(identity.device_id) || self.device.has("physfn") {
+        reading.xgmi_is_hosts = is_virtual(identity.device_id) || self.device.has("physfn");
+        if reading.xgmi_is_hosts {
+            // Its table calls them all down.
             reading.xgmi_up.clear();
         } else if groups.has(Group::Health) && !apu && chip.family != ChipFamily::InstinctApu {
-            reading.narrow_link = self.link.narrowness(&mut self.device, chip, reading);
+            self.link.fill_shortfalls(&mut self.device, chip, reading);
         }
         if groups.has(Group::Xgmi) {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);
@@ -213,8 +218,12 @@ fn percent(device: &mut Folder, name: &str) -> Option<f64> {
 
 #[cfg(any(test, fuzzing))]
 pub const PARSERS: &[crate::testing::Parser] = {
-    use crate::testing::Parser::Text;
+    use crate::testing::Parser::{Bytes, Text};
     &[
+        Bytes(|| vec![crate::simulate::Cper::FATAL_HBM.bytes()], |bytes| _ = cper::parse(bytes)),
+        Text("Fatal Error: count:1, last_seqno:3\nPoison Consumption: count:2, last_seqno:4", |text| {
+            _ = hive_events(text)
+        }),
         Text("S: 95Mhz *\n0: 500Mhz \n1: 2100Mhz", |text| _ = dpm::parse(text)),
         Text("simd_count 152\nlocation_id 1283\ndomain 0\ndrm_render_minor 131\nunique_id 7", |text| {
             _ = kfd::parse(text, &[crate::model::PciAddress::new(0, 1280)])

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{
     host::{file, folder::Folder},
     model::{
-        Accumulator, Chip, ChipFamily, Counted, GpuReading, NarrowLink, Part, Scale,
+        Accumulator, Chip, ChipFamily, Counted, GpuReading, LinkShortfall, Part, Scale,
         pcie::{speed, width},
     },
     source::table::{Field, Table},
@@ -79,32 +79,39 @@ impl Link {
         }
     }
 
-    /// Radeons narrow their link when idle, unless all their power levels have one width.
-    pub fn narrowness(&self, device: &mut Folder, chip: &Chip, reading: &GpuReading) -> Option<NarrowLink> {
-        let (lanes, most) = reading.pcie_width.zip(reading.max_pcie_width).filter(|(lanes, most)| lanes < most)?;
-        // The driver narrows the link to the narrowest on its way to the CPU.
-        let port_width = |port: &Path| file::text(&port.join("max_link_width"))?.parse().ok();
-        let outer = self.bridge.as_ref().unwrap_or(device);
-        let expected = outer.path().ancestors().map_while(port_width).filter_map(width).fold(most, f64::min);
+    pub fn fill_shortfalls(&self, device: &mut Folder, chip: &Chip, reading: &mut GpuReading) {
         // A guest sees neither the card's own bridge nor the real slot.
-        let is_passed_through = chip.family == ChipFamily::Rdna && self.bridge.is_none();
-        if lanes >= expected || is_passed_through {
-            return None;
+        if chip.family == ChipFamily::Rdna && self.bridge.is_none() {
+            return;
         }
-        // Lines such as `0: 2.5GT/s, x1 81Mhz *`.
-        let lanes_of = |level: &str| width(level.split_once(", x")?.1.split(' ').next()?.parse().ok()?);
-        let levels = device
-            .parse("pp_dpm_pcie", |text| Some(Vec::from_iter(text.lines().filter_map(lanes_of))))
-            .unwrap_or_default();
-
-        let normal_when_idle =
-            levels.first().map_or(!chip.is_instinct(), |first| levels.iter().any(|level| level != first));
-        Some(NarrowLink { lanes, expected, normal_when_idle })
+        // The driver holds the link to the least that any port on its way to the CPU can do.
+        let outer = self.bridge.as_ref().unwrap_or(device).path();
+        let shortfall = |actual: Option<f64>, most: Option<f64>, name, parse: fn(&str) -> Option<f64>| {
+            let (actual, most) = actual.zip(most).filter(|(actual, most)| actual < most)?;
+            let ports = outer.ancestors().map_while(|port| file::text(&port.join(name)));
+            let expected = ports.filter_map(|text| parse(&text)).fold(most, f64::min);
+            (actual < expected).then_some(LinkShortfall { actual, expected, normal_when_idle: true })
+        };
+        reading.slow_link =
+            shortfall(reading.pcie_speed, reading.max_pcie_speed, "max_link_speed", |text| parse_speed(text)?);
+        reading.narrow_link =
+            shortfall(reading.pcie_width, reading.max_pcie_width, "max_link_width", |text| width(text.parse().ok()?));
+        reading.slow_link.iter_mut().for_each(|link| link.normal_when_idle = chip.family != ChipFamily::Instinct);
+        reading.narrow_link.iter_mut().for_each(|link| link.normal_when_idle = narrows_when_idle(device, chip));
     }
 }
 
+/// Radeons do, unless all their power levels have one width.
+fn narrows_when_idle(device: &mut Folder, chip: &Chip) -> bool {
+    // Lines such as `0: 2.5GT/s, x1 81Mhz *`.
+    let lanes_of = |level: &str| width(level.split_once(", x")?.1.split(' ').next()?.parse().ok()?);
+    let levels = device.parse("pp_dpm_pcie", |text| Some(Vec::from_iter(text.lines().filter_map(lanes_of))));
+    let levels = levels.unwrap_or_default();
+    levels.first().map_or(!chip.is_instinct(), |first| levels.iter().any(|level| level != first))
+}
+
 /// The card's function that has the link to the slot: the upstream port of its own switch, or else the GPU.
-fn outermost_port(gpu: &Path) -> &Path {
+pub(super) fn outermost_port(gpu: &Path) -> &Path {
     // What sits directly on a host bridge, such as `pci0000:00`, is a root port, whoever made it.
     let is_below_a_port = |port: &&Path| {
         !port.parent().and_then(Path::file_name).is_some_and(|name| name.as_encoded_bytes().starts_with(b"pci"))

@@ -77,6 +77,12 @@ pub fn doubt_failed_pages(driver_version: Option<&str>, pages: &mut Parts) {
     }
 }
 
+/// From `event_state`, whose lines are such as `Fatal Error: count:1, last_seqno:3`.
+pub fn hive_events(text: &str) -> Option<[u64; 2]> {
+    let count = |name| file::property(text, name)?.strip_prefix("count:")?.split(',').next()?.trim().parse().ok();
+    Some([count("Fatal Error")?, count("Poison Consumption").unwrap_or(0)])
+}
+
 fn block_of(name: &str) -> Option<Text> {
     file::label(name.strip_suffix("_err_count").or_else(|| name.strip_prefix("aca_"))?)
 }

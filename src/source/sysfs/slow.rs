@@ -2,12 +2,11 @@
 //! GPU's other readings with it, and its values are held for `--collect.slow-interval`.
 
 use std::{
-    path::Path,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use super::{dpm, hwmon::Hwmon, ras};
+use super::{cper, dpm, hwmon::Hwmon, inventory::Location, ras};
 use crate::{
     host::{background::Background, folder::Folder},
     model::{Fault, GpuReading, Group, Groups},
@@ -24,8 +23,7 @@ type Read = Box<dyn FnMut(Groups, &mut GpuReading) -> Vec<Fault> + Send>;
 struct Kind {
     title: &'static str,
     groups: &'static [Group],
-    /// Takes the GPU's folder.
-    open: fn(&Path) -> Read,
+    open: fn(&Location) -> Read,
     /// From what is held to a poll's reading.
     copy: fn(&GpuReading, &mut GpuReading),
     /// It is read only on a card without a table, and then as often as `REST` allows.
@@ -36,7 +34,7 @@ const KINDS: &[Kind] = &[
     Kind {
         title: "ECC counts",
         groups: &[Group::Ecc],
-        open: |device| {
+        open: |Location { folder: device, .. }| {
             let mut counts = ras::ErrorCounts::new(device);
             Box::new(move |_, reading| counts.fill(reading))
         },
@@ -46,7 +44,7 @@ const KINDS: &[Kind] = &[
     Kind {
         title: "bad pages",
         groups: &[Group::Ecc],
-        open: |device| {
+        open: |Location { folder: device, .. }| {
             let mut folder = Folder::new(device.join("ras"));
             Box::new(move |_, reading| ras::fill_bad_pages(&mut folder, reading))
         },
@@ -54,10 +52,23 @@ const KINDS: &[Kind] = &[
         is_live: false,
     },
     Kind {
+        title: "CPER records",
+        groups: &[Group::Events],
+        open: |location| {
+            let ring = location.cper_ring.clone();
+            Box::new(move |_, reading| {
+                reading.cper = ring.as_deref().and_then(cper::read).map(Into::into);
+                Vec::new()
+            })
+        },
+        copy: |held, reading| reading.cper = held.cper.clone(),
+        is_live: false,
+    },
+    Kind {
         title: "limits and clock ranges",
         groups: &[Group::Temp, Group::Power, Group::Clock, Group::Fan],
-        open: |device| {
-            let (mut hwmon, mut device) = (Hwmon::new(device), Folder::new(device.into()));
+        open: |Location { folder: device, .. }| {
+            let (mut hwmon, mut device) = (Hwmon::new(device), Folder::new(device.clone()));
             Box::new(move |groups, reading| {
                 hwmon.list_anew().fill_limits(groups, &mut reading.limits);
                 if groups.has(Group::Clock) {
@@ -72,7 +83,7 @@ const KINDS: &[Kind] = &[
     Kind {
         title: "power",
         groups: &[Group::Power],
-        open: |device| {
+        open: |Location { folder: device, .. }| {
             let mut hwmon = Hwmon::new(device);
             Box::new(move |_, reading| {
                 reading.power = hwmon.list_anew().power();
@@ -113,10 +124,10 @@ impl SlowFiles {
     }
 
     /// Call before the first read, and whenever the driver has taken the GPU anew.
-    pub fn open(&mut self, device: &Path) {
+    pub fn open(&mut self, location: &Location) {
         let mut earlier_reads = std::mem::take(&mut self.readers).into_iter().map(|reader| reader.read);
         let reader = |kind: &'static Kind| {
-            let (files, read) = (Arc::new(Mutex::new((kind.open)(device))), earlier_reads.next().unwrap_or_default());
+            let (files, read) = (Arc::new(Mutex::new((kind.open)(location))), earlier_reads.next().unwrap_or_default());
             Reader { kind, files, read, is_outdated: true, held: None }
         };
         self.readers = KINDS.iter().map(reader).collect();

@@ -37,10 +37,8 @@ pub struct Status {
 pub fn status(folder: &Path) -> Option<Status> {
     let text = file::text(&folder.join("status"))?;
     let number = |key| file::property(&text, key)?.split_whitespace().next()?.parse().ok();
-    // The kernel cuts a name at 15 bytes, even inside a character.
-    let printable = |name: &str| name.replace(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER, "");
     Some(Status {
-        name: file::property(&text, "Name").and_then(|name| file::label(&printable(name))),
+        name: file::property(&text, "Name").and_then(file::printable),
         parent: number("PPid"),
         uid: number("Uid"),
     })

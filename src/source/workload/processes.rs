@@ -16,7 +16,7 @@ use super::{
     reader::{Blocked, Reader},
     scan::{self, Scan},
     tracked::{Attribution, Sample, Tracked},
-    usage::{Ledger, Share},
+    usage::{Holder, Ledger, Share},
     users::Users,
 };
 use crate::{
@@ -217,7 +217,7 @@ impl Processes {
                     let (most, own) = (most_outside_kfd.entry(slot).or_default(), share.memory());
                     *most = [most[0].max(own[0]), most[1].max(own[1])];
                 }
-                self.ledger.add(slot, owner, &user, share, self.is_server);
+                self.ledger.add(slot, Holder { pid: process.pid, owner, user: &user }, share, self.is_server);
             }
         }
     }

@@ -10,6 +10,13 @@ const MERELY_OPEN: [u64; 2] = [1 << 20, 8 << 20];
 
 pub type ClientKey = (PciAddress, u64);
 
+#[derive(Clone, Copy)]
+pub struct Holder<'a> {
+    pub pid: u32,
+    pub owner: &'a Owner,
+    pub user: &'a Option<Text>,
+}
+
 /// What one process has on one GPU or partition.
 #[derive(Default)]
 pub struct Share {
@@ -68,7 +75,8 @@ pub struct Ledger {
 
 impl Ledger {
     /// With `from_zero`, the time that a client has when it is found is left out, so that finding it makes no false rate.
-    pub fn add(&mut self, slot: Slot, owner: &Owner, user: &Option<Text>, share: &Share, from_zero: bool) {
+    pub fn add(&mut self, slot: Slot, holder: Holder, share: &Share, from_zero: bool) {
+        let Holder { pid, owner, user } = holder;
         let key = (slot, owner.clone());
         let was_in_use = || self.earlier_uses.contains_key(&key) || self.uses.contains_key(&key);
         if !share.is_in_use() && (share.unread.is_empty() || !was_in_use()) {
@@ -79,9 +87,16 @@ impl Ledger {
         let first = || {
             let engine_seconds = earlier.map(|earlier| earlier.usage.engine_seconds).unwrap_or_default();
             let usage = Usage { vram_bytes: Some(0), gtt_bytes: Some(0), compute_units: Some(0), engine_seconds };
-            Use { slot, owner: owner.clone(), job: JobDetails { user: user.clone(), ..JobDetails::default() }, usage }
+            Use {
+                slot,
+                owner: owner.clone(),
+                job: JobDetails { user: user.clone(), ..JobDetails::default() },
+                usage,
+                pids: Vec::new(),
+            }
         };
-        let usage = &mut self.uses.entry(key).or_insert_with(first).usage;
+        let Use { usage, pids, .. } = self.uses.entry(key).or_insert_with(first);
+        pids.push(pid);
         let [vram, gtt] = share.memory();
         (usage.vram_bytes, usage.gtt_bytes) = (add(usage.vram_bytes, vram), add(usage.gtt_bytes, gtt));
         usage.compute_units = add(usage.compute_units, share.compute_units);

@@ -30,6 +30,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 /// For a save that failed, and for a folder that could not be taken.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// A storm of events must not become a storm of writes.
+const BETWEEN_SAVES: Duration = Duration::from_millis(200);
 const REMEDY: &str = "mend the folder, or choose another with --state.folder";
 
 pub struct Store {
@@ -108,6 +110,7 @@ impl Writer {
                 return;
             }
             must_retry = !state.is_some_and(|state| self.save(state.without_totals()));
+            thread::sleep(BETWEEN_SAVES);
         }
     }
 

@@ -1,0 +1,225 @@
+//! Faults as they happen: what a source saw, and the event that all sightings of one happening make.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, ErrorSeverity, EventKind, JobDetails, Owner, PciAddress, Text};
+
+/// The year 2500, so that a damaged file cannot hold a time that cannot be printed.
+const LAST_DATE: f64 = 16_725_225_600.0;
+
+/// What happened. It is part of the state file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Happening {
+    pub kind: EventKind,
+    /// Absent if the evidence blames no one GPU.
+    pub gpu: Option<PciAddress>,
+    pub cause: Cause,
+    pub process: Option<ProcessName>,
+    pub severity: Option<ErrorSeverity>,
+    /// The number by which AMD's support knows a hardware error.
+    pub afid: Option<u8>,
+    /// The kernel's words, or what was counted.
+    pub detail: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessName {
+    pub program: Text,
+    /// The host's.
+    pub pid: u32,
+}
+
+/// The ways of seeing a happening. Each sees it at most once, apart from repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Witness {
+    Log,
+    /// The line that ends a reset. Every GPU of a hive logs one, but only one GPU logs the beginning.
+    LoggedSuccess,
+    LoggedFailure,
+    LoggedRegisters,
+    Cper,
+    /// The GPU's own files.
+    Reading,
+    RootPort,
+    Uevent,
+    Coredump,
+}
+
+/// When something happened, as closely as is known, in seconds since boot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub earliest: f64,
+    pub latest: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub what: Happening,
+    pub witness: Witness,
+    pub when: Span,
+    /// The time as a saved log gives it.
+    pub stamp: Option<Text>,
+}
+
+/// Microseconds since boot, and the record's number.
+pub type LogPosition = (u64, u64);
+
+/// What the kernel log has to tell.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Logged {
+    Fault(Box<Sighting>),
+    /// The driver has started this GPU.
+    Started(PciAddress),
+}
+
+/// It is part of the state file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// Rises with each event of the node.
+    pub number: u64,
+    #[serde(flatten)]
+    pub what: Happening,
+    pub unix_seconds: f64,
+    #[serde(skip)]
+    pub stamp: Option<Text>,
+    /// Absent for an event of an earlier boot.
+    pub when: Option<Span>,
+    pub witnesses: Vec<Witness>,
+    /// How often one witness reported it again.
+    pub repeats: u64,
+    /// The GPU's number and serial, and who held it then. Absent until the next poll has ended.
+    pub context: Option<EventContext>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EventContext {
+    pub device: Option<u16>,
+    pub serial: Option<Text>,
+    pub owners: Vec<(Owner, JobDetails)>,
+}
+
+pub type EventCounts = BTreeMap<EventKind, u64>;
+
+/// The kernel log's records that were overwritten before we read them.
+pub struct LostRecords(pub u64);
+
+/// What shows of a GPU's trouble in files that are not the driver's, and so even without one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Traces {
+    /// The name of the crash dump that the kernel holds for it.
+    pub coredump: Option<Text>,
+    /// The fatal and the other uncorrectable errors that its root port has received.
+    pub root_port_errors: Option<[u64; 2]>,
+    /// No other device is below that port.
+    pub has_own_root_port: bool,
+}
+
+pub fn date(unix_seconds: f64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::try_from_secs_f64(unix_seconds.min(LAST_DATE)).unwrap_or_default()
+}
+
+impl EventContext {
+    /// Keeps the state file small.
+    pub const MOST_OWNERS: usize = 16;
+}
+
+impl Span {
+    pub fn at(time: f64) -> Self {
+        Self { earliest: time, latest: time }
+    }
+
+    /// In seconds; 0 if they overlap.
+    pub fn distance_to(self, other: Self) -> f64 {
+        (self.earliest - other.latest).max(other.earliest - self.latest).max(0.0)
+    }
+}
+
+impl Sighting {
+    pub fn new(
+        kind: EventKind,
+        gpu: Option<PciAddress>,
+        witness: Witness,
+        when: Span,
+        detail: impl Into<Text>,
+    ) -> Self {
+        let (cause, detail) = (kind.row().cause, detail.into());
+        let what = Happening { kind, gpu, cause, process: None, severity: None, afid: None, detail };
+        Self { what, witness, when, stamp: None }
+    }
+
+    pub fn with_severity(mut self, severity: ErrorSeverity) -> Self {
+        self.what.severity = Some(severity);
+        self
+    }
+}
+
+impl Event {
+    /// In UTC or, for a saved log, as that has it. `None` if a saved log has no times.
+    pub fn time(&self) -> Option<String> {
+        let in_utc = || humantime::format_rfc3339_seconds(self.system_time()).to_string();
+        self.stamp.as_ref().map(ToString::to_string).or_else(|| self.context.as_ref().map(|_| in_utc()))
+    }
+
+    pub fn system_time(&self) -> SystemTime {
+        date(self.unix_seconds)
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = &(Owner, JobDetails)> {
+        self.context.iter().flat_map(|context| &context.owners)
+    }
+
+    pub fn owner_names(&self) -> Vec<String> {
+        self.owners().map(|(owner, job)| owner.name(job)).collect()
+    }
+
+    /// Each known fact under the name that logs, OTLP and JSON all give it.
+    pub fn facts(&self) -> Vec<(&'static str, serde_json::Value)> {
+        let (Happening { kind, gpu, cause, process, severity, afid, .. }, context) =
+            (&self.what, self.context.as_ref());
+        // With several owners, `owners` has them all.
+        let only = self.owners().next().filter(|_| self.owners().count() == 1);
+        let (pod, text) = (only.and_then(|(owner, _)| owner.pod.as_ref()), |text: &Text| text.as_str().into());
+        let facts: [(_, Option<serde_json::Value>); _] = [
+            ("kind", Some(kind.name().into())),
+            ("cause", Some(<&str>::from(cause).into())),
+            ("pci_address", gpu.map(|address| address.to_string().into())),
+            ("device", context.and_then(|context| Some(context.device?.into()))),
+            ("serial", context.and_then(|context| context.serial.as_ref().map(text))),
+            ("program", process.as_ref().map(|process| text(&process.program))),
+            ("pid", process.as_ref().map(|process| process.pid.into())),
+            ("severity", severity.map(|severity| <&str>::from(severity).into())),
+            ("afid", afid.map(Into::into)),
+            ("owners", self.owners().next().map(|_| self.owner_names().join(", ").into())),
+            ("namespace", pod.map(|pod| text(&pod.namespace))),
+            ("pod", pod.map(|pod| text(&pod.name))),
+            ("job_id", only.and_then(|(owner, _)| owner.job_id.as_ref().map(text))),
+            ("job_user", only.and_then(|(_, job)| job.user.as_ref().map(text))),
+        ];
+        facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+/// One line for people, without the time.
+impl fmt::Display for Event {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Happening { kind, gpu, cause, process, afid, detail, .. } = &self.what;
+        out.write_str(kind.name())?;
+        match (gpu, self.context.as_ref().and_then(|context| context.device)) {
+            (Some(address), Some(number)) => write!(out, " on GPU {number} ({address})")?,
+            (Some(address), None) => write!(out, " on {address}")?,
+            (None, _) => {}
+        }
+        write!(out, ", cause: {}", <&str>::from(cause))?;
+        process.iter().try_for_each(|ProcessName { program, pid }| write!(out, ", in {program} (pid {pid})"))?;
+        self.owner_names().iter().try_for_each(|owner| write!(out, ", {owner}"))?;
+        afid.iter().try_for_each(|afid| write!(out, ", AFID {afid}"))?;
+        write!(out, ": {detail}")
+    }
+}

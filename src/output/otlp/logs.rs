@@ -1,0 +1,55 @@
+//! Events as OTLP log records.
+
+use std::time::SystemTime;
+
+use opentelemetry::{
+    InstrumentationScope,
+    logs::{AnyValue, LogRecord, Logger, LoggerProvider, Severity},
+};
+use opentelemetry_sdk::{
+    Resource,
+    logs::{LogBatch, LogExporter, SdkLogRecord, SdkLogger, SdkLoggerProvider},
+};
+
+use super::{diagnosis, transport};
+use crate::{
+    config::otlp::OtlpSettings,
+    model::{Event, EventLevel},
+};
+
+const EVENT_NAME: &str = "amd.gpu.event";
+
+/// Events are rare, so each push has a connection of its own. An error is the cause, fit for the log.
+pub async fn push(events: &[Event], settings: &OtlpSettings, resource: &Resource) -> Result<(), String> {
+    let mut exporter = transport::log_exporter(settings).map_err(|error| format!("{error:#}"))?;
+    exporter.set_resource(resource);
+    let scope = InstrumentationScope::builder(env!("CARGO_PKG_NAME")).with_version(env!("CARGO_PKG_VERSION")).build();
+    let logger = SdkLoggerProvider::builder().build().logger_with_scope(scope.clone());
+    let records = Vec::from_iter(events.iter().map(|event| record(&logger, event)));
+    let batch = Vec::from_iter(records.iter().map(|record| (record, &scope)));
+    let sent =
+        transport::send(exporter.export(LogBatch::new(&batch)), settings.timeout.min(settings.push_timeout)).await;
+    sent.map(drop).map_err(|why| diagnosis::fit_for_log(&why, settings))
+}
+
+fn record(logger: &SdkLogger, event: &Event) -> SdkLogRecord {
+    let mut record = logger.create_log_record();
+    let severity = match event.what.kind.row().level {
+        EventLevel::Info => Severity::Info,
+        EventLevel::Warning => Severity::Warn,
+        EventLevel::Error => Severity::Error,
+    };
+    record.set_event_name(EVENT_NAME);
+    record.set_timestamp(event.system_time());
+    record.set_observed_timestamp(SystemTime::now());
+    record.set_severity_number(severity);
+    record.set_severity_text(severity.name());
+    record.set_body(event.to_string().into());
+    // Older receivers know the name only as an attribute.
+    record.add_attribute("event.name", EVENT_NAME);
+    for (name, value) in event.facts() {
+        let text = || AnyValue::from(value.as_str().unwrap_or_default().to_owned());
+        record.add_attribute(name, value.as_i64().map_or_else(text, AnyValue::Int));
+    }
+    record
+}

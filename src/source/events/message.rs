@@ -1,0 +1,189 @@
+//! What one message of the kernel says. Every match is anchored at the message's start, since a process chooses its
+//! own name and the kernel prints it.
+
+use std::sync::LazyLock;
+
+use strum::VariantArray;
+
+use crate::{
+    host::file,
+    model::{Cause, ErrorSeverity, EventKind, PciAddress, ProcessName},
+};
+
+const LONGEST_NAME: usize = 15;
+const BEFORE_PROCESS: [&str; 5] =
+    ["Queues reset on process ", "Process information: process ", "for process ", "in process ", "Process "];
+
+static WORDINGS: LazyLock<Vec<(&str, EventKind)>> = LazyLock::new(|| {
+    let of_kind = |&kind: &EventKind| kind.row().wordings.iter().map(move |&wording| (wording, kind));
+    EventKind::VARIANTS.iter().flat_map(of_kind).collect()
+});
+
+pub struct Message<'a> {
+    pub address: Option<PciAddress>,
+    /// False for another driver's device, such as a bridge, or one without a driver.
+    pub is_amdgpus: bool,
+    /// Without its prefixes.
+    pub text: &'a str,
+}
+
+impl<'a> Message<'a> {
+    /// `None` for a message that is neither amdgpu's nor a PCI device's.
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let of_device = || {
+            let (driver, rest) = line.split_once(' ')?;
+            let (address, text) = rest.split_once(": ")?;
+            Some(Self { address: Some(address.parse().ok()?), is_amdgpus: driver == "amdgpu", text })
+        };
+        let is_amdgpus = line.starts_with("amdgpu: ") || line.starts_with("[drm] ") || after_function(line).is_some();
+        let mut message = if is_amdgpus { Self { address: None, is_amdgpus, text: line } } else { of_device()? };
+        while let Some(rest) = after_prefix(message.text) {
+            message.text = rest.trim_start();
+        }
+        message.text = message.text.trim();
+        let in_text = || message.text.strip_prefix("probe of ")?.split(' ').next()?.parse().ok();
+        Some(Self { address: message.address.or_else(in_text), ..message })
+    }
+
+    pub fn kind(&self) -> Option<EventKind> {
+        let text = self.count().map_or(self.text, |(_, rest)| rest);
+        let (_, kind) = *WORDINGS.iter().find(|(wording, _)| starts_as(text, wording))?;
+        let is_event = match kind {
+            _ if !self.is_amdgpus => kind == EventKind::PcieError,
+            // The power cap is no fault.
+            EventKind::ThermalThrottle => !text.ends_with("decrease. PPT."),
+            EventKind::FirmwareTimeout if text.starts_with("Failed to send") => text.ends_with(" 0x0"),
+            _ => !text.contains(" errors detected in total ") && self.count().is_none_or(|(count, _)| count > 0),
+        };
+        is_event.then_some(kind)
+    }
+
+    /// The number that starts a line of errors, and the rest.
+    pub fn count(&self) -> Option<(u64, &'a str)> {
+        let (number, rest) = self.text.split_once(' ')?;
+        Some((number.parse().ok()?, rest))
+    }
+
+    pub fn cause(&self, kind: EventKind) -> Cause {
+        let (text, _) = self.split_process();
+        let number_after = |words| text.split_once(words).and_then(|(_, rest)| leading_number(rest));
+        match kind {
+            // No process has pasid 0.
+            EventKind::PageFault if number_after("pasid:") == Some(0) => Cause::Unknown,
+            EventKind::ShaderError if matches!(number_after("type "), Some(0 | 3)) => Cause::Hardware,
+            EventKind::GpuReset => match number_after("Source:") {
+                Some(1 | 6) => Cause::Application,
+                Some(2) => Cause::Hardware,
+                Some(5) => Cause::Operator,
+                _ => Cause::Unknown,
+            },
+            _ => kind.row().cause,
+        }
+    }
+
+    pub fn pcie_severity(&self) -> Option<ErrorSeverity> {
+        let (severity, _) = self.text.strip_prefix("PCIe Bus Error: severity=")?.split_once(',')?;
+        Some(match severity {
+            _ if severity.starts_with("Correct") => ErrorSeverity::Corrected,
+            _ if severity.ends_with("(Fatal)") => ErrorSeverity::Fatal,
+            _ => ErrorSeverity::Uncorrected,
+        })
+    }
+
+    /// The register's name and value, in a line such as `ACA[05/08].IPID=0x0001200136430401`.
+    pub fn register(&self) -> Option<(&'a str, u64)> {
+        let is_bank = self.is_amdgpus && (self.text.starts_with("aca entry[") || self.text.starts_with("ACA["));
+        let (name, value) = self.text.split_once("].").filter(|_| is_bank)?.1.split_once('=')?;
+        Some((name, file::hex(value)?))
+    }
+
+    /// Whether the line only names the process of the fault before it.
+    pub fn is_only_process(&self) -> bool {
+        self.is_amdgpus && BEFORE_PROCESS.iter().any(|words| self.text.starts_with(words))
+    }
+
+    /// The text before any process's name, and that process: `NAME pid PID thread NAME pid TID`.
+    pub fn split_process(&self) -> (&'a str, Option<ProcessName>) {
+        let found = BEFORE_PROCESS
+            .iter()
+            .filter_map(|words| Some((self.text.find(words)?, *words)))
+            .min_by_key(|&(start, _)| start);
+        let Some((start, words)) = found else { return (self.text, None) };
+        let (rest, before_pid) =
+            (&self.text[start + words.len()..], if words.starts_with("Queues") { " tid " } else { " pid " });
+        let candidates = rest.match_indices(before_pid).filter_map(|(end, _)| {
+            let (pid, after) = rest[end + before_pid.len()..].split_once(' ')?;
+            Some((&rest[..end], pid.parse().ok().filter(|_| after.starts_with("thread "))?))
+        });
+        // A name can imitate what follows it, but only within its own length.
+        let process =
+            candidates.reduce(|first, later| if later.0.chars().count() <= LONGEST_NAME { later } else { first });
+        let named = |(name, pid)| Some(ProcessName { program: file::printable(name)?, pid }).filter(|_| pid > 0);
+        let before = if start == 0 { words } else { &self.text[..start] };
+        (before.trim_end_matches([' ', ',']), process.and_then(named))
+    }
+
+    /// The GPU in `Initialized amdgpu 3.57.0 for 0000:05:00.0 on minor 1`.
+    pub fn started_gpu(&self) -> Option<PciAddress> {
+        self.text.strip_prefix("Initialized amdgpu ")?.split_once(" for ")?.1.split(' ').next()?.parse().ok()
+    }
+
+    /// Whether this is the line after a PCIe error, and says that the device is an AMD GPU or a GPU's own switch.
+    pub fn names_part_of_gpu(&self) -> bool {
+        self.text.starts_with("device [1002:") || self.text.starts_with("device [1022:1500]")
+    }
+}
+
+/// `[drm:FUNCTION [amdgpu]]`. Other graphics drivers log in the same form.
+fn after_function(text: &str) -> Option<&str> {
+    text.strip_prefix("[drm:")?.split_once(' ')?.1.strip_prefix("[amdgpu]]")
+}
+
+fn after_prefix(text: &str) -> Option<&str> {
+    let plain = ["amdgpu: ", "[drm] ", "*ERROR* ", "AER: ", "[Hardware Error]: "];
+    let after_event_number =
+        || text.strip_prefix('{')?.split_once('}').filter(|(number, _)| number.parse::<u64>().is_ok());
+    let after_place = || text.strip_prefix("socket: ").or(text.strip_prefix("die: "))?.split_once(' ');
+    let rest = plain.iter().find_map(|prefix| text.strip_prefix(prefix)).or_else(|| after_function(text));
+    rest.or_else(|| after_event_number().or_else(after_place).map(|(_, rest)| rest))
+}
+
+fn starts_as(text: &str, wording: &str) -> bool {
+    let Some((start, further)) = wording.split_once('*') else { return text.starts_with(wording) };
+    let after_start = text.strip_prefix(start);
+    further.split('*').fold(after_start, |rest, piece| Some(rest?.split_once(piece)?.1)).is_some()
+}
+
+fn leading_number(text: &str) -> Option<u64> {
+    text.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A name may be any 15 bytes, such as the start of any wording or what follows a name.
+    #[test]
+    fn no_name_changes_the_kind_or_the_process_of_a_message() {
+        let (mut random, pieces) =
+            (fastrand::Rng::with_seed(15), [" pid 1 thread ", "\n", "x", " ", "Process ", "pasid:0"]);
+        let starts = Vec::from_iter(WORDINGS.iter().map(|(wording, _)| *wording).chain(pieces).chain(pieces));
+        for _ in 0..5000 {
+            let mut name = || {
+                String::from_iter(
+                    ["a", random.choice(&starts).unwrap(), random.choice(pieces).unwrap()].concat().chars().take(15),
+                )
+            };
+            let process = format!("for process {} pid 700 thread {} pid 701)", name(), name());
+            for (text, kind) in [
+                (format!("[gfxhub] page fault (src_id:0 pasid:9, {process}"), Some(EventKind::PageFault)),
+                (format!(" {process}"), None),
+            ] {
+                let line = format!("amdgpu 0000:05:00.0: amdgpu: {text}");
+                let message = Message::parse(&line).unwrap();
+                assert_eq!((message.kind(), message.split_process().1.unwrap().pid), (kind, 700), "{line:?}");
+                assert_eq!(message.cause(EventKind::PageFault), Cause::Application);
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The recent events. One happening is one event, however many sources saw it and however often.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Cause, ErrorSeverity, Event, EventKind, EventLevel, Happening, Sighting, Witness};
+
+const MOST_EVENTS: usize = 500;
+/// Two witnesses see one happening at most this many seconds apart.
+const BETWEEN_WITNESSES: f64 = 60.0;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// The oldest first.
+    pub events: Arc<VecDeque<Event>>,
+    pub last_number: u64,
+}
+
+impl History {
+    /// Returns whether the happening is new. `unix_at_boot` turns the sighting's time into a date.
+    pub fn record(&mut self, sighting: Sighting, unix_at_boot: f64) -> bool {
+        let events = Arc::make_mut(&mut self.events);
+        if let Some(known) = events.iter_mut().rfind(|event| is_same(event, &sighting)) {
+            merge(known, sighting);
+            return false;
+        }
+        if events.len() >= MOST_EVENTS {
+            // A program that faults in a loop must not push the hardware's record out.
+            let is_minor =
+                |what: &Happening| what.cause == Cause::Application || what.kind.row().level == EventLevel::Info;
+            let older_half = events.iter().take(MOST_EVENTS / 2);
+            events.remove(older_half.map(|event| &event.what).position(is_minor).unwrap_or(0));
+        }
+        let Sighting { what, witness, when, stamp } = sighting;
+        self.last_number += 1;
+        let (number, unix_seconds, witnesses) = (self.last_number, unix_at_boot + when.latest, vec![witness]);
+        events.push_back(Event {
+            number,
+            what,
+            unix_seconds,
+            stamp,
+            when: Some(when),
+            witnesses,
+            repeats: 0,
+            context: None,
+        });
+        true
+    }
+
+    /// For a reader that prints events as it goes: the oldest, once the history is full.
+    pub fn take_if_full(&mut self) -> Option<Event> {
+        let is_full = self.events.len() >= MOST_EVENTS;
+        Arc::make_mut(&mut self.events).pop_front_if(|_| is_full)
+    }
+
+    pub fn rebooted(&mut self) {
+        Arc::make_mut(&mut self.events).iter_mut().for_each(|event| event.when = None);
+    }
+}
+
+fn is_same(event: &Event, Sighting { what, witness, when, .. }: &Sighting) -> bool {
+    use EventKind::*;
+    let (known, is_corrected) = (&event.what, |what: &Happening| what.severity == Some(ErrorSeverity::Corrected));
+    // A crash dump or a uevent does not say what kind of hang it was.
+    let is_its_hang =
+        what.kind == Hang && matches!(known.kind, RingTimeout | QueueReset | PreemptionFailed | GpuReset | ResetFailed);
+    let Some(then) = event.when.filter(|_| known.kind == what.kind || is_its_hang) else { return false };
+    if what.kind == PcieError
+        && what.severity.and(known.severity).is_some()
+        && is_corrected(what) != is_corrected(known)
+    {
+        return false;
+    }
+    if !event.witnesses.contains(witness) {
+        return (known.gpu == what.gpu || known.gpu.and(what.gpu).is_none())
+            && then.distance_to(*when) <= BETWEEN_WITNESSES;
+    }
+    // A count that rises again tells of another error, unless all of a hive's GPUs show that count, or errors are routine.
+    let counts = matches!(witness, Witness::Reading | Witness::Cper | Witness::RootPort);
+    let may_repeat = !counts || what.gpu.is_none() || is_corrected(what);
+    let pids = [known, what].map(|each| each.process.as_ref().map(|process| process.pid));
+    may_repeat
+        && known.gpu == what.gpu
+        && (pids[0] == pids[1] || pids.contains(&None))
+        && (when.latest - then.latest).abs() < what.kind.row().repeats_within
+}
+
+fn merge(event: &mut Event, Sighting { what, witness, when, .. }: Sighting) {
+    if event.witnesses.contains(&witness) {
+        event.repeats += 1;
+        event.when.iter_mut().for_each(|then| then.latest = when.latest);
+    } else {
+        event.witnesses.push(witness);
+    }
+    let known = &mut event.what;
+    (known.gpu, known.afid, known.severity) =
+        (known.gpu.or(what.gpu), known.afid.or(what.afid), known.severity.or(what.severity));
+    known.process = known.process.take().or(what.process);
+    if known.cause == Cause::Unknown && known.kind == EventKind::GpuReset {
+        known.cause = what.cause;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{PciAddress, Span};
+
+    #[test]
+    fn each_reset_is_one_event_whoever_sees_it_in_whatever_order() {
+        let (mut random, mut history, mut now) = (fastrand::Rng::with_seed(3), History::default(), 0.0);
+        for count in 1..=2000 {
+            let (gpu, before) = (Some(PciAddress::new(0, random.u16(..2))), now);
+            now += f64::from(random.u16(100..900));
+            let mut witnesses = [Witness::Log, Witness::LoggedSuccess, Witness::Reading];
+            random.shuffle(&mut witnesses);
+            for &witness in &witnesses[..random.usize(1..=3)] {
+                let earliest = if witness == Witness::Reading { (now - 15.0).max(before) } else { now };
+                let when = Span { earliest, latest: earliest.max(now + random.f64() * 15.0) };
+                history.record(Sighting::new(EventKind::GpuReset, gpu, witness, when, ""), 0.0);
+            }
+            assert!(history.last_number == count && history.events.len() <= MOST_EVENTS, "reset {count}");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a sighting does to the node's state: the history, the counters, a GPU's health, and its owners' accounts.
+
+use std::sync::Arc;
+
+use super::node_state::NodeState;
+use crate::model::{
+    ErrorRecord, Event, EventContext, EventKind, LogPosition, Logged, Moment, PciAddress, Sighting, Traces, Witness,
+};
+
+const MOST_LOGGED_ERRORS: usize = 32;
+
+impl NodeState {
+    pub(super) fn see(&mut self, sighting: Sighting, now: &Moment) {
+        let is_new = self.history.record(sighting.clone(), now.unix_at_boot());
+        let Sighting { what, witness, when, .. } = &sighting;
+        self.needs_saving |= is_new;
+        if what.kind == EventKind::FatalInterrupt {
+            self.gpus.iter_mut().for_each(|gpu| gpu.health.fatal_at = Some(when.latest));
+        }
+        let Some(gpu) = self.gpus.iter_mut().find(|gpu| Some(gpu.address) == what.gpu) else {
+            *self.event_counts.entry(what.kind).or_default() += u64::from(is_new);
+            return;
+        };
+        *gpu.event_counts.entry(what.kind).or_default() += u64::from(is_new);
+        self.needs_saving |= gpu.health.see(&sighting, is_new, now.seconds_since_boot);
+        if let (Witness::LoggedRegisters, Some(afid), Some(severity)) = (witness, what.afid, what.severity) {
+            let unix_seconds = now.unix_at_boot() + when.latest;
+            gpu.logged_errors.push(ErrorRecord { unix_seconds, severity, errors: vec![(what.kind, afid)] });
+            gpu.logged_errors.drain(..gpu.logged_errors.len().saturating_sub(MOST_LOGGED_ERRORS));
+        }
+    }
+
+    /// Each start reads the whole log again. Of that backlog, only what an earlier run did not see counts.
+    pub(super) fn follow_log(&mut self, found: Vec<(LogPosition, Logged)>, is_backlog: bool, now: &Moment) {
+        let seen_until = self.log_position.filter(|_| is_backlog);
+        for (position, logged) in found.into_iter().filter(|(position, _)| Some(*position) > seen_until) {
+            self.log_position = self.log_position.max(Some(position));
+            match logged {
+                Logged::Fault(sighting) => self.see(*sighting, now),
+                Logged::Started(address) => self.gpu(address).into_iter().for_each(|gpu| gpu.health.has_recovered()),
+            }
+        }
+    }
+
+    pub(super) fn follow_traces(&mut self, address: PciAddress, traces: Traces, now: &Moment) {
+        let found = self.gpu(address).map(|gpu| gpu.baseline.follow_traces(address, traces, now.seconds_since_boot));
+        found.into_iter().flatten().for_each(|sighting| self.see(sighting, now));
+    }
+
+    /// Gives each new event its GPU's number and serial and its owners, and returns those events. Call once a poll has
+    /// brought the accounts up to date.
+    pub(super) fn complete_events(&mut self) -> Vec<Event> {
+        if self.history.events.back().is_none_or(|last| last.context.is_some()) {
+            return Vec::new();
+        }
+        self.needs_saving = true;
+        let new = Arc::make_mut(&mut self.history.events).iter_mut().filter(|event| event.context.is_none());
+        let complete = |event: &mut Event| {
+            let mut context = EventContext::default();
+            if let Some(gpu) = self.gpus.iter_mut().find(|gpu| Some(gpu.address) == event.what.gpu) {
+                (context.device, context.serial) = (Some(gpu.number), gpu.card.serial.clone());
+                for account in gpu.unsaved.accounts.hit_by(event) {
+                    *account.events.entry(event.what.kind).or_default() += 1;
+                    let owner = (account.owner.clone(), account.job.clone());
+                    context.owners.extend((!context.owners.contains(&owner)).then_some(owner));
+                }
+                context.owners.truncate(EventContext::MOST_OWNERS);
+            }
+            event.context = Some(context);
+            event.clone()
+        };
+        new.map(complete).collect()
+    }
+}
