@@ -2,6 +2,7 @@
 # A GPU is its instance and pci_address. Its number, device, can change, and is kept only for display.
 # A rule that reads ALERTS gives way to an earlier one with the same cause, so their order matters.
 # A GPU that is down keeps its last health problems, so those are not alerted on.
+# The serial, action and owner are annotations. As labels, each change of them would start another alert.
 # keep_firing_for bridges the gap of an exporter's restart.
 groups:
   # These look back a day, so they run less often.
@@ -27,8 +28,37 @@ groups:
         annotations:
           summary: The GPU at {{ $labels.pci_address }} on {{ $labels.instance }} is gone.
           description: >-
-            Drain the node. Look for the GPU in lspci and for amdgpu's errors in dmesg, then power-cycle the node.
-            If it was removed on purpose, run "amd-exporter forget {{ $labels.pci_address }}".
+            Drain the node. Run "amd-exporter check" and "amd-exporter events" on it for the cause, then power-cycle it.
+            If the GPU was removed on purpose, run "amd-exporter forget {{ $labels.pci_address }}".
+          # The other alerts share these four. A pushed series lingers beside its successor, so the newest is taken.
+          problems: &problems >-
+            {{ range $i, $problem := printf `group by (check) (amd_gpu_health_problem{instance=%q, pci_address=%q})`
+                 $labels.instance $labels.pci_address | query | sortByLabel "check" -}}
+              {{ if $i }}, {{ end }}{{ .Labels.check -}}
+            {{ else }}unknown{{ end }}
+          serial: &serial >-
+            {{ $info := printf `amd_gpu_info{instance=%q, pci_address=%q, serial!=""}` $labels.instance $labels.pci_address -}}
+            {{ with printf `topk(1, timestamp(%s)) or on () last_over_time(%[1]s[1d])` $info | query -}}
+              {{ . | first | label "serial" -}}
+            {{ else }}unknown{{ end }}
+          # An alert without an address gets the actions and owners of its whole node.
+          action: &action >-
+            {{ range $i, $action := printf
+                 `group by (action) (topk by (pci_address) (1, timestamp(amd_gpu_health_action{instance=%q, pci_address=~%q})))`
+                 $labels.instance (or $labels.pci_address ".+") | query | sortByLabel "action" -}}
+              {{ if $i }}, {{ end }}{{ .Labels.action -}}
+            {{ else }}see the description{{ end }}
+          owner: &owner >-
+            {{ $owners := printf `gpu_workload:amd_gpu_owner:group{instance=%q, pci_address=~%q`
+                 $labels.instance (or $labels.pci_address ".+") -}}
+            {{ range $i, $owner := printf
+                 `group by (kind, namespace, pod, job_id, job_user) (%s, kind=~"pod|job"})
+                  or group by (kind, container_id, unit, program) (%[1]s, kind!~"pod|job"})` $owners | query
+                 | sortByLabel "program" | sortByLabel "unit" | sortByLabel "container_id" | sortByLabel "job_id"
+                 | sortByLabel "pod" | sortByLabel "namespace" | sortByLabel "kind" -}}
+              {{ if $i }}, {{ end }}{{ with .Labels }}{{ .kind }} {{ if .pod }}{{ .namespace }}/{{ end -}}
+              {{ or .pod .job_id .container_id .unit .program }}{{ with .job_user }} of {{ . }}{{ end }}{{ end -}}
+            {{ else }}none known{{ end }}
 
       # The GPUs that AmdGpuMissing cannot name. The range is a little shorter than there, so this takes over in time.
       - alert: AmdNodeGpusMissing
@@ -49,7 +79,7 @@ groups:
         annotations:
           summary: The node {{ $labels.instance }} lacks {{ $value }} of its expected GPUs.
           description: >-
-            Drain the node. Compare lspci with a sound node's and look for PCI errors in dmesg, then power-cycle the
+            Drain the node. Compare lspci with a sound node's and run "amd-exporter events", then power-cycle the
             node. If it is meant to have fewer, lower --health.expected-gpus.
 
       # The alert itself remembers a target that has been down for longer than the range.
@@ -92,10 +122,96 @@ groups:
   - name: amd-exporter
     interval: 1m
     rules:
+      # The events of the last five minutes that can end a workload. increase() alone would miss a series that is first
+      # seen above 0, as a short job's is, and one that rose while the node could not be scraped.
+      - record: gpu_workload_event:amd_gpu_recent_faults:group
+        expr: |
+          group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user, container_id, unit, program, event) (
+            (
+              amd_gpu_workload_events_total > 0
+              unless amd_gpu_workload_events_total == last_over_time(amd_gpu_workload_events_total[1h] offset 5m)
+              or increase(amd_gpu_workload_events_total[5m]) > 0
+            )
+            unless amd_gpu_workload_events_total{event=~"ecc_deferred|ecc_correctable|page_retired|bad_page_warning|bad_page_limit|pcie_error|thermal_throttle"}
+          )
+
+      # A reboot makes a GPU fit again, while the alert for its errors goes on.
+      - record: gpu:amd_gpu_fit:group
+        expr: |
+          group by (instance, pci_address) (amd_gpu_up == 1)
+          unless on (instance, pci_address) amd_gpu_health_problem
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuUncorrectableErrors"}
+
+      # The workloads that the GPU's own fault has just hit, or else its holders. Once it is unfit, the rule repeats its
+      # last answer, so that an alert keeps naming the job that was there and not the next one.
+      - record: gpu_workload:amd_gpu_owner:group
+        expr: |
+          group by (instance, pci_address, kind, namespace, pod, job_id, job_user, container_id, unit, program) (
+            gpu_workload_event:amd_gpu_recent_faults:group{event!~"page_fault|illegal_command|shader_error|ring_timeout|queue_reset"}
+            or on (instance, pci_address) (
+              amd_gpu_workload_info and on (instance, pci_address) last_over_time(gpu:amd_gpu_fit:group[90s])
+            )
+            or on (instance, pci_address) (
+              gpu_workload:amd_gpu_owner:group
+              unless on (instance, pci_address) gpu:amd_gpu_fit:group
+              and on (instance, pci_address) last_over_time(amd_gpu_up[1h])
+            )
+          )
+
+      # One for the node, since a fatal error stops the whole hive. A reset that works takes about a minute.
+      - alert: AmdNodeFatalError
+        expr: |
+          group by (instance) (
+            amd_gpu_health_problem{check="fatal_error"}
+            unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"}
+          )
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A fatal error has stopped GPUs of {{ $labels.instance }}, and no reset has brought them back.
+          description: >-
+            Their jobs are lost. Drain the node and reboot it. Most of these GPUs may be sound: "amd-exporter events"
+            on the node names the one at fault, if the driver did.
+          # The GPUs behind an alert on a node. The two such alerts that have no label check are this and the XGMI link's.
+          gpus: &gpus >-
+            {{ range $i, $gpu := printf
+                 `group by (instance, device, pci_address) ({__name__=~"amd_gpu_health_(problem|warning)", instance=%q, check=~%q})`
+                 $labels.instance (or $labels.check "fatal_error|xgmi_link") | query | sortByLabel "pci_address" -}}
+              {{ if $i }}, {{ end }}GPU {{ .Labels.device }} ({{ .Labels.pci_address -}}
+              {{ range printf `topk(1, timestamp(amd_gpu_info{instance=%q, pci_address=%q, serial!=""}))`
+                   .Labels.instance .Labels.pci_address | query }}, serial {{ .Labels.serial }}{{ end }})
+            {{- end }}
+          action: *action
+          owner: *owner
+
+      # One of these checks often leads to another, so they are an annotation and not a label.
+      - alert: AmdGpuFailed
+        expr: |
+          group by (instance, device, pci_address) (
+            amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost"}
+          )
+          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver|fatal_error"}
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} has stopped working.
+          description: >-
+            It will not recover by itself. Drain the node. There, "amd-exporter check" says what to do, and
+            "amd-exporter events" what led to it.
+          problems: *problems
+          serial: *serial
+          action: *action
+          owner: *owner
+
       - alert: AmdGpuUnresponsive
         expr: |
           group by (instance, device, pci_address) (amd_gpu_up == 0)
-          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"}
+          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver|fatal_error"}
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"}
         for: 5m
         keep_firing_for: 5m
         labels:
@@ -103,12 +219,17 @@ groups:
         annotations:
           summary: GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} does not answer.
           description: >-
-            Look in dmesg for ring timeouts or a failed reset. Drain the node, then reset the GPU or reboot.
+            Run "amd-exporter events" on the node for what led to it. Drain the node, then reset the GPU or reboot.
             If the GPU works and is only slow to read, raise --collect.timeout.
+          serial: *serial
+          action: *action
+          owner: *owner
 
+      # After a fatal error the driver's counts cannot be read, and only the event tells.
       - alert: AmdGpuUncorrectableErrors
         expr: |
           sum by (instance, device, pci_address) (increase(amd_gpu_ecc_errors_total{severity="uncorrectable"}[1h])) > 0
+          or sum by (instance, device, pci_address) (increase(amd_gpu_events_total{kind="ecc_uncorrectable"}[1h])) > 0
         labels:
           severity: critical
         annotations:
@@ -117,18 +238,25 @@ groups:
             has new uncorrectable ECC errors.
           description: >-
             The results of its jobs may be wrong. Drain the node, tell their owners, and reset the GPU so that bad
-            pages are retired. Replace it if the errors return.
+            pages are retired. If the errors return, replace it, and give AMD's support the AFID from
+            "amd-exporter events".
+          serial: *serial
+          action: *action
+          owner: *owner
 
       # Every check that has no alert of its own. Uncorrectable errors come first, since they cause the bad pages.
       - alert: AmdGpuUnhealthy
         expr: |
           group by (instance, device, pci_address, check) (
             amd_gpu_health_problem{check="ecc_uncorrectable"}
+            or on (instance, pci_address) amd_gpu_health_problem{check="bad_page_limit"}
+            or on (instance, pci_address) amd_gpu_health_problem{check="retired_pages"}
             or on (instance, pci_address)
             amd_gpu_health_problem{check!~"vanished|no_driver|unresponsive|temperature|pcie_width|xgmi_link"}
           )
+          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"}
           unless on (instance, pci_address)
-          ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Unresponsive|Missing)", alertstate="firing"}
+          ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Failed|Unresponsive|Missing)", alertstate="firing"}
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -138,8 +266,11 @@ groups:
             GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }}
             fails the check {{ $labels.check }}.
           description: >-
-            The exporter's log has the figures. For uncorrectable errors or pending pages, drain the node and reset
-            the GPU. Replace one that has too many retired pages.
+            It is unfit for work, and "amd-exporter check" on the node has the figures. For uncorrectable errors or
+            pending pages, drain the node and reset the GPU. Replace one that has too many bad or retired pages.
+          serial: *serial
+          action: *action
+          owner: *owner
 
       # Firmware holds a hot GPU just under its limit, where the health check alone would flicker.
       - alert: AmdGpuOverheating
@@ -150,6 +281,7 @@ groups:
             or amd_gpu_health_problem{check="temperature"}
           )
           unless on (instance, pci_address) amd_gpu_up == 0
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"}
         for: 6m
         keep_firing_for: 5m
         labels:
@@ -161,6 +293,9 @@ groups:
           description: >-
             It slows down, and shuts down if it gets much hotter. Check the fans, the airflow or coolant, and the
             inlet temperature. Until then, lower its power cap or drain the node.
+          serial: *serial
+          action: *action
+          owner: *owner
 
       # Not for power or current: a healthy GPU at full load sits at those limits.
       - alert: AmdGpuThrottled
@@ -180,11 +315,18 @@ groups:
           description: >-
             Its jobs run slower. Compare its temperatures with its neighbours' and check its cooling. For the reason
             prochot, check the power supplies and the BMC's log.
+          serial: *serial
+          action: *action
+          owner: *owner
 
       # The health check knows when an idle Radeon may narrow its link; the width alone does not.
+      # An older exporter, which may share these rules during an upgrade, reports pcie_width as a problem.
       - alert: AmdGpuPcieLinkDegraded
         expr: |
-          group by (instance, device, pci_address) (amd_gpu_health_problem{check="pcie_width"})
+          group by (instance, device, pci_address) (
+            amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} or amd_gpu_health_problem{check="pcie_width"}
+          )
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"}
           unless on (instance, pci_address) amd_gpu_up == 0
         for: 10m
         keep_firing_for: 5m
@@ -192,16 +334,20 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} has a narrow PCIe link.
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} has a narrow or slow PCIe link.
           description: >-
-            Copies to and from the host are slower. Drain the node, then reseat the card and its riser. If the slot is
-            wired that way, set --health.ignore pcie_width.
+            Copies to and from the host are slower. "amd-exporter check" on the node has the figures. Reseat the card
+            and its riser, and check the BIOS's limit on the link's speed. If the slot is meant to be that way, add
+            pcie_width or pcie_speed to --health.ignore.
+          serial: *serial
+          action: *action
+          owner: *owner
 
       # One for the node: both ends report a link, and a lost GPU takes a link from each of its peers.
       - alert: AmdGpuXgmiLinkDown
         expr: |
           group by (instance) (amd_gpu_health_problem{check="xgmi_link"})
-          unless on (instance) ALERTS{alertname=~"AmdGpu(Unresponsive|Missing)|AmdNodeGpusMissing"}
+          unless on (instance) ALERTS{alertname=~"AmdGpu(Failed|Unresponsive|Missing)|AmdNode(GpusMissing|FatalError)"}
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -211,6 +357,103 @@ groups:
           description: >-
             Jobs on several GPUs slow down or fail. Find the link with amd_gpu_xgmi_link_up == 0, then drain and
             power-cycle the node. If it stays down, have the baseboard or bridge checked.
+          gpus: *gpus
+          action: *action
+          owner: *owner
+
+      # Every warning that has no alert of its own. A bad PCIe link shows in several, of which the gravest is kept.
+      - alert: AmdGpuHealthWarning
+        expr: |
+          group by (instance, device, pci_address, check) (
+            amd_gpu_health_warning{check!~"pcie_width|pcie_speed|pcie_errors|pcie_replays|xgmi_width|xgmi_speed|repeated_resets"}
+            or (
+              (amd_gpu_health_warning{check="pcie_errors"} or on (instance, pci_address) amd_gpu_health_warning{check="pcie_replays"})
+              unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"}
+            )
+          )
+          unless on (instance, pci_address) amd_gpu_health_problem
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }}
+            has the warning {{ $labels.check }}.
+          description: &still-fit >-
+            Nothing needs to be drained. "amd-exporter check" on the node has the figures and the remedy. If this is
+            meant, add {{ $labels.check }} to --health.ignore.
+          serial: *serial
+          action: *action
+          owner: *owner
+
+      # One for the node: a hive's GPUs share their links, and are reset together.
+      - alert: AmdNodeHealthWarning
+        expr: |
+          group by (instance, check) (
+            amd_gpu_health_warning{check="xgmi_width"}
+            or on (instance) amd_gpu_health_warning{check="xgmi_speed"}
+            or amd_gpu_health_warning{check="repeated_resets"}
+          )
+          unless on (instance) amd_gpu_health_problem
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: GPUs of {{ $labels.instance }} have the warning {{ $labels.check }}.
+          description: *still-fit
+          gpus: *gpus
+          action: *action
+          owner: *owner
+
+      # One fault makes several events, so a workload gets only the most telling cause: hardware, then application.
+      # The minute's wait is for an ECC error, which is often counted only after the reset that it caused.
+      - alert: AmdGpuWorkloadFault
+        expr: |
+          group by (instance, kind, namespace, pod, job_id, job_user, cause) (
+            label_replace(
+              gpu_workload_event:amd_gpu_recent_faults:group{kind=~"pod|job", event=~"reset_failed|init_failed|device_lost|fatal_interrupt|ecc_uncorrectable|poison_consumed|thermal_shutdown"},
+              "cause", "hardware", "", ""
+            )
+            or on (instance, kind, namespace, pod, job_id, job_user) label_replace(
+              gpu_workload_event:amd_gpu_recent_faults:group{kind=~"pod|job", event=~"page_fault|illegal_command|shader_error|ring_timeout|queue_reset"}
+              unless on (instance, kind, namespace, pod, job_id, job_user) ALERTS{alertname="AmdGpuWorkloadFault", cause="hardware"},
+              "cause", "application", "", ""
+            )
+            or on (instance, kind, namespace, pod, job_id, job_user) label_replace(
+              gpu_workload_event:amd_gpu_recent_faults:group{kind=~"pod|job"}
+              unless on (instance, kind, namespace, pod, job_id, job_user) ALERTS{alertname="AmdGpuWorkloadFault", cause!="unknown"},
+              "cause", "unknown", "", ""
+            )
+          )
+        for: 1m
+        keep_firing_for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            {{ if $labels.job_id }}Job {{ $labels.job_id }}{{ else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
+            on {{ $labels.instance }}
+            {{ if eq $labels.cause "application" }}has caused a GPU fault
+            {{- else if eq $labels.cause "hardware" }}was hit by a fault of the GPU's hardware
+            {{- else }}was hit by a GPU hang or reset of unknown cause{{ end }}.
+          description: >-
+            {{ if eq $labels.cause "application" }}This kind of fault is usually the program's own. Tell its owner to debug it.
+            {{- else if eq $labels.cause "hardware" }}It is not at fault, and its results may be wrong. Tell its owner to run it again.
+            {{- else }}The cause may be this workload, another, or the GPU. Tell its owner to run it again.{{ end }}
+            "amd-exporter events" on the node has the details.
+          events: >-
+            {{ range $i, $fault := printf
+                 `group by (instance, device, pci_address, event) (
+                    gpu_workload_event:amd_gpu_recent_faults:group{instance=%q, namespace=%q, pod=%q, job_id=%q})`
+                 $labels.instance $labels.namespace $labels.pod $labels.job_id
+                 | query | sortByLabel "event" | sortByLabel "pci_address" -}}
+              {{ $gpu := printf `instance=%q, pci_address=%q` .Labels.instance .Labels.pci_address -}}
+              {{ if $i }}, {{ end }}{{ .Labels.event }} on GPU {{ .Labels.device }} ({{ .Labels.pci_address -}}
+              {{ range printf `topk(1, timestamp(amd_gpu_info{%s, serial!=""}))` $gpu | query }}, serial {{ .Labels.serial }}{{ end -}}
+              {{ range printf `topk(1, timestamp(amd_gpu_health_action{%s}))` $gpu | query }}, action {{ .Labels.action }}{{ end }})
+            {{- end }}
 
       # Busy time is exact, so it comes before the sampled ratio. A sleeping GPU has neither, and is idle.
       - alert: AmdGpuAllocationIdle

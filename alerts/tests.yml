@@ -11,7 +11,7 @@ tests:
       - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x9 0x50}
       - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="vanished"}', values: _x10 1x50}
       - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="temperature"}', values: _x9 1x51}
-      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="pcie_width"}', values: _x9 1x51}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_width"}', values: _x9 1x51}
       - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="pending_pages"}', values: _x9 1x51}
       - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="xgmi_link"}', values: _x10 1x50}
     promql_expr_test:
@@ -105,7 +105,7 @@ tests:
             exp_annotations:
               summary: The node n lacks 1 of its expected GPUs.
               description: &compare >-
-                Drain the node. Compare lspci with a sound node's and look for PCI errors in dmesg, then power-cycle
+                Drain the node. Compare lspci with a sound node's and run "amd-exporter events", then power-cycle
                 the node. If it is meant to have fewer, lower --health.expected-gpus.
           - exp_labels: {severity: critical, instance: empty}
             exp_annotations:
@@ -261,10 +261,16 @@ tests:
               description: &cool >-
                 Its jobs run slower. Compare its temperatures with its neighbours' and check its cooling. For the
                 reason prochot, check the power supplies and the BMC's log.
+              serial: unknown
+              action: see the description
+              owner: none known
           - exp_labels: {severity: warning, instance: "n", device: "1", pci_address: b}
             exp_annotations:
               summary: GPU 1 (b) on n is throttled by heat or PROCHOT 100% of the time.
               description: *cool
+              serial: unknown
+              action: see the description
+              owner: none known
 
   - name: the power cap, a counter that restarts, and the last state before sleep are not throttling
     input_series:
@@ -277,7 +283,7 @@ tests:
 
   - name: a narrow PCIe link is an alert, and so are the two ends of an XGMI link together
     input_series:
-      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="pcie_width"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_width"}', values: 1x30}
       - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="xgmi_link"}', values: 1x30}
       - {series: 'amd_gpu_health_problem{instance="n", device="2", pci_address="c", check="xgmi_link"}', values: 1x30}
     promql_expr_test:
@@ -291,8 +297,361 @@ tests:
     input_series:
       - {series: 'amd_gpu_pcie_link_width{instance="n", device="0", pci_address="a"}', values: 1x30}
       - {series: 'amd_gpu_pcie_link_max_width{instance="n", device="0", pci_address="a"}', values: 16x30}
-      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="pcie_width"}', values: 1 1}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="pcie_width"}', values: 1 1}
       - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="xgmi_link"}', values: 1 1}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 30m, exp_samples: []}
+
+  - name: each way in which a GPU stops is one alert within three minutes
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="frozen_firmware"}', values: _x5 1x35}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="reset_failed"}', values: _x5 1x35}
+      - {series: 'amd_gpu_up{instance="n", device="2", pci_address="c"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="2", pci_address="c", check="recovery_disabled"}', values: _x5 1x35}
+      - {series: 'amd_gpu_up{instance="n", device="3", pci_address="d"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="3", pci_address="d", check="init_failed"}', values: _x5 1x35}
+      - {series: 'amd_gpu_up{instance="n", device="4", pci_address="e"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="4", pci_address="e", check="device_lost"}', values: _x5 1x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="temperature"}', values: _x4 1x36}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="unresponsive"}', values: _x6 1x34}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="pending_pages"}', values: _x5 1x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="2", pci_address="c", check="xgmi_link"}', values: _x5 1x35}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_width"}', values: _x4 1x36}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 7m
+        exp_samples: &stopped
+          - {labels: '{alertname="AmdGpuFailed", instance="n", device="0", pci_address="a"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="n", device="1", pci_address="b"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="n", device="2", pci_address="c"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="n", device="3", pci_address="d"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="n", device="4", pci_address="e"}', value: 1}
+      - {expr: *ever, eval_time: 40m, exp_samples: *stopped}
+
+  - name: a failed reset that the next one mends, and a hive that a reset brings back, are no alerts
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x4 0 0 1x20}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="reset_failed"}', values: _x5 1 1 stale}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x4 0 0 1x20}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="fatal_error"}', values: _x5 1 1 stale}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 25m, exp_samples: []}
+
+  - name: a GPU that the driver could not start is missing, and the alert says why and has its earlier serial
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x4 0x25}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial="S0"}', values: 1x4 stale}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial=""}', values: _x5 1x25}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: _x5 1x25}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="init_failed"}', values: _x5 1x25}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="reboot"}', values: _x5 1x25}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="unit", unit="ollama.service"}', values: 1x4 stale}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdGpuMissing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "n", pci_address: a}
+            exp_annotations:
+              summary: The GPU at a on n is gone.
+              description: >-
+                Drain the node. Run "amd-exporter check" and "amd-exporter events" on it for the cause, then
+                power-cycle it. If the GPU was removed on purpose, run "amd-exporter forget a".
+              problems: init_failed, no_driver
+              serial: S0
+              action: reboot
+              owner: unit ollama.service
+
+  - name: two workloads, doubled info, and a new check, action and owner leave one unbroken alert
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x40}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial="S0", driver_version="1"}', values: 1x40}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial="S0", driver_version="2"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="frozen_firmware"}', values: _x5 1x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="reset_failed"}', values: _x20 1x20}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="reset"}', values: _x5 1x14}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="reboot"}', values: _x20 1x20}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p", container="a", program="x"}', values: 1x9 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p", container="b", program="y"}', values: 1x9 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u"}', values: 1x9 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="8", job_user="u"}', values: _x12 1x28}
+    promql_expr_test:
+      - {expr: 'sum(count_over_time(ALERTS{alertstate="firing"}[1h]))', eval_time: 40m, exp_samples: [{labels: '{}', value: 34}]}
+    alert_rule_test:
+      - alertname: AmdGpuFailed
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "n", device: "0", pci_address: a}
+            exp_annotations:
+              summary: GPU 0 (a) on n has stopped working.
+              description: >-
+                It will not recover by itself. Drain the node. There, "amd-exporter check" says what to do, and
+                "amd-exporter events" what led to it.
+              problems: frozen_firmware, reset_failed
+              serial: S0
+              action: reboot
+              owner: job 7 of u, pod ns/p
+
+  - name: a GPU that was free when it broke has no owner, though a job takes it later
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x30}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="bad_page_limit"}', values: _x5 1x25}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="retired_pages"}', values: _x5 1x25}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="pending_pages"}', values: _x5 1x25}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="bad_page_warning"}', values: 1x30}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="replace"}', values: _x5 1x25}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", product_name="no serial"}', values: 1x30}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u"}', values: 1 1 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="8", job_user="u"}', values: _x9 1x21}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuUnhealthy", instance="n", device="0", pci_address="a", check="bad_page_limit"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdGpuUnhealthy
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "n", device: "0", pci_address: a, check: bad_page_limit}
+            exp_annotations:
+              summary: GPU 0 (a) on n fails the check bad_page_limit.
+              description: >-
+                It is unfit for work, and "amd-exporter check" on the node has the figures. For uncorrectable errors
+                or pending pages, drain the node and reset the GPU. Replace one that has too many bad or retired
+                pages.
+              serial: unknown
+              action: replace
+              owner: none known
+
+  - name: an error names the job that it killed between two scrapes, and still does after a reboot
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x19 stale _x9 1x30}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial="S0"}', values: 1x19 stale _x9 1x30}
+      - {series: 'amd_gpu_events_total{instance="n", device="0", pci_address="a", kind="ecc_uncorrectable"}', values: 0x9 1x9 stale _x9 0x30}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="ecc_uncorrectable"}', values: _x10 1x9 stale}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="killed", job_user="u", event="ecc_uncorrectable"}', values: _x10 1x4 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="before", job_user="u"}', values: 1x9 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="after", job_user="u"}', values: _x10 1x9 stale _x9 1x30}
+    alert_rule_test:
+      - alertname: AmdGpuUncorrectableErrors
+        eval_time: 10m
+        exp_alerts: &killed
+          - exp_labels: {severity: critical, instance: "n", device: "0", pci_address: a}
+            exp_annotations:
+              summary: GPU 0 (a) on n has new uncorrectable ECC errors.
+              description: >-
+                The results of its jobs may be wrong. Drain the node, tell their owners, and reset the GPU so that bad
+                pages are retired. If the errors return, replace it, and give AMD's support the AFID from
+                "amd-exporter events".
+              serial: S0
+              action: see the description
+              owner: job killed of u
+      - alertname: AmdGpuUncorrectableErrors
+        eval_time: 1h
+        exp_alerts: *killed
+
+  - name: a dead hive is one alert for the node, though its reset fails too
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="fatal_error"}', values: _x5 1x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="unresponsive"}', values: _x6 1x34}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="reset_failed"}', values: _x7 1x33}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="reboot"}', values: _x5 1x35}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u"}', values: 1x4 stale}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="fatal_error"}', values: _x5 1x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="unresponsive"}', values: _x6 1x34}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="reset_failed"}', values: _x7 1x33}
+      - {series: 'amd_gpu_health_action{instance="n", device="1", pci_address="b", action="reboot"}', values: _x5 1x35}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="7", job_user="u"}', values: 1x4 stale}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="xgmi_link"}', values: _x5 1x35}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial="S0"}', values: 1x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeFatalError", instance="n"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdNodeFatalError
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "n"}
+            exp_annotations:
+              summary: A fatal error has stopped GPUs of n, and no reset has brought them back.
+              description: >-
+                Their jobs are lost. Drain the node and reboot it. Most of these GPUs may be sound: "amd-exporter
+                events" on the node names the one at fault, if the driver did.
+              gpus: GPU 0 (a, serial S0), GPU 1 (b)
+              action: reboot
+              owner: job 7 of u
+
+  - name: a link that is narrow, slow and noisy is one alert, and so are a slow one and an older exporter's narrow one
+    input_series:
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_width"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_speed"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_errors"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_replays"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="pcie_speed"}', values: 1x30}
+      - {series: 'amd_gpu_health_problem{instance="old", device="0", pci_address="a", check="pcie_width"}', values: 1x30}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuPcieLinkDegraded", instance="n", device="0", pci_address="a"}', value: 1}
+          - {labels: '{alertname="AmdGpuPcieLinkDegraded", instance="n", device="1", pci_address="b"}', value: 1}
+          - {labels: '{alertname="AmdGpuPcieLinkDegraded", instance="old", device="0", pci_address="a"}', value: 1}
+
+  - name: other warnings are an alert for each cause, and a hive's are the node's
+    input_series:
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_errors"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_replays"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="firmware"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="pcie_replays"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="xgmi_width"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="xgmi_width"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="xgmi_speed"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="xgmi_speed"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="repeated_resets"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="repeated_resets"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="slow", device="0", pci_address="a", check="xgmi_speed"}', values: 1x30}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuHealthWarning", instance="n", device="0", pci_address="a", check="pcie_errors"}', value: 1}
+          - {labels: '{alertname="AmdGpuHealthWarning", instance="n", device="0", pci_address="a", check="firmware"}', value: 1}
+          - {labels: '{alertname="AmdGpuHealthWarning", instance="n", device="1", pci_address="b", check="pcie_replays"}', value: 1}
+          - {labels: '{alertname="AmdNodeHealthWarning", instance="n", check="xgmi_width"}', value: 1}
+          - {labels: '{alertname="AmdNodeHealthWarning", instance="n", check="repeated_resets"}', value: 1}
+          - {labels: '{alertname="AmdNodeHealthWarning", instance="slow", check="xgmi_speed"}', value: 1}
+
+  - name: a warning names the present holder, and a node's warning only the GPUs that have it
+    input_series:
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="power_cap"}', values: 1x30}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="watch"}', values: 1x30}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u"}', values: 1x19 stale}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="8", job_user="u"}', values: _x20 1x10}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="repeated_resets"}', values: 1x30}
+      - {series: 'amd_gpu_health_action{instance="n", device="1", pci_address="b", action="watch"}', values: 1x30}
+      - {series: 'amd_gpu_info{instance="n", device="1", pci_address="b", serial="S1"}', values: 1x30}
+    alert_rule_test:
+      - alertname: AmdGpuHealthWarning
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "n", device: "0", pci_address: a, check: power_cap}
+            exp_annotations:
+              summary: GPU 0 (a) on n has the warning power_cap.
+              description: >-
+                Nothing needs to be drained. "amd-exporter check" on the node has the figures and the remedy. If this
+                is meant, add power_cap to --health.ignore.
+              serial: unknown
+              action: watch
+              owner: job 8 of u
+      - alertname: AmdNodeHealthWarning
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "n", check: repeated_resets}
+            exp_annotations:
+              summary: GPUs of n have the warning repeated_resets.
+              description: >-
+                Nothing needs to be drained. "amd-exporter check" on the node has the figures and the remedy. If this
+                is meant, add repeated_resets to --health.ignore.
+              gpus: GPU 1 (b, serial S1)
+              action: watch
+              owner: job 8 of u
+
+  - name: warnings that pass are no alerts
+    input_series:
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="pcie_replays"}', values: 1x4}
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="xgmi_width"}', values: 1x4}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 30m, exp_samples: []}
+
+  - name: the resets that a broken GPU brings on its hive are no warning
+    input_series:
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="retired_pages"}', values: 1x30}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="repeated_resets"}', values: 1x30}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuUnhealthy", instance="n", device="0", pci_address="a", check="retired_pages"}', value: 1}
+
+  - name: a fault is one alert for each workload, with its cause, even if its series begins at 1
+    input_series:
+      # The job's fault leads to a reset, which also ends a neighbour.
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="buggy", job_user="u", event="page_fault"}', values: 0x9 1x6 stale}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="buggy", job_user="u", event="gpu_reset"}', values: 0x11 1x4 stale}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="1", pci_address="b", kind="job", job_id="buggy", job_user="u", event="gpu_reset"}', values: 0x11 1x4 stale}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="1", pci_address="b", kind="pod", namespace="ns", pod="neighbour", event="gpu_reset"}', values: 0x11 1x28}
+      # The reset is seen before the error that caused it.
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="2", pci_address="c", kind="job", job_id="short", job_user="u", event="gpu_reset"}', values: _x10 1x5 stale}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="2", pci_address="c", kind="job", job_id="short", job_user="u", event="ecc_uncorrectable"}', values: _x11 1x4 stale}
+      - {series: 'amd_gpu_info{instance="n", device="2", pci_address="c", serial="S2", driver_version="1"}', values: 1x40}
+      - {series: 'amd_gpu_info{instance="n", device="2", pci_address="c", serial="S2", driver_version="2"}', values: 1x40}
+      - {series: 'amd_gpu_health_action{instance="n", device="2", pci_address="c", action="reset"}', values: _x11 1x29}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuWorkloadFault", instance="n", kind="job", job_id="buggy", job_user="u", cause="application"}', value: 1}
+          - {labels: '{alertname="AmdGpuWorkloadFault", instance="n", kind="pod", namespace="ns", pod="neighbour", cause="unknown"}', value: 1}
+          - {labels: '{alertname="AmdGpuWorkloadFault", instance="n", kind="job", job_id="short", job_user="u", cause="hardware"}', value: 1}
+      - {expr: *now, eval_time: 40m, exp_samples: []}
+    alert_rule_test:
+      - alertname: AmdGpuWorkloadFault
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: "n", kind: job, job_id: buggy, job_user: u, cause: application}
+            exp_annotations:
+              summary: Job buggy on n has caused a GPU fault.
+              description: >-
+                This kind of fault is usually the program's own. Tell its owner to debug it. "amd-exporter events" on
+                the node has the details.
+              events: gpu_reset on GPU 0 (a), page_fault on GPU 0 (a), gpu_reset on GPU 1 (b)
+          - exp_labels: {severity: info, instance: "n", kind: pod, namespace: ns, pod: neighbour, cause: unknown}
+            exp_annotations:
+              summary: Pod ns/neighbour on n was hit by a GPU hang or reset of unknown cause.
+              description: >-
+                The cause may be this workload, another, or the GPU. Tell its owner to run it again. "amd-exporter
+                events" on the node has the details.
+              events: gpu_reset on GPU 1 (b)
+          - exp_labels: {severity: info, instance: "n", kind: job, job_id: short, job_user: u, cause: hardware}
+            exp_annotations:
+              summary: Job short on n was hit by a fault of the GPU's hardware.
+              description: >-
+                It is not at fault, and its results may be wrong. Tell its owner to run it again. "amd-exporter
+                events" on the node has the details.
+              events: >-
+                ecc_uncorrectable on GPU 2 (c, serial S2, action reset), gpu_reset on GPU 2 (c, serial S2, action
+                reset)
+
+  - name: an old fault is not new after a gap or a restart, and one in the gap or after the restart is
+    input_series:
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="gap", job_user="u", event="page_fault"}', values: 1x29 stale _x9 1x10}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="1", pci_address="b", kind="job", job_id="restart", job_user="u", event="page_fault"}', values: 1x39 0x10}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="2", pci_address="c", kind="job", job_id="in-gap", job_user="u", event="page_fault"}', values: 0x29 stale _x9 1x10}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="3", pci_address="d", kind="job", job_id="again", job_user="u", event="page_fault"}', values: 1x39 0 1x9}
+    promql_expr_test:
+      - expr: *now
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuWorkloadFault", instance="n", kind="job", job_id="in-gap", job_user="u", cause="application"}', value: 1}
+          - {labels: '{alertname="AmdGpuWorkloadFault", instance="n", kind="job", job_id="again", job_user="u", cause="application"}', value: 1}
+
+  - name: harmless events, counts of 0 and a desktop's fault are no workload's alert
+    input_series:
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u", event="page_fault"}', values: 0x30}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u", event="ecc_correctable"}', values: _x5 1+1x25}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="7", job_user="u", event="thermal_throttle"}', values: _x5 1x25}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="1", pci_address="b", kind="unit", unit="sway", event="ring_timeout"}', values: 0x9 1x20}
     promql_expr_test:
       - {expr: *ever, eval_time: 30m, exp_samples: []}
 

@@ -1,9 +1,11 @@
 import { dashboard } from '../parts/dashboard';
+import * as events from '../parts/events';
 import { link } from '../parts/links';
 import * as overview from '../parts/overview';
 import { alarm, colours, dashed, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
 import {
+  actionColumn,
   addressColumn,
   bar,
   gpuColumn,
@@ -25,17 +27,21 @@ const reporting = byNode('count', `amd_exporter_build_info{${scope}}`);
 const seenLately = byNode('count', `last_over_time(amd_exporter_build_info{${scope}}[1h])`);
 const silentNodes = `(${seenLately} unless ${reporting})`;
 
+const advised = (checks: string) => `(${q.withAction(scope, q.numbered(scope, checks))})`;
+
 const failedChecks = `amd_gpu_health_problem{${scope}} == 1`;
 const unanswered = `${q.byGpu('min', `amd_gpu_up{${scope}}`)} == 0 unless on (instance, pci_address) ${failedChecks}`;
 const problems = [
-  q.numbered(scope, `group by (instance, pci_address, check) (${q.unlessMissing(scope, failedChecks)})`),
+  advised(`group by (instance, pci_address, check) (${q.unlessMissing(scope, failedChecks)})`),
   `label_replace(${q.numbered(scope, unanswered)}, "check", "not answering", "", "")`,
   `label_replace(${silentNodes}, "check", "node is silent", "", "")`,
   `label_replace(amd_exporter_source_up{${scope}} == 0, "check", "exporter cannot read $1", "source", "(.+)")`,
 ].join(' or ');
 
+// What the driver said tells more than that the GPU is gone.
+const explained = `amd_gpu_health_problem{${scope}, check=~"init_failed|device_lost"} and on (instance, pci_address) ${q.missing(scope)}`;
 const missingGpus = [
-  q.numbered(scope, `group by (instance, pci_address, check) (${q.missing(scope)})`),
+  advised(`group by (instance, pci_address, check) (${explained} or on (instance, pci_address) ${q.missing(scope)})`),
   `label_replace(count_values by (instance) ("check", ${q.neverSeen(scope)}), "check", "$1 never seen", "check", "(.+)")`,
 ].join(' or ');
 
@@ -58,6 +64,8 @@ export const fleet = dashboard('fleet', {
   title: 'Fleet',
   description: 'Whether any GPU is missing, broken, hot, throttled or wasted, and where.',
   variables: [anyNode, idleFor],
+  // A large fleet always has some program that faults.
+  annotations: [events.gpuFaultMarks(scope), events.applicationFaultMarks(scope).enable(false)],
   panels: [
     overview.missing(scope),
     overview.broken(scope),
@@ -77,23 +85,35 @@ export const fleet = dashboard('fleet', {
     table(
       'Missing GPUs',
       'Each stays until it returns, or "amd-exporter forget" is run on its node. One that the exporter has never seen has no address.',
-      [nodeColumn, gpuColumn, addressColumn, { title: 'Why', label: 'check', width: 130 }],
+      [nodeColumn, gpuColumn, addressColumn, { title: 'Why', label: 'check', width: 130 }, actionColumn],
       missingGpus,
     )
       .noValue('No missing GPUs')
       .sortBy(sortedBy('Node'))
-      .span(10)
+      .span(11)
       .height(6),
     table(
       'Problems',
-      "Up to 100 failed health checks of GPUs that are present, silent nodes and sources that an exporter cannot read. The exporter's log has the figures.",
-      [nodeColumn, gpuColumn, addressColumn, { title: 'Problem', label: 'check' }],
-      `topk(100, count by (instance, pci_address, device, check) (${problems}))`,
+      'Up to 100 problems that make a present GPU unfit for work, silent nodes and sources that an exporter cannot read. "amd-exporter check" on the node has the figures.',
+      [nodeColumn, gpuColumn, addressColumn, { title: 'Problem', label: 'check' }, actionColumn],
+      `topk(100, count by (instance, pci_address, device, check, action) (${problems}))`,
     )
       .noValue('No problems')
       .sortBy(sortedBy('Node'))
-      .span(14)
+      .span(13)
       .height(6),
+
+    table(
+      'Warnings',
+      'Up to 100 health warnings, which leave a GPU fit for work. The action is that of the GPU as a whole.',
+      [nodeColumn, gpuColumn, addressColumn, { title: 'Warning', label: 'check', width: 160 }, actionColumn],
+      `topk(100, ${advised(q.warnings(scope))})`,
+    )
+      .noValue('No warnings')
+      .sortBy(sortedBy('Node'))
+      .span(11)
+      .height(6),
+    events.gpuEvents(scope, [nodeColumn, gpuColumn, addressColumn]).span(13).height(6),
 
     overview.idleTable(scope).height(6),
     gpuRanking(
@@ -168,6 +188,12 @@ export const fleet = dashboard('fleet', {
           unit: 'none',
           expr: byNode('sum', q.broken(scope)),
           style: tinted(colours('text', [1, 'red'])),
+        },
+        {
+          title: 'Warnings',
+          unit: 'none',
+          expr: byNode('sum', q.warningCount(scope)),
+          style: tinted(colours('text', [1, 'orange'])),
         },
         { title: 'Busy', unit: 'percentunit', expr: byNode('avg', q.busy(scope, q.recently)), style: shareBar },
         {

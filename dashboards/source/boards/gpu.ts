@@ -1,10 +1,11 @@
 import { BigValueColorMode } from '@grafana/grafana-foundation-sdk/common';
 import { dashboard } from '../parts/dashboard';
+import * as events from '../parts/events';
 import { link, sameGpu } from '../parts/links';
 import * as overview from '../parts/overview';
-import { dashed, graph, smallShareGraph, stat } from '../parts/panels';
+import { colours, dashed, graph, smallShareGraph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
-import { healthWords, partitionColumn, shareBar, table } from '../parts/tables';
+import { actionWords, healthWords, partitionColumn, shareBar, table } from '../parts/tables';
 import { chosenGpu as scope, oneGpu, oneNode } from '../parts/variables';
 
 const toWorkloads = link('Workloads on this node', 'workloads', { instance: '${instance}' });
@@ -31,40 +32,41 @@ export const gpu = dashboard('gpu', {
   title: 'GPU',
   description: 'One GPU in depth: its XCCs, sensors, links and errors.',
   variables: [oneNode, ...oneGpu],
+  annotations: [events.gpuFaultMarks(scope), events.applicationFaultMarks(scope)],
   panels: [
-    stat('Health', 'Whether the GPU is present, answers and passes every health check.', 'none', q.health(scope))
+    stat('Health', 'Whether the GPU is present, answers and is fit for work.', 'none', q.health(scope))
       .mappings(healthWords)
-      .colorMode(BigValueColorMode.BackgroundSolid)
-      .span(4),
+      .colorMode(BigValueColorMode.BackgroundSolid),
     stat(
-      'Thermal headroom',
+      'Warnings',
+      'Checks that are worth a look, but leave the GPU fit for work.',
+      'none',
+      q.warningCount(scope),
+    ).thresholds(colours('text', [1, 'orange'])),
+    stat(
+      'Action',
+      'What to do about the GPU: watch, reset, reboot, inspect or replace.',
+      'none',
+      q.action(scope),
+    ).mappings(actionWords),
+    stat(
+      'Headroom',
       'The degrees left before a sensor reaches the limit at which the GPU slows down.',
       'celsius',
       q.headroom(scope),
-    )
-      .thresholds(overview.headroomColours)
-      .span(4),
+    ).thresholds(overview.headroomColours),
     stat(
       'Throttled',
       'The share of the last five minutes, for the most frequent reason.',
       'percentunit',
       q.throttled(scope, q.recently),
-    )
-      .thresholds(overview.throttleColours)
-      .span(4),
-    overview.meanBusy(scope).dataLinks([toCounters]).span(4),
-    stat('VRAM', "The share of the GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)).span(4),
-    overview.totalPower(scope).decimals(0).span(4),
+    ).thresholds(overview.throttleColours),
+    overview.meanBusy(scope).dataLinks([toCounters]),
+    stat('VRAM', "The share of the GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),
+    overview.totalPower(scope).decimals(0),
 
-    table(
-      'Failed checks',
-      "The health checks that fail now. The exporter's log has the figures.",
-      [{ title: 'Check', label: 'check' }],
-      `max by (check) (amd_gpu_health_problem{${scope}} == 1)`,
-    )
-      .noValue('No failed checks')
-      .span(8)
-      .height(5),
+    overview.failedChecks(scope, []).span(12).height(5),
+    events.gpuEvents(scope, []).span(12).height(5),
     table(
       'Workloads',
       'Who holds or uses this GPU. Busy time is that of the whole GPU or partition.',
@@ -84,7 +86,7 @@ export const gpu = dashboard('gpu', {
       ],
     )
       .noValue('No workloads')
-      .span(16)
+      .span(24)
       .height(5),
 
     graph('Busy over time', 'The share of time in which the GPU and its memory controller had work.', 'percentunit', {

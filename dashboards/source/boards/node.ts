@@ -1,13 +1,16 @@
 import { dashboard } from '../parts/dashboard';
+import * as events from '../parts/events';
 import { gpuVariables, link, ofRow, seriesToGpu } from '../parts/links';
 import * as overview from '../parts/overview';
 import { alarm, colours, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
-import { addressColumn, gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
+import { actionWords, addressColumn, gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
 import { idleFor, oneNode } from '../parts/variables';
 
 const scope = 'instance="$instance"';
 const toGpu = link('This GPU', 'gpu', { ...gpuVariables(ofRow), instance: '${instance}' });
+
+const gpuColumns = [{ ...gpuColumn, link: toGpu }, addressColumn];
 
 const eachGpu = (title: string, description: string, unit: string, expr: string) =>
   graph(title, description, unit, { 'GPU {{device}}': q.numbered(scope, expr) }).dataLinks([seriesToGpu]);
@@ -21,6 +24,7 @@ export const node = dashboard('node', {
   title: 'Node',
   description: "One node's GPUs side by side.",
   variables: [oneNode, idleFor],
+  annotations: [events.gpuFaultMarks(scope), events.applicationFaultMarks(scope)],
   panels: [
     overview.missing(scope),
     overview.broken(scope),
@@ -42,13 +46,25 @@ export const node = dashboard('node', {
     table(
       'Each GPU',
       'Busy and throttled time are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
-      [{ ...gpuColumn, link: toGpu }, addressColumn, { title: 'Model', label: 'product_name', width: 230 }],
+      [...gpuColumns, { title: 'Model', label: 'product_name', width: 230 }],
       [
         {
           title: 'Health',
           unit: 'none',
           expr: health,
           style: [...tinted(colours('text')), { id: 'mappings', value: healthWords }],
+        },
+        {
+          title: 'Warnings',
+          unit: 'none',
+          expr: q.warningCount(scope),
+          style: tinted(colours('text', [1, 'orange'])),
+        },
+        {
+          title: 'Action',
+          unit: 'none',
+          expr: q.action(scope),
+          style: [...tinted(colours('text')), { id: 'mappings', value: actionWords }],
         },
         { title: 'Busy', unit: 'percentunit', expr: q.busy(scope, q.recently), style: shareBar },
         { title: 'VRAM', unit: 'percentunit', expr: q.vramShare(scope), style: shareBar },
@@ -66,6 +82,9 @@ export const node = dashboard('node', {
       .sortBy(sortedBy('GPU'))
       .span(24)
       .height(10),
+
+    overview.failedChecks(scope, gpuColumns).span(11).height(6),
+    events.gpuEvents(scope, gpuColumns).span(13).height(6),
 
     eachGpu('Busy over time', 'The share of time in which each GPU had work.', 'percentunit', q.busy(scope, q.step)),
     eachGpu('VRAM in use', "The share of each GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),

@@ -1,4 +1,5 @@
 import { dashboard } from '../parts/dashboard';
+import * as events from '../parts/events';
 import * as overview from '../parts/overview';
 import { graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
@@ -32,13 +33,14 @@ const leastBusy = `bottomk(500, ${allocationRows('max', q.allocationBusy(scope, 
 
 export const workloads = dashboard('workloads', {
   title: 'Workloads',
-  description: 'Which pods, jobs and programs hold the GPUs, and which leave them idle.',
+  description: 'Which pods, jobs and programs hold the GPUs, which leave them idle, and which hit a fault.',
   variables: [
     anyNode,
     anyOf('namespace', 'Namespace', `amd_gpu_workload_info{${scope}}`),
     anyOf('job_user', 'Slurm user', `amd_gpu_workload_info{${scope}}`),
     idleFor,
   ],
+  annotations: [events.workloadFaultMarks(`${scope}, ${owners}`)],
   panels: [
     overview.idle(scope, scheduledOwners).span(4),
     stat(
@@ -88,6 +90,17 @@ export const workloads = dashboard('workloads', {
     )
       .sortBy(sortedBy('Power', true))
       .span(10),
+
+    events
+      .workloadEvents(`${scope}, ${owners}`, [
+        overview.ownerColumn,
+        overview.workloadColumn,
+        nodeColumn,
+        gpuColumn,
+        addressColumn,
+      ])
+      .span(24)
+      .height(6),
 
     graph(
       'Busy by workload',

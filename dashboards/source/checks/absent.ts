@@ -1,7 +1,13 @@
 // What each demo's hardware or story lacks. These must be empty, and everything else must return data.
 import type { Demo } from './servers';
 
-const instinct = ['gpu: Fan', 'gpu: Voltage', 'workloads: Graphics and video time'];
+const instinct = [
+  'fleet: Warnings',
+  'gpu: Application faults',
+  'gpu: Fan',
+  'gpu: Voltage',
+  'workloads: Graphics and video time',
+];
 
 /** A panel's title, a title and the letter of one query, or a variable. */
 export const absent: Record<Demo, string[]> = {
@@ -11,7 +17,14 @@ export const absent: Record<Demo, string[]> = {
     // It is healthy, and has no pods or jobs.
     'fleet: Missing GPUs',
     'fleet: Problems',
+    'fleet: Warnings',
+    'node: Failed checks',
     'gpu: Failed checks',
+    ...['fleet', 'node', 'gpu'].flatMap((board) =>
+      ['Events', 'GPU faults', 'Application faults'].map((title) => `${board}: ${title}`),
+    ),
+    'workloads: Faults by workload',
+    'workloads: Faults',
     'fleet: Idle allocations',
     'workloads: Idle allocations',
     'workloads: $namespace',

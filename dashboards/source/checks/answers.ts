@@ -1,5 +1,5 @@
 // A count falls back to 0, so returning data proves little. These are the values that the demos and troubles.ts must give.
-import { dataPanels, place, type Dashboard } from './json';
+import { place, queried, type Dashboard } from './json';
 import type { Prometheus, Values } from './prometheus';
 import { lastScrapes, shortWindows } from './servers';
 import { troubledNodes } from './troubles';
@@ -31,6 +31,19 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['fleet: Broken', mi300x, 1],
   ['fleet: Broken', radeon, 0],
   ['fleet: Broken', troubled, 1],
+  ['gpu: Health', { ...troubled, device: '0' }, 1],
+  ['gpu: Warnings', { ...troubled, device: '0' }, 2],
+  ['gpu: Action', { ...troubled, device: '0' }, 4],
+  ['gpu: Action', { ...mi300x, device: '6' }, 5],
+  ['gpu: Action', { ...mi300x, device: '5' }, 0],
+  ['gpu: Events', { ...mi300x, device: '6' }, 3],
+  ['gpu: Events', { ...troubled, device: '0' }, 3],
+  ['node: Events', troubled, 4],
+  ['node: GPU faults', troubled, 2],
+  ['node: Application faults', troubled, 2],
+  ['workloads: Faults by workload', troubled, 1],
+  // Three events of GPU 6, each of which hit all eight partitions, and the page faults of GPU 5.
+  ['workloads: Faults by workload', { instance: 'mi300x-cpx' }, 4, 6],
   ['fleet: Silent nodes', {}, 1],
   ['fleet: Silent nodes', mi300x, 0],
   ['fleet: Problems', { instance: 'troubled|silent' }, 3],
@@ -68,11 +81,21 @@ const rows: [panel: string, variables: Values, rows: string[]][] = [
       '1 never seen mi300x-cpx',
       '2 never seen short',
       '8 never seen empty',
-      'no_driver 2 short c',
+      'reboot init_failed 2 short c',
       'vanished 1 short b',
     ],
   ],
   ['fleet: Problems', short, []],
+  [
+    'fleet: Problems',
+    mi300x,
+    ['bad_page_limit', 'ecc_uncorrectable', 'pending_pages'].map((check) => `replace ${check} 6 mi300x 0000:65:00.0`),
+  ],
+  ['fleet: Warnings', renumbered, ['reset firmware 0 renumbered b', 'reset firmware 1 renumbered a']],
+  ['node: Failed checks', troubled, ['pcie_replays 0 warning a', 'pcie_width 0 warning a']],
+  ['node: Events', troubled, ['application 0 page_fault a', 'hardware fatal_interrupt', 'unknown 0 gpu_reset a']],
+  ['workloads: Faults by workload', troubled, ['application 0 page_fault troubled u a job 9']],
+  ['workloads: Faults by workload', { ...mi300x, namespace: 'training' }, []],
   ['node: Each GPU', short, ['0 a MI300X', '1 b', '2 c']],
   ['node: Each GPU', renumbered, ['0 b new', '1 a new']],
   ['workloads: Allocations', renumbered, ['0 renumbered b job 1', '1 renumbered a job 0']],
@@ -87,7 +110,7 @@ const mostLines = 10;
 export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard[]): Promise<string[]> {
   const panels = new Map(
     dashboards.flatMap((dashboard) =>
-      dataPanels(dashboard).map((panel) => [place(dashboard, panel.title), { dashboard, panel }]),
+      queried(dashboard).map((panel) => [place(dashboard, panel.title), { dashboard, panel }]),
     ),
   );
   async function run(name: string, variables: Values) {
@@ -119,7 +142,7 @@ export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard
   for (const [name, { panel }] of panels) {
     // A join that finds two series for one GPU is an error.
     for (const instance of troubledNodes) await run(name, { instance });
-    if (!/^(fleet|workloads):/.test(name) || panel.type === 'table') continue;
+    if (!/^(fleet|workloads):/.test(name) || ['table', 'annotation'].includes(panel.type)) continue;
     const lines = (await run(name, {})).flat().length;
     if (lines > mostLines) problems.push(`${name} draws ${lines} series, and would grow with the fleet`);
   }

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import type * as GrafanaData from '@grafana/data';
 import { documentedQueries, readFromRoot } from './documented';
-import { dataPanels, place, type Dashboard, type Panel } from './json';
+import { annotationPanels, dataPanels, place, type Dashboard, type Panel } from './json';
 
 function grafanaUnits(): Set<string> {
   // The date formats read a browser's language, which Node has only from version 21.
@@ -78,6 +78,11 @@ export function checkConventions(dashboards: Dashboard[]): string[] {
   return dashboards.flatMap((dashboard) => [
     ...[...linkProblems(dashboard, dashboards), ...layoutProblems(dashboard)].map((problem) =>
       place(dashboard, problem),
+    ),
+    ...annotationPanels(dashboard).flatMap(({ title, targets = [] }) =>
+      targets.flatMap(({ expr }) =>
+        [...identityProblems(expr)].map((problem) => `${place(dashboard, title)} ${problem}`),
+      ),
     ),
     ...dataPanels(dashboard).flatMap((panel) =>
       [...panelProblems(panel, units)].map((problem) => `${place(dashboard, panel.title)} ${problem}`),

@@ -34,11 +34,19 @@ export interface Variable {
   current?: { value: string };
 }
 
+export interface Annotation {
+  name: string;
+  expr: string;
+  titleFormat: string;
+  textFormat: string;
+}
+
 export interface Dashboard {
   uid: string;
   title: string;
   panels: Panel[];
   templating: { list: Variable[] };
+  annotations?: { list?: Annotation[] };
 }
 
 /** The text of each JSON file in a folder, by file name. */
@@ -50,5 +58,16 @@ export function readFiles(folder: string): Map<string, string> {
 export const parse = (files: Map<string, string>) => [...files.values()].map((text) => JSON.parse(text) as Dashboard);
 
 export const dataPanels = (dashboard: Dashboard) => dashboard.panels.filter((panel) => panel.type !== 'row');
+
+/** Each annotation's query, as if it were a panel's. Grafana runs it over the time range, as it does a graph's. */
+export const annotationPanels = (dashboard: Dashboard): Panel[] =>
+  (dashboard.annotations?.list ?? []).map(({ name, expr, titleFormat, textFormat }) => ({
+    type: 'annotation',
+    title: name,
+    gridPos: { x: 0, y: 0, w: 0, h: 0 },
+    targets: [{ refId: 'A', expr, legendFormat: `${titleFormat} ${textFormat}` }],
+  }));
+
+export const queried = (dashboard: Dashboard) => [...dataPanels(dashboard), ...annotationPanels(dashboard)];
 
 export const place = (dashboard: Dashboard, title: string) => `${dashboard.uid.replace('amd-exporter-', '')}: ${title}`;

@@ -3,6 +3,7 @@ import { checkAnswers } from './answers';
 import { checkConventions, checkOtherQueries } from './conventions';
 import { checkDocumented } from './documented';
 import { parse, readFiles } from './json';
+import { checkNames } from './names';
 import { checkQueries } from './queries';
 import { checkSchema } from './schema';
 import { startDemos } from './servers';
@@ -30,6 +31,7 @@ report(
 report("the JSON fits Grafana's schema", checkSchema(dashboards));
 report('units, descriptions, links, joins and layout', checkConventions(dashboards));
 report('alerts and documented queries join on the address', checkOtherQueries());
+report('checks and kinds of event are those of the reference', checkNames(dashboards));
 report('the documented queries on workloads survive a renumbering', checkDocumented());
 
 const prometheus = await startDemos(exporter);

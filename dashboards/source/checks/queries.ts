@@ -1,10 +1,10 @@
 import { absent } from './absent';
-import { dataPanels, place, type Dashboard, type Panel } from './json';
+import { place, queried, type Dashboard, type Panel } from './json';
 import type { Prometheus, Series } from './prometheus';
 import { demos, lastScrapes, shortWindows, type Demo } from './servers';
 
 /** On the Instinct demos, the GPU that is both busy and unhealthy, and so fills every panel. */
-const device: Record<Demo, string> = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0' };
+const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', troubled: '0' };
 
 const hasNumbers = (result: Series[]) =>
   result.some(({ values }) => values.some(([, value]) => Number.isFinite(Number(value))));
@@ -15,8 +15,8 @@ function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
   return columns ? [...labels].filter((label) => !(label in columns)) : [];
 }
 
-/** Runs everything on one demo. Gives whether each query and variable returned data. */
-async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Demo, problems: string[]) {
+/** Runs everything on one node. Gives whether each query and variable returned data. */
+async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Demo | 'troubled', problems: string[]) {
   const outcomes: { names: [whole: string, part: string]; returned: boolean }[] = [];
   for (const dashboard of dashboards) {
     const { values, empty } = await prometheus.resolve(dashboard, {
@@ -28,7 +28,7 @@ async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Dem
       const where = place(dashboard, `$${name}`);
       outcomes.push({ names: [where, where], returned: !empty.includes(name) });
     }
-    for (const panel of dataPanels(dashboard)) {
+    for (const panel of queried(dashboard)) {
       const where = place(dashboard, panel.title);
       for (const target of panel.targets ?? []) {
         const result = await prometheus.run(target, values, lastScrapes());
@@ -73,8 +73,12 @@ export async function checkQueries(prometheus: Prometheus, dashboards: Dashboard
       `${demo}: ${outcomes.filter(({ returned }) => returned).length} of ${outcomes.length} queries apply and return data`,
     );
   }
+  // No demo has a health warning.
+  for (const { names, returned } of await runAll(prometheus, dashboards, 'troubled', problems)) {
+    if (returned) proven.add(names[1]);
+  }
   return [
     ...problems,
-    ...[...unproven].filter((name) => !proven.has(name)).map((name) => `${name} returns nothing on any demo`),
+    ...[...unproven].filter((name) => !proven.has(name)).map((name) => `${name} returns nothing on any node`),
   ];
 }

@@ -17,7 +17,12 @@ const prelude = [
 
 /** Each piece of JSON, with its type. The dashboard's own type leaves a panel's options open. */
 function* pieces(dashboard: Dashboard): Generator<[where: string, type: string, value: unknown]> {
-  yield [dashboard.uid, 'schema.Dashboard', dashboard];
+  // The schema leaves out the fields that an annotation's data source defines.
+  const ofPrometheus = ['expr', 'step', 'titleFormat', 'textFormat'];
+  const list = dashboard.annotations?.list?.map((annotation) =>
+    Object.fromEntries(Object.entries(annotation).filter(([field]) => !ofPrometheus.includes(field))),
+  );
+  yield [dashboard.uid, 'schema.Dashboard', { ...dashboard, annotations: { list } }];
   for (const panel of dataPanels(dashboard)) {
     const where = place(dashboard, panel.title);
     const custom = `Partial<${panel.type}.FieldConfig>`;

@@ -21,8 +21,13 @@ const demoFlags: Record<Demo, string[]> = {
 const scrapeSeconds = 3;
 const scrapes = 7;
 
-/** Grafana's own variables, and an idle time that the short history covers. */
-export const shortWindows = { __rate_interval: '1m', __range: '1m', idle_for: `${4 * scrapeSeconds}s` };
+/** Grafana's own variables, which reach back to the demos' first events, and an idle time that the short history covers. */
+export const shortWindows = {
+  __rate_interval: '1m',
+  __range: '10m',
+  __interval: '10m',
+  idle_for: `${4 * scrapeSeconds}s`,
+};
 
 export function lastScrapes(): TimeRange {
   const end = Date.now() / 1000;

@@ -7,10 +7,13 @@ const alive = 'amd_exporter_build_info 1\n';
 
 const gpu = (number: number, address = 'abc'.charAt(number)) => `device="${number}",pci_address="${address}"`;
 
-// GPU 0 is hot and throttled, 1 has never answered, and 2 sleeps while a pod holds it.
+// GPU 0 is hot and throttled and has two warnings, 1 has never answered, and 2 sleeps while a pod holds it.
 const troubled = `${alive}amd_exporter_source_up{source="kubelet"} 0
 amd_gpu_up{${gpu(0)}} 1
 amd_gpu_healthy{${gpu(0)}} 1
+amd_gpu_health_warning{${gpu(0)},check="pcie_width"} 1
+amd_gpu_health_warning{${gpu(0)},check="pcie_replays"} 1
+amd_gpu_health_action{${gpu(0)},action="inspect"} 1
 amd_gpu_temperature_celsius{${gpu(0)},sensor="junction"} 90
 amd_gpu_temperature_celsius{${gpu(0)},sensor="memory"} 80
 amd_gpu_temperature_limit_celsius{${gpu(0)},sensor="junction",limit="critical"} 110
@@ -24,7 +27,14 @@ amd_gpu_suspended{${gpu(2)}} 1
 amd_gpu_workload_info{${gpu(2)},kind="pod",namespace="test",pod="waiting"} 1
 `;
 
-// It booted with GPU 1 off the bus and 2 without a driver, and expects two more that it has never seen.
+/** A counter that rises twice, one that restarts, an event of no GPU, and a job that is first seen with a fault and ends. */
+const faults = (scrape: number) => `amd_gpu_events_total{${gpu(0)},kind="page_fault"} ${Math.min(scrape, 2)}
+amd_gpu_events_total{${gpu(0)},kind="gpu_reset"} ${scrape === 1 ? 1 : 0}
+amd_gpu_events_total{${gpu(0)},kind="ecc_uncorrectable"} 0
+amd_driver_events_total{kind="fatal_interrupt"} ${Math.min(scrape, 1)}
+${scrape === 2 ? `amd_gpu_workload_events_total{${gpu(0)},kind="job",job_id="9",job_user="u",event="page_fault"} 1\n` : ''}`;
+
+// It booted with GPU 1 off the bus and 2 refused by the driver, and expects two more that it has never seen.
 const short = `${alive}amd_node_gpus_expected 5
 amd_node_gpus_missing 4
 amd_gpu_up{${gpu(0)}} 1
@@ -38,13 +48,15 @@ amd_gpu_healthy{${gpu(index + 1)}} 0
 amd_gpu_health_problem{${gpu(index + 1)},check="${check}"} 1
 `,
   )
-  .join('')}`;
+  .join('')}amd_gpu_health_problem{${gpu(2)},check="init_failed"} 1
+amd_gpu_health_action{${gpu(2)},action="reboot"} 1
+`;
 
 const empty = `${alive}amd_node_gpus_expected 8
 amd_node_gpus_missing 8
 `;
 
-/** The GPUs at a and b swap numbers and get another name. With timestamps, the old series linger as pushed ones do. */
+/** The GPUs at a and b swap numbers and get another name and action. With timestamps, the old series linger as pushed ones do. */
 function renumbered(scrape: number) {
   const [first, name] = scrape < 3 ? [0, 'old'] : [1, 'new'];
   const page = [gpu(first, 'a'), gpu(1 - first, 'b')].map(
@@ -54,6 +66,8 @@ amd_gpu_power_watts{${labels}} ${100 * (index + 1)}
 amd_gpu_busy_ratio{${labels},block="gfx"} ${index}
 amd_gpu_workload_info{${labels},kind="job",job_id="${index}"} 1
 amd_gpu_workloads_omitted{${labels}} 0
+amd_gpu_health_warning{${labels},check="firmware"} 1
+amd_gpu_health_action{${labels},action="${scrape < 3 ? 'watch' : 'reset'}"} 1
 `,
   );
   return (alive + page.join('')).replaceAll('\n', ` ${Date.now()}\n`);
@@ -61,7 +75,7 @@ amd_gpu_workloads_omitted{${labels}} 0
 
 /** Each node's page for a scrape, if it answers. */
 const pages: Record<string, (scrape: number) => string | undefined> = {
-  troubled: () => troubled,
+  troubled: (scrape) => troubled + faults(scrape),
   silent: (scrape) => (scrape === 0 ? alive : undefined),
   short: () => short,
   empty: () => empty,

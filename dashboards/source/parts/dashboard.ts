@@ -5,6 +5,7 @@ import {
   DashboardLinkBuilder,
   DashboardLinkType,
   RowBuilder,
+  type AnnotationQuery,
   type Panel,
   type VariableModel,
 } from '@grafana/grafana-foundation-sdk/dashboard';
@@ -17,11 +18,12 @@ interface Contents {
   title: string;
   description: string;
   variables: Builder<VariableModel>[];
+  annotations?: Builder<AnnotationQuery>[];
   /** Panels fill the grid's 24 columns from left to right. A string starts a titled row. */
   panels: (Builder<Panel> | string)[];
 }
 
-export function dashboard(board: Board, { title, description, variables, panels }: Contents) {
+export function dashboard(board: Board, { title, description, variables, annotations = [], panels }: Contents) {
   // eslint-disable-next-line @typescript-eslint/no-deprecated -- Grafana before 12 reads only this format.
   const builder = new DashboardBuilder(`AMD GPUs / ${title}`)
     .uid(uid(board))
@@ -38,6 +40,7 @@ export function dashboard(board: Board, { title, description, variables, panels 
         .asDropdown(true)
         .keepTime(true),
     );
+  for (const annotation of annotations) builder.annotation(annotation);
   for (const [index, panel] of panels.entries()) {
     const id = index + 1;
     if (typeof panel === 'string') {

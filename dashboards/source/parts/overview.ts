@@ -2,7 +2,7 @@
 import { link, ofRow } from './links';
 import { alarm, colours, stat } from './panels';
 import * as q from './queries';
-import { nodeColumn, sortedBy, table } from './tables';
+import { nodeColumn, sortedBy, table, words, type LabelColumn } from './tables';
 
 export const throttleColours = colours('green', [q.throttledFrom, 'orange']);
 export const headroomColours = colours('red', [1, 'orange'], [q.hotWithinDegrees, 'green']);
@@ -20,7 +20,7 @@ export const missing = (scope: string) =>
 export const broken = (scope: string) =>
   alarm(
     'Broken',
-    'GPUs that are present, and fail a health check or do not answer.',
+    'GPUs that are present, and are unfit for work or do not answer.',
     'red',
     orZero(scope, `sum(${q.broken(scope)})`),
   );
@@ -69,6 +69,26 @@ export const totalPower = (scope: string) =>
     'watt',
     `sum(${q.power(scope)})`,
   ).decimals(1);
+
+export function failedChecks(scope: string, where: LabelColumn[]) {
+  const labels = [
+    ...where,
+    { title: 'Check', label: 'check' },
+    { title: 'Level', label: 'level', width: 90, style: words({ problem: 'red', warning: 'orange' }) },
+  ];
+  const levels = Object.entries({
+    problem: `group by (instance, pci_address, check) (amd_gpu_health_problem{${scope}})`,
+    warning: q.warnings(scope),
+  }).map(([level, checks]) => `label_replace(${checks}, "level", "${level}", "", "")`);
+  return table(
+    'Failed checks',
+    'A problem makes the GPU unfit for work, and a warning does not. "amd-exporter check" on the node has the figures.',
+    labels,
+    `group by (${labels.map(({ label }) => label).join(', ')}) (${q.numbered(scope, levels.join(' or '))})`,
+  )
+    .noValue('No failed checks')
+    .sortBy(sortedBy('Level'));
+}
 
 export const ownerColumn = {
   title: 'Namespace or user',

@@ -69,7 +69,7 @@ export const vramUsed = (scope: string) => byGpu('max', `amd_gpu_memory_used_byt
 export const vramSize = (scope: string) => byGpu('max', `amd_gpu_memory_size_bytes{${scope}, pool="vram"}`);
 export const vramShare = (scope: string) => `${vramUsed(scope)} / ${vramSize(scope)}`;
 
-/** 1 for a GPU that answers and passes its checks, else 0. One that has never answered has no verdict of its own. */
+/** 1 for a GPU that answers and has no problem, else 0. One that has never answered has no verdict of its own. */
 export const working = (scope: string) =>
   byGpu('min', `${byGpu('min', `amd_gpu_healthy{${scope}}`)} == 0 or ${byGpu('min', `amd_gpu_up{${scope}}`)}`);
 
@@ -78,6 +78,25 @@ export const health = (scope: string) => `-${byGpu('group', missing(scope))} or 
 
 /** 1 or 0 for each GPU that is present. */
 export const broken = (scope: string) => unlessMissing(scope, `1 - ${working(scope)}`);
+
+export const warnings = (scope: string) =>
+  `group by (instance, pci_address, check) (${unlessMissing(scope, `amd_gpu_health_warning{${scope}}`)})`;
+
+/** 0 for a GPU that has none. */
+export const warningCount = (scope: string) => `${byGpu('count', warnings(scope))} or 0 * ${known(scope)}`;
+
+/** From the mildest to the gravest. */
+export const actions = ['watch', 'reset', 'reboot', 'inspect', 'replace'];
+
+/** Each GPU's action as its place in `actions`, from 1, and 0 for none. A stat can show only a number. */
+export function action(scope: string) {
+  const ranks = actions.map((name, index) => `${index + 1} * amd_gpu_health_action{${scope}, action="${name}"}`);
+  return `${byGpu('max', ranks.join(' or '))} or 0 * ${known(scope)}`;
+}
+
+/** Adds the label `action` for the GPUs that have one. */
+export const withAction = (scope: string, series: string) =>
+  `${withLabels(series, 'action', `amd_gpu_health_action{${scope}}`)} or on (instance, pci_address) (${series})`;
 
 const ownerLabels = 'kind, namespace, pod, job_id, job_user, container_id, unit, program';
 

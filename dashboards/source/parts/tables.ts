@@ -4,13 +4,15 @@ import { PromQueryFormat } from '@grafana/grafana-foundation-sdk/prometheus';
 import { PanelBuilder } from '@grafana/grafana-foundation-sdk/table';
 import { rowToGpu, rowToNode, type Link } from './links';
 import { colours, notReported, query, refId } from './panels';
+import { actions } from './queries';
 import { datasource } from './variables';
 
-interface LabelColumn {
+export interface LabelColumn {
   title: string;
   label: string;
   width?: number;
   link?: Link;
+  style?: DynamicConfigValue[];
 }
 
 export interface ValueColumn {
@@ -46,6 +48,32 @@ export const healthWords = [
       '-1': { text: 'Missing', color: 'red' },
       0: { text: 'Broken', color: 'red' },
       1: { text: 'Healthy', color: 'green' },
+    },
+  },
+];
+
+/** Colours the given words of a column of labels. */
+export function words(colourOf: Record<string, string>): DynamicConfigValue[] {
+  const options = Object.fromEntries(Object.entries(colourOf).map(([word, color]) => [word, { color }]));
+  return [...tinted(colours('text')), { id: 'mappings', value: [{ type: MappingType.ValueToText, options }] }];
+}
+
+const actionColour = (action: string) => (action === 'watch' ? 'yellow' : action === 'replace' ? 'red' : 'orange');
+
+export const actionColumn = {
+  title: 'Action',
+  label: 'action',
+  width: 85,
+  style: words(Object.fromEntries(actions.map((action) => [action, actionColour(action)]))),
+};
+
+/** For the numbers that the query `action` gives. */
+export const actionWords = [
+  {
+    type: MappingType.ValueToText as const,
+    options: {
+      0: { text: 'none', color: 'text' },
+      ...Object.fromEntries(actions.map((text, index) => [index + 1, { text, color: actionColour(text) }])),
     },
   },
 ];
@@ -89,11 +117,12 @@ export function table(title: string, description: string, labels: LabelColumn[],
         indexByName: Object.fromEntries(fields.map((field, index) => [field, index])),
       },
     });
-  for (const { title, label, width, link } of labels) {
+  for (const { title, label, width, link, style = [] } of labels) {
     panel.overrideByName(label, [
       ...heading(title),
       ...(width ? [{ id: 'custom.width', value: width }] : []),
       ...(link ? [{ id: 'links', value: [link.build()] }] : []),
+      ...style,
     ]);
   }
   for (const [index, { title, unit, style = [] }] of columns.entries()) {

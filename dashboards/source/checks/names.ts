@@ -1,0 +1,34 @@
+// A misspelt check or kind of event matches nothing and fails nowhere, so they are compared with the reference.
+import { kindsByCause } from '../parts/events';
+import { readFromRoot } from './documented';
+import type { Dashboard } from './json';
+
+/** The first two cells of each table row under a heading of docs/metrics.md. */
+function rowsUnder(heading: string): Map<string, string> {
+  const section = readFromRoot('docs/metrics.md').split(`\n## ${heading}\n`)[1]?.split('\n## ')[0] ?? '';
+  const rows = [...section.matchAll(/^\| (\w+) \| (.+?) \|/gm)].map(
+    ([, name = '', cell = '']) => [name, cell] as const,
+  );
+  return new Map(rows.filter(([name]) => !['check', 'kind'].includes(name)));
+}
+
+export function checkNames(dashboards: Dashboard[]): string[] {
+  const known = { check: rowsUnder('Health checks'), event: rowsUnder('Kinds of event') };
+  const rules = readFromRoot('alerts/rules.yml');
+  const problems = [];
+  for (const [file, text] of Object.entries({ 'an alert': rules, 'a dashboard': JSON.stringify(dashboards) })) {
+    for (const [label, names] of Object.entries(known)) {
+      for (const [, list = ''] of text.matchAll(new RegExp(`\\b${label}[=!]~?\\\\?"([\\w|]+)`, 'g'))) {
+        const unknown = list.split('|').filter((name) => !names.has(name));
+        problems.push(...unknown.map((name) => `${file} names the ${label} ${name}, which docs/metrics.md lacks`));
+      }
+    }
+  }
+  for (const [cause, kinds] of Object.entries(kindsByCause)) {
+    const documented = [...known.event].flatMap(([kind, its]) => (its === cause ? [kind] : [])).join('|');
+    if (kinds !== documented) problems.push(`parts/events.ts should give the cause ${cause} to ${documented}`);
+  }
+  if (!rules.includes(`event=~"${kindsByCause.application}"`))
+    problems.push(`AmdGpuWorkloadFault should give the cause application to ${kindsByCause.application}`);
+  return problems;
+}
