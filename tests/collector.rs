@@ -39,7 +39,7 @@ impl Site {
             .replace("0.0.0.0:4317", &(grpc.clone() + &tls))
             .replace("0.0.0.0:4318", &(http.clone() + &tls))
             .replace("localhost:8428", &store)
-            .replace("service:\n", "service:\n  telemetry: {metrics: {level: none}}\n");
+            .replace("service:\n", "service:\n  telemetry: {metrics: {level: none}, logs: {output_paths: [log]}}\n");
         assert!(!config.contains("0.0.0.0"));
         fs::write(folder.path().join("collector.yaml"), config).unwrap();
 
@@ -187,4 +187,26 @@ fn promtool_accepts_the_manuals_settings_for_prometheus() {
     assert!(
         Run::of(Command::new("promtool").args(["check", "config"]).arg(file.path())).succeeded().contains("SUCCESS")
     );
+}
+
+#[test]
+fn an_event_arrives_as_a_log_record_with_its_owner() {
+    let site = Site::new(None);
+    let _collector = site.start_collector();
+    for (job, protocol) in (4711..).zip(PROTOCOLS) {
+        let machine = Machine::mi300x(2, (1, 9), 1);
+        machine.log(1, &[]);
+        machine.allocate(1, job);
+        let server = Server::start(site.aim(&mut machine.command(&[]), protocol, protocol));
+        machine.log(1, &["GPU reset begin!", "GPU reset(1) succeeded!"]);
+        let log = || fs::read_to_string(site.folder.path().join("log")).unwrap();
+        let log =
+            eventually("the record arrives", || Some(log()).filter(|log| log.contains(&format!("job_id: Str({job})"))));
+        let record = log.rsplit("LogRecord #").next().unwrap();
+        for part in ["SeverityText: ERROR", "kind: Str(gpu_reset)", "pci_address: Str(0000:15:00.0)", "device: Int(1)"]
+        {
+            assert!(record.contains(part), "{record}");
+        }
+        server.scrape().expect("amd_exporter_otlp_push_failures_total 0");
+    }
 }

@@ -2,8 +2,10 @@
 
 mod support;
 
+use std::fs;
+
 use serde_json::Value;
-use support::{BINARY, Gpu, Machine, Model, Node, Preset, Scrape, assert_close, on_node};
+use support::{BINARY, Cper, Gpu, Machine, Model, Node, Preset, Scrape, assert_close, on_node};
 
 /// ROCm 10.1 and 6.1.2.
 const NEW: &str = "sid";
@@ -184,4 +186,41 @@ fn the_doctor_finds_both_releases_in_agreement_with_the_driver() {
         let run = on_node(suite, &Machine::mi300x(2, (1, 5), 1), &[BINARY, "doctor"]);
         assert!(run.succeeded().contains("amd-smi and the driver's files agree"), "{}", run.output);
     }
+}
+
+#[test]
+fn cper_records_decode_to_the_afids_that_amds_cli_gives() {
+    const BITS: [(u32, u64); 4] = [(2, 0x98), (0, 0xb0), (1, 0xb2), (0, 0x98 | 1 << 8)];
+    let banks: [(u64, u64, &[u64]); 6] = [
+        (0x96, 0, &[0, 1, 11, 15]),
+        (0x50, 0, &[0]),
+        (0x267, 0, &[0]),
+        (0xff, 1, &[63, 1]),
+        (0x2e, 1, &[0, 5]),
+        (0x2e, 2, &[17]),
+    ];
+    let mut records = vec![Cper { is_bad_page_limit: true, severity: 0, ..Cper::FATAL_HBM }];
+    for (hardware, bank, codes) in banks {
+        for (code, (severity, bits)) in codes.iter().flat_map(|code| BITS.map(|each| (code, each))) {
+            // The ninth bit stands for poison.
+            let status = (bits & 0xff) << 56 | (bits >> 8) << 43 | code << 16;
+            records.push(Cper { severity, status, ipid: bank << 48 | hardware << 32, ..Cper::FATAL_HBM });
+        }
+    }
+    let machine = Machine::one(Model::Mi300x);
+    let folder = machine.root().join("records");
+    fs::create_dir(&folder).unwrap();
+    for (index, record) in records.iter().enumerate() {
+        fs::write(folder.join(format!("{index}.cper")), record.bytes()).unwrap();
+    }
+    let run = on_node(NEW, &machine, &["amd-smi", "ras", "--afid", "--folder", folder.to_str().unwrap(), "--json"]);
+    let mut decoded: Vec<Value> = serde_json::from_str(run.succeeded()).unwrap();
+    decoded.sort_by_key(|each| each["cper_file"].as_str().map(|name| (name.len(), name.to_owned())));
+
+    machine.node.gpus[0].write_cper_ring(machine.root(), &records).unwrap();
+    let reply = machine.serve(&["--names", "dme"]).get("/inbandraserrors", &[]);
+    let served: Value = serde_json::from_str(reply.text()).unwrap();
+    let ours = Vec::from_iter(served["CPER"][0]["CPEREntry"].as_array().unwrap().iter().map(|entry| &entry["AFId"]));
+    assert_eq!(ours, Vec::from_iter(decoded.iter().map(|each| &each["afids"])));
+    assert_eq!(ours.len(), records.len());
 }

@@ -37,6 +37,9 @@ annotations:
 {{- $features := .Values.features }}
 {{- $config := dict "backend" (ternary "auto" "sysfs" $features.amdsmi) }}
 {{- $_ := set $config "workload" (dict "processes" $features.processes "kubelet-socket" (ternary "" "none" $features.pods)) }}
+{{- if $features.events }}
+{{- $_ := set $config "events" (dict "kernel-log" "syslog") }}
+{{- end }}
 {{- /* As in the exporter, the case of its keys does not matter. */}}
 {{- $dme := .Values.dme.config | default dict | toJson | lower | fromJson }}
 {{- $profiler := ($dme.gpuconfig).profilermetrics | default dict }}
@@ -73,7 +76,7 @@ annotations:
 
 {{- define "amd-exporter.uid" -}}
 {{- $features := .Values.features -}}
-{{ ternary 0 65534 (or $features.amdsmi $features.hsmp $features.counters $features.pods $features.processes .Values.dme.enabled) }}
+{{ ternary 0 65534 (or $features.amdsmi $features.hsmp $features.counters $features.pods $features.processes $features.events .Values.dme.enabled) }}
 {{- end }}
 
 {{/* Empty if no history is kept on the node. Each uid has a folder of its own, since neither may read the other's files. */}}

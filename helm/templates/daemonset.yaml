@@ -120,8 +120,8 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             capabilities:
               drop: [ALL]
-              {{- if $features.processes }}
-              add: [SYS_PTRACE, DAC_READ_SEARCH]
+              {{- with concat ($features.processes | default false | ternary (list "SYS_PTRACE" "DAC_READ_SEARCH") list) ($features.events | default false | ternary (list "SYSLOG") list) }}
+              add: {{ toJson . }}
               {{- end }}
             {{- end }}
             {{- if and $unconfined $is130 }}

@@ -23,9 +23,8 @@ impl Proxy {
         let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
         let tunnels = is_grpc || endpoint.scheme_str() == Some("https");
         let name = if tunnels { "HTTPS_PROXY" } else { "HTTP_PROXY" };
-        let through = |proxy: &str| {
-            Matcher::builder().all(proxy).no(either_case("NO_PROXY").unwrap_or_default()).build().intercept(endpoint)
-        };
+        let exempt = exempt_hosts(either_case("NO_PROXY").unwrap_or_default(), endpoint);
+        let through = |proxy: &str| Matcher::builder().all(proxy).no(&exempt).build().intercept(endpoint);
         let is_exempt = is_loopback(endpoint) || through("http://any").is_none();
         let Some(given) = either_case(name).filter(|_| !is_exempt) else { return Ok(None) };
         // The text may hold a password.
@@ -33,6 +32,16 @@ impl Proxy {
         let proxy = through(given).filter(|proxy| proxy.uri().scheme_str() == Some("http")).with_context(refusal)?;
         Ok(Some(Self { url: proxy.uri().clone(), authorization: proxy.basic_auth().cloned(), tunnels }))
     }
+}
+
+/// Go reads `*.domain`, `host:port`, and `*` for addresses too. The crate reads only what curl does.
+fn exempt_hosts(no_proxy: &str, endpoint: &Uri) -> String {
+    let port = endpoint.port_u16().unwrap_or(if endpoint.scheme_str() == Some("https") { 443 } else { 80 });
+    let entries = no_proxy.split(',').map(str::trim).map(|entry| match entry {
+        "*" => "*,0.0.0.0/0,::/0",
+        _ => entry.strip_suffix(&format!(":{port}")).unwrap_or(entry).trim_matches(['*', '[', ']']),
+    });
+    entries.collect::<Vec<_>>().join(",")
 }
 
 fn is_loopback(endpoint: &Uri) -> bool {
@@ -60,6 +69,24 @@ mod tests {
         ] {
             let proxy = Proxy::for_endpoint(&endpoint.parse().unwrap(), is_grpc, &variables).unwrap();
             assert_eq!(proxy.map(|proxy| proxy.url.to_string()).as_deref(), expected, "{endpoint}");
+        }
+    }
+
+    #[test]
+    fn no_proxy_has_the_forms_that_go_reads() {
+        for (entry, host, is_exempt) in [
+            ("*.corp.test", "otel.corp.test", true),
+            ("otel.corp.test:4318", "otel.corp.test", true),
+            ("otel.corp.test:4317", "otel.corp.test", false),
+            ("10.1.2.3:4318", "10.1.2.3", true),
+            ("[fd00::1]:4318", "[fd00::1]", true),
+            ("*", "10.1.2.3", true),
+            ("*.corp.test", "corp.example", false),
+        ] {
+            let variables = [("HTTP_PROXY".into(), "proxy:1".into()), ("NO_PROXY".into(), entry.into())];
+            let endpoint = format!("http://{host}:4318").parse().unwrap();
+            let proxy = Proxy::for_endpoint(&endpoint, false, &Variables(variables.into())).unwrap();
+            assert_eq!(proxy.is_none(), is_exempt, "{entry}");
         }
     }
 }

@@ -21,7 +21,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{descriptors::Held, file, recorder};
+use super::{descriptors::Held, file, recorder, trials::Trials};
 use crate::model::{Fault, Text};
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
@@ -33,6 +33,9 @@ const PAGE: usize = 4096;
 /// Inode, link count and time of last change.
 type Stamp = (u64, u32, SystemTime);
 
+/// Its length, its bytes, and the open file.
+type FirstRead = (io::Result<usize>, Vec<u8>, Option<Held>);
+
 pub struct Folder {
     path: PathBuf,
     /// An inner folder is watched through `handle`. Its owner must call [`Self::expire`] when a folder above it changes.
@@ -43,6 +46,7 @@ pub struct Folder {
     files: HashMap<Text, Listed>,
     /// By file name. The empty name is the folder itself.
     faults: BTreeMap<Text, Fault>,
+    trials: Option<Trials<FirstRead>>,
 }
 
 #[derive(Default)]
@@ -60,12 +64,17 @@ thread_local! {
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
         let (files, faults) = Default::default();
-        Self { path, is_inner: false, handle: None, stamp: None, expires: Instant::now(), files, faults }
+        Self { path, is_inner: false, handle: None, stamp: None, expires: Instant::now(), files, faults, trials: None }
     }
 
     /// Saves looking up its path on each poll.
     pub fn inner(path: PathBuf) -> Self {
         Self { is_inner: true, ..Self::new(path) }
+    }
+
+    /// Then no file but the `essential` ones can hold up the reader for long.
+    pub fn isolate_all_but(&mut self, essential: &'static [&'static str]) {
+        self.trials = Some(Trials::new(essential));
     }
 
     pub fn expire(&mut self) {
@@ -96,6 +105,7 @@ impl Folder {
         let stamp = self.stamp_now();
         let unsettled = stamp.is_some_and(|(.., changed)| changed.elapsed().is_ok_and(|age| age < TIMESTAMP_GRAIN));
         self.expires = Instant::now() + if unsettled { Duration::ZERO } else { LISTING_LIFE };
+        self.trials.iter_mut().filter(|_| stamp != self.stamp).for_each(Trials::start_again);
         self.stamp = stamp;
         let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), Listed::default())).collect();
         let before = std::mem::replace(&mut self.files, listed);
@@ -178,9 +188,20 @@ impl Folder {
         *refusal = None;
         recorder::before_read(|| self.path.join(name));
         let decoded = BUFFER.with_borrow_mut(|buffer| {
-            let read = match held {
-                Some(file) => read_held(file, limit, buffer),
-                None => open_and_read(&self.path.join(name), limit, buffer, held),
+            let read = match (&held, &mut self.trials) {
+                (Some(file), _) => read_held(file, limit, buffer),
+                (None, Some(trials)) if !trials.has_passed(name) => {
+                    let (path, mut bytes, mut opened) = (self.path.join(name), Vec::new(), None);
+                    let read = move || (open_and_read(&path, limit, &mut bytes, &mut opened), bytes, opened);
+                    trials.read(name, read).map_or_else(
+                        || Err(io::Error::other("it is slow to answer")),
+                        |(length, bytes, opened)| {
+                            (*buffer, *held) = (bytes, opened);
+                            length
+                        },
+                    )
+                }
+                (None, _) => open_and_read(&self.path.join(name), limit, buffer, held),
             };
             recorder::after_read(|| self.path.join(name), read.as_ref().map(|&length| &buffer[..length]));
             read.map(|length| decode(&buffer[..length]))

@@ -8,3 +8,4 @@ pub mod folder;
 pub mod pause;
 pub mod pem;
 pub mod recorder;
+mod trials;

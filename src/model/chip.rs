@@ -96,7 +96,7 @@ const CHIPS: &[Chip] = &[
         quirks: &[FabricClockIsCopy, PowerMayBeWatts], ..APU },
     // Cyan Skillfish, the BC-250
     Chip { device_ids: &[0x13db..=0x13db, 0x13f9..=0x13fe, 0x143f..=0x143f], targets: &["gfx1013"],
-        quirks: &[PowerOverflows], ..APU },
+        quirks: &[FabricClockIsCopy, PowerOverflows], ..APU },
     // Van Gogh; Mendocino and Rembrandt; Phoenix and Hawk Point
     Chip { device_ids: &[0x1435..=0x1435, 0x163f..=0x163f, 0x1506..=0x1506, 0x164d..=0x164d, 0x1681..=0x1681,
         0x15bf..=0x15bf, 0x15c8..=0x15c8, 0x1900..=0x1901], targets: &["gfx1033", "gfx1035", "gfx1037", "gfx1103"],

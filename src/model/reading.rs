@@ -119,14 +119,25 @@ pub struct Limits {
 }
 
 impl GpuReading {
-    /// Leaves out the live values that no running GPU can have.
+    /// Leaves out the values that no running GPU can have.
     pub fn drop_impossible(&mut self) {
-        self.power.take_if(|watts| !(0.25..=10e3).contains(watts));
-        self.fan_rpm.take_if(|rpm| *rpm > 30e3);
+        let Limits { power_cap, default_power_cap, max_power_cap, .. } = &mut self.limits;
+        for power in [&mut self.power, power_cap, default_power_cap, max_power_cap] {
+            power.take_if(|watts| !(0.25..=10e3).contains(watts));
+        }
+        for speed in [&mut self.fan_rpm, &mut self.limits.fan_rpm] {
+            speed.take_if(|rpm| *rpm > 30e3);
+        }
+        for clocks in [&mut self.clocks, &mut self.limits.clocks] {
+            clocks.0.retain(|(block, hertz)| *hertz < 10e9 && (block.name != "umc" || *hertz >= 50e6));
+        }
+        // A count that has gone below zero reads as exabytes.
+        for memory in [&mut self.memory_used, &mut self.memory_size] {
+            memory.0.retain(|(_, bytes)| *bytes < 1e15);
+        }
         self.temperatures.0.retain(|(_, celsius)| *celsius < 255.0);
         // Only the board's rail comes before the regulators.
         self.voltages.0.retain(|(rail, volts)| *volts < if rail.name == "board" { 65.0 } else { 5.0 });
-        self.clocks.0.retain(|(block, hertz)| *hertz < 10e9 && (block.name != "umc" || *hertz >= 50e6));
     }
 
     /// `None` unless the firmware has stood still for longer than the driver or a host caches its table.

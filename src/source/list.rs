@@ -7,6 +7,7 @@ use super::{
     epyc::{EpycSource, Powercap},
     events::EventWatcher,
     gpu::{BeforePoll, GpuList},
+    resets::LoggedResets,
     sysfs::LatestScan,
     workload::{Kubelet, Processes, Prolog},
 };
@@ -19,11 +20,11 @@ pub fn sources(
     before_poll: Option<BeforePoll>,
     profiler: Option<Box<dyn Profiler>>,
 ) -> anyhow::Result<Vec<Box<dyn Source>>> {
-    let (root, scan) = (&settings.path.rootfs, LatestScan::default());
+    let (root, scan, resets) = (&settings.path.rootfs, LatestScan::default(), LoggedResets::default());
     // It must come before any source that starts a thread.
-    let events = EventWatcher::new(settings, &scan, lifetime);
+    let events = EventWatcher::new(settings, &scan, &resets, lifetime);
     let sources = [
-        Some(boxed(GpuList::new(settings, &scan, before_poll)?)),
+        Some(boxed(GpuList::new(settings, &scan, &resets, before_poll)?)),
         Processes::new(settings, &scan, lifetime).map(boxed),
         Some(boxed(Prolog::new(root))),
         Kubelet::new(settings).map(boxed),

@@ -7,6 +7,7 @@ mod epyc;
 pub mod events;
 pub mod gpu;
 pub mod list;
+mod resets;
 pub mod sysfs;
 pub mod table;
 pub mod workload;

@@ -179,3 +179,12 @@ fn values_as_people_write_them_give_a_file_that_the_exporter_takes() {
         );
     }
 }
+
+#[test]
+fn events_add_one_capability_and_no_privilege() {
+    let values = json!({"features": {"events": true, "pods": false}});
+    let context = container(values.clone())["securityContext"].take();
+    assert_eq!(context["capabilities"], json!({"drop": ["ALL"], "add": ["SYSLOG"]}));
+    assert_eq!((&context["runAsUser"], &context["privileged"]), (&json!(0), &Value::Null));
+    assert!(rendered("ConfigMap", values)["data"].to_string().contains(r#"kernel-log = \"syslog\""#));
+}

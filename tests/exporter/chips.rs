@@ -138,3 +138,27 @@ fn an_instincts_link_is_the_one_above_its_own_switch() {
         amd_gpu_pcie_link_max_speed_transfers_per_second 16e9"#,
     );
 }
+
+#[test]
+fn a_vega_10s_link_is_the_one_above_its_own_switch() {
+    let machine = Machine::one(Model::Mi300x);
+    machine.put(0, "../vendor", "0x1022\n");
+    machine.put(0, "../../aer_dev_correctable", "RxErr 77\nTOTAL_ERR_COR 77\n");
+    for (bridge, errors) in [("0x1471", 77.0), ("0x43f5", 0.0)] {
+        machine.put(0, "../device", bridge);
+        assert_eq!(machine.once().value(r#"amd_gpu_pcie_errors_total{severity="correctable"}"#), errors);
+    }
+}
+
+#[test]
+fn an_impossible_limit_or_amount_of_memory_is_no_sample() {
+    let machine = Machine::one(Model::Radeon);
+    machine.put(0, "pp_dpm_sclk", "0: 500Mhz *\n1: 60000Mhz\n");
+    machine.put(0, "hwmon/power1_cap", "31000\n");
+    machine.put(0, "mem_info_vram_used", "18446744073709547520\n");
+    machine.once().expect(
+        r#"amd_gpu_clock_max_hertz{block="gfx"} absent
+        amd_gpu_power_cap_watts absent
+        amd_gpu_memory_used_bytes{pool="vram"} absent"#,
+    );
+}

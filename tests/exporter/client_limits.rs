@@ -3,6 +3,7 @@
 use std::{
     io::{ErrorKind, Read, Write},
     net::{SocketAddr, TcpStream},
+    os::unix::net::UnixStream,
     process::Command,
     thread,
     time::Duration,
@@ -10,7 +11,7 @@ use std::{
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
-use crate::support::{Machine, Model, Server, eventually};
+use crate::support::{DME_SOCKET, Machine, Model, Server, eventually};
 
 const SCRAPE: &str = "GET /metrics HTTP/1.1\r\nhost: a\r\n\r\n";
 const SMALL_SCRAPE: &str = "HEAD /metrics?collect[]=cpu HTTP/1.1\r\nhost: a\r\n\r\n";
@@ -122,4 +123,14 @@ fn under_a_low_limit_on_descriptors_idle_connections_cost_no_reading() {
         assert_eq!(server.scrape().gpu_differences(&before), [""; 0]);
         assert_eq!(server.times_logged("level=warn"), 0, "{}", server.log());
     }
+}
+
+#[test]
+fn connections_that_a_client_of_the_health_socket_leaks_are_closed() {
+    let machine = Machine::one(Model::Mi300x);
+    let server =
+        Server::start(&mut with_descriptor_limit(machine.command(&[]).env("AMD_EXPORTER_DME_HEALTH", "true"), 256));
+    let _leaked = [0; 300].map(|_| UnixStream::connect(machine.root().join(DME_SOCKET)).unwrap());
+    server.scrape().expect("amd_gpu_up 1");
+    eventually("they are closed", || (server.count("fd") < 100).then_some(()));
 }

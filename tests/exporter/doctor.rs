@@ -128,7 +128,7 @@ fn the_demo_has_its_sick_gpu_and_no_other_problem() {
 fn a_gpu_whose_name_never_comes_holds_up_no_command() {
     let machine = Machine::mi300x(2, (1, 8), 1);
     let sdk = Sdk::new(&machine);
-    let _hung = machine.hang(0, "product_name");
+    let _hung = machine.hang(0, "uevent");
     let run = |arguments: &[&str]| sdk.run(&machine, &[arguments, &["--collect.timeout", "1s"]].concat());
     let lines = [("PROBLEM gpu", "missed its deadline"), ("note counters", "device 0: it does not answer")];
     expect(&run(&["doctor", "--counters", "off"]), 1, &lines);

@@ -113,3 +113,38 @@ fn no_bad_pages_after_a_long_wait_is_unknown() {
     run.scrape().expect("amd_gpu_up 1 \n amd_gpu_retired_pages absent");
     assert!(run.log.contains("came empty after a long wait"), "{}", run.log);
 }
+
+#[test]
+fn any_other_file_that_blocks_costs_only_its_own_reading() {
+    for file in ["hwmon/pwm1", "mem_info_gtt_used", "power_dpm_force_performance_level", "vbios_version"] {
+        let machine = Machine::one(Model::Radeon);
+        let server = machine.serve(&["--collect.slow-interval", "1h"]);
+        let _never_released = machine.hang(0, file);
+        for scrape in [0; 3].map(|_| server.scrape()) {
+            assert_eq!((scrape.value("amd_gpu_up"), scrape.count("amd_gpu_temperature_celsius")), (1.0, 4), "{file}");
+        }
+        assert!(server.thread_names().iter().filter(|name| name.trim() == "trial").count() <= 1);
+    }
+}
+
+#[test]
+fn counts_that_are_refused_during_a_recovery_are_asked_for_again_at_once() {
+    let machine = Machine::one(Model::Mi300x);
+    let server = holding(&machine);
+    machine.put(0, "ras/umc_err_count", "Query currently inaccessible\n");
+    machine.put(0, "ras/event_state", "current seqno: 1\n");
+    assert_eq!(server.scrape().count(UNCORRECTABLE), 0);
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    assert_eq!(eventually("it is read again", || server.scrape().values(UNCORRECTABLE).pop()), 1.0);
+}
+
+#[test]
+fn a_reset_that_only_the_kernel_log_tells_of_drops_the_held_values() {
+    let machine = Machine::with([Gpu { device_id: 0x744c, ..Gpu::new(0, Model::Radeon) }]);
+    machine.log(0, &[]);
+    let server = holding(&machine);
+    machine.put(0, "hwmon/power1_cap", "123000000\n");
+    assert_ne!(server.scrape().value("amd_gpu_power_cap_watts"), 123.0);
+    machine.log(0, &["GPU reset(1) succeeded!"]);
+    eventually("it is read again", || (server.scrape().value("amd_gpu_power_cap_watts") == 123.0).then_some(()));
+}

@@ -93,3 +93,29 @@ fn orphans_hold_their_parents_memory_on_its_gpu_and_not_on_its_peers() {
     let scrape = machine.once();
     assert_eq!((scrape.labels(VRAM, "device"), scrape.labels(VRAM, "kind")), (vec!["1"], vec!["unit"]));
 }
+
+#[test]
+fn without_the_topology_a_job_on_every_gpu_of_a_hive_still_owns_them() {
+    let machine = Machine::mi300x(3, (1, 9), 1);
+    hide_topology(&machine);
+    let start = |gpu: usize, bytes| {
+        let mut process = machine.node.rocm_process(10 + gpu as u32, "python3", "/train.service", &[(gpu, 0, bytes)]);
+        process.clients.iter_mut().for_each(|client| client.vram_bytes = bytes);
+        machine.start(&process);
+    };
+    (0..3).for_each(|gpu| start(gpu, 9 * GIB));
+    assert_eq!(machine.once().values(VRAM), [(9 * GIB) as f64; 3]);
+
+    machine.end(12);
+    start(2, 10 * GIB);
+    let scrape = machine.once();
+    assert_eq!((scrape.count(r#"amd_gpu_workload_info{unit="train.service"}"#), scrape.count(VRAM)), (3, 0));
+}
+
+#[test]
+fn memory_that_is_freed_between_the_two_reads_does_not_make_the_rest_count_twice() {
+    let machine = Machine::one(Model::Mi300x);
+    let clients = vec![Client { id: 1, gtt_bytes: 30 * GIB - (2 << 20), ..Client::default() }];
+    machine.start(&Process { clients, ..machine.node.rocm_process(10, "python3", "/", &[(0, 0, 30 * GIB)]) });
+    machine.once().expect(r#"amd_gpu_workload_memory_bytes{pool="gtt"} 0"#);
+}

@@ -259,6 +259,19 @@ fn a_process_that_blocks_from_the_start_hides_no_other() {
 }
 
 #[test]
+fn more_blocked_processes_than_there_are_threads_for_hide_no_other_owner() {
+    let machine = node(2);
+    for pid in 10..44 {
+        machine.start_rocm(pid, SERVICE, &[(0, 0, GIB)]);
+        let _never_released = Machine::hang_at(machine.root().join(format!("proc/{pid}/fdinfo/3")));
+    }
+    machine.start_rocm(50, JOB, &[(1, 0, GIB)]);
+    let server = machine.serve(&["--collect.timeout", "2s"]);
+    let memory = r#"amd_gpu_workload_memory_bytes{job_id="4711",pool="vram"}"#;
+    assert_eq!(eventually("the job is named", || server.scrape().values(memory).pop()), GIB as f64);
+}
+
+#[test]
 fn a_user_whose_look_up_fails_or_hangs_is_a_number_until_it_works() {
     for hangs in [false, true] {
         let machine = node(1);
@@ -291,8 +304,15 @@ fn system_containers_that_run_the_same_unit_stay_apart() {
 }
 
 #[test]
-fn a_render_node_is_found_under_any_path() {
-    for path in ["/dev/gpu0", "/var/lib/lxc/a/rootfs/dev/dri/renderD128", "/gpus/card1", "/renderD128 (deleted)"] {
+fn a_render_node_is_found_under_other_paths() {
+    for path in [
+        "/gpu0",
+        "/mnt/dri/first",
+        "/dev/gpu0",
+        "/var/lib/lxc/a/rootfs/dev/dri/renderD128",
+        "/gpus/card1",
+        "/renderD128 (deleted)",
+    ] {
         let machine = Machine::one(Model::Radeon);
         machine.start(&drawing(10, "ffmpeg", SERVICE, client(1, 3)));
         fs::remove_file(machine.root().join("proc/10/fd/3")).unwrap();

@@ -203,6 +203,10 @@ impl Server {
         of_each_thread(self.child.id(), "comm")
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn cpu_time(&self) -> Duration {
         cpu_time(self.child.id())
     }

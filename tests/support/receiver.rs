@@ -16,6 +16,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::post,
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use opentelemetry_proto::tonic::{
     collector::logs::v1::ExportLogsServiceRequest,
@@ -121,7 +122,10 @@ impl Inbox {
             Behaviour::Accept => self.0.lock().unwrap().1.push_back(request),
             Behaviour::Hang => tokio::time::sleep(Duration::from_secs(3600)).await,
             Behaviour::Throttle => return Err((behaviour, "slow down".into())),
-            Behaviour::SignIn => return Err((behaviour, "<html>Please sign in</html>".into())),
+            Behaviour::SignIn => {
+                let next = BASE64_STANDARD.encode(&request.path);
+                return Err((behaviour, format!("<title>Please sign in</title><form action='?next={next}'>")));
+            }
             Behaviour::Refuse => {
                 let token = request.headers.get("authorization").map(|token| token.to_str().unwrap());
                 let key = percent_encoding::percent_decode_str(request.path.rsplit('=').next().unwrap());

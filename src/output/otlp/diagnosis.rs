@@ -15,6 +15,7 @@ use std::{
 
 use axum::http::{Response, StatusCode};
 use opentelemetry_http::{Bytes, HttpError};
+use percent_encoding::percent_decode_str;
 use prost::Message;
 use serde::de::IgnoredAny;
 use tracing::{Event, Subscriber, field::Field, instrument::WithSubscriber};
@@ -84,12 +85,26 @@ struct AnyMessage {}
 
 /// The crate takes any reply of 200 for a success, even a proxy's sign-in page.
 fn is_otlp_reply(response: &Response<Bytes>) -> bool {
-    let (body, kind) = (response.body(), response.headers().get("content-type"));
-    let is_text = kind.is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"text/"));
+    let (body, is_text) = (response.body(), has_type(response, "text/"));
     let as_json = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(body);
-    body.is_empty()
+    body.is_empty() && !has_type(response, "text/html")
         || as_json.is_ok_and(|fields| fields.keys().all(|key| key == "partialSuccess"))
         || !is_text && AnyMessage::decode(body.as_ref()).is_ok()
+}
+
+fn has_type(response: &Response<Bytes>, start: &str) -> bool {
+    let kind = response.headers().get("content-type");
+    kind.is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(start.as_bytes()))
+}
+
+/// Of a web page only the title, since its links can hold our URL and its key in any encoding.
+fn body_for_log(response: &Response<Bytes>) -> String {
+    let body = String::from_utf8_lossy(response.body());
+    if !has_type(response, "text/html") && !body.trim_start().starts_with('<') {
+        return body.into();
+    }
+    let title = body.split_once("<title>").and_then(|(_, rest)| rest.split('<').next());
+    title.map_or("a web page".into(), |title| format!("a web page titled {title}"))
 }
 
 /// Notes why a request failed, and makes a failure of a success that is no collector's.
@@ -98,14 +113,16 @@ pub fn check_http(result: &mut Result<Response<Bytes>, HttpError>) {
         Ok(response) if response.status().is_success() && is_otlp_reply(response) => return,
         Ok(response) if response.status().is_success() => {
             let status = std::mem::replace(response.status_mut(), StatusCode::BAD_REQUEST);
-            format!("HTTP status {status}, but no OTLP reply: {}", String::from_utf8_lossy(response.body()))
+            format!("HTTP status {status}, but no OTLP reply: {}", body_for_log(response))
         }
         Ok(response) => {
-            let (status, body) = (response.status(), response.body());
-            let is_protobuf =
-                response.headers().get("content-type").is_some_and(|kind| kind == "application/x-protobuf");
-            let decoded = Status::decode(body.as_ref()).ok().filter(|_| is_protobuf).map(|status| status.message);
-            format!("HTTP status {status}: {}", decoded.unwrap_or_else(|| String::from_utf8_lossy(body).into()))
+            let decoded =
+                Status::decode(response.body().as_ref()).ok().filter(|_| has_type(response, "application/x-protobuf"));
+            format!(
+                "HTTP status {}: {}",
+                response.status(),
+                decoded.map_or_else(|| body_for_log(response), |status| status.message)
+            )
         }
         Err(error) => {
             let chain = iter::successors(Some(&**error as &dyn Error), |&error| error.source());
@@ -143,9 +160,11 @@ const REMEDIES: &[(&str, &str)] = &[
 
 /// One short line, without any secret that the collector may have echoed, and with a remedy where one is known.
 pub fn fit_for_log(cause: &str, settings: &OtlpSettings) -> String {
-    // Quoting, as in JSON, would hide a secret from the search.
-    let mut cause = cause.replace('\\', "");
-    let mut secrets = Vec::from_iter(settings.secrets().iter().map(|secret| secret.replace('\\', "")));
+    // Quoting, as in JSON or a URL, would hide a secret from the search.
+    let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().replace('\\', "");
+    let mut cause = plain(cause);
+    let mut secrets =
+        Vec::from_iter(settings.secrets().iter().flat_map(|secret| [plain(secret), secret.replace('\\', "")]));
     // One may be a part of another.
     secrets.sort_by_key(|secret| Reverse(secret.len()));
     for value in secrets {

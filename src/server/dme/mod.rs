@@ -4,6 +4,7 @@ mod authority;
 mod ras_errors;
 
 use std::{
+    collections::VecDeque,
     convert::Infallible,
     fs,
     os::unix::{
@@ -22,7 +23,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 pub use ras_errors::ras_errors;
 use rustix::fs::{Mode, fchmod};
-use tokio::net::{UnixListener, UnixSocket};
+use tokio::{
+    net::{UnixListener, UnixSocket},
+    task::JoinHandle,
+};
 use tonic::{
     Status,
     body::Body,
@@ -40,6 +44,8 @@ use crate::{
 /// The device plugin waits 5 s.
 const LONGEST_POLL: Duration = Duration::from_secs(3);
 const AFTER_ACCEPT_FAILS: Duration = Duration::from_millis(50);
+/// The device plugin has one. Past this many, the oldest is closed.
+const MOST_CONNECTIONS: usize = 16;
 const REQUEST_LIMIT: usize = 64 << 10;
 
 /// `GPUGetRequest`. The empty request of `List` reads as one too.
@@ -98,6 +104,7 @@ impl Socket {
     }
 
     pub async fn serve(self, exporter: Arc<Exporter>) {
+        let mut connections = VecDeque::<JoinHandle<_>>::new();
         loop {
             let Ok((stream, _)) = self.listener.accept().await else {
                 tokio::time::sleep(AFTER_ACCEPT_FAILS).await;
@@ -106,7 +113,10 @@ impl Socket {
             let ((reader, writer), exporter) = (stream.into_split(), exporter.clone());
             let stream = tokio::io::join(WithPlainAuthority::new(reader), writer);
             let service = service_fn(move |request| answer(exporter.clone(), request));
-            tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service));
+            let connection = http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service);
+            connections.retain(|connection| !connection.is_finished());
+            connections.push_back(tokio::spawn(connection));
+            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS)).for_each(|oldest| oldest.abort());
         }
     }
 }

@@ -19,8 +19,8 @@ use super::{
 use crate::{
     config::{KernelLogChoice, Settings},
     host::{clock, file},
-    model::{Bus, Fault, Group, Groups, Lifetime, LostRecords, PciAddress, Traces, Update},
-    source::{Context, Description, Source, Status, When, sysfs::LatestScan},
+    model::{Bus, EventKind, Fault, Group, Groups, Lifetime, Logged, LostRecords, PciAddress, Traces, Update},
+    source::{Context, Description, Source, Status, When, resets::LoggedResets, sysfs::LatestScan},
 };
 
 const PACE: Duration = Duration::from_millis(200);
@@ -35,6 +35,7 @@ pub struct EventWatcher {
     root: PathBuf,
     scan: LatestScan,
     bus: Arc<Bus>,
+    resets: LoggedResets,
     log: Option<KernelLog>,
     fault: Option<Fault>,
     decoder: Decoder,
@@ -51,7 +52,7 @@ pub struct EventWatcher {
 
 impl EventWatcher {
     /// Call before any thread starts, since each thread has its own capabilities. `None` if its groups are off.
-    pub fn new(settings: &Settings, scan: &LatestScan, lifetime: Lifetime) -> Option<Self> {
+    pub fn new(settings: &Settings, scan: &LatestScan, resets: &LoggedResets, lifetime: Lifetime) -> Option<Self> {
         let (root, is_wanted) = (&settings.path.rootfs, settings.groups.has_any(GROUPS));
         let opened = is_wanted.then(|| open_log(settings)).flatten().transpose();
         let log_needs_capability = matches!(&opened, Ok(Some(log)) if log.needs_capability());
@@ -62,6 +63,7 @@ impl EventWatcher {
             root: root.clone(),
             scan: scan.clone(),
             bus: Arc::default(),
+            resets: resets.clone(),
             patience: if lifetime == Lifetime::Server && matches!(opened, Ok(Some(_))) {
                 3 * PACE
             } else {
@@ -87,7 +89,10 @@ impl EventWatcher {
         let (deadline, mut has_sent) =
             (Instant::now() + if is_backlog { LONGEST_FIRST_READ } else { LONGEST_READ }, false);
         let was_waiting = self.decoder.is_waiting();
-        let mut send = |found: Vec<_>| {
+        let mut send = |found: Vec<(_, Logged)>| {
+            let is_reset =
+                |logged: &Logged| matches!(logged, Logged::Fault(seen) if seen.what.kind == EventKind::GpuReset);
+            self.resets.add(found.iter().filter(|(_, logged)| is_reset(logged)).count());
             has_sent |= !found.is_empty();
             context.send(Update::KernelLog { found, is_backlog });
         };

@@ -14,6 +14,7 @@ use crate::{
     source::{
         Context, Description, Source, Status, When,
         amdsmi::{self, Library},
+        resets::LoggedResets,
         sysfs::{self, DeviceFiles, LatestScan, Location, Preamble, SCAN, SlowFiles},
         table::{self, Field, Table},
     },
@@ -28,18 +29,19 @@ pub fn wants_table(groups: Groups) -> bool {
     groups.has_any(ENGINE_GROUPS) || groups.has_any(OTHER_TABLE_GROUPS)
 }
 
-/// What every GPU's source takes from the settings.
-#[derive(Clone, Copy)]
+/// What every GPU's source is given.
+#[derive(Clone)]
 pub struct Options {
     /// Whether DME's percentages of throttling are served.
     has_percentages: bool,
     slow_interval: Duration,
+    resets: LoggedResets,
 }
 
 impl Options {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, resets: &LoggedResets) -> Self {
         let has_percentages = settings.names.dme && settings.groups.has(Group::Throttle);
-        Self { has_percentages, slow_interval: settings.collect.slow_interval }
+        Self { has_percentages, slow_interval: settings.collect.slow_interval, resets: resets.clone() }
     }
 }
 
@@ -62,6 +64,8 @@ struct Signs {
     has_table: bool,
     /// The firmware's clock, or else its count of energy. It falls at a reset.
     age: Option<u64>,
+    /// RDNA3 and RDNA4 have no `age`.
+    logged_resets: u64,
 }
 
 impl Source for GpuSource {
@@ -101,10 +105,10 @@ impl GpuSource {
     pub fn new(address: PciAddress, options: Options, scan: &LatestScan, library: Option<Arc<Library>>) -> Self {
         Self {
             address,
-            options,
             scan: scan.clone(),
             files: None,
             slow_files: SlowFiles::new(options.slow_interval),
+            options,
             signs: Signs::default(),
             library: library.map(|library| amdsmi::Client::new(library, address)),
             is_refused: false,
@@ -144,7 +148,7 @@ impl GpuSource {
                 &mut reading,
             );
         } else if groups.has_any(Group::OF_FIRMWARE) && !reading.refused && reading.suspended != Some(true) {
-            let signs = Signs::new(event_state, table.as_ref());
+            let signs = Signs::new(event_state, table.as_ref(), self.options.resets.count());
             let has_hung = Instant::now() > context.deadline_at(1.0);
             if std::mem::replace(&mut self.signs, signs).differ_from(&self.signs) || has_hung {
                 self.slow_files.forget();
@@ -166,13 +170,16 @@ impl GpuSource {
 }
 
 impl Signs {
-    fn new(event_state: Option<Text>, table: Option<&Table>) -> Self {
+    fn new(event_state: Option<Text>, table: Option<&Table>, logged_resets: u64) -> Self {
         let age = table.and_then(|table| table.value(Field::FirmwareClock).or(table.value(Field::Energy)));
-        Self { event_state, has_table: table.is_some(), age }
+        Self { event_state, has_table: table.is_some(), age, logged_resets }
     }
 
     fn differ_from(&self, later: &Self) -> bool {
-        self.event_state != later.event_state || self.has_table != later.has_table || later.age < self.age
+        self.event_state != later.event_state
+            || self.has_table != later.has_table
+            || later.age < self.age
+            || self.logged_resets != later.logged_resets
     }
 }
 

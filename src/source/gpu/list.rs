@@ -11,6 +11,7 @@ use crate::{
     source::{
         Context, Description, Source, Status, When,
         amdsmi::Library,
+        resets::LoggedResets,
         sysfs::{BusScanner, LatestScan, SCAN, Scan, Scanner},
     },
 };
@@ -30,7 +31,12 @@ pub struct GpuList {
 }
 
 impl GpuList {
-    pub fn new(settings: &Settings, latest: &LatestScan, before_poll: Option<BeforePoll>) -> anyhow::Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        latest: &LatestScan,
+        resets: &LoggedResets,
+        before_poll: Option<BeforePoll>,
+    ) -> anyhow::Result<Self> {
         let library = (settings.backend != BackendChoice::Sysfs).then(|| Arc::new(Library::new(settings)));
         if let Some(library) = library.as_ref().filter(|_| settings.backend == BackendChoice::Amdsmi) {
             library
@@ -43,7 +49,7 @@ impl GpuList {
             latest: latest.clone(),
             library,
             before_poll,
-            options: Options::new(settings),
+            options: Options::new(settings, resets),
             with_source: BTreeSet::new(),
             fault: None,
         })
@@ -70,7 +76,12 @@ impl Source for GpuList {
         let (chosen, before) =
             (Vec::from_iter(context.chosen_gpus().iter().map(|gpu| gpu.address)), self.with_source.len());
         for &address in chosen.iter().filter(|&&address| self.with_source.insert(address)) {
-            context.add_source(Box::new(GpuSource::new(address, self.options, &self.latest, self.library.clone())));
+            context.add_source(Box::new(GpuSource::new(
+                address,
+                self.options.clone(),
+                &self.latest,
+                self.library.clone(),
+            )));
         }
         if self.with_source.len() > before {
             tracing::info!(found = inventory.locations.len(), chosen = chosen.len(), "found GPUs");

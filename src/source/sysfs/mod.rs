@@ -60,11 +60,14 @@ pub struct Preamble {
 
 impl DeviceFiles {
     pub fn new(location: Arc<Location>) -> Self {
+        let (mut device, mut hwmon) = (Folder::inner(location.folder.clone()), hwmon::Hwmon::new(&location.folder));
+        device.isolate_all_but(&["gpu_metrics", "gpu_busy_percent", "uevent", "unique_id"]);
+        hwmon.folder.isolate_all_but(&["temp1_input"]);
         Self {
             identity: None,
-            device: Folder::inner(location.folder.clone()),
+            device,
             power: Folder::inner(location.folder.join("power")),
-            hwmon: hwmon::Hwmon::new(&location.folder),
+            hwmon,
             ras: Folder::inner(location.folder.join("ras")),
             link: pcie::Link::new(&location.folder),
             xgmi: xgmi::Ports::default(),
@@ -158,6 +161,7 @@ impl DeviceFiles {
         if identity.chip().family == ChipFamily::InstinctApu && nodes.len() == identity.partitions.len().max(1) {
             reading.memory_size.fill("vram", || nodes.iter().map(|node| Some(node.memory_bytes? as f64)).sum());
         }
+        reading.drop_impossible();
     }
 
     /// It changes with each fatal error and each poisoned page, and costs the firmware nothing.

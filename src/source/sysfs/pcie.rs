@@ -120,6 +120,8 @@ pub(super) fn outermost_port(gpu: &Path) -> &Path {
     for (height, port) in (1..).zip(gpu.ancestors().skip(1).take_while(is_below_a_port)) {
         match file::text(&port.join("vendor")).as_deref() {
             Some("0x1002") => outermost = port,
+            // The downstream port of Vega 10's switch.
+            Some("0x1022") if height == 1 && file::text(&port.join("device")).as_deref() == Some("0x1471") => {}
             // An Instinct's switch has AMD's other vendor id on its upstream port, the second above the GPU.
             Some("0x1022") if height == 2 => return port,
             _ => break,

@@ -13,8 +13,8 @@ use crate::{
     sync::lock,
 };
 
-/// On old cards the driver samples power for up to 5 s, and keeps the GPU's other readers waiting. So a live value is
-/// not read again for this many times as long as its last read took.
+/// On old cards the driver samples power for up to 5 s, and keeps the GPU's other readers waiting. So a live value or
+/// a failed one is not read again for this many times as long as its last read took.
 const REST: u32 = 3;
 
 /// Puts its values in the reading, and returns its faults.
@@ -109,6 +109,8 @@ struct Reader {
     /// The read that is under way began before something changed.
     is_outdated: bool,
     held: Option<Answer>,
+    /// When the first of an unbroken run of answers with faults came.
+    failing_since: Option<Instant>,
 }
 
 struct Answer {
@@ -128,7 +130,7 @@ impl SlowFiles {
         let mut earlier_reads = std::mem::take(&mut self.readers).into_iter().map(|reader| reader.read);
         let reader = |kind: &'static Kind| {
             let (files, read) = (Arc::new(Mutex::new((kind.open)(location))), earlier_reads.next().unwrap_or_default());
-            Reader { kind, files, read, is_outdated: true, held: None }
+            Reader { kind, files, read, is_outdated: true, held: None, failing_since: None }
         };
         self.readers = KINDS.iter().map(reader).collect();
     }
@@ -136,7 +138,7 @@ impl SlowFiles {
     /// Drops what is held, so that the next poll reads it.
     pub fn forget(&mut self) {
         for reader in &mut self.readers {
-            (reader.held, reader.is_outdated) = (None, true);
+            (reader.held, reader.is_outdated, reader.failing_since) = (None, true, None);
         }
     }
 
@@ -144,6 +146,7 @@ impl SlowFiles {
         let late = self.readers.iter().filter(|reader| reader.read.is_running()).map(|reader| {
             let cause = "the driver is slow to answer, so the GPU's other readings go on without it";
             Fault::new(format!("no fresh reading of {}", reader.kind.title), cause)
+                .remedy("a late answer is served by a scrape within --collect.slow-interval of it")
         });
         self.readers.iter().flat_map(|reader| &reader.held).flat_map(|held| held.faults.clone()).chain(late)
     }
@@ -169,9 +172,10 @@ impl SlowFiles {
 impl Reader {
     fn start_if_due(&mut self, groups: Groups, interval: Duration, now: Instant) -> bool {
         self.collect(now);
-        let rest = |held: &Answer| match self.kind.is_live {
-            true => interval.min(REST * (held.ended - held.started)),
-            false => interval,
+        // The driver refuses counts during a recovery. So a failure is retried soon, and less often as it lasts.
+        let rest = |held: &Answer| match self.failing_since.or(self.kind.is_live.then_some(held.ended)) {
+            Some(since) => interval.min((REST * (held.ended - held.started)).max(held.ended - since)),
+            None => interval,
         };
         let is_due = !self.read.is_running() && self.held.as_ref().is_none_or(|held| now > held.ended + rest(held));
         if is_due {
@@ -189,5 +193,7 @@ impl Reader {
 
     fn collect(&mut self, deadline: Instant) {
         self.held = self.read.wait(deadline).filter(|_| !self.is_outdated).or(self.held.take());
+        let failed = self.held.as_ref().filter(|held| !held.faults.is_empty());
+        self.failing_since = failed.map(|held| self.failing_since.unwrap_or(held.ended));
     }
 }

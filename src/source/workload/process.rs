@@ -25,6 +25,7 @@ use crate::{
 
 /// A server may have a million, and a GPU is opened early.
 const MOST_DESCRIPTORS: usize = 8192;
+const NODE_NAMES: [&str; 5] = ["render", "card", "gpu", "amd", "dri"];
 const DRM_MAJOR: u32 = 226;
 const FIRST_RENDER_MINOR: u32 = 128;
 
@@ -85,12 +86,13 @@ pub fn gpu_descriptors(folder: &Path) -> io::Result<Vec<Descriptor>> {
     Ok(found)
 }
 
-/// Gives its render minor, if it has one. A container may have a node under any path, and under another's name.
+/// Gives its render minor, if it has one. A container may have a node under another path, and under another's name.
 fn as_drm_node(links: &OwnedFd, link: &CStr, target: &str) -> Option<Option<u32>> {
     let file_name = target.trim_end_matches(" (deleted)").rsplit('/').next()?;
     let named_minor = |prefix| file_name.strip_prefix(prefix)?.parse::<u32>().ok();
     // No other link is followed, since a file on a dead network mount could block.
-    if !target.contains("/dev/") && named_minor("renderD").or(named_minor("card")).is_none() {
+    let could_be_node = !file_name.contains('.') && NODE_NAMES.iter().any(|start| file_name.starts_with(start));
+    if !could_be_node && !target.contains("/dev/") && !target.contains("/dri/") {
         return None;
     }
     let Ok(node) = statx(links, link, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE) else {

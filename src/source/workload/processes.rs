@@ -15,8 +15,8 @@ use super::{
     process::{self, Descriptor},
     reader::{Blocked, Reader},
     scan::{self, Scan},
-    tracked::{Attribution, Sample, Tracked},
-    usage::{Holder, Ledger, Share},
+    tracked::{Attribution, Tracked},
+    usage::{Holder, Ledger, Sample, Share},
     users::Users,
 };
 use crate::{
@@ -172,17 +172,19 @@ impl Processes {
 
     /// What each process has on each GPU or partition. Occupancy is read only on the chosen GPUs.
     fn place<'a>(&mut self, samples: Vec<(&'a Tracked, Sample)>, gpus: &sysfs::Scan) -> Vec<(&'a Tracked, Shares)> {
-        let by_kfd_id = placing::by_kfd_id(&gpus.bus.slots, samples.iter().map(|(_, sample)| sample));
-        let is_placed = |process: &Tracked| process.kfd_ids.iter().all(|id| by_kfd_id.contains_key(id));
+        let places =
+            placing::places(&gpus.bus.slots, samples.iter().map(|(process, sample)| (process.owner(), sample)));
+        let is_exact = |id: &u64| places.by_kfd_id.contains_key(id) && !places.interchangeable.contains(id);
+        let is_placed = |process: &Tracked| process.kfd_ids.iter().all(is_exact);
         self.places_all = samples.iter().all(|(process, _)| is_placed(process) || self.has_left_in_view(process.pid));
 
         let locations = BTreeMap::from_iter(gpus.inventory.locations.iter().map(|each| (each.address, each)));
         let mut sampled = Vec::from_iter(gpus.chosen.iter().filter(|_| self.options.occupancy));
         sampled.retain(|address| locations.get(address).is_some_and(|location| location.answers()));
         let with_shares = |(process, sample): (&'a Tracked, Sample)| {
-            let mut shares = process.shares(sample, &by_kfd_id);
+            let mut shares = process.shares(sample, &places);
             for ((address, _), share) in &mut shares {
-                let (Some(kfd), Some(id)) = (&process.kfd, share.kfd_id) else { continue };
+                let (Some(kfd), Some(id)) = (&process.kfd, share.kfd_id.filter(is_exact)) else { continue };
                 share.kfd_is_gtt = locations.get(address).is_some_and(|location| location.kfd_is_gtt());
                 if sampled.contains(&address) {
                     share.compute_units = self.reader.read(process.pid, kfd.read_of_compute_units(id)).ok().flatten();
@@ -263,22 +265,23 @@ impl Processes {
         }
         // In a container, /proc may number processes otherwise than we do.
         let own_pid = || fs::read_link(self.proc.join("self")).ok()?.to_str()?.parse().ok();
-        process.attribution = match (self.reader.read(pid, move || Evidence::read(&proc, pid))?, &process.attribution) {
-            (Some(Evidence { status, .. }), _) if status.parent.is_some() && status.parent == own_pid() => {
-                Attribution::Ours
-            }
-            (Some(evidence), _) => {
-                let (mut owner, name) = (self.naming.owner(&evidence), &evidence.status.name);
-                if self.options.pids {
-                    (owner.pid, owner.program) = (Some(pid), name.clone());
+        process.attribution =
+            match (self.reader.read_owner(pid, move || Evidence::read(&proc, pid))?, &process.attribution) {
+                (Some(Evidence { status, .. }), _) if status.parent.is_some() && status.parent == own_pid() => {
+                    Attribution::Ours
                 }
-                let is_session_manager = name.as_deref().is_some_and(|name| SESSION_MANAGERS.contains(&name));
-                Attribution::Known { owner, job_uid: evidence.job_uid(), is_session_manager }
-            }
-            (None, Attribution::Ours) => Attribution::Ours,
-            (None, Attribution::Invisible { .. }) => Attribution::Invisible { lastingly: process.kfd.is_some() },
-            (None, _) => Attribution::Invisible { lastingly: is_first_poll && process.kfd.is_some() },
-        };
+                (Some(evidence), _) => {
+                    let (mut owner, name) = (self.naming.owner(&evidence), &evidence.status.name);
+                    if self.options.pids {
+                        (owner.pid, owner.program) = (Some(pid), name.clone());
+                    }
+                    let is_session_manager = name.as_deref().is_some_and(|name| SESSION_MANAGERS.contains(&name));
+                    Attribution::Known { owner, job_uid: evidence.job_uid(), is_session_manager }
+                }
+                (None, Attribution::Ours) => Attribution::Ours,
+                (None, Attribution::Invisible { .. }) => Attribution::Invisible { lastingly: process.kfd.is_some() },
+                (None, _) => Attribution::Invisible { lastingly: is_first_poll && process.kfd.is_some() },
+            };
         let descriptors = self.descriptors(pid);
         process.set_descriptors(descriptors, slots, &mut self.reader)
     }

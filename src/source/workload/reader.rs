@@ -10,7 +10,7 @@ use std::{
 
 use crate::model::Fault;
 
-/// Each keeps a thread. Past this many, no process's files are read until one answers.
+/// Each keeps a thread. Past this many, no process's figures are read until one answers.
 const MOST_BLOCKED: usize = 32;
 const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 
@@ -47,7 +47,16 @@ impl Reader {
         pid: u32,
         read: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Blocked> {
-        if self.blocked.contains_key(&pid) || self.blocked.len() >= MOST_BLOCKED {
+        if self.blocked.len() >= MOST_BLOCKED { Err(Blocked) } else { self.read_owner(pid, read) }
+    }
+
+    /// The files that name an owner take no lock of the driver's, so they have threads to spare.
+    pub fn read_owner<T: Send + 'static>(
+        &mut self,
+        pid: u32,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Blocked> {
+        if self.blocked.contains_key(&pid) || self.blocked.len() >= 2 * MOST_BLOCKED {
             return Err(Blocked);
         }
         let (tasks, thread) = self.worker.take().or_else(start_worker).ok_or(Blocked)?;

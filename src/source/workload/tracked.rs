@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
-    fdinfo::Client,
     kfd::{KfdProcess, Vram},
+    placing::Places,
     process::Descriptor,
     reader::{Blocked, Reader},
-    usage::{ClientKey, Share},
+    usage::{ClientKey, Sample, Share},
 };
 use crate::model::{Owner, Slot, Slots};
 
@@ -49,15 +49,6 @@ struct OpenNode {
     had_engine_time: bool,
 }
 
-/// What one poll has read of a process.
-#[derive(Default)]
-pub struct Sample {
-    pub kfd_vram: Vram,
-    pub clients: Vec<(Slot, Client)>,
-    /// The render nodes whose figures did not come in time.
-    pub unread: Vec<(Slot, ClientKey)>,
-}
-
 impl Tracked {
     pub fn new(pid: u32, now: Instant, kfd: Option<KfdProcess>) -> Self {
         Self {
@@ -73,6 +64,10 @@ impl Tracked {
 
     pub fn has_gpu(&self) -> bool {
         self.kfd.is_some() || !self.nodes.is_empty()
+    }
+
+    pub fn owner(&self) -> Option<&Owner> {
+        if let Attribution::Known { owner, .. } = &self.attribution { Some(owner) } else { None }
     }
 
     /// A descriptor that several processes hold counts for the one that comes first in this order.
@@ -136,9 +131,10 @@ impl Tracked {
     }
 
     /// A ROCm process's memory is where KFD says. Its other render nodes count only if it draws with them.
-    pub fn shares(&self, sample: Sample, by_kfd_id: &BTreeMap<u64, Slot>) -> BTreeMap<Slot, Share> {
-        let share =
-            |(id, kfd_bytes)| Some((*by_kfd_id.get(&id)?, Share { kfd_id: Some(id), kfd_bytes, ..Share::default() }));
+    pub fn shares(&self, sample: Sample, places: &Places) -> BTreeMap<Slot, Share> {
+        let share = |(id, kfd_bytes)| {
+            Some((*places.by_kfd_id.get(&id)?, Share { kfd_id: Some(id), kfd_bytes, ..Share::default() }))
+        };
         let mut shares = BTreeMap::from_iter(sample.kfd_vram.into_iter().filter_map(share));
         for (slot, client) in sample.clients {
             if self.kfd.is_none() || client.has_engine_time() || shares.contains_key(&slot) {
@@ -147,6 +143,11 @@ impl Tracked {
         }
         for (slot, key) in sample.unread {
             shares.entry(slot).or_default().unread.push(key);
+        }
+        for share in
+            shares.values_mut().filter(|share| share.kfd_id.is_some_and(|id| places.interchangeable.contains(&id)))
+        {
+            *share = Share { kfd_id: share.kfd_id, ..Share::default() };
         }
         shares
     }

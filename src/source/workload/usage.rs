@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::fdinfo::{Client, ENGINES, Nanoseconds};
+use super::{
+    fdinfo::{Client, ENGINES, Nanoseconds},
+    kfd::Vram,
+};
 use crate::model::{JobDetails, Owner, PciAddress, Slot, Text, Usage, Use};
 
 /// VRAM and GTT up to which a client has only what opening the GPU takes.
@@ -15,6 +18,15 @@ pub struct Holder<'a> {
     pub pid: u32,
     pub owner: &'a Owner,
     pub user: &'a Option<Text>,
+}
+
+/// What one poll has read of a process.
+#[derive(Default)]
+pub struct Sample {
+    pub kfd_vram: Vram,
+    pub clients: Vec<(Slot, Client)>,
+    /// The render nodes whose figures did not come in time.
+    pub unread: Vec<(Slot, ClientKey)>,
 }
 
 /// What one process has on one GPU or partition.
@@ -51,13 +63,21 @@ impl Share {
         let with_drawn = vram.zip(drawn).map(|(vram, drawn)| vram.min(drawn.saturating_add(of_kfd)));
         // After an eviction, what KFD calls VRAM is the clients' GTT.
         let moved = of_kfd.saturating_sub(vram.unwrap_or(0));
-        [with_drawn.max(Some(of_kfd)), gtt.map(|gtt| gtt.checked_sub(moved).unwrap_or(gtt))]
+        [
+            with_drawn.max(Some(of_kfd)),
+            gtt.map(|gtt| if is_about_at_least(gtt, moved) { gtt.saturating_sub(moved) } else { gtt }),
+        ]
     }
 
     pub fn is_in_use(&self) -> bool {
         let has_memory = self.memory().into_iter().zip(MERELY_OPEN).any(|(bytes, least)| bytes > Some(least));
         self.kfd_id.is_some() || self.has_engine_time() || has_memory
     }
+}
+
+/// For two figures of one process, which may have freed memory between the two reads.
+pub fn is_about_at_least(bytes: u64, least: u64) -> bool {
+    bytes as f64 >= 0.9 * least as f64
 }
 
 fn add(one: Option<u64>, other: Option<u64>) -> Option<u64> {

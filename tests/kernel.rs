@@ -1,0 +1,146 @@
+//! A real kernel's log, uevents, amdgpu and PCIe errors. It runs only inside the lab's `in-kernel`: see docs/testing.md.
+
+mod support;
+
+use std::{fs, io::Write, os::unix::fs::symlink, path::Path, process::Command};
+
+use rustix::{
+    net::{self, AddressFamily, SendFlags, SocketType, netlink},
+    process::Signal,
+};
+use support::{BINARY, Gpu, Machine, Model, Run, Scrape, Server, State, eventually, get};
+
+const PRINTK: &str = "/dev/lab-printk";
+const LOST: &str = "amd_exporter_kernel_log_lost_records_total";
+const WAYS: [&str; 2] = ["auto", "syslog"];
+const CAP_SYSLOG: u64 = 1 << 34;
+
+/// One simulated GPU beside the real log. The tests share that log, so each gives the GPU an address of its own.
+fn machine(bus: u8) -> Machine {
+    assert!(Path::new(PRINTK).exists(), "these tests write to the kernel's log, so they run only in the lab's guest");
+    let machine = Machine::with([Gpu { bus, ..Gpu::new(0, Model::Mi300x) }]);
+    machine.write("proc/sys/kernel/random/boot_id", &fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap());
+    fs::create_dir(machine.root().join("dev")).unwrap();
+    symlink("/dev/kmsg", machine.root().join("dev/kmsg")).unwrap();
+    machine
+}
+
+fn serve(machine: &Machine, state: &State, way: &str) -> Server {
+    state.serve(machine, &["--events.kernel-log", way, "--collect.timeout", "20s"])
+}
+
+fn of_gpu(machine: &Machine, text: &str) -> String {
+    format!("amdgpu {}: amdgpu: {text}", machine.node.gpus[0].address())
+}
+
+fn write_to(device: &str, record: &str) {
+    fs::File::options().write(true).open(device).unwrap().write_all(format!("{record}\n").as_bytes()).unwrap();
+}
+
+fn count(scrape: &Scrape, kind: &str) -> f64 {
+    scrape.values(&format!(r#"amd_gpu_events_total{{kind="{kind}"}}"#)).iter().sum()
+}
+
+fn await_event(scrape: impl Fn() -> Scrape, kind: &str) -> Scrape {
+    eventually(kind, || Some(scrape()).filter(|scrape| count(scrape, kind) > 0.0))
+}
+
+fn shell(script: &str) -> String {
+    Run::of(Command::new("bash").args(["-euc", script])).succeeded().into()
+}
+
+fn capabilities(pid: &str) -> Vec<u64> {
+    let lines = shell(&format!("grep -h CapPrm /proc/{pid}/task/*/status"));
+    lines.lines().map(|line| u64::from_str_radix(&line[8..], 16).unwrap()).collect()
+}
+
+#[test]
+fn only_the_kernels_own_lines_become_events_and_the_verdict_survives_a_restart() {
+    for (bus, way) in (0x10..).zip(WAYS) {
+        let (machine, state) = (machine(bus), State::new());
+        let mut server = serve(&machine, &state, way);
+        let forged = of_gpu(&machine, "device lost from bus!");
+        write_to("/dev/kmsg", &format!("<3>{forged}"));
+        write_to(PRINTK, &format!("<6>Out of memory: Killed process 7 (a\n{forged}"));
+        write_to(PRINTK, &format!("<3>{}", of_gpu(&machine, "GPU reset(1) failed")));
+        let scrape = await_event(|| server.scrape(), "reset_failed");
+        assert_eq!(count(&scrape, "device_lost"), 0.0, "{way}");
+        assert_eq!(scrape.labels("amd_gpu_health_problem", "check"), ["reset_failed"]);
+        let keeps_capability = capabilities(&server.id().to_string()).iter().any(|set| set & CAP_SYSLOG != 0);
+        assert_eq!(keeps_capability, way == "syslog");
+        assert!(shell("dmesg").contains("GPU reset(1) failed"));
+
+        server.stop(Signal::TERM);
+        let scrape = serve(&machine, &state, way).scrape();
+        assert_eq!((count(&scrape, "reset_failed"), scrape.value("amd_gpu_healthy")), (1.0, 0.0), "{way}");
+    }
+}
+
+#[test]
+fn an_overrun_is_counted_and_later_lines_are_still_heard() {
+    for (bus, way) in (0x20..).zip(WAYS) {
+        let (machine, state) = (machine(bus), State::new());
+        let server = serve(&machine, &state, way);
+        assert_eq!(server.scrape().value(LOST), 0.0);
+        server.signal(Signal::STOP);
+        (0..3000).for_each(|number| write_to(PRINTK, &format!("<6>line {number} {}", "x".repeat(80))));
+        write_to(PRINTK, &format!("<3>{}", of_gpu(&machine, "GPU reset begin!")));
+        server.signal(Signal::CONT);
+        let lost = await_event(|| server.scrape(), "gpu_reset").value(LOST);
+        assert!(if way == "syslog" { lost == 1.0 } else { (1000.0..3000.0).contains(&lost) }, "{way}: {lost}");
+    }
+}
+
+#[test]
+fn a_wedged_uevent_needs_no_log() {
+    let (machine, state) = (machine(0x30), State::new());
+    let server = serve(&machine, &state, "none");
+    let path = format!("/devices/pci0000:00/{}/drm/card0", machine.node.gpus[0].address());
+    let uevent = format!("change@{path}\0ACTION=change\0DEVPATH={path}\0SUBSYSTEM=drm\0WEDGED=none\0");
+    // Length, type, and the flag of a request. The kernel sends such a request on as its own.
+    let header = [&(16 + uevent.len() as u32).to_ne_bytes()[..], &16u16.to_ne_bytes(), &1u16.to_ne_bytes(), &[0; 8]];
+    let socket = net::socket(AddressFamily::NETLINK, SocketType::DGRAM, Some(netlink::KOBJECT_UEVENT)).unwrap();
+    let message = [&header.concat(), uevent.as_bytes()].concat();
+    net::sendto(&socket, &message, SendFlags::empty(), &netlink::SocketAddrNetlink::new(0, 0)).unwrap();
+    await_event(|| server.scrape(), "hang").expect("amd_gpu_healthy 1");
+}
+
+#[test]
+fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
+    const GPU: &str = "0000:01:00.0";
+    drop(machine(0x40));
+    shell(&format!(
+        "echo {GPU} >/sys/bus/pci/drivers/virtio-pci/unbind
+        modprobe lab_gpu_id address={GPU}
+        cd packaging/deb
+        cp {BINARY} /usr/bin
+        cp amd-exporter.service /etc/systemd/system
+        install -D -m 644 config.toml /etc/amd-exporter/config.toml
+        systemd-sysusers $PWD/sysusers.conf
+        systemd-tmpfiles --create $PWD/tmpfiles.conf
+        systemctl start amd-exporter"
+    ));
+    let scrape = || Scrape::parse(eventually("it serves", || get("http://127.0.0.1:9450/metrics", &[]).ok()).text());
+    eventually("it hears the log", || scrape().values(r#"amd_exporter_source_up{source="kernel_log"}"#).pop());
+    assert!(capabilities(shell("systemctl show --value -p MainPID amd-exporter").trim()).iter().all(|&set| set == 0));
+
+    shell("modprobe amdgpu");
+    let problems = await_event(scrape, "init_failed");
+    problems.expect("amd_gpu_healthy 0 \n amd_gpu_health_problem{check=\"init_failed\"} 1");
+    assert_eq!(count(&problems, "init_failed"), 1.0);
+    let check = Run::of(Command::new("amd-exporter").arg("check"));
+    assert!(
+        check.status.code() == Some(1) && check.output.starts_with(&format!("UNFIT: GPU 0 ({GPU})")),
+        "{}",
+        check.output
+    );
+
+    shell(&format!("inject-aer {GPU} 0 0x10"));
+    await_event(scrape, "pcie_error");
+    assert!(shell(&format!("cat /sys/bus/pci/devices/{GPU}/aer_dev_fatal")).contains("TOTAL_ERR_FATAL 0"));
+    let events = shell("amd-exporter events --json");
+    assert!(
+        events.lines().any(|line| line.contains("pcie_error") && line.contains(r#""severity":"fatal""#)),
+        "{events}"
+    );
+}
