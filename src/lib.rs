@@ -13,6 +13,7 @@ mod logging;
 mod model;
 mod output;
 mod poll;
+mod report;
 mod server;
 mod simulate;
 #[cfg(test)]
@@ -54,15 +55,16 @@ pub fn main() -> ExitCode {
 fn run(command: Command, flags: Flags) -> anyhow::Result<ExitCode> {
     let runtime = command::runtime;
     match command {
-        Command::Serve => runtime()?.block_on(command::serve(prepare(flags, true)?)),
-        Command::Once => runtime()?.block_on(command::once(prepare(flags, true)?)),
-        Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags, true)?, listed, json)),
-        Command::Doctor => runtime()?.block_on(command::doctor(prepare(flags, false)?)),
-        Command::Check(format) => return Ok(command::check(|| prepare(flags, false), format.parse()?)),
+        Command::Serve => runtime()?.block_on(command::serve(prepare(flags)?)),
+        Command::Once => runtime()?.block_on(command::once(prepare(flags)?)),
+        Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags)?, listed, json)),
+        Command::Doctor => runtime()?.block_on(command::doctor(prepare_to_ask(flags)?)),
+        Command::Check(format) => return Ok(command::check(|| prepare_to_ask(flags), format.parse()?)),
         Command::Events { saved_log: Some(path), json } => command::explain_log(&path, json),
-        Command::Events { json, .. } => runtime()?.block_on(command::events(prepare(flags, false)?, json)),
-        Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags, true)?, &output)),
-        Command::Forget(gpus) => command::forget(&prepare(flags, true)?, &gpus),
+        Command::Events { json, .. } => runtime()?.block_on(command::events(prepare_to_ask(flags)?, json)),
+        Command::Report(request) => runtime()?.block_on(command::report(prepare_to_ask(flags)?, request)),
+        Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags)?, &output)),
+        Command::Forget(gpus) => command::forget(&prepare(flags)?, &gpus),
         Command::Reference => command::print(&output::reference::metrics()),
         Command::DmeReference => command::print(&output::reference::dme_names()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
@@ -72,15 +74,26 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-/// `doctor`, `check` and `events` have no log, since they print what matters themselves.
-fn prepare(flags: Flags, has_log: bool) -> anyhow::Result<Settings> {
+fn prepare(flags: Flags) -> anyhow::Result<Settings> {
+    let settings = load(flags)?;
+    logging::start(&settings);
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(settings)
+}
+
+/// For the commands that look at a node that a server may be serving. They have no log, and print what matters.
+fn prepare_to_ask(flags: Flags) -> anyhow::Result<Settings> {
+    let mut settings = load(flags)?;
+    if settings.demo.is_none() {
+        settings.state.fall_back_on_package(&settings.path.rootfs);
+    }
+    Ok(settings)
+}
+
+fn load(flags: Flags) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();
     heap::tune();
-    if has_log {
-        logging::start(&settings);
-    }
-    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     host::descriptors::raise_limit();
     Ok(settings)
 }

@@ -5,7 +5,7 @@ mod support;
 use std::{collections::BTreeSet, fs, process::Command};
 
 use support::{
-    Machine, Node, PROTOCOLS, Pki, Run, Server, eventually, exporter,
+    Load, Machine, Node, PROTOCOLS, Pki, Run, Server, eventually, exporter,
     service::{Service, free_address, query},
 };
 use tempfile::TempDir;
@@ -209,4 +209,31 @@ fn an_event_arrives_as_a_log_record_with_its_owner() {
         }
         server.scrape().expect("amd_exporter_otlp_push_failures_total 0");
     }
+}
+
+#[test]
+fn a_job_on_two_nodes_gets_its_report_from_pushed_data() {
+    let site = Site::new(None);
+    let _collector = site.start_collector();
+    let _nodes = ["node1", "node2"].map(|name| {
+        let machine = Machine::mi300x(1, (1, 9), 1);
+        let mut load = Load::new(&machine, 0);
+        machine.start_rocm(10, "/slurm/uid_1001/job_7/step_0", &[(0, 0, 96 << 30)]);
+        let server = Server::start(site.aim(&mut machine.command(&[]), "grpc", name));
+        load.run(100.0, 500.0, 1.0);
+        server.scrape();
+        machine.end(10);
+        (server, machine)
+    });
+    site.await_value("count(amd_gpu_workload_end_time_seconds)", |count| count == 2.0);
+    let report = eventually("all of that push can be queried", || {
+        let run = Run::of(&mut exporter(&["report", "--job", "7", "--json", "--prometheus", &site.store]));
+        serde_json::from_str::<serde_json::Value>(&run.output).ok().filter(|report| report["is_running"] == false)
+    });
+    assert_eq!(report["energy_joules"].as_f64().unwrap().round(), 100_000.0);
+    let second = &report["gpus"][1];
+    assert!(
+        second["node"] == "node2" && second["memory_size_bytes"].as_u64() > second["memory_peak_bytes"].as_u64(),
+        "{report}"
+    );
 }

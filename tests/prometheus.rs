@@ -3,14 +3,16 @@
 mod support;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fs::{self, File},
     process::Command,
+    thread,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
 use support::{
-    Machine, Model, Run, Server, eventually, exporter,
+    Kubelet, Load, Machine, Model, Run, Server, assert_close, eventually, exporter,
     service::{Service, api, free_address, query},
 };
 use tempfile::{NamedTempFile, TempDir};
@@ -114,34 +116,50 @@ fn the_documented_queries_on_counters_agree_with_the_derived_gauges() {
 }
 
 #[test]
-fn the_documented_queries_find_the_idle_job_and_each_jobs_energy() {
+fn the_documented_query_finds_the_idle_job() {
     let server = Server::start(&mut exporter(&["--demo"]));
     let prometheus = Prometheus::scraping(&server);
-    prometheus.await_scrapes(10);
-    let [(_, idle), (_, energy)] = queries_in(include_str!("../docs/workloads.md"))[..] else {
+    let [(_, idle)] = queries_in(include_str!("../docs/workloads.md"))[..] else { panic!("not one query") };
+    // One of the two jobs that scrape, and seconds for minutes.
+    let idle = idle.replace("_info{", &format!(r#"_info{{job="{}","#, PROTOCOLS[0])).replace("30m", "5s");
+    eventually("job 4712 alone is idle", || {
+        prometheus.query(&idle).iter().map(|(labels, _)| &labels["job_id"]).eq(["4712"]).then_some(())
+    });
+}
+
+#[test]
+fn the_documented_queries_and_the_totals_count_only_the_energy_of_their_range() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    let mut loads = [0, 1].map(|gpu| Load::new(&machine, gpu));
+    let kubelet = Kubelet::start(machine.root());
+    kubelet.allocate(&[("train", "amd.com/gpu", &["0000:15:00.0"])]);
+    machine.allocate(0, 1);
+    let server = machine.serve(&[]);
+    let prometheus = Prometheus::scraping(&server);
+    let stored = |joules| {
+        let expression = format!("amd_gpu_workload_energy_joules_total > {joules} - 1");
+        eventually("it is stored", || {
+            (prometheus.query(&expression).len() >= PROTOCOLS.len()).then_some(Instant::now())
+        })
+    };
+    loads[0].run(100.0, 360.0, 1.0);
+    let range_start = stored(36_000);
+    thread::sleep(Duration::from_secs(8));
+    loads.iter_mut().for_each(|load| load.run(200.0, 360.0, 1.0));
+    stored(108_000);
+
+    let range = || format!("{}s", range_start.elapsed().as_secs() - 3);
+    let [(_, energy), (_, by_team)] = queries_in(include_str!("../docs/accounts.md"))[..] else {
         panic!("not two queries")
     };
-    // One of the two jobs that scrape, and seconds for minutes.
-    let of_job = format!(r#"job="{}""#, PROTOCOLS[0]);
-    let adapted = |query: &str| {
-        let query =
-            query.replace("_info{", &format!("_info{{{of_job},")).replace("_info)", &format!("_info{{{of_job}}})"));
-        query
-            .replace("_total[2m]", &format!("_total{{{of_job}}}[3s]"))
-            .replace("30m", "5s")
-            .replace("[1d:1m])) * 60", "[5s:1s]))")
-    };
-    // On a busy machine a scrape may miss its second, which leaves a gap in windows this short.
-    let by_job = |query| -> BTreeMap<String, f64> {
-        let series = prometheus.query(&adapted(query)).into_iter();
-        series.map(|(labels, value)| (labels["job_id"].as_str().unwrap_or("none").into(), value)).collect()
-    };
-    eventually("job 4712 alone is idle", || by_job(idle).keys().eq(["4712"]).then_some(()));
-    eventually("each job has its GPUs' energy", || {
-        let kilowatt_hours = by_job(energy);
-        let watts = |job| Some(kilowatt_hours.get(job)? * 3.6e6 / 5.0);
-        ((130.0..150.0).contains(&watts("4712")?) && (1000.0..1400.0).contains(&watts("4711")?)).then_some(())
-    });
+    assert_close(prometheus.query(&energy.replace("1d", &range()))[0].1, 0.02);
+    let report = ["report", "--by", "user", "--json", "--since", &range(), "--prometheus", &prometheus.address];
+    let totals: Value = serde_json::from_str(Run::of(&mut exporter(&report)).succeeded()).unwrap();
+    assert_close(totals["totals"][0]["kwh"].as_f64().unwrap(), 0.02);
+
+    let pod_labels = r#"label_replace(amd_gpu_workload_info, "label_team", "vision", "", "")"#;
+    let teams = prometheus.query(&by_team.replace("kube_pod_labels", pod_labels));
+    assert!(teams.len() == 1 && teams[0].0["label_team"] == "vision" && teams[0].1 > 0.0, "{teams:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Every metric, one row each. The scrape, `list` and docs/metrics.md all follow from these tables.
 
+mod accounts;
 mod activity;
 mod counters;
 pub mod dme;
@@ -84,6 +85,7 @@ pub static SECTIONS: LazyLock<Vec<(&str, &[Metric])>> = LazyLock::new(|| {
         ("Health", &health::METRICS),
         ("Events", events::METRICS),
         ("Workloads", workloads::METRICS),
+        ("Accounts", accounts::METRICS),
         ("Hardware counters", counters::METRICS),
         ("EPYC sockets", sockets::METRICS),
         ("CPU and exporter", host::METRICS),

@@ -7,11 +7,12 @@ use crate::model::{Account, Gpu, Group, JobDetails, Owner, Position, Workload};
 
 /// The labels that name a workload, then one of its metric's own.
 macro_rules! owner_and {
-    ($($own:literal)?) => {
+    ($($own:literal),*) => {
         &["partition", "kind", "namespace", "pod", "container", "job_id", "job_user", "job_partition", "job_cluster",
-            "container_id", "unit", "program", "pid", $($own)?]
+            "job_account", "job_name", "job_array_task", "container_id", "unit", "program", "pid", $($own),*]
     };
 }
+pub(super) use owner_and;
 
 #[rustfmt::skip]
 pub const METRICS: &[Metric] = &[
@@ -29,9 +30,9 @@ pub const METRICS: &[Metric] = &[
         })),
     metric("amd_gpu_workload_engine_seconds_total", &[Group::Workload], owner_and!("engine"),
         "A workload's time on each engine that it has used: gfx, compute, dma, dec, enc, enc_1, jpeg or vpe. \
-         Graphics and video only: the driver does not time ROCm's work.",
+         Graphics and video only: the driver does not time ROCm's work. It stays for five minutes after the last process.",
         Values::Gpu(|gpu, out| {
-            for workload in workloads(gpu) {
+            for workload in workloads(gpu).chain(gpu.workloads.iter().flat_map(|workloads| &workloads.ended)) {
                 for (&engine, &seconds) in &workload.usage.engine_seconds {
                     owner(out, workload).label("engine", engine).value(seconds);
                 }
@@ -47,9 +48,9 @@ pub const METRICS: &[Metric] = &[
     metric("amd_gpu_workload_events_total", &[Group::Events], owner_and!("event"),
         "The GPU's fault events that hit the workload. It stays for five minutes after the workload has ended.",
         Values::Gpu(|gpu, out| {
-            for Account { partition, owner, job, events, .. } in &gpu.accounts {
+            for account @ Account { owner, job, events, .. } in &gpu.accounts.recent {
                 for (kind, &count) in events {
-                    labels(out, *partition, owner, job).label("event", kind.name()).value(count as f64);
+                    labels(out, account.position(), owner, job).label("event", kind.name()).value(count as f64);
                 }
             }
         })),
@@ -66,7 +67,12 @@ fn owner<'a>(out: &'a mut Samples, Workload { partition, owner, job, .. }: &Work
     labels(out, *partition, owner, job)
 }
 
-fn labels<'a>(out: &'a mut Samples, partition: Option<Position>, owner: &Owner, job: &JobDetails) -> &'a mut Samples {
+pub(super) fn labels<'a>(
+    out: &'a mut Samples,
+    partition: Option<Position>,
+    owner: &Owner,
+    job: &JobDetails,
+) -> &'a mut Samples {
     out.at(partition).label("kind", owner.kind());
     if let Some(pod) = &owner.pod {
         out.label("namespace", &pod.namespace).label("pod", &pod.name).label("container", &pod.container);
@@ -75,6 +81,9 @@ fn labels<'a>(out: &'a mut Samples, partition: Option<Position>, owner: &Owner, 
         .known("job_user", &job.user)
         .known("job_partition", &job.partition)
         .known("job_cluster", &job.cluster)
+        .known("job_account", &job.account)
+        .known("job_name", &job.name)
+        .known("job_array_task", &job.array_task)
         .known("container_id", &owner.container_id)
         .known("unit", &owner.unit)
         .known("program", &owner.program)

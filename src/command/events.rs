@@ -65,7 +65,11 @@ pub fn explain_log(path: &Path, is_json: bool) -> anyhow::Result<()> {
         });
         Ok(unless_reader_left(lines.and_then(|lines| {
             history.events.iter().try_for_each(|event| listing.add(event))?;
-            listing.finish(&format!("No GPU fault in this log, of which {lines} lines mention amdgpu."))
+            let clean = |lines| format!("No GPU fault in this log, of which {lines} lines mention amdgpu.");
+            if lines.is_none() {
+                eprintln!("amd-exporter: no line on amdgpu is in a known form; save plain `dmesg` or `journalctl -k`");
+            }
+            listing.finish(&lines.map_or("This log was not understood.".into(), clean))
         }))?)
     };
     explain().with_context(|| format!("kernel log {}", path.display()))

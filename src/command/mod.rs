@@ -7,6 +7,7 @@ mod doctor;
 mod events;
 mod list;
 mod push;
+mod report;
 mod serve;
 
 use std::{
@@ -35,6 +36,7 @@ pub use check::{check, conclude};
 pub use doctor::doctor;
 pub use events::{events, explain_log};
 pub use list::list;
+pub use report::report;
 pub use serve::serve;
 
 pub async fn once(settings: Settings) -> anyhow::Result<()> {

@@ -12,7 +12,7 @@ use super::{Started, push::Pushing};
 use crate::{
     config::Settings,
     exporter::Exporter,
-    model::Lifetime,
+    model::{Group, Groups, Lifetime},
     output::otlp::{self, Host},
     server::{self, dme::Socket},
     source::cpu::CpuSource,
@@ -21,6 +21,8 @@ use crate::{
 
 /// How long scrapes that are under way may take to finish.
 const GRACE: Duration = Duration::from_secs(1);
+/// For the reading that brings the accounts up to date before they are saved.
+const LAST_SETTLEMENT: Duration = Duration::from_millis(500);
 
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -70,6 +72,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     }
     if let Some(pushing) = pushing {
         pushing.stop().await;
+    }
+    if store.is_some() && exporter.poller.node().accounts().iter().any(|(.., account)| account.ended.is_none()) {
+        exporter.poll(Groups::of(&[Group::Workload]).within(exporter.groups), LAST_SETTLEMENT).await;
     }
     exporter.poller.stop().await;
     // This blocks the thread that serves, so no scrape can get a total that is later than the saved one.

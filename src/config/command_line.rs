@@ -13,6 +13,7 @@ use clap_complete::Shell;
 use super::{
     kind::Kind,
     manual, packaging,
+    report::{self, ReportRequest},
     table::{self, SECTIONS, Setting},
 };
 use crate::helper::{AMDSMI_COMMAND, COUNTERS_COMMAND};
@@ -31,6 +32,7 @@ pub enum Command {
         saved_log: Option<PathBuf>,
         json: bool,
     },
+    Report(ReportRequest),
     Capture(PathBuf),
     /// The GPUs, spelled as `--devices` is.
     Forget(String),
@@ -63,9 +65,10 @@ Examples:
   amd-exporter --demo                     serve a simulated node
   amd-exporter once --metrics temp,power  print one scrape
   amd-exporter doctor                     find out why a reading is missing
+  amd-exporter capture                    save the files behind a wrong one
   amd-exporter check                      say whether the GPUs are fit for work
   amd-exporter events --kernel-log FILE   explain the faults in a saved dmesg
-  amd-exporter capture                    save the files behind a wrong one
+  amd-exporter report --job 4711          show what a job has used
   amd-exporter --counters default         add hardware counters
   amd-exporter --names native,dme         add the names of AMD's own exporter
   amd-exporter --otlp.endpoint URL        also push over OTLP";
@@ -146,6 +149,7 @@ fn public_grammar() -> clap::Command {
         .subcommand(list.arg(json.clone()).arg(blocks))
         .subcommand(check.arg(format))
         .subcommand(events.arg(saved_log).arg(json))
+        .subcommand(report::grammar())
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
         .subcommand(capture.arg(file))
         .subcommand(forget.arg(gpus))
@@ -182,6 +186,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         Some(("events", arguments)) => {
             Command::Events { saved_log: arguments.get_one("kernel-log").cloned(), json: arguments.get_flag("json") }
         }
+        Some(("report", arguments)) => Command::Report(report::request(arguments).context("report needs a subject")?),
         Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
         Some(("forget", arguments)) => Command::Forget(
             Vec::from_iter(arguments.get_many::<String>("gpus").into_iter().flatten().cloned()).join(","),
@@ -219,7 +224,7 @@ fn one_line(error: &clap::Error) -> String {
         }
         ErrorKind::InvalidSubcommand => {
             format!(
-                "unknown command {:?}; choose from once, list, check, events, doctor, capture, forget, completions, or none to serve",
+                "unknown command {:?}; choose from once, list, check, events, report, doctor, capture, forget, completions, or none to serve",
                 context(ContextKind::InvalidSubcommand)
             )
         }

@@ -11,6 +11,7 @@ mod manual;
 pub mod otlp;
 mod packaging;
 mod proxy;
+mod report;
 mod settings;
 mod state;
 mod table;
@@ -28,6 +29,7 @@ pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
 pub use proxy::Proxy;
+pub use report::{Grouping, QueryServer, ReportFormat, ReportRequest, Subject};
 pub use settings::{BackendChoice, KernelLogChoice, LogFormat, Settings, WorkloadSettings};
 pub use values::{ListenAddress, Names, PathChoice};
 

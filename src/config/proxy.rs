@@ -1,6 +1,6 @@
-//! The HTTP proxy for pushes, from the variables that Go's programs, and so the Collector, read.
+//! The HTTP proxy for pushes and queries, from the variables that Go's programs, and so the Collector, read.
 
-use std::net::IpAddr;
+use std::{ffi::OsString, net::IpAddr};
 
 use anyhow::Context;
 use axum::http::{HeaderValue, Uri};
@@ -18,6 +18,13 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    pub fn of_environment(
+        url: &Uri,
+        environment: impl Iterator<Item = (OsString, OsString)>,
+    ) -> anyhow::Result<Option<Self>> {
+        Self::for_endpoint(url, false, &Variables::new(environment))
+    }
+
     /// As in gRPC's own clients, gRPC takes `HTTPS_PROXY` even without TLS.
     pub(super) fn for_endpoint(endpoint: &Uri, is_grpc: bool, variables: &Variables) -> anyhow::Result<Option<Self>> {
         let either_case = |name: &str| variables.get(name).or_else(|| variables.get(&name.to_lowercase()));
@@ -28,7 +35,7 @@ impl Proxy {
         let is_exempt = is_loopback(endpoint) || through("http://any").is_none();
         let Some(given) = either_case(name).filter(|_| !is_exempt) else { return Ok(None) };
         // The text may hold a password.
-        let refusal = || format!("{name} is no http://HOST:PORT; correct it, or put the collector in NO_PROXY");
+        let refusal = || format!("{name} is no http://HOST:PORT; correct it, or put the server in NO_PROXY");
         let proxy = through(given).filter(|proxy| proxy.uri().scheme_str() == Some("http")).with_context(refusal)?;
         Ok(Some(Self { url: proxy.uri().clone(), authorization: proxy.basic_auth().cloned(), tunnels }))
     }

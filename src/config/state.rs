@@ -24,6 +24,17 @@ pub struct StateSettings {
 }
 
 impl StateSettings {
+    /// For a command that only reads the state. Slurm and `sudo` do not give it the unit's `STATE_DIRECTORY`.
+    pub fn fall_back_on_package(&mut self, root: &Path) {
+        let of_package = root.join("var/lib").join(NAME);
+        if matches!(self.choice, PathChoice::Default)
+            && !self.folder.as_deref().is_some_and(Path::exists)
+            && of_package.exists()
+        {
+            self.folder = Some(of_package);
+        }
+    }
+
     pub(super) fn choose_folder(&mut self, root: &Path, variables: &Variables) {
         // systemd names every state folder of the unit, and DME's health socket may need another.
         let of_unit = variables

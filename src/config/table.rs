@@ -104,7 +104,7 @@ const WORKLOADS: &[Setting] = &[
         "Sample each workload's compute units, for which the driver writes registers"),
     row("workload.limit", Number(1, 100_000), "1000", "The most pairs of GPU and workload to serve"),
     row("workload.scan-interval", Duration("50ms", "1day"), "1m",
-        "How often to look for new users of graphics and video"),
+        "The longest time until a new user of graphics or video is found"),
     row("workload.kubelet-socket", Text("PATH"), "",
         "The pod-resources socket, or none [default: var/lib/kubelet/pod-resources/kubelet.sock under --path.rootfs]")
         .example("/var/lib/kubelet/pod-resources/kubelet.sock"),

@@ -1,6 +1,6 @@
 //! The boot id, and the time since boot.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -32,4 +32,8 @@ pub fn unix_seconds() -> f64 {
 fn seconds(clock: ClockId) -> f64 {
     let time = clock_gettime(clock);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

@@ -4,6 +4,8 @@ use super::{Action, EventKind, GpuReading, HealthHistory, HealthLimits, LinkShor
 
 /// A GPU that is this busy has no reason to save power on its link.
 const LOADED: f64 = 0.5;
+/// An error shows in the log and in the files at most this far apart.
+const COUNTING_SECONDS: f64 = 60.0;
 /// Every XGMI link of a chip that reports a width has this many lanes.
 const XGMI_LANES: f64 = 16.0;
 
@@ -216,6 +218,11 @@ impl Check {
     pub fn named(name: &str) -> Option<&'static Self> {
         CHECKS.iter().find(|check| check.name == name)
     }
+
+    /// The others can also fail on a sound GPU, for a peer in its hive.
+    pub fn blames_gpu(&self) -> bool {
+        matches!(self.name, "ecc_uncorrectable" | "pending_pages" | "bad_page_limit" | "device_lost" | "vanished")
+    }
 }
 
 fn over(what: &str, count: u64, most: u64) -> Option<Seen> {
@@ -242,8 +249,12 @@ fn recent_errors(Evidence { history, limits, now, .. }: &Evidence) -> Option<See
     let age = limits.error_age.filter(|_| history.needs_reset_since.is_none());
     let is_old = |seen: f64| age.is_some_and(|age| now - seen >= age.as_secs_f64());
     let count = |rise: Option<&(f64, u64)>| rise.map_or(0, |&(_, count)| count);
+    let is_in_files = |at: f64| history.errors.values().flatten().any(|(seen, _)| *seen >= at - COUNTING_SECONDS);
+    // The log's error may be of a block that has a limit of its own, which only the files will tell.
+    let has_block_limits = limits.max_uncorrectable.keys().any(|block| !block.is_empty());
+    let is_awaited = |at: f64| has_block_limits && now - at < COUNTING_SECONDS;
     let mut in_other_blocks =
-        u64::from(history.errors.is_empty() && history.reported_error.is_some_and(|at| !is_old(at)));
+        u64::from(history.reported_error.is_some_and(|at| !is_old(at) && !is_in_files(at) && !is_awaited(at)));
     for (block, rises) in &history.errors {
         let recent = count(rises.last()).saturating_sub(count(rises.iter().rfind(|(seen, _)| is_old(*seen))));
         match limits.max_uncorrectable.get(block) {

@@ -147,6 +147,11 @@ pub fn is_virtual(device_id: Option<u16>) -> bool {
     matches!(device_id, Some(0x686c | 0x7362 | 0x73ae | 0x7410 | 0x7461 | 0x74b4..=0x74bf | 0x75b0..=0x75bf))
 }
 
+/// The MI250X and MI250.
+pub fn has_two_dies(device_id: Option<u16>) -> bool {
+    matches!(device_id, Some(0x7408 | 0x740c))
+}
+
 /// Tonga, Carrizo and all that came later. Older chips, such as a server's ATI console, belong to other drivers.
 pub fn is_for_amdgpu(device_id: u16) -> bool {
     let is_apu = matches!(device_id, 0x1100..=0x11ff | 0x1380..=0x19ff | 0x9870..=0x9877 | 0x98e4);

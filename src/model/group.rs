@@ -68,6 +68,11 @@ impl Groups {
             | needs(Group::Throttle, Self::of(&[Group::Temp]))
     }
 
+    /// With the group for which the table is read, whose counts a server charges to the workloads.
+    pub fn with_meters(self) -> Self {
+        if self.has(Group::Workload) { self | Self::of(&[Group::Busy]) } else { self }
+    }
+
     pub fn covers(self, other: Self) -> bool {
         other.within(self) == other
     }

@@ -74,6 +74,9 @@ pub enum Tally {
 pub struct Relapses {
     pub boots: u8,
     pub in_this_boot: bool,
+    /// In this boot another GPU's trouble explains it, so the boot does not count.
+    #[serde(default)]
+    pub is_excused: bool,
     pub last_unix_seconds: f64,
 }
 

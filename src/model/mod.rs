@@ -1,5 +1,6 @@
 //! Plain data that the other layers pass to each other. Nothing here does I/O.
 
+mod account;
 mod address;
 mod afid;
 mod bus;
@@ -25,11 +26,12 @@ mod update;
 mod words;
 mod workload;
 
+pub use account::{Account, Accounts, Charges, POOLS};
 pub use address::PciAddress;
 pub use afid::{ErrorRecord, ErrorSeverity, HardwareError, afid_meaning};
 pub use bus::{Bus, BusGpu, Driver, Slots};
 pub use checks::{CHECKS, Check, Evidence, Judge, Seen};
-pub use chip::{Chip, ChipFamily, Quirk, is_for_amdgpu, is_virtual};
+pub use chip::{Chip, ChipFamily, Quirk, has_two_dies, is_for_amdgpu, is_virtual};
 pub use counter_status::CounterStatus;
 pub use counters::{
     Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterReport, CounterValues, Counts, Derived, Place,
@@ -54,7 +56,7 @@ pub use scale::Scale;
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use update::{Finding, Findings, Moment, Update};
 pub use words::words;
-pub use workload::{Account, Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
+pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
 
 /// Text that is cheap to clone: names, label values and device strings.
 pub type Text = smol_str::SmolStr;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Account, Backend, CounterReading, ErrorRecord, Event, EventCounts, Fault, Findings, GpuReading, Identity,
+    Accounts, Backend, CounterReading, ErrorRecord, Event, EventCounts, Fault, Findings, GpuReading, Identity,
     PciAddress, Presence, Text, Verdict, Workloads,
 };
 
@@ -75,8 +75,7 @@ pub struct Gpu {
     /// Absent while hardware counters are off.
     pub counters: Option<Arc<CounterReading>>,
     pub workloads: Option<Workloads>,
-    /// Of its present owners and its recent ones.
-    pub accounts: Vec<Account>,
+    pub accounts: Accounts,
     /// Absent while it is unknown.
     pub health: Option<Verdict>,
     pub event_counts: EventCounts,

@@ -206,12 +206,14 @@ pub struct Accumulator {
     pub scale: Scale,
     /// In base units. A source sets the hardware's own figure; a server replaces it with its running total.
     pub total: f64,
+    /// In a server: by how much it has risen since the last reading, even one before a restart.
+    pub rise: f64,
     /// For throttling, in a server: the percentage of the last minute's firmware cycles in which it counted.
     pub recent_percent: Option<f64>,
 }
 
 impl Accumulator {
     pub fn new(counted: Counted, part: Part, count: u64, scale: Scale) -> Self {
-        Self { counted, part, count, scale, total: count as f64 * scale.step(), recent_percent: None }
+        Self { counted, part, count, scale, total: count as f64 * scale.step(), rise: 0.0, recent_percent: None }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, PciAddress, Position, Text};
+use super::{PciAddress, Position, Text};
 
 /// A container of a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,6 +42,15 @@ impl Owner {
         self.pod.is_some() || self.job_id.is_some()
     }
 
+    /// Under `--workload.pids` each process is an owner, but a pod's or job's processes have one account.
+    pub fn without_process(&self) -> Self {
+        Self { pid: None, program: self.program.clone().filter(|_| !self.is_scheduled()), ..self.clone() }
+    }
+
+    pub fn is_account_of(&self, other: &Self) -> bool {
+        if other.pid.is_some() { *self == other.without_process() } else { self == other }
+    }
+
     /// For people, such as `job 4711 of ada`.
     pub fn name(&self, job: &JobDetails) -> String {
         let Self { pod, job_id, container_id, unit, program, .. } = self;
@@ -60,6 +69,25 @@ pub struct JobDetails {
     pub user: Option<Text>,
     pub partition: Option<Text>,
     pub cluster: Option<Text>,
+    pub account: Option<Text>,
+    pub name: Option<Text>,
+    /// As `squeue` prints it, such as `3_1`.
+    pub array_task: Option<Text>,
+}
+
+impl JobDetails {
+    /// Root, who runs Slurm's own processes, and a bare uid give way to a better name.
+    pub fn fill_gaps(&mut self, other: &Self) {
+        let Self { user, partition, cluster, account, name, array_task } = other.clone();
+        let is_stand_in = |user: &Text| user == "root" || user.parse::<u32>().is_ok();
+        self.user.take_if(|own| is_stand_in(own) && user.as_ref().is_some_and(|user| user != "root" && user != "0"));
+        let own = [&mut self.user, &mut self.partition, &mut self.cluster, &mut self.account, &mut self.name];
+        for (own, other) in
+            own.into_iter().chain([&mut self.array_task]).zip([user, partition, cluster, account, name, array_task])
+        {
+            *own = own.take().or(other);
+        }
+    }
 }
 
 /// A figure is absent if it is unknown for any of the processes that it would add up.
@@ -80,6 +108,7 @@ pub struct Use {
     pub owner: Owner,
     pub job: JobDetails,
     pub usage: Usage,
+    /// Empty if its processes have ended. Then only its engine time is known.
     pub pids: Vec<u32>,
 }
 
@@ -92,7 +121,7 @@ pub struct Allocation {
 }
 
 /// The ways in which schedulers name a GPU or partition.
-#[derive(Clone, Debug, PartialEq, strum::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum DeviceName {
     /// A whole GPU, or its first partition.
     #[strum(to_string = "{0}")]
@@ -125,36 +154,15 @@ pub struct Workload {
     pub job: JobDetails,
     pub usage: Usage,
     pub pids: Vec<u32>,
+    /// A scheduler has given it the GPU or partition.
+    pub is_allocated: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Workloads {
     pub listed: Vec<Workload>,
+    /// Those whose processes have lately ended, for their engine time.
+    pub ended: Vec<Workload>,
     /// Those past the limit.
     pub omitted: usize,
-}
-
-/// One owner's record on one GPU or partition. Times are seconds since boot.
-#[derive(Clone, Debug)]
-pub struct Account {
-    pub partition: Option<Position>,
-    pub owner: Owner,
-    pub job: JobDetails,
-    pub first_seen: f64,
-    /// When it was first seen to have gone.
-    pub ended: Option<f64>,
-    /// Its processes, with those that have ended. The latest seen is last.
-    pub pids: Vec<u32>,
-    pub events: BTreeMap<EventKind, u64>,
-}
-
-impl Account {
-    pub fn new(Workload { partition, owner, job, .. }: &Workload, now: f64) -> Self {
-        let (owner, job, events) = (owner.clone(), job.clone(), EventKind::ENDING_JOBS.map(|kind| (kind, 0)).into());
-        Self { partition: *partition, owner, job, first_seen: now, ended: None, pids: Vec::new(), events }
-    }
-
-    pub fn is_of(&self, workload: &Workload) -> bool {
-        self.partition == workload.partition && self.owner == workload.owner
-    }
 }

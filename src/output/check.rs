@@ -8,6 +8,9 @@ use serde_json::json;
 use super::summary::{GpuState, NodeSummary};
 use crate::model::{Action, Check, PciAddress, Symptom, Text, Verdict};
 
+/// node-problem-detector keeps this many bytes.
+const LONGEST_HEADLINE: usize = 80;
+
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum CheckFormat {
@@ -94,16 +97,19 @@ impl NodeCheck {
         };
         // To Nagios, what follows a bar is performance data.
         let plain = |line: String| line.replace(|c: char| c.is_control() || c == '|', " ") + "\n";
-        [format!("{word}: {headline}")]
+        let whole = format!("{word}: {headline}");
+        let first = whole[..whole.floor_char_boundary(LONGEST_HEADLINE)].to_owned();
+        [first]
             .into_iter()
+            .chain((whole.len() > LONGEST_HEADLINE).then_some(headline))
             .chain(self.gpus.iter().flat_map(GpuCheck::details))
             .map(plain)
             .collect()
     }
 
-    /// With its prefix, it fits in the 80 bytes that node-problem-detector keeps.
     fn headline(&self) -> (Outcome, String) {
-        let Some(worst) = self.gpus.iter().min_by_key(|gpu| Reverse((gpu.outcome(), gpu.action()))) else {
+        let Some(worst) = self.gpus.iter().min_by_key(|gpu| Reverse((gpu.outcome(), gpu.action(), gpu.is_to_blame())))
+        else {
             return self.shortfall().unwrap_or((Outcome::Unknown, self.obstacle.as_deref().unwrap_or("no GPU").into()));
         };
         let (outcome, name) = (worst.outcome(), worst.name());
@@ -132,6 +138,14 @@ impl GpuCheck {
 
     fn action(&self) -> Option<Action> {
         self.health.as_ref()?.action
+    }
+
+    fn is_to_blame(&self) -> bool {
+        self.health
+            .iter()
+            .flat_map(Verdict::symptoms)
+            .filter_map(|each| Check::named(&each.check))
+            .any(Check::blames_gpu)
     }
 
     fn outcome(&self) -> Outcome {

@@ -9,12 +9,12 @@ use std::{
 };
 
 use anyhow::Context;
-use schedule::{Request, Schedule};
+use schedule::{Entry, Request, Schedule};
 use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use workers::Workers;
 
 use crate::{
-    model::{Groups, Lifetime, Readings},
+    model::{Groups, Lifetime, PciAddress, Readings},
     source::{Source, When},
     state::Node,
     sync::lock,
@@ -55,9 +55,16 @@ impl Poller {
 
     /// Fresh readings of `groups`, from the sources that answer within `limit`.
     pub async fn poll(&self, groups: Groups, limit: Duration) -> Readings {
-        let (request, own_groups) = (self.request(groups, limit), Arc::new(groups));
+        self.poll_only(self.node().with_meters(groups), limit).await
+    }
+
+    async fn poll_only(&self, groups: Groups, limit: Duration) -> Readings {
+        let (mut request, own_groups) = (self.request(groups, limit), Arc::new(groups));
         {
             let (mut waiting, mut shared) = (lock(&self.waiting), lock(&self.workers.shared));
+            if shared.schedule.has_narrower_read(groups) {
+                request.fresh_from = request.started;
+            }
             waiting.retain(|other| other.strong_count() > 0);
             waiting.push(Arc::downgrade(&own_groups));
             let groups = waiting.iter().filter_map(Weak::upgrade).fold(groups, |all, other| all | *other);
@@ -81,22 +88,37 @@ impl Poller {
         let (mut readings, missed) = (shared.schedule.readings(&request, now), shared.schedule.missed_deadlines(now));
         drop(shared);
         self.node().faults.report("deadlines", None, missed);
-        self.node().complete(&mut readings, groups);
+        self.read_now(&self.node().complete(&mut readings, groups));
         readings
+    }
+
+    /// Nobody waits for these reads: the state takes what they find.
+    fn read_now(&self, gpus: &[PciAddress]) {
+        let request = self.unattended_request();
+        let mut shared = lock(&self.workers.shared);
+        let is_chosen = |entry: &&mut Entry| entry.description.gpu.is_some_and(|gpu| gpus.contains(&gpu));
+        shared.schedule.0.iter_mut().filter(is_chosen).for_each(|entry| entry.enqueue(request));
+        shared.wake_one();
+    }
+
+    /// No scrape is there to wake more workers if such a read hangs, so it counts as slow from the start.
+    fn unattended_request(&self) -> Request {
+        let settings = &self.node().settings;
+        let request = self.request(self.node().with_meters(settings.groups), settings.collect.timeout);
+        Request { fresh_from: request.started, slow_from: request.started, ..request }
     }
 
     /// Reads the sources that have asked for it by [`crate::source::Context::read_again_within`]. Never returns.
     pub async fn run_timers(&self) {
         loop {
-            let request = self.request(self.node().settings.groups, self.node().settings.collect.timeout);
+            let request = self.unattended_request();
             let mut next = request.started + LONGEST_TIMER_SLEEP;
             {
                 let mut shared = lock(&self.workers.shared);
                 for entry in shared.schedule.0.iter_mut().filter(|entry| !entry.is_watcher()) {
                     if let Some((_, interval)) = entry.timer.filter(|&(due, _)| due <= request.started) {
                         entry.timer = Some((request.started + interval, interval));
-                        // No scrape is there to wake more workers if this read hangs.
-                        entry.enqueue(Request { slow_from: request.started, ..request });
+                        entry.enqueue(request);
                     }
                     next = entry.timer.map_or(next, |(due, _)| due.min(next));
                 }
@@ -112,7 +134,7 @@ impl Poller {
         loop {
             self.workers.asked.notified().await;
             let Some(groups) = lock(&self.workers.shared).asked_for.take() else { continue };
-            self.poll(groups.within(settings.groups), settings.collect.timeout).await;
+            self.poll_only(groups.within(settings.groups), settings.collect.timeout).await;
             sleep(LEAST_REST).await;
         }
     }

@@ -94,6 +94,12 @@ impl Schedule {
         self.0.iter_mut().filter(|entry| entry.description.when == when).for_each(|entry| entry.enqueue(request));
     }
 
+    /// Such a read's report will replace one that covers `groups`.
+    pub fn has_narrower_read(&self, groups: Groups) -> bool {
+        let pending = self.0.iter().filter(|entry| !entry.is_watcher()).flat_map(|entry| [entry.running, entry.queued]);
+        pending.flatten().any(|other| !other.groups.covers(groups))
+    }
+
     /// The request of the source that [`Self::take`] would give.
     pub fn next_request(&self) -> Option<Request> {
         self.0.iter().find_map(|entry| entry.queued.filter(|_| entry.source.is_some()))

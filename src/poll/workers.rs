@@ -172,7 +172,7 @@ struct Read<'a> {
 
 impl Context for Read<'_> {
     fn groups(&self) -> Groups {
-        self.request.groups.within(self.workers.node.settings.groups)
+        self.request.groups.within(self.workers.node.with_meters(self.workers.node.settings.groups))
     }
 
     fn deadline_at(&self, share: f64) -> Instant {

@@ -1,4 +1,4 @@
-//! How `check` and `events` ask a running server, so that they agree with it.
+//! How `check`, `events` and `report` ask a running server, so that they agree with it.
 //!
 //! It listens on abstract Unix sockets that are named after its settings. So nothing is left behind by a crash, and the
 //! listener's TLS and passwords play no part.
@@ -26,10 +26,11 @@ use tokio::{
 };
 
 use crate::{
-    config::Settings,
+    config::{Settings, Subject},
     exporter::Exporter,
     model::{Group, Groups},
     output::{check::NodeCheck, summary::NodeSummary},
+    report::Row,
 };
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
@@ -44,6 +45,7 @@ const FIRST_LOGIN_UID: u32 = 1000;
 pub enum Question {
     Check,
     Events,
+    Accounts(Subject),
 }
 
 /// One for the state folder, and one for the port, by which a command with no flags finds a server with the defaults.
@@ -93,11 +95,18 @@ async fn answer(mut stream: UnixStream, is_trusted: bool, exporter: &Exporter) -
     (&mut stream).take(QUESTION_LIMIT).read_to_end(&mut question).await?;
     let groups = Groups::of(&[Group::Health, Group::Events, Group::Workload]).within(exporter.groups);
     let poll = || exporter.poll(groups, exporter.timeout.min(LONGEST_POLL));
+    let node = exporter.poller.node();
+    let is_open = node.settings.web.config.file.is_none() && node.settings.web.listen_address.is_some();
     let answer = match serde_json::from_slice(&question)? {
         Question::Check if groups.has(Group::Health) => {
             serde_json::to_vec(&NodeCheck::new(NodeSummary::new(&poll().await)))
         }
         Question::Events if groups.has(Group::Events) && is_trusted => serde_json::to_vec(&poll().await.events),
+        // Without a web config file, anyone can have the same from /metrics.
+        Question::Accounts(subject) if groups.has(Group::Workload) && (is_trusted || is_open) => {
+            let readings = exporter.poll(exporter.groups, exporter.timeout.min(LONGEST_POLL)).await;
+            serde_json::to_vec(&Row::of_node(&subject, &node.settings.host_name, node.accounts(), &readings))
+        }
         _ => return Ok(()),
     };
     stream.write_all(&answer?).await

@@ -7,11 +7,14 @@ use super::{
     epyc::{EpycSource, Powercap},
     events::EventWatcher,
     gpu::{BeforePoll, GpuList},
-    resets::LoggedResets,
+    logged_faults::LoggedFaults,
     sysfs::LatestScan,
-    workload::{Kubelet, Processes, Prolog},
+    workload::{Kubelet, OwnerWatcher, Processes, Prolog},
 };
-use crate::{config::Settings, model::Lifetime};
+use crate::{
+    config::Settings,
+    model::{Group, Lifetime},
+};
 
 /// `profiler` is absent while hardware counters are off.
 pub fn sources(
@@ -20,14 +23,17 @@ pub fn sources(
     before_poll: Option<BeforePoll>,
     profiler: Option<Box<dyn Profiler>>,
 ) -> anyhow::Result<Vec<Box<dyn Source>>> {
-    let (root, scan, resets) = (&settings.path.rootfs, LatestScan::default(), LoggedResets::default());
+    let (root, scan, logged_faults) = (&settings.path.rootfs, LatestScan::default(), LoggedFaults::default());
     // It must come before any source that starts a thread.
-    let events = EventWatcher::new(settings, &scan, &resets, lifetime);
+    let events = EventWatcher::new(settings, &scan, &logged_faults, lifetime);
+    let watches_owners = lifetime == Lifetime::Server && settings.groups.has(Group::Workload);
     let sources = [
-        Some(boxed(GpuList::new(settings, &scan, &resets, before_poll)?)),
+        Some(boxed(GpuList::new(settings, &scan, &logged_faults, before_poll)?)),
         Processes::new(settings, &scan, lifetime).map(boxed),
         Some(boxed(Prolog::new(root))),
         Kubelet::new(settings).map(boxed),
+        watches_owners.then(|| boxed(OwnerWatcher::of_files(settings))),
+        OwnerWatcher::of_kubelet(settings).filter(|_| watches_owners).map(boxed),
         Some(boxed(CpuSource::new(root))),
         Some(boxed(EpycSource::new(root))),
         Some(boxed(Powercap::new(root))),

@@ -7,7 +7,7 @@ mod epyc;
 pub mod events;
 pub mod gpu;
 pub mod list;
-mod resets;
+mod logged_faults;
 pub mod sysfs;
 pub mod table;
 pub mod workload;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{accounts::Accounts, events::Baseline, throttling::Throttling, totals::Totals};
+use super::{events::Baseline, ledger::Ledger, throttling::Throttling, totals::Totals};
 use crate::model::{
     Backend, BusGpu, ErrorRecord, EventCounts, HealthHistory, Identity, PciAddress, Presence, Text, Verdict,
 };
@@ -30,6 +30,8 @@ pub struct GpuRecord {
     /// The hardware errors whose registers the kernel has logged since the driver started.
     #[serde(default)]
     pub logged_errors: Vec<ErrorRecord>,
+    #[serde(default)]
+    pub ledger: Ledger,
     #[serde(skip)]
     pub unsaved: Unsaved,
 }
@@ -59,7 +61,7 @@ pub struct Unsaved {
     pub throttling: Throttling,
     /// As last judged.
     pub verdict: Option<Verdict>,
-    pub accounts: Accounts,
+    pub has_energy_meter: bool,
     /// As last read.
     pub cper: Option<Arc<[ErrorRecord]>>,
 }
@@ -85,7 +87,7 @@ impl GpuRecord {
     }
 
     pub fn rebooted(&mut self) {
-        (self.binding, self.partitions, self.logged_errors) = Default::default();
+        (self.binding, self.partitions, self.logged_errors, self.ledger) = Default::default();
         self.health.rebooted();
         self.baseline.rebooted();
         self.totals.rebooted();

@@ -86,6 +86,13 @@ impl HealthHistory {
         self.standing.retain(|kind, _| matches!(kind, EventKind::BadPageLimit | EventKind::BadPageWarning));
     }
 
+    /// The log says that the driver has started the GPU, so the errors that it told of before are past.
+    pub fn was_started(&mut self) {
+        self.has_recovered();
+        (self.reported_error, self.fatal_at) = (None, None);
+        self.needs_reset_since.take_if(|_| self.errors.is_empty());
+    }
+
     pub fn was_silent(&mut self, from: f64, to: f64) {
         self.silence = Some((self.silence.map_or(from, |(first, _)| first), to));
     }
@@ -100,7 +107,7 @@ impl HealthHistory {
     pub fn rebooted(&mut self) {
         self.driver_restarted();
         self.recent.clear();
-        self.relapses.values_mut().for_each(|relapses| relapses.in_this_boot = false);
+        self.relapses.values_mut().for_each(|relapses| (relapses.in_this_boot, relapses.is_excused) = (false, false));
     }
 
     fn was_reset(&mut self, at: f64) {
@@ -149,7 +156,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::{EccCounts, Moment};
+    use crate::model::EccCounts;
 
     const HOUR: Duration = Duration::from_secs(3600);
 
@@ -180,13 +187,8 @@ mod tests {
             let now = (hour * HOUR).as_secs_f64();
             health.observe(&reading, &settings, now);
             health.was_reset(now);
-            let moment = Moment { boot_id: "".into(), seconds_since_boot: now, unix_seconds: now };
             let young = hours_of_errors.iter().filter(|&&then| hour - then < 24).count();
-            assert_eq!(
-                health.verdict(&settings, &[], &moment).unwrap().problems.len(),
-                usize::from(young > 2),
-                "hour {hour}"
-            );
+            assert_eq!(health.failing(&settings, &[], now).len(), usize::from(young > 2), "hour {hour}");
         }
     }
 }

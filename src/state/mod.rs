@@ -1,12 +1,13 @@
 //! What is known of the node across polls and restarts. It changes only by plain functions of an update and a time.
 
-mod accounts;
 mod devices;
 mod event_log;
 mod events;
 mod faults;
 mod gpu;
 mod health;
+mod ledger;
+mod metering;
 mod node;
 mod node_state;
 mod ownership;

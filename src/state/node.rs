@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::Settings,
     host::clock,
-    model::{ChosenGpu, Event, Finding, Groups, Lifetime, Moment, Readings, Text, Update},
+    model::{Account, ChosenGpu, Event, Finding, Groups, Lifetime, Moment, PciAddress, Readings, Text, Update},
     sync::lock,
 };
 
@@ -37,14 +37,26 @@ impl Node {
         self.change(|state, now| state.apply(update, now, &self.settings.health, self.lifetime))
     }
 
-    /// `readings` has what the sources found in a poll of `groups`.
-    pub fn complete(&self, readings: &mut Readings, groups: Groups) {
+    /// `readings` has what the sources found in a poll of `groups`. Returns the GPUs to read at once, since their
+    /// owners have changed.
+    pub fn complete(&self, readings: &mut Readings, groups: Groups) -> Vec<PciAddress> {
         readings.simulated = self.settings.demo.is_some();
-        let new_events =
-            self.change(|state, now| view::complete(readings, state, &self.settings, groups, now, &self.faults));
-        if self.lifetime == Lifetime::Server {
-            new_events.iter().for_each(|event| self.event_log.write(event));
+        let (new_events, unsettled) = self.change(|state, now| {
+            let new_events = view::complete(readings, state, &self.settings, groups, self.lifetime, now, &self.faults);
+            (new_events, state.take_unsettled())
+        });
+        if self.lifetime == Lifetime::OnePoll {
+            return Vec::new();
         }
+        new_events.iter().for_each(|event| self.event_log.write(event));
+        unsettled
+    }
+
+    /// Each with its GPU's number and address.
+    pub fn accounts(&self) -> Vec<(u16, PciAddress, Account)> {
+        let of_gpu =
+            |gpu: &GpuRecord| Vec::from_iter(gpu.ledger.accounts().map(|each| (gpu.number, gpu.address, each.clone())));
+        lock(&self.state).gpus.iter().flat_map(of_gpu).collect()
     }
 
     /// The events that no collector has taken yet.
@@ -56,6 +68,11 @@ impl Node {
 
     pub fn mark_pushed(&self, event: &Event) {
         self.change(|state, _| (state.pushed_event, state.needs_saving) = (event.number, true));
+    }
+
+    /// Only a server keeps accounts.
+    pub fn with_meters(&self, groups: Groups) -> Groups {
+        if self.lifetime == Lifetime::Server { groups.with_meters() } else { groups }
     }
 
     pub fn chosen_gpus(&self) -> Vec<ChosenGpu> {
@@ -88,6 +105,7 @@ impl Node {
     pub(super) fn state_to_save(&self) -> NodeState {
         let mut state = lock(&self.state);
         state.needs_saving = false;
+        state.gpus.iter_mut().for_each(|gpu| gpu.ledger.advance(clock::seconds_since_boot()));
         state.clone()
     }
 

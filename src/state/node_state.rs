@@ -108,6 +108,9 @@ impl NodeState {
                     }
                 }
                 self.observe(address, &mut reading, groups, limits, moment);
+                if lifetime == Lifetime::Server && groups.has(Group::Workload) {
+                    self.meter(address, &reading, now);
+                }
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }
             Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, moment),
@@ -132,11 +135,23 @@ impl NodeState {
         // No GPU is read while the list cannot be, so a verdict of good health lapses.
         let is_watched = is_listed || self.bus.is_some() && now - self.listed_at < limits.sustain.as_secs_f64();
         let traits = Vec::from_iter(self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| gpu.health.traits.clone()));
-        for GpuRecord { health, unsaved, .. } in &mut self.gpus {
+        let failing = |GpuRecord { health, unsaved, .. }: &mut GpuRecord| {
             if let Some(since) = unsaved.asked_at.filter(|since| now - since >= limits.patience().as_secs_f64()) {
                 health.was_silent(since, now);
             }
-            let verdict = health.verdict(limits, &traits, moment).filter(|verdict| is_watched || !verdict.is_fit());
+            health.failing(limits, &traits, now)
+        };
+        let all = Vec::from_iter(self.gpus.iter_mut().map(failing));
+        for (index, GpuRecord { health, unsaved, ledger, .. }) in self.gpus.iter_mut().enumerate() {
+            let others = all.iter().enumerate().filter(|(other, _)| *other != index && !all[index].is_empty());
+            let elsewhere = Vec::from_iter(others.flat_map(|(_, failing)| failing).map(|(check, _)| *check));
+            let verdict =
+                health.verdict(&all[index], &elsewhere, moment).filter(|verdict| is_watched || !verdict.is_fit());
+            // That event names no GPU, so only now is it known whom it has hit.
+            let is_dead = |verdict: &Verdict| verdict.problems.iter().any(|each| each.check == "fatal_error");
+            if verdict.iter().any(is_dead) && unsaved.verdict.as_ref().is_some_and(|before| !is_dead(before)) {
+                ledger.hit_all(EventKind::FatalInterrupt);
+            }
             let before = std::mem::replace(&mut unsaved.verdict, verdict);
             let [before, after] =
                 [&before, &unsaved.verdict].map(|it| it.iter().flat_map(Verdict::symptoms).map(|each| &each.check));
@@ -161,7 +176,7 @@ impl NodeState {
         self.gpus.retain(|_| choice != DeviceChoice::All);
         // An empty record keeps the number for a GPU that is still there.
         for gpu in self.gpus.iter_mut().filter(|gpu| chosen.contains(&(gpu.number, gpu.address))) {
-            *gpu = GpuRecord::new(gpu.number, gpu.address);
+            *gpu = GpuRecord { ledger: std::mem::take(&mut gpu.ledger), ..GpuRecord::new(gpu.number, gpu.address) };
             gpu.health.presence = Presence::Released;
         }
         self.needs_saving = true;

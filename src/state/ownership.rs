@@ -18,20 +18,11 @@ impl Topology<'_> {
     /// Past the limit, those that use the least are left out, and pods and jobs last of all.
     pub fn assign(&self, gpus: &mut [Gpu], findings: &Findings, limit: usize) -> Vec<Fault> {
         let mut faults = Vec::new();
-        let mut found: Vec<(usize, Workload)> = Vec::new();
-        for Use { slot, owner, job, usage, pids } in findings.items() {
-            if let Some((gpu, partition)) = locate(gpus, *slot) {
-                found.push((
-                    gpu,
-                    Workload {
-                        partition,
-                        owner: owner.clone(),
-                        job: job.clone(),
-                        usage: usage.clone(),
-                        pids: pids.clone(),
-                    },
-                ));
-            }
+        let (mut found, mut ended) = (Vec::<(usize, Workload)>::new(), Vec::new());
+        for Use { slot, owner, job, usage, pids } in findings.items().cloned() {
+            let Some((gpu, partition)) = locate(gpus, slot) else { continue };
+            let list = if pids.is_empty() { &mut ended } else { &mut found };
+            list.push((gpu, Workload { partition, owner, job, usage, pids, is_allocated: false }));
         }
         for Allocation { device, owner, job } in findings.items() {
             let Some(slot) = self.slot_of(device).filter(|slot| self.indices.iter().any(|gpu| gpu.0 == slot.0)) else {
@@ -40,12 +31,12 @@ impl Topology<'_> {
             };
             let Some((gpu, partition)) = locate(gpus, slot) else { continue };
             let partition = partition.filter(|_| !matches!(device, DeviceName::Gpu(_)));
-            let is_shown = |(other, used): &(usize, Workload)| {
+            let is_its_own = |(other, used): &&mut (usize, Workload)| {
                 *other == gpu && (partition.is_none() || used.partition == partition) && covers(owner, &used.owner)
             };
-            if !found.iter().any(is_shown) {
-                let (owner, job) = (owner.clone(), job.clone());
-                found.push((gpu, Workload { partition, owner, job, usage: Usage::default(), pids: Vec::new() }));
+            if found.iter_mut().filter(is_its_own).map(|(_, used)| used.is_allocated = true).count() == 0 {
+                let (owner, job, usage) = (owner.clone(), job.clone(), Usage::default());
+                found.push((gpu, Workload { partition, owner, job, usage, pids: Vec::new(), is_allocated: true }));
             }
         }
         if found.len() > limit {
@@ -56,10 +47,16 @@ impl Topology<'_> {
         }
         let details = details_by_job(findings);
         gpus.iter_mut().for_each(|gpu| gpu.workloads = Some(Workloads::default()));
-        for (rank, (gpu, mut workload)) in found.into_iter().enumerate() {
+        let present = found.len();
+        for (rank, (gpu, mut workload)) in found.into_iter().chain(ended).enumerate() {
             workload.job = workload.owner.job_id.as_ref().and_then(|id| details.get(id)).cloned().unwrap_or_default();
             let workloads = gpus[gpu].workloads.get_or_insert_default();
-            if rank < limit { workloads.listed.push(workload) } else { workloads.omitted += 1 }
+            match (rank < present, rank < limit) {
+                (true, true) => workloads.listed.push(workload),
+                (true, false) => workloads.omitted += 1,
+                (false, true) => workloads.ended.push(workload),
+                (false, false) => {}
+            }
         }
         faults
     }
@@ -95,10 +92,7 @@ fn details_by_job(findings: &Findings) -> HashMap<&Text, JobDetails> {
         allocations.map(|each| (&each.owner, &each.job)).chain(uses.map(|each| (&each.owner, &each.job)))
     {
         let Some(id) = &owner.job_id else { continue };
-        let known = details.entry(id).or_insert_with(|| job.clone());
-        if job.user.is_some() && matches!(known.user.as_deref(), None | Some("root" | "0")) {
-            known.user = job.user.clone();
-        }
+        details.entry(id).or_default().fill_gaps(job);
     }
     details
 }

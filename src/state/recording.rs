@@ -37,7 +37,7 @@ impl NodeState {
             self.log_position = self.log_position.max(Some(position));
             match logged {
                 Logged::Fault(sighting) => self.see(*sighting, now),
-                Logged::Started(address) => self.gpu(address).into_iter().for_each(|gpu| gpu.health.has_recovered()),
+                Logged::Started(address) => self.gpu(address).into_iter().for_each(|gpu| gpu.health.was_started()),
             }
         }
     }
@@ -59,7 +59,7 @@ impl NodeState {
             let mut context = EventContext::default();
             if let Some(gpu) = self.gpus.iter_mut().find(|gpu| Some(gpu.address) == event.what.gpu) {
                 (context.device, context.serial) = (Some(gpu.number), gpu.card.serial.clone());
-                for account in gpu.unsaved.accounts.hit_by(event) {
+                for account in gpu.ledger.hit_by(event) {
                     *account.events.entry(event.what.kind).or_default() += 1;
                     let owner = (account.owner.clone(), account.job.clone());
                     context.owners.extend((!context.owners.contains(&owner)).then_some(owner));

@@ -4,6 +4,7 @@ use super::{
     devices,
     faults::FaultLog,
     gpu::GpuRecord,
+    ledger::Silent,
     node_state::{GpuAnswer, NodeState, Origin},
     ownership::Topology,
 };
@@ -11,10 +12,12 @@ use crate::{
     config::Settings,
     model::{
         BusGpu, Check, CounterReading, CounterReport, CounterStatus, Driver, Event, Fault, Gpu, GpuCount, GpuReading,
-        Group, Groups, Moment, Readings, Symptom, Text, Usage,
+        Group, Groups, Lifetime, Moment, Readings, Symptom, Text, Usage,
     },
 };
 
+/// Keeps the state file small, whatever `--workload.limit` is.
+const MOST_ENDED_ACCOUNTS: usize = 10_000;
 const IDLE: f64 = 0.05;
 /// The driver itself uses far less of an Instinct's VRAM.
 const UNOWNED_SHARE: f64 = 0.05;
@@ -26,18 +29,20 @@ pub fn complete(
     state: &mut NodeState,
     settings: &Settings,
     groups: Groups,
+    lifetime: Lifetime,
     now: &Moment,
     log: &FaultLog,
 ) -> Vec<Event> {
     state.follow_boot(now);
     add_gpus(readings, state, settings, groups, log);
-    follow_owners(readings, state, now);
+    follow_owners(readings, state, settings, now);
     let new_events = state.complete_events();
     state.judge(now, &settings.health, readings.has_listed_gpus());
     for gpu in &mut readings.gpus {
         let Some(record) = state.gpu(gpu.address) else { continue };
         gpu.health = record.unsaved.verdict.clone().filter(|_| groups.has(Group::Health));
-        (gpu.event_counts, gpu.accounts) = (record.event_counts.clone(), record.unsaved.accounts.0.clone());
+        (gpu.event_counts, gpu.accounts) =
+            (record.event_counts.clone(), record.ledger.served(lifetime == Lifetime::Server));
         gpu.error_records = record.unsaved.cper.clone().unwrap_or_else(|| record.logged_errors.as_slice().into());
     }
     if groups.has(Group::Events) {
@@ -80,11 +85,13 @@ fn add_gpus(readings: &mut Readings, state: &NodeState, settings: &Settings, gro
     }
 }
 
-fn follow_owners(readings: &Readings, state: &mut NodeState, now: &Moment) {
+fn follow_owners(readings: &Readings, state: &mut NodeState, settings: &Settings, now: &Moment) {
+    let most_ended = (settings.workload.limit.min(MOST_ENDED_ACCOUNTS) / readings.gpus.len().max(1)).max(1);
+    let (silent, mut needs_saving) = (Silent::in_poll(readings), false);
     let sees_all_processes = readings.source("processes").is_some_and(|source| source.up);
-    for gpu in &readings.gpus {
+    for gpu in readings.gpus.iter().filter(|_| readings.has_listed_gpus()) {
         let (Some(workloads), Some(record)) = (&gpu.workloads, state.gpu(gpu.address)) else { continue };
-        record.unsaved.accounts.follow(&workloads.listed, now.seconds_since_boot);
+        needs_saving |= record.ledger.follow(&workloads.listed, silent, most_ended, now);
         // A Radeon's desktop may belong to a user whose processes are closed to us.
         let has_process = workloads.omitted > 0 || workloads.listed.iter().any(|each| each.usage != Usage::default());
         let may_be_unowned = sees_all_processes && !has_process && record.card.is_instinct;
@@ -97,6 +104,7 @@ fn follow_owners(readings: &Readings, state: &mut NodeState, now: &Moment) {
         }
         .filter(|_| may_be_unowned);
     }
+    state.needs_saving |= needs_saving;
 }
 
 fn add_node(readings: &mut Readings, state: &NodeState, settings: &Settings, log: &FaultLog) {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{CHART, GpuPod, kubectl, machine, object, with_file},
     support::{
-        Machine, Pki, Run, Scrape, eventually, get,
+        Load, Machine, Pki, Run, Scrape, eventually, get,
         service::{Service, free_address, query},
         tools,
     },
@@ -275,4 +275,25 @@ fn one_switch_serves_dmes_names_port_and_socket() {
         scrape.count(r#"amd_gpu_health{hostname="node1",cluster_name="lab",pod="two-gpus",namespace="default"}"#);
     assert_eq!((owned, scrape.count("amd_gpu_up"), warnings(&pod)), (owner.gpus().len(), 8, Vec::new()));
     UnixStream::connect(folder.join("amdgpu_device_metrics_exporter_grpc.socket")).unwrap();
+}
+
+#[test]
+fn a_pod_gets_its_report() {
+    let machine = machine();
+    let mut loads = Vec::from_iter((0..8).map(|gpu| Load::new(&machine, gpu)));
+    let release = Release(&machine);
+    let (pod, owner) = (release.apply("exporter", json!({})), GpuPod::start());
+    let flags = "--path.rootfs=/host --config.file=/etc/amd-exporter/config/config.toml";
+    let report = || -> Value {
+        serde_json::from_str(&inside(&pod, &format!("amd-exporter report --pod default/two-gpus --json {flags}")))
+            .unwrap()
+    };
+    assert_eq!(report()["is_running"], true);
+    loads.iter_mut().for_each(|load| load.run(100.0, 500.0, 1.0));
+    drop(owner);
+    let report = eventually("it has ended", || Some(report()).filter(|report| report["is_running"] == false));
+    assert_eq!(
+        (report["energy_joules"].as_f64().unwrap().round(), report["gpus"].as_array().unwrap().len()),
+        (100_000.0, 2)
+    );
 }

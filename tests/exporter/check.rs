@@ -46,7 +46,7 @@ fn a_mistake_of_its_own_never_says_unfit() {
         &["--devices", "none"],
     ] {
         let (code, line) = check(&machine, flags);
-        assert!(code == 2 && line.starts_with("UNKNOWN: "), "{line}");
+        assert!(code == 2 && line.len() <= 80 && line.starts_with("UNKNOWN: "), "{line}");
         assert_eq!(check(&machine, &[flags, &["--format=nagios"]].concat()).0, 3);
     }
     assert_eq!(check(&Machine::with([]), &[]).0, 2);
@@ -93,4 +93,13 @@ fn it_agrees_with_the_running_server_whatever_its_passwords_and_cannot_tell_if_t
         server.signal(Signal::CONT);
         assert_eq!(stuck.0, 2, "{}", stuck.1);
     }
+}
+
+#[test]
+fn with_no_server_and_no_flags_it_has_the_packages_history() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    let folder = machine.root().join("var/lib/amd-exporter");
+    drop(machine.serve(&["--state.folder", folder.to_str().unwrap()]));
+    machine.unplug(1);
+    assert_eq!(check(&machine, &[]), (1, "UNFIT: GPU 1 (0000:15:00.0) vanished: reboot".into()));
 }

@@ -30,7 +30,10 @@ fn commands_flags_and_files_are_completed() {
 fn the_exporters_own_commands_are_not_offered() {
     let offered = offers("");
     let commands = Vec::from_iter(offered.split(' ').filter(|word| !word.starts_with('-')));
-    assert_eq!(commands, ["once", "list", "check", "events", "doctor", "capture", "forget", "completions", "help"]);
+    assert_eq!(
+        commands,
+        ["once", "list", "check", "events", "report", "doctor", "capture", "forget", "completions", "help"]
+    );
 }
 
 #[test]

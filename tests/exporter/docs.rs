@@ -7,6 +7,7 @@ use crate::support::{Machine, Receiver, Run, Server, eventually, exporter};
 const METRICS: &str = include_str!("../../docs/metrics.md");
 const COUNTERS: &str = include_str!("../../docs/counters.md");
 const DME: &str = include_str!("../../docs/dme.md");
+const FAULTS: &str = include_str!("../../docs/faults.md");
 const HEALTH: &str = include_str!("../../docs/health.md");
 const WORKLOADS: &str = include_str!("../../docs/workloads.md");
 const OTLP: &str = include_str!("../../docs/otlp.md");
@@ -58,7 +59,11 @@ fn every_documented_metric_is_served_by_some_machine() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     machine.unbind(0, Some("vfio-pci"));
     machine.set(1, &[("pcie_link_width", 8)]);
-    let passed_through = machine.once();
+    machine.allocate(0, 7);
+    let server = machine.serve(&[]);
+    server.scrape();
+    fs::remove_file(machine.root().join("run/exporter/0")).unwrap();
+    let passed_through = server.scrape();
     let served: BTreeSet<_> = scrapes.iter().chain([&passed_through]).flat_map(|scrape| scrape.names()).collect();
     assert_eq!(
         METRICS.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect::<BTreeSet<_>>(),
@@ -74,7 +79,7 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     assert!(flags.len() > 10);
     flags.iter().for_each(|flag| {
         assert!(
-            [CONFIGURATION, COUNTERS, DME, HEALTH, OTLP, WORKLOADS].concat().contains(&format!("| `--{flag}`")),
+            [CONFIGURATION, COUNTERS, DME, FAULTS, HEALTH, OTLP, WORKLOADS].concat().contains(&format!("| `--{flag}`")),
             "{flag}"
         )
     });

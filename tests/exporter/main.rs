@@ -1,5 +1,6 @@
 //! The real binary on simulated machines. These need no GPU, no root, and no program but a C compiler.
 
+mod accounts;
 mod allocations;
 mod amdsmi;
 mod capture;
@@ -33,6 +34,7 @@ mod push_proxy;
 mod push_settings;
 mod pushing;
 mod readings;
+mod reports;
 mod saved_logs;
 mod serving;
 mod settings;

@@ -221,3 +221,31 @@ fn a_long_log_loses_no_event_and_keeps_their_order() {
         }));
     assert_eq!(events(&log), Vec::from_iter((1..=3000).map(|pid| format!("page_fault 05 application p{pid}"))));
 }
+
+#[test]
+fn lines_hours_apart_stay_apart_however_the_log_was_copied() {
+    let forms: [fn(u32) -> String; _] = [
+        |hour| format!("[ {hour}000.000000 <    0.000010>] "),
+        |hour| format!("[Mar 9 {hour}:12] "),
+        |hour| format!("Mar 09 {hour}:12:05 kernel: "),
+        |hour| format!("\x1b[32m[ {hour}000.0] \x1b[0m\x1b[33m"),
+        |hour| format!("node7: [ {hour}000.0] "),
+        |hour| format!("812:[ {hour}000.0] "),
+        |hour| format!("> [ {hour}000.0] "),
+    ];
+    for form in forms {
+        let log = [10, 12].map(|hour| format!("{}{GPU} ring gfx timeout, signaled seq=1\n", form(hour))).concat();
+        assert_eq!(events(&log), ["ring_timeout 05 application"; 2], "{log}");
+    }
+}
+
+#[test]
+fn a_count_starts_again_with_the_driver_and_a_log_in_an_unknown_form_is_not_called_clean() {
+    let error = format!("{GPU} 1 uncorrectable hardware errors detected in umc block");
+    let log = format!(
+        "[100.0] {error}\n[3.0] [drm] Initialized amdgpu 3.59.0 for 0000:05:00.0 on minor 1\n[900.0] {error}\n"
+    );
+    assert_eq!(events(&log).len(), 2);
+    let run = explain(format!(r#"{{"MESSAGE": "{error}"}}"#).as_bytes(), &[]);
+    assert!(run.succeeded().contains("not understood") && run.log.contains("known form"), "{}", run.log);
+}

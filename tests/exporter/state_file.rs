@@ -140,7 +140,7 @@ fn a_second_exporter_in_the_folder_reads_it_and_leaves_it_to_the_first() {
     let first = state.serve(&machine, &[]);
     let energy = first.scrape().value(ENERGY);
     expect_only_history_lost(&state.serve(&machine, &[]), "another exporter uses it");
-    assert!(!state.text().contains("counted"));
+    assert!(!state.text().contains(r#""is_lost":false"#));
     drop(first);
     assert!(energy > 0.0 && state.scrape(&machine).value(ENERGY) == energy);
 }

@@ -205,3 +205,49 @@ fn the_bad_page_limit_outlasts_a_reboot_and_follows_the_card_to_another_slot() {
         ("bad_page_limit//replace", vec![0.0, 1.0])
     );
 }
+
+#[test]
+fn only_the_gpu_that_stops_its_hive_is_named_and_escalated_and_every_job_is_told() {
+    let (machine, state) = (node(3), State::new());
+    machine.allocate(0, 12);
+    for boot in 1..=4 {
+        machine.boot(boot);
+        let server = state.serve(&machine, &[]);
+        machine.log(0, &["{1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"]);
+        machine.log(2, &["{1}1 new uncorrectable hardware errors detected in umc block"]);
+        machine.log(0, &["GPU reset end with ret = -19"]);
+        let restores = [0, 1, 2].map(|gpu| machine.refuse(gpu));
+        await_verdict(&server, "fatal_error reset_failed//reboot");
+        server.scrape().expect(r#"amd_gpu_workload_events_total{job_id="12",event="fatal_interrupt"} 1"#);
+        let advice = if boot == 4 { "ecc_uncorrectable: replace" } else { "" };
+        let check = state.run(&machine, &["check"]).output;
+        assert!(check.starts_with(&format!("UNFIT: GPU 2 (0000:25:00.0) {advice}")), "{check}");
+        restores.into_iter().for_each(|restore| restore());
+    }
+}
+
+#[test]
+fn a_driver_that_is_reloaded_in_each_boot_counts_against_no_card() {
+    let (machine, state) = (node(1), State::new());
+    for boot in 1..=4 {
+        machine.boot(boot);
+        let server = state.serve(&machine, &[]);
+        let link = machine.root().join("sys/bus/pci/drivers/amdgpu/0000:05:00.0");
+        let (target, driver) = (fs::read_link(&link).unwrap(), machine.file(0, "driver"));
+        fs::remove_file(&link).unwrap();
+        let _ = fs::remove_file(driver);
+        await_verdict(&server, "vanished//reboot");
+        std::os::unix::fs::symlink(target, link).unwrap();
+    }
+}
+
+#[test]
+fn a_logged_error_counts_until_a_reload_and_by_its_blocks_limit() {
+    let error = "1 new uncorrectable hardware errors detected in umc block";
+    let machine = node(1);
+    machine.log(0, &[error]);
+    assert_eq!(verdict(&machine.once()), "ecc_uncorrectable//reset");
+    assert_eq!(verdict(&machine.run(&["once", "--health.max-uncorrectable", "umc=4"]).scrape()), "//");
+    machine.log(0, &["[drm] Initialized amdgpu 3.57.0 for 0000:05:00.0 on minor 1"]);
+    assert_eq!(verdict(&machine.once()), "//");
+}

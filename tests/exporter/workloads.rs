@@ -155,16 +155,16 @@ fn engine_time_starts_at_zero_and_never_falls_as_a_units_processes_come_and_go()
         |seconds: f64| eventually("the total", || (server.scrape().values(GFX_TIME) == [seconds]).then_some(()));
     assert_eq!(server.scrape().value(GFX_TIME), 0.0);
     machine.start(&drawing(10, "ffmpeg", SERVICE, client(1, 102)));
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3000)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 0)));
     eventually("it is found", || {
         (server.scrape().values("amd_gpu_workload_memory_bytes").contains(&2_147_483_648.0)).then_some(())
     });
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3005)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 5)));
     await_total(7.0);
     machine.end(10);
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3004)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 4)));
     assert_eq!(server.scrape().value(GFX_TIME), 7.0);
-    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 3006)));
+    machine.start(&drawing(11, "ffmpeg", SERVICE, client(2, 6)));
     await_total(8.0);
     machine.end(11);
     assert_eq!(server.scrape().count(INFO), 0);

@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
 mod kubelet;
+mod load;
 mod machine;
 mod node;
 mod pki;
@@ -17,6 +18,7 @@ mod stand_in;
 mod state;
 
 pub use kubelet::Kubelet;
+pub use load::Load;
 pub use machine::{Machine, USUAL_SLOW_INTERVAL, Watch};
 pub use node::{THUNK_FAMILIES, THUNKS, on_node, thunk_blocks, thunk_machine, tools};
 pub use pki::Pki;

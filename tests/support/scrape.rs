@@ -74,6 +74,8 @@ impl Scrape {
     pub fn gpu_differences(&self, other: &Self) -> Vec<String> {
         let keys: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
         let keys = keys.into_iter().filter(|(name, _)| name.starts_with("amd_gpu_") && name != "amd_gpu_backend_info");
+        // Accounts run with the clock.
+        let keys = keys.filter(|(_, labels)| !labels.contains_key("started"));
         let differing =
             keys.map(|key| (key, self.0.get(key), other.0.get(key))).filter(|(_, ours, theirs)| ours != theirs);
         differing.map(|((name, labels), ours, theirs)| format!("{name}{labels:?}: {ours:?}, {theirs:?}")).collect()

@@ -16,8 +16,10 @@ use std::{collections::BTreeMap, time::Instant};
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use pipeline::Pipeline;
+pub use proxy::Connector;
 pub use resource::Host;
 use sums::Sums;
+pub use tls::system_tls;
 use transport::Transport;
 
 use crate::{

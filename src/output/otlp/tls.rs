@@ -3,13 +3,27 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, anyhow, ensure};
-use rustls::{ClientConfig, Error, RootCertStore, crypto::aws_lc_rs, pki_types::CertificateDer};
+use rustls::{
+    ClientConfig, ConfigBuilder, Error, RootCertStore, client::WantsClientCert, crypto::aws_lc_rs,
+    pki_types::CertificateDer,
+};
 
 use crate::{config::otlp::OtlpSettings, host::pem};
 
-pub fn client_config(settings: &OtlpSettings) -> anyhow::Result<ClientConfig> {
+/// For a client that has no certificates of its own.
+pub fn system_tls() -> anyhow::Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Ok(trusting(roots)?.with_no_client_auth())
+}
+
+fn trusting(roots: RootCertStore) -> anyhow::Result<ConfigBuilder<ClientConfig, WantsClientCert>> {
     let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots(settings)?);
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots))
+}
+
+pub fn client_config(settings: &OtlpSettings) -> anyhow::Result<ClientConfig> {
+    let builder = trusting(roots(settings)?)?;
     let (Some(chain), Some(key)) = (&settings.cert_file, &settings.key_file) else {
         return Ok(builder.with_no_client_auth());
     };

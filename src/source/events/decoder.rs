@@ -80,6 +80,7 @@ impl Decoder {
         } else if message.names_part_of_gpu() {
             self.waiting.iter_mut().for_each(|waiting| _ = waiting.stranger.take_if(|it| Some(*it) == message.address));
         } else if let Some(gpu) = message.started_gpu() {
+            self.totals.retain(|(own, _), _| own.is_some_and(|own| own != gpu));
             self.waiting.push_back(Waiting { logged: Logged::Started(gpu), line: line(), stranger: None });
         }
     }
@@ -134,7 +135,8 @@ impl Decoder {
                 return;
             }
         } else if matches!(kind, GpuReset | FatalInterrupt) && self.upsets.len() < MOST_REMEMBERED {
-            self.upsets.insert(gpu, line.seconds);
+            // A reset for a hardware error takes the whole hive.
+            self.upsets.insert(gpu.filter(|_| fault.what.cause != Cause::Hardware), line.seconds);
         } else if let Some(device) = gpu.filter(|_| !message.is_amdgpus) {
             // A card's sound function shares its link.
             let own = Some(device.split_function().0).filter(|card| self.gpus.contains(card));

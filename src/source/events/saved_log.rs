@@ -2,8 +2,11 @@
 
 use std::io::{self, BufRead, Read};
 
+use anstream::adapter::strip_str;
+
 use super::{
     decoder::{Decoder, Line},
+    message::Message,
     record,
 };
 use crate::{
@@ -15,8 +18,9 @@ use crate::{
 const LONGEST_LINE: u64 = 8 << 10;
 const DAY: f64 = 86_400.0;
 
-/// Gives each fault to `found`, in order, and returns how many lines were amdgpu's. Memory does not grow with the log.
-pub fn read(mut log: impl BufRead, mut found: impl FnMut(Sighting) -> io::Result<()>) -> io::Result<u64> {
+/// Gives each fault to `found`, in order, and returns how many lines were amdgpu's, or `None` if those are all in an
+/// unknown form. Memory does not grow with the log.
+pub fn read(mut log: impl BufRead, mut found: impl FnMut(Sighting) -> io::Result<()>) -> io::Result<Option<u64>> {
     let (mut decoder, mut clock, mut bytes) = (Decoder::default(), Clock::default(), Vec::new());
     let mut hand_over = |decoder: &mut Decoder, now| {
         std::iter::from_fn(|| decoder.take(now)).try_for_each(|(_, logged)| match logged {
@@ -24,37 +28,44 @@ pub fn read(mut log: impl BufRead, mut found: impl FnMut(Sighting) -> io::Result
             Logged::Started(_) => Ok(()),
         })
     };
-    let (mut of_amdgpu, mut last_had_time) = (0, false);
+    let (mut of_amdgpu, mut last_had_time, mut is_understood, mut has_gpus_lines) = (0, false, false, false);
     while (&mut log).take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
         if !bytes.ends_with(b"\n") {
             log.skip_until(b'\n')?;
         }
         let line = String::from_utf8_lossy(&bytes);
+        let line = if line.contains('\x1b') { strip_str(&line).to_string().into() } else { line };
         let (record, plain) = (record::of_kmsg(file::trim(&line)), file::trim(&line));
         let time = record.as_ref().map(|record| format!("{:.6}", record.position.0 as f64 / 1e6));
         let (stamp, text) = record.as_ref().map_or_else(|| split(plain), |record| (time.as_deref(), &*record.text));
         // `dmesg` and `journalctl` indent a record's further lines, which a process's name can forge.
         let is_continuation = last_had_time && stamp.is_none() && line.starts_with(' ');
         last_had_time = stamp.is_some() || is_continuation;
+        let seconds = clock.advance(stamp);
         if !is_continuation && ["amdgpu", "[drm", "pci", "AER"].iter().any(|word| text.contains(word)) {
             of_amdgpu += u64::from(text.contains("amdgpu"));
-            let seconds = clock.advance(stamp);
+            is_understood = is_understood || Message::parse(text).is_some();
+            has_gpus_lines = has_gpus_lines || text.contains("amdgpu 0000:");
             hand_over(&mut decoder, seconds)?;
             decoder.read(text, || Line { position: (0, 0), seconds, stamp: stamp.and_then(file::printable) });
         }
         bytes.clear();
     }
-    hand_over(&mut decoder, f64::INFINITY).map(|()| of_amdgpu)
+    hand_over(&mut decoder, f64::INFINITY).map(|()| Some(of_amdgpu).filter(|_| is_understood || !has_gpus_lines))
 }
 
 /// A line's time, and the kernel's message. Another program's line keeps its tag, and so matches no message.
 fn split(line: &str) -> (Option<&str>, &str) {
-    let (mut stamp, mut rest) = (None, without_level(line));
+    let (mut stamp, mut rest) = (None, without_level(without_quoting(line)));
     if let Some((header, after)) =
         rest.split_once(": ").filter(|(header, _)| header.rsplit(' ').next() == Some("kernel"))
     {
-        // The last two words are the host and the tag.
-        (stamp, rest) = (header.rsplitn(3, ' ').nth(2).map(|time| time.trim_matches(['[', ']', ' '])), after);
+        // The last word is the tag, and the one before it the host, if there is one.
+        let header = header.trim_end_matches("kernel").trim_end();
+        let without_host =
+            header.rsplit_once(' ').filter(|(_, last)| time_of_day(last).is_none() && !last.ends_with(']'));
+        let time = without_host.map_or(header, |(time, _)| time).trim_matches(['[', ']', ' ']);
+        (stamp, rest) = (Some(time).filter(|time| time.contains(|c: char| c.is_ascii_digit())), after);
     } else if let Some((iso, after)) = rest.split_once(' ').filter(|(word, _)| time_of_day(word).is_some()) {
         (stamp, rest) = (Some(iso), after);
     }
@@ -64,6 +75,14 @@ fn split(line: &str) -> (Option<&str>, &str) {
         (stamp, rest) = (stamp.or(Some(inside.trim())), after.trim_start());
     }
     (stamp, rest)
+}
+
+/// Without the `> ` of a mail, the `812:` of `grep -n` or the `node7: ` of pdsh before a line of `dmesg`.
+fn without_quoting(line: &str) -> &str {
+    let is_tag = |tag: &str| tag.ends_with([':', '>']) && !tag.contains(' ') && tag != "amdgpu:";
+    line.find('[')
+        .filter(|&start| is_tag(line[..start].trim_end()) && !line.starts_with('<'))
+        .map_or(line, |start| &line[start..])
 }
 
 /// Without the `<3>` of `dmesg -r`, or the `kern :err :` of `dmesg -x`.
@@ -94,10 +113,12 @@ struct Clock {
 impl Clock {
     fn advance(&mut self, stamp: Option<&str>) -> f64 {
         let stamp = stamp.unwrap_or_default();
-        if let Some(seconds) = stamp.parse::<f64>().ok().filter(|seconds| seconds.is_finite()) {
+        // `dmesg -d` adds the time since the line before, and `dmesg -H` leaves out the seconds.
+        let (number, with_seconds) = (stamp.split('<').next().unwrap_or_default().trim(), || format!("{stamp}:00"));
+        if let Some(seconds) = number.parse::<f64>().ok().filter(|seconds| seconds.is_finite()) {
             // `dmesg -H` gives the time since the line before.
             self.seconds = seconds + if stamp.starts_with('+') { self.seconds } else { 0.0 };
-        } else if let Some((date, time)) = time_of_day(stamp) {
+        } else if let Some((date, time)) = stamp.contains(':').then(with_seconds).as_deref().and_then(time_of_day) {
             if date != self.date {
                 (self.date, self.days) = (date.into(), self.days + 1.0);
             }

@@ -20,7 +20,7 @@ use crate::{
     config::{KernelLogChoice, Settings},
     host::{clock, file},
     model::{Bus, EventKind, Fault, Group, Groups, Lifetime, Logged, LostRecords, PciAddress, Traces, Update},
-    source::{Context, Description, Source, Status, When, resets::LoggedResets, sysfs::LatestScan},
+    source::{Context, Description, Source, Status, When, logged_faults::LoggedFaults, sysfs::LatestScan},
 };
 
 const PACE: Duration = Duration::from_millis(200);
@@ -35,7 +35,7 @@ pub struct EventWatcher {
     root: PathBuf,
     scan: LatestScan,
     bus: Arc<Bus>,
-    resets: LoggedResets,
+    logged_faults: LoggedFaults,
     log: Option<KernelLog>,
     fault: Option<Fault>,
     decoder: Decoder,
@@ -52,7 +52,12 @@ pub struct EventWatcher {
 
 impl EventWatcher {
     /// Call before any thread starts, since each thread has its own capabilities. `None` if its groups are off.
-    pub fn new(settings: &Settings, scan: &LatestScan, resets: &LoggedResets, lifetime: Lifetime) -> Option<Self> {
+    pub fn new(
+        settings: &Settings,
+        scan: &LatestScan,
+        logged_faults: &LoggedFaults,
+        lifetime: Lifetime,
+    ) -> Option<Self> {
         let (root, is_wanted) = (&settings.path.rootfs, settings.groups.has_any(GROUPS));
         let opened = is_wanted.then(|| open_log(settings)).flatten().transpose();
         let log_needs_capability = matches!(&opened, Ok(Some(log)) if log.needs_capability());
@@ -63,7 +68,7 @@ impl EventWatcher {
             root: root.clone(),
             scan: scan.clone(),
             bus: Arc::default(),
-            resets: resets.clone(),
+            logged_faults: logged_faults.clone(),
             patience: if lifetime == Lifetime::Server && matches!(opened, Ok(Some(_))) {
                 3 * PACE
             } else {
@@ -90,9 +95,7 @@ impl EventWatcher {
             (Instant::now() + if is_backlog { LONGEST_FIRST_READ } else { LONGEST_READ }, false);
         let was_waiting = self.decoder.is_waiting();
         let mut send = |found: Vec<(_, Logged)>| {
-            let is_reset =
-                |logged: &Logged| matches!(logged, Logged::Fault(seen) if seen.what.kind == EventKind::GpuReset);
-            self.resets.add(found.iter().filter(|(_, logged)| is_reset(logged)).count());
+            self.logged_faults.add(found.iter().filter(|(_, logged)| changes_counts(logged)).count());
             has_sent |= !found.is_empty();
             context.send(Update::KernelLog { found, is_backlog });
         };
@@ -173,6 +176,10 @@ impl Source for EventWatcher {
     fn faults(&self) -> Vec<Fault> {
         self.fault.iter().filter(|fault| !fault.is_note || !self.bus.gpus.is_empty()).cloned().collect()
     }
+}
+
+fn changes_counts(logged: &Logged) -> bool {
+    matches!(logged, Logged::Fault(seen) if matches!(seen.what.kind, EventKind::GpuReset | EventKind::EccUncorrectable))
 }
 
 /// `None` if there is no log to read, as in a capture.

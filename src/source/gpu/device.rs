@@ -14,7 +14,7 @@ use crate::{
     source::{
         Context, Description, Source, Status, When,
         amdsmi::{self, Library},
-        resets::LoggedResets,
+        logged_faults::LoggedFaults,
         sysfs::{self, DeviceFiles, LatestScan, Location, Preamble, SCAN, SlowFiles},
         table::{self, Field, Table},
     },
@@ -35,13 +35,13 @@ pub struct Options {
     /// Whether DME's percentages of throttling are served.
     has_percentages: bool,
     slow_interval: Duration,
-    resets: LoggedResets,
+    logged_faults: LoggedFaults,
 }
 
 impl Options {
-    pub fn new(settings: &Settings, resets: &LoggedResets) -> Self {
+    pub fn new(settings: &Settings, logged_faults: &LoggedFaults) -> Self {
         let has_percentages = settings.names.dme && settings.groups.has(Group::Throttle);
-        Self { has_percentages, slow_interval: settings.collect.slow_interval, resets: resets.clone() }
+        Self { has_percentages, slow_interval: settings.collect.slow_interval, logged_faults: logged_faults.clone() }
     }
 }
 
@@ -64,8 +64,8 @@ struct Signs {
     has_table: bool,
     /// The firmware's clock, or else its count of energy. It falls at a reset.
     age: Option<u64>,
-    /// RDNA3 and RDNA4 have no `age`.
-    logged_resets: u64,
+    /// RDNA3 and RDNA4 have no `age`, and older kernels no `event_state`.
+    logged_faults: u64,
 }
 
 impl Source for GpuSource {
@@ -148,7 +148,7 @@ impl GpuSource {
                 &mut reading,
             );
         } else if groups.has_any(Group::OF_FIRMWARE) && !reading.refused && reading.suspended != Some(true) {
-            let signs = Signs::new(event_state, table.as_ref(), self.options.resets.count());
+            let signs = Signs::new(event_state, table.as_ref(), self.options.logged_faults.count());
             let has_hung = Instant::now() > context.deadline_at(1.0);
             if std::mem::replace(&mut self.signs, signs).differ_from(&self.signs) || has_hung {
                 self.slow_files.forget();
@@ -170,16 +170,16 @@ impl GpuSource {
 }
 
 impl Signs {
-    fn new(event_state: Option<Text>, table: Option<&Table>, logged_resets: u64) -> Self {
+    fn new(event_state: Option<Text>, table: Option<&Table>, logged_faults: u64) -> Self {
         let age = table.and_then(|table| table.value(Field::FirmwareClock).or(table.value(Field::Energy)));
-        Self { event_state, has_table: table.is_some(), age, logged_resets }
+        Self { event_state, has_table: table.is_some(), age, logged_faults }
     }
 
     fn differ_from(&self, later: &Self) -> bool {
         self.event_state != later.event_state
             || self.has_table != later.has_table
             || later.age < self.age
-            || self.logged_resets != later.logged_resets
+            || self.logged_faults != later.logged_faults
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     source::{
         Context, Description, Source, Status, When,
         amdsmi::Library,
-        resets::LoggedResets,
+        logged_faults::LoggedFaults,
         sysfs::{BusScanner, LatestScan, SCAN, Scan, Scanner},
     },
 };
@@ -34,7 +34,7 @@ impl GpuList {
     pub fn new(
         settings: &Settings,
         latest: &LatestScan,
-        resets: &LoggedResets,
+        logged_faults: &LoggedFaults,
         before_poll: Option<BeforePoll>,
     ) -> anyhow::Result<Self> {
         let library = (settings.backend != BackendChoice::Sysfs).then(|| Arc::new(Library::new(settings)));
@@ -49,7 +49,7 @@ impl GpuList {
             latest: latest.clone(),
             library,
             before_poll,
-            options: Options::new(settings, resets),
+            options: Options::new(settings, logged_faults),
             with_source: BTreeSet::new(),
             fault: None,
         })

@@ -7,6 +7,8 @@ use std::{
 
 use crate::host::file;
 
+pub const PROCESSES: &str = "sys/class/kfd/kfd/proc";
+
 /// For each GPU that is in use, by KFD id, its bytes if they are known.
 pub type Vram = BTreeMap<u64, Option<u64>>;
 

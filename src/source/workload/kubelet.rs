@@ -8,8 +8,13 @@ use std::{
 
 use anyhow::anyhow;
 use prost::Message;
-use tokio::runtime;
-use tonic::{Request, client::Grpc, codegen::http::uri::PathAndQuery, transport::Endpoint};
+use tokio::runtime::{self, Runtime};
+use tonic::{
+    Request,
+    client::Grpc,
+    codegen::http::uri::PathAndQuery,
+    transport::{Channel, Endpoint},
+};
 use tonic_prost::ProstCodec;
 
 use crate::{
@@ -26,7 +31,7 @@ const KUBELET: &str = "var/lib/kubelet";
 const SOCKET: &str = "pod-resources/kubelet.sock";
 const LIST: &str = "/v1.PodResourcesLister/List";
 /// A kubelet that hangs holds up each scrape for this long.
-const TIME_LIMIT: Duration = Duration::from_secs(1);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
 const REPLY_LIMIT: usize = 16 << 20;
 
 /// The fields that we use of the API's messages, under its names.
@@ -79,11 +84,16 @@ struct ClaimResource {
 }
 
 pub struct Kubelet {
+    client: KubeletClient,
+    fault: Option<Fault>,
+}
+
+pub(super) struct KubeletClient {
     socket: PathBuf,
     folder: PathBuf,
-    /// Once true, a socket that is missing is a fault.
     is_expected: bool,
-    fault: Option<Fault>,
+    /// It is dropped after any failure, so a kubelet that has restarted needs no care.
+    connection: Option<(Runtime, Grpc<Channel>)>,
 }
 
 impl Source for Kubelet {
@@ -92,15 +102,13 @@ impl Source for Kubelet {
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        self.is_expected = self.is_expected || self.folder.exists();
-        if !self.is_expected || context.chosen_gpus().is_empty() {
+        if !self.client.is_expected() || context.chosen_gpus().is_empty() {
             return Status::Unused;
         }
-        let listed = self.list(context.deadline_at(0.75).min(Instant::now() + TIME_LIMIT));
-        self.fault = listed.map(|listed| context.send(Update::other(allocations(&listed)))).err().map(|error| {
-            let fault =
-                Fault::new(format!("no pods from the kubelet at {}", self.socket.display()), error.root_cause());
-            fault.remedy("its socket must be mounted, and takes only uid 0")
+        let listed = self.client.list(context.deadline_at(0.75).min(Instant::now() + TIME_LIMIT));
+        self.fault = listed.map(|listed| context.send(Update::other(listed))).err().map(|error| {
+            let subject = format!("no pods from the kubelet at {}", self.client.socket.display());
+            Fault::new(subject, error.root_cause()).remedy("its socket must be mounted, and takes only uid 0")
         });
         self.fault.is_none().into()
     }
@@ -113,29 +121,69 @@ impl Source for Kubelet {
 impl Kubelet {
     /// `None` if it is not to be asked.
     pub fn new(settings: &Settings) -> Option<Self> {
+        Some(Self { client: KubeletClient::new(settings)?, fault: None })
+    }
+}
+
+impl KubeletClient {
+    pub fn new(settings: &Settings) -> Option<Self> {
         let folder = settings.path.rootfs.join(KUBELET);
         let (socket, is_expected) = match &settings.workload.kubelet_socket {
             PathChoice::Off => return None,
             PathChoice::Default => (folder.join(SOCKET), env::var_os("KUBERNETES_SERVICE_HOST").is_some()),
             PathChoice::Given(socket) => (socket.clone(), true),
         };
-        Some(Self { socket, folder, is_expected, fault: None })
+        Some(Self { socket, folder, is_expected, connection: None })
     }
 
-    /// Each call has its own connection, so a kubelet that has restarted needs no care.
-    fn list(&self, deadline: Instant) -> anyhow::Result<ListPodResourcesResponse> {
+    /// Once true, a socket that is missing is a fault.
+    pub fn is_expected(&mut self) -> bool {
+        self.is_expected = self.is_expected || self.folder.exists();
+        self.is_expected
+    }
+
+    /// In a fixed order, which the kubelet's own is not.
+    pub fn list(&mut self, deadline: Instant) -> anyhow::Result<Vec<Allocation>> {
+        let may_be_stale = self.connection.is_some();
+        let mut listed = self.call(deadline);
+        if listed.is_err() && may_be_stale && Instant::now() < deadline {
+            listed = self.call(deadline);
+        }
+        let mut found = allocations(&listed?);
+        found.sort_by(|one, other| (&one.owner, &one.device).cmp(&(&other.owner, &other.device)));
+        Ok(found)
+    }
+
+    fn call(&mut self, deadline: Instant) -> anyhow::Result<ListPodResourcesResponse> {
+        let (runtime, client) = match self.connection.take() {
+            Some((runtime, client)) => (runtime, Some(client)),
+            None => (runtime::Builder::new_current_thread().enable_all().build()?, None),
+        };
         let call = async {
-            let channel = Endpoint::from_shared(format!("unix://{}", self.socket.display()))?.connect().await?;
-            let mut client = Grpc::new(channel).max_decoding_message_size(REPLY_LIMIT);
+            let mut client = match client {
+                Some(client) => client,
+                None => {
+                    let channel = Endpoint::from_shared(format!("unix://{}", self.socket.display()))?.connect().await?;
+                    Grpc::new(channel).max_decoding_message_size(REPLY_LIMIT)
+                }
+            };
             client.ready().await?;
             let reply = client.unary(Request::new(()), PathAndQuery::from_static(LIST), ProstCodec::default()).await;
-            Ok(reply.map_err(|status| anyhow!("{:?}: {:.200}", status.code(), status.message()))?.into_inner())
+            let reply = reply.map_err(|status| anyhow!("{:?}: {:.200}", status.code(), status.message()))?;
+            anyhow::Ok((client, reply.into_inner()))
         };
-        // The runtime ends with the call, and takes the connection with it.
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime
+        let (client, reply) = runtime
             .block_on(async { tokio::time::timeout_at(deadline.into(), call).await })
-            .map_err(|_| anyhow!("it did not answer in time"))?
+            .map_err(|_| anyhow!("it did not answer in time"))??;
+        self.connection = Some((runtime, client));
+        Ok(reply)
+    }
+}
+
+impl Drop for KubeletClient {
+    /// A command may drop its sources inside its own runtime, where another must not wait for its tasks.
+    fn drop(&mut self) {
+        self.connection.take().into_iter().for_each(|(runtime, _)| runtime.shutdown_background());
     }
 }
 

@@ -14,10 +14,12 @@ mod scan;
 mod tracked;
 mod usage;
 mod users;
+mod watch;
 
 pub use kubelet::Kubelet;
 pub use processes::Processes;
 pub use prolog::Prolog;
+pub use watch::OwnerWatcher;
 
 #[cfg(any(test, fuzzing))]
 pub const PARSERS: &[crate::testing::Parser] = {
@@ -33,7 +35,8 @@ pub const PARSERS: &[crate::testing::Parser] = {
             |text| _ = fdinfo::parse(text),
         ),
         Text("train-0_team_main-0123456789abcdef.log", |text| _ = naming::pod_of_log(text)),
-        Text(r#"{"SLURM_JOB_ID": "4711", "SLURM_JOB_USER": "ada"}"#, |text| _ = prolog::parse(text)),
+        Text(r#"{"SLURM_JOB_ID": "4711", "SLURM_JOB_USER": "ada"}"#, |text| _ = prolog::parse_amds(0, text)),
+        Text("SLURM_JOB_ID=4\nSLURM_JOB_GPUS=2,3\nSLURM_JOB_NAME=a", |text| _ = prolog::parse_own(text)),
         Bytes(
             || vec![b"\n\x28\n\x01a\x12\x01b\x1a\x20\n\x01c\x12\x1b\n\x0bamd.com/gpu\x12\x0c0000:05:00.0".into()],
             |bytes| _ = prost::Message::decode(bytes).map(|listed| kubelet::allocations(&listed)),

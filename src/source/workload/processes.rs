@@ -9,26 +9,31 @@ use std::{
 };
 
 use super::{
-    kfd::{KfdProcess, Vram},
+    kfd::{self, KfdProcess, Vram},
     naming::{Evidence, Naming},
     placing,
     process::{self, Descriptor},
     reader::{Blocked, Reader},
     scan::{self, Scan},
     tracked::{Attribution, Tracked},
-    usage::{Holder, Ledger, Sample, Share},
+    usage::{Holder, Sample, Share, Sums},
     users::Users,
 };
 use crate::{
     config::{Settings, WorkloadSettings},
-    model::{Fault, Group, Lifetime, Owner, Slot, Slots, Update},
+    host::clock,
+    model::{Fault, Group, Groups, Lifetime, Owner, Slot, Slots, Update},
     source::{
         Context, Description, Source, Status, When,
         sysfs::{self, LatestScan, SCAN},
     },
 };
 
-const KFD_PROCESSES: &str = "sys/class/kfd/kfd/proc";
+/// A process's engine time is lost from its last reading until it ends.
+const PACE_WITH_ENGINE_TIME: Duration = Duration::from_secs(1);
+const IDLE_PACE: Duration = Duration::from_secs(5);
+/// On a node with many processes, the polls between scrapes take only this fraction of a core.
+const REST: u32 = 4000;
 const SCANS_BETWEEN_LOOKS: u32 = 10;
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// They keep a copy of the descriptor that they pass to a compositor.
@@ -40,7 +45,6 @@ pub struct Processes {
     proc: PathBuf,
     kfd: PathBuf,
     options: WorkloadSettings,
-    /// Whether engine time starts at 0, so that a restart causes no false rate.
     is_server: bool,
     naming: Naming,
     users: Users,
@@ -48,8 +52,11 @@ pub struct Processes {
     scan: Scan,
     /// When the last scan was, and whether it could list the processes.
     scanned: Option<(Instant, bool)>,
+    first_poll: Option<Instant>,
+    /// The CPU time of a poll with a scan, on average.
+    cost: Duration,
     tracked: BTreeMap<u32, Tracked>,
-    ledger: Ledger,
+    sums: Sums,
     latest: LatestScan,
     /// Whether some process's descriptors were ever closed to us.
     was_denied: bool,
@@ -63,13 +70,23 @@ impl Source for Processes {
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        let scan = self.latest.get();
+        let (scan, cpu_before) = (self.latest.get(), clock::thread_cpu_time());
+        context.read_again_within(self.pace());
         if scan.chosen.is_empty() {
             return Status::Unused;
         }
         self.reader.start_poll(context.deadline_at(0.5));
+        let scanned_before = self.scanned;
         self.poll(&scan, context.deadline_at(0.75));
-        context.send(Update::other(self.ledger.close_poll()));
+        let (uses, have_changed) = self.sums.close_poll();
+        context.send(Update::other(uses));
+        if have_changed {
+            context.ask_for_poll(Groups::of(&[Group::Workload]));
+        }
+        // The first scan looks at every process, and says little of the later ones.
+        if scanned_before.is_some() && self.scanned != scanned_before {
+            self.cost = (3 * self.cost + (clock::thread_cpu_time() - cpu_before)) / 4;
+        }
         (self.sees_all && self.places_all && self.reader.fault().is_none()).into()
     }
 
@@ -99,7 +116,7 @@ impl Processes {
         let root = &settings.path.rootfs;
         settings.workload.processes.then(|| Self {
             proc: root.join("proc"),
-            kfd: root.join(KFD_PROCESSES),
+            kfd: root.join(kfd::PROCESSES),
             options: settings.workload.clone(),
             is_server: lifetime == Lifetime::Server,
             naming: Naming::new(root),
@@ -107,8 +124,10 @@ impl Processes {
             reader: Reader::new(),
             scan: Scan::default(),
             scanned: None,
+            first_poll: None,
+            cost: Duration::ZERO,
             tracked: BTreeMap::new(),
-            ledger: Ledger::default(),
+            sums: Sums::default(),
             latest: latest.clone(),
             was_denied: false,
             sees_all: true,
@@ -116,12 +135,19 @@ impl Processes {
         })
     }
 
+    /// How often to look for new processes and read engine time, even if nobody scrapes.
+    fn pace(&self) -> Duration {
+        let least = if self.sums.has_engine_time() { PACE_WITH_ENGINE_TIME } else { IDLE_PACE };
+        least.max(REST * self.cost).min(self.options.scan_interval)
+    }
+
     /// Users' names are waited for until `deadline`.
     fn poll(&mut self, gpus: &sysfs::Scan, deadline: Instant) {
         let (now, is_first, slots) = (Instant::now(), self.scanned.is_none(), &gpus.bus.slots);
         self.naming.start_poll();
         let lists_kfd = self.follow_kfd(now);
-        if self.scanned.is_none_or(|(at, _)| now - at >= self.options.scan_interval) {
+        self.first_poll.get_or_insert(now);
+        if self.scanned.is_none_or(|(at, _)| now - at >= self.pace().mul_f64(0.9)) {
             self.scanned = Some((now, self.find_others(now)));
         }
         let mut tracked = std::mem::take(&mut self.tracked);
@@ -219,7 +245,8 @@ impl Processes {
                     let (most, own) = (most_outside_kfd.entry(slot).or_default(), share.memory());
                     *most = [most[0].max(own[0]), most[1].max(own[1])];
                 }
-                self.ledger.add(slot, Holder { pid: process.pid, owner, user: &user }, share, self.is_server);
+                let from_zero = self.is_server && Some(process.since) == self.first_poll;
+                self.sums.add(slot, Holder { pid: process.pid, owner, user: &user }, share, from_zero);
             }
         }
     }
@@ -239,7 +266,11 @@ impl Processes {
 
     /// Returns whether the processes could be listed.
     fn find_others(&mut self, now: Instant) -> bool {
-        let Ok(due) = self.scan.next(&self.proc) else { return false };
+        let Ok(due) =
+            self.scan.next(&self.proc, self.options.scan_interval.mul_f64(0.9).saturating_sub(self.pace() / 2))
+        else {
+            return false;
+        };
         for pid in due {
             if !self.tracked.contains_key(&pid) && !self.descriptors(pid).is_empty() {
                 self.tracked.insert(pid, Tracked::new(pid, now, None));

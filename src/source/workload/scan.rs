@@ -1,11 +1,18 @@
 //! The search among all processes for those that have a GPU open. KFD lists its own, but nothing lists the users of
 //! graphics and video.
 
-use std::{collections::HashMap, fs, io, os::unix::fs::DirEntryExt, path::Path};
+use std::{
+    collections::HashMap,
+    fs, io,
+    os::unix::fs::{DirEntryExt, MetadataExt},
+    path::Path,
+    time::{Duration, Instant},
+};
 
-/// Most processes open a GPU early or never. So each is looked at in its first few scans, and then only in its turn.
+/// Most processes open a GPU early or never. So each is looked at in its first few scans, and then once in an interval.
 const EARLY_SCANS: u32 = 3;
-const TURNS_PER_SCAN: usize = 64;
+/// In each interval, this many are looked at even though their number of descriptors is the same.
+const UNCHANGED_IN_A_TURN: usize = 64;
 
 /// The numbered entries of a folder, each with its inode.
 pub fn pids(folder: &Path) -> io::Result<Vec<(u32, u64)>> {
@@ -16,30 +23,64 @@ pub fn pids(folder: &Path) -> io::Result<Vec<(u32, u64)>> {
 #[derive(Default)]
 pub struct Scan {
     count: u32,
-    /// For each process, its inode and the scan that first saw it.
-    known: HashMap<u32, (u64, u32)>,
+    known: HashMap<u32, Known, foldhash::fast::RandomState>,
     last_in_turn: u32,
+    last_of_all: Option<Instant>,
 }
+
+struct Known {
+    inode: u64,
+    first_scan: u32,
+    last_scan: u32,
+    stamp: Option<Stamp>,
+}
+
+/// The size and time of change of a process's folder `fd`. From Linux 6.2, the size is its number of descriptors.
+type Stamp = (u64, i64, i64);
 
 impl Scan {
     /// The processes to look at this time.
-    pub fn next(&mut self, proc: &Path) -> io::Result<Vec<u32>> {
-        let listed = pids(proc)?;
+    pub fn next(&mut self, proc: &Path, interval: Duration) -> io::Result<Vec<u32>> {
+        let (listed, is_first) = (pids(proc)?, self.count == 0);
         self.count += 1;
-        let since =
-            |pid, inode| self.known.get(&pid).filter(|known| known.0 == inode).map_or(self.count, |known| known.1);
-        self.known = listed.into_iter().map(|(pid, inode)| (pid, (inode, since(pid, inode)))).collect();
-        let (mut due, mut old): (Vec<u32>, Vec<u32>) =
-            self.known.keys().partition(|pid| self.count - self.known[pid].1 < EARLY_SCANS);
-        old.sort_unstable_by_key(|pid| pid.wrapping_sub(self.last_in_turn).wrapping_sub(1));
-        old.truncate(TURNS_PER_SCAN);
-        self.last_in_turn = old.last().copied().unwrap_or_default();
-        due.extend(old);
-        Ok(due)
+        let count = self.count;
+        for (pid, inode) in listed {
+            // Those that were there before us have had their first seconds.
+            let new = || Known { inode, first_scan: if is_first { 0 } else { count }, last_scan: 0, stamp: None };
+            let known = self.known.entry(pid).or_insert_with(new);
+            if known.inode != inode {
+                *known = new();
+            }
+            known.last_scan = count;
+        }
+        self.known.retain(|_, known| known.last_scan == count);
+
+        let covers_all = self.last_of_all.is_none_or(|last| last.elapsed() >= interval);
+        let (mut due, mut unchanged) = (Vec::new(), Vec::new());
+        for (&pid, known) in &mut self.known {
+            let is_young = known.first_scan > 0 && count - known.first_scan < EARLY_SCANS;
+            if is_young || covers_all {
+                let before = std::mem::replace(&mut known.stamp, stamp(proc, pid));
+                if is_young || before.is_none() || before != known.stamp { &mut due } else { &mut unchanged }.push(pid);
+            }
+        }
+        if covers_all {
+            unchanged.sort_unstable_by_key(|pid| pid.wrapping_sub(self.last_in_turn).wrapping_sub(1));
+            unchanged.truncate(UNCHANGED_IN_A_TURN);
+            (self.last_in_turn, self.last_of_all) =
+                (unchanged.last().copied().unwrap_or_default(), Some(Instant::now()));
+        }
+        Ok([due, unchanged].concat())
     }
 
     /// For a process that has closed a GPU, and so may open one again.
     pub fn treat_as_new(&mut self, pid: u32) {
         self.known.remove(&pid);
     }
+}
+
+/// `None` if it tells nothing.
+fn stamp(proc: &Path, pid: u32) -> Option<Stamp> {
+    let folder = fs::metadata(proc.join(format!("{pid}/fd"))).ok().filter(|folder| folder.size() > 0)?;
+    Some((folder.size(), folder.ctime(), folder.ctime_nsec()))
 }

@@ -1,6 +1,9 @@
 //! Adding up what processes use, so that nothing counts twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Duration, Instant},
+};
 
 use super::{
     fdinfo::{Client, ENGINES, Nanoseconds},
@@ -10,6 +13,9 @@ use crate::model::{JobDetails, Owner, PciAddress, Slot, Text, Usage, Use};
 
 /// VRAM and GTT up to which a client has only what opening the GPU takes.
 const MERELY_OPEN: [u64; 2] = [1 << 20, 8 << 20];
+
+/// As long as an account stays on the page.
+const KEPT: Duration = Duration::from_secs(300);
 
 pub type ClientKey = (PciAddress, u64);
 
@@ -86,26 +92,31 @@ fn add(one: Option<u64>, other: Option<u64>) -> Option<u64> {
 
 /// One poll's sums, and what carries engine time from one poll to the next, as processes come and go.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Sums {
     uses: BTreeMap<(Slot, Owner), Use>,
-    earlier_uses: BTreeMap<(Slot, Owner), Use>,
-    clients: HashMap<ClientKey, Nanoseconds>,
-    earlier_clients: HashMap<ClientKey, Nanoseconds>,
+    /// Each with when it last had a process.
+    earlier_uses: BTreeMap<(Slot, Owner), (Use, Instant)>,
+    /// The time that has been counted of each client, and when that was.
+    clients: HashMap<ClientKey, (Nanoseconds, Instant)>,
+    has_new_owner: bool,
 }
 
-impl Ledger {
-    /// With `from_zero`, the time that a client has when it is found is left out, so that finding it makes no false rate.
+impl Sums {
+    /// With `from_zero`, the time that a client has when it is found is left out, so that a restart makes no false rate.
     pub fn add(&mut self, slot: Slot, holder: Holder, share: &Share, from_zero: bool) {
         let Holder { pid, owner, user } = holder;
-        let key = (slot, owner.clone());
-        let was_in_use = || self.earlier_uses.contains_key(&key) || self.uses.contains_key(&key);
+        let (key, now) = ((slot, owner.clone()), Instant::now());
+        let was_in_use = || {
+            self.earlier_uses.get(&key).is_some_and(|(used, _)| !used.pids.is_empty()) || self.uses.contains_key(&key)
+        };
         if !share.is_in_use() && (share.unread.is_empty() || !was_in_use()) {
             return;
         }
-        self.clients.extend(share.unread.iter().filter_map(|key| self.earlier_clients.remove_entry(key)));
+        share.unread.iter().for_each(|key| _ = self.clients.entry(*key).and_modify(|(_, seen)| *seen = now));
+        self.has_new_owner |= !was_in_use();
         let earlier = self.earlier_uses.remove(&key);
         let first = || {
-            let engine_seconds = earlier.map(|earlier| earlier.usage.engine_seconds).unwrap_or_default();
+            let engine_seconds = earlier.map(|(earlier, _)| earlier.usage.engine_seconds).unwrap_or_default();
             let usage = Usage { vram_bytes: Some(0), gtt_bytes: Some(0), compute_units: Some(0), engine_seconds };
             Use {
                 slot,
@@ -124,7 +135,7 @@ impl Ledger {
         for client in &share.clients {
             let key = (client.address, client.id);
             let start = if from_zero { client.engines } else { Nanoseconds::default() };
-            let mut counted = self.earlier_clients.get(&key).copied().unwrap_or(start);
+            let mut counted = self.clients.get(&key).map_or(start, |(counted, _)| *counted);
             for ((engine, now), counted) in
                 ENGINES.into_iter().zip(client.engines).zip(&mut counted).filter(|((_, now), _)| *now > 0)
             {
@@ -132,12 +143,26 @@ impl Ledger {
                 *usage.engine_seconds.entry(engine).or_default() += now.saturating_sub(*counted) as f64 / 1e9;
                 *counted = now.max(*counted);
             }
-            self.clients.insert(key, counted);
+            self.clients.insert(key, (counted, now));
         }
     }
 
-    pub fn close_poll(&mut self) -> Vec<Use> {
-        (self.earlier_uses, self.earlier_clients) = (std::mem::take(&mut self.uses), std::mem::take(&mut self.clients));
-        self.earlier_uses.values().cloned().collect()
+    /// Returns the uses, and whether an owner has come or gone. One that has gone keeps its engine time for a while.
+    pub fn close_poll(&mut self) -> (Vec<Use>, bool) {
+        let now = Instant::now();
+        let has_changed = std::mem::take(&mut self.has_new_owner)
+            || self.earlier_uses.values().any(|(used, _)| !used.pids.is_empty());
+        self.clients.retain(|_, (_, seen)| now - *seen < KEPT);
+        self.earlier_uses.retain(|_, (used, seen)| now - *seen < KEPT && !used.usage.engine_seconds.is_empty());
+        for (used, _) in self.earlier_uses.values_mut() {
+            let engine_seconds = std::mem::take(&mut used.usage.engine_seconds);
+            (used.usage, used.pids) = (Usage { engine_seconds, ..Usage::default() }, Vec::new());
+        }
+        self.earlier_uses.extend(std::mem::take(&mut self.uses).into_iter().map(|(key, used)| (key, (used, now))));
+        (self.earlier_uses.values().map(|(used, _)| used.clone()).collect(), has_changed)
+    }
+
+    pub fn has_engine_time(&self) -> bool {
+        self.earlier_uses.values().any(|(used, _)| !used.usage.engine_seconds.is_empty())
     }
 }

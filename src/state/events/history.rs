@@ -9,6 +9,7 @@ use crate::model::{Cause, ErrorSeverity, Event, EventKind, EventLevel, Happening
 const MOST_EVENTS: usize = 500;
 /// Two witnesses see one happening at most this many seconds apart.
 const BETWEEN_WITNESSES: f64 = 60.0;
+const LONGEST_RESET: f64 = 300.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -74,23 +75,28 @@ fn is_same(event: &Event, Sighting { what, witness, when, .. }: &Sighting) -> bo
         return false;
     }
     if !event.witnesses.contains(witness) {
+        let is_its_end = matches!(witness, Witness::LoggedSuccess | Witness::LoggedFailure)
+            && event.witnesses.contains(&Witness::Log);
         return (known.gpu == what.gpu || known.gpu.and(what.gpu).is_none())
-            && then.distance_to(*when) <= BETWEEN_WITNESSES;
+            && then.distance_to(*when) <= if is_its_end { LONGEST_RESET } else { BETWEEN_WITNESSES };
     }
     // A count that rises again tells of another error, unless all of a hive's GPUs show that count, or errors are routine.
     let counts = matches!(witness, Witness::Reading | Witness::Cper | Witness::RootPort);
     let may_repeat = !counts || what.gpu.is_none() || is_corrected(what);
     let pids = [known, what].map(|each| each.process.as_ref().map(|process| process.pid));
     may_repeat
-        && known.gpu == what.gpu
+        && (known.gpu == what.gpu || counts && what.gpu.is_none())
         && (pids[0] == pids[1] || pids.contains(&None))
         && (when.latest - then.latest).abs() < what.kind.row().repeats_within
 }
 
 fn merge(event: &mut Event, Sighting { what, witness, when, .. }: Sighting) {
+    // The other GPUs of a hive are about to show the same count.
+    if event.witnesses.contains(&witness) || witness == Witness::Reading && what.gpu.is_none() {
+        event.when.iter_mut().for_each(|then| then.latest = when.latest);
+    }
     if event.witnesses.contains(&witness) {
         event.repeats += 1;
-        event.when.iter_mut().for_each(|then| then.latest = when.latest);
     } else {
         event.witnesses.push(witness);
     }
@@ -113,7 +119,7 @@ mod tests {
         let (mut random, mut history, mut now) = (fastrand::Rng::with_seed(3), History::default(), 0.0);
         for count in 1..=2000 {
             let (gpu, before) = (Some(PciAddress::new(0, random.u16(..2))), now);
-            now += f64::from(random.u16(100..900));
+            now += f64::from(random.u16(400..900));
             let mut witnesses = [Witness::Log, Witness::LoggedSuccess, Witness::Reading];
             random.shuffle(&mut witnesses);
             for &witness in &witnesses[..random.usize(1..=3)] {
@@ -122,6 +128,22 @@ mod tests {
                 history.record(Sighting::new(EventKind::GpuReset, gpu, witness, when, ""), 0.0);
             }
             assert!(history.last_number == count && history.events.len() <= MOST_EVENTS, "reset {count}");
+        }
+    }
+
+    #[test]
+    fn a_count_that_all_of_a_hive_shows_a_scrape_later_is_the_logged_event() {
+        for (kind, gpu) in [(EventKind::FatalInterrupt, None), (EventKind::PoisonConsumed, Some(PciAddress::new(0, 2)))]
+        {
+            let mut history = History::default();
+            history.record(Sighting::new(kind, gpu, Witness::Log, Span::at(100.0), ""), 0.0);
+            for _ in 0..8 {
+                history.record(
+                    Sighting::new(kind, None, Witness::Reading, Span { earliest: 98.0, latest: 128.0 }, ""),
+                    0.0,
+                );
+            }
+            assert_eq!(history.last_number, 1);
         }
     }
 }

@@ -45,6 +45,9 @@ pub struct Total {
     /// The last count that was believed.
     last: Observation,
     gap: Gap,
+    /// Later values may have been served, so it starts again from 0. `last` still tells the rise.
+    #[serde(default)]
+    is_lost: bool,
     /// A count since then that was not believed.
     #[serde(skip)]
     doubtful: Option<Observation>,
@@ -97,15 +100,24 @@ impl Totals {
         self.series.iter_mut().for_each(|series| series.total.gap = Gap::Reboot);
     }
 
-    /// The next counts start from zero.
+    /// The next totals start from zero. The counts that workloads are charged by are kept, so that they lose nothing.
     pub fn clear(&mut self) {
-        self.series = Vec::new();
+        use Counted::*;
+        self.series.retain(|series| matches!(series.counted, Energy | Busy | EngineBusy | Throttled));
+        self.series.iter_mut().for_each(|series| (series.total.value, series.total.is_lost) = (0.0, true));
     }
 }
 
 impl Total {
     pub fn new(count: u64, clock: TableClock, at: f64) -> Self {
-        Self { value: 0.0, last: Observation { count, clock, at }, gap: Gap::None, doubtful: None, is_served: true }
+        Self {
+            value: 0.0,
+            last: Observation { count, clock, at },
+            gap: Gap::None,
+            is_lost: false,
+            doubtful: None,
+            is_served: true,
+        }
     }
 
     /// Replaces the hardware's figure in `accumulator`.
@@ -119,8 +131,8 @@ impl Total {
         if is_long_stop && self.value > rise + scale.most_per_second() * LONGEST_SCRAPE_INTERVAL_SECONDS {
             self.value = 0.0;
         }
-        (self.value, self.is_served) = (self.value + rise, true);
-        accumulator.total = self.value;
+        (self.value, self.is_served) = (if std::mem::take(&mut self.is_lost) { 0.0 } else { self.value + rise }, true);
+        (accumulator.total, accumulator.rise) = (self.value, rise);
     }
 
     fn take_rise(&mut self, now: Observation, scale: Scale, elapsed: f64) -> f64 {

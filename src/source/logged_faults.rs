@@ -1,4 +1,4 @@
-//! A count of the resets that the kernel has logged, from the log's watcher to the GPUs' sources.
+//! A count of the resets and uncorrectable errors that the kernel has logged, from the log's watcher to the GPUs' sources.
 
 use std::sync::{
     Arc,
@@ -7,9 +7,9 @@ use std::sync::{
 
 /// Of all GPUs together, since those of a hive are reset as one.
 #[derive(Clone, Default)]
-pub struct LoggedResets(Arc<AtomicU64>);
+pub struct LoggedFaults(Arc<AtomicU64>);
 
-impl LoggedResets {
+impl LoggedFaults {
     pub fn add(&self, count: usize) {
         self.0.fetch_add(count as u64, Relaxed);
     }

@@ -1,0 +1,129 @@
+//! `report`: accounts from this node's ledger or from Prometheus, summed up for people.
+
+mod advice;
+mod client;
+mod prometheus;
+mod totals;
+mod workload;
+
+use std::{fmt, io::Write};
+
+pub use prometheus::fetch;
+use serde::{Deserialize, Serialize};
+use tabwriter::TabWriter;
+
+use crate::{
+    config::{Grouping, ReportFormat, ReportRequest, Subject},
+    model::{Account, Gpu, POOLS, PciAddress, Readings, Text},
+};
+
+const JOULES_PER_KWH: f64 = 3.6e6;
+
+/// One account, and where it was.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Row {
+    node: Text,
+    device: Option<u16>,
+    address: PciAddress,
+    account: Account,
+    /// Of VRAM and of GTT.
+    size_bytes: [Option<u64>; 2],
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub rows: Vec<Row>,
+    /// Where they are from, as in "no job 7 in this node's ledger".
+    pub place: String,
+    /// For totals: the share of their time for which there is any data.
+    pub data_ratio: Option<f64>,
+    /// What the reader must know to trust the figures.
+    pub notes: Vec<String>,
+}
+
+impl Row {
+    /// `accounts` has each with its GPU's number and address.
+    pub fn of_node(
+        subject: &Subject,
+        node: &str,
+        accounts: Vec<(u16, PciAddress, Account)>,
+        readings: &Readings,
+    ) -> Vec<Self> {
+        let row = |(device, address, account): (_, _, Account)| {
+            let gpu = readings.gpus.iter().find(|gpu| gpu.address == address);
+            let size_bytes = POOLS.map(|pool| memory_size(gpu?, &account, pool));
+            Self { node: node.into(), device: Some(device), address, account, size_bytes }
+        };
+        accounts.into_iter().filter(|(.., account)| includes(subject, account)).map(row).collect()
+    }
+
+    /// In Unix seconds: its end, or how far its figures go.
+    pub fn last_known(&self) -> f64 {
+        self.account.ended.unwrap_or(self.account.started as f64 + self.account.charges.held_seconds)
+    }
+
+    fn busy_ratio(&self) -> Option<f64> {
+        let charges = self.account.charges;
+        charges.busy_seconds.filter(|_| charges.gpu_seconds > 0.0).map(|busy| (busy / charges.held_seconds).min(1.0))
+    }
+}
+
+fn memory_size(gpu: &Gpu, account: &Account, pool: &str) -> Option<u64> {
+    match account.position().filter(|_| pool == "vram") {
+        Some(position) => gpu.identity.as_ref()?.partitions.iter().find(|each| each.position == position)?.memory_bytes,
+        None => gpu.reading.as_ref()?.memory_size.get(pool).map(|bytes| bytes as u64),
+    }
+}
+
+fn includes(subject: &Subject, Account { owner, job, .. }: &Account) -> bool {
+    match subject {
+        Subject::Job(id) => [&owner.job_id, &job.array_task].into_iter().flatten().any(|own| own == id),
+        Subject::Pod { namespace, name } => {
+            owner.pod.as_ref().is_some_and(|pod| (&pod.namespace, &pod.name) == (namespace, name))
+        }
+        Subject::Totals(Grouping::Namespace) => owner.pod.is_some(),
+        Subject::Totals(_) => owner.job_id.is_some(),
+    }
+}
+
+/// It fails if nothing was found, since zeros would be taken for figures.
+pub fn write(request: &ReportRequest, found: Found) -> anyhow::Result<String> {
+    let wanted = match &request.subject {
+        Subject::Job(id) => format!("job {id}"),
+        Subject::Pod { namespace, name } => format!("pod {namespace}/{name}"),
+        Subject::Totals(Grouping::Namespace) => "pod".into(),
+        Subject::Totals(_) => "job".into(),
+    };
+    let notes = String::from_iter(found.notes.iter().map(|note| format!(" {note}")));
+    anyhow::ensure!(!found.rows.is_empty(), "no {wanted} in {}.{notes}", found.place);
+    match (&request.subject, request.format) {
+        (Subject::Totals(by), format) => totals::Totals::new(*by, request.since, found).write(format),
+        (_, ReportFormat::Json) => Ok(serde_json::to_string(&workload::Report::new(wanted, found))? + "\n"),
+        _ => workload::Report::new(wanted, found).text(),
+    }
+}
+
+/// `None` if no figure is known.
+fn sum_of_known(figures: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+    figures.flatten().reduce(|sum, figure| sum + figure)
+}
+
+fn table(lines: &[Vec<String>]) -> anyhow::Result<String> {
+    let mut out = TabWriter::new(Vec::new());
+    lines.iter().try_for_each(|cells| writeln!(out, "{}", cells.join("\t")))?;
+    Ok(String::from_utf8(out.into_inner()?)?)
+}
+
+fn or_dash(figure: Option<impl fmt::Display>) -> String {
+    figure.map_or("-".into(), |figure| figure.to_string())
+}
+
+/// With three digits, however small it is.
+fn amount(value: f64) -> String {
+    let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
+    format!("{value:.0$}", decimals as usize)
+}
+
+fn percent(ratio: f64) -> String {
+    format!("{:.0} %", 100.0 * ratio)
+}

@@ -1,0 +1,163 @@
+//! The report on one job or pod.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Serialize;
+
+use super::{
+    Found, JOULES_PER_KWH, Row,
+    advice::{self, Figures},
+    amount, or_dash, percent, sum_of_known, table,
+};
+use crate::{
+    host::clock,
+    model::{EventCounts, JobDetails, POOLS, PciAddress, Text, date},
+};
+
+/// A workload whose figures are older than this, and that has no end, is not known to be running.
+const FRESH_SECONDS: f64 = 300.0;
+/// A start is known to the second, and each GPU's owner is noticed apart.
+const SLACK_SECONDS: f64 = 2.0;
+
+#[derive(Serialize)]
+pub struct Report {
+    subject: String,
+    #[serde(flatten)]
+    job: JobDetails,
+    start: String,
+    /// Or how far the figures go.
+    end: String,
+    is_running: bool,
+    /// The share of the time from start to end, over all its GPUs, that the figures cover.
+    data_ratio: f64,
+    #[serde(flatten)]
+    total: Figures,
+    gpus: Vec<GpuPart>,
+    advice: Vec<String>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct GpuPart {
+    node: Text,
+    device: Option<u16>,
+    pci_address: PciAddress,
+    partition: Option<u16>,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+impl Report {
+    pub fn new(subject: String, Found { rows, mut notes, .. }: Found) -> Self {
+        let (mut by_gpu, mut job) = (BTreeMap::<_, Vec<&Row>>::new(), JobDetails::default());
+        for row in &rows {
+            let partition = row.account.partition.map(|(number, _)| number);
+            by_gpu.entry((row.node.clone(), row.address, partition)).or_default().push(row);
+            job.fill_gaps(&row.account.job);
+        }
+        let part = |((node, pci_address, partition), rows): (_, Vec<&Row>)| GpuPart {
+            node,
+            device: rows[0].device,
+            pci_address,
+            partition,
+            figures: figures(&rows),
+        };
+        let gpus = Vec::from_iter(by_gpu.into_iter().map(part));
+        let (total, start) = (figures(&Vec::from_iter(&rows)), rows.iter().map(|row| row.account.started).min());
+        let (start, end) = (start.unwrap_or(0) as f64, rows.iter().map(Row::last_known).fold(0.0, f64::max));
+        let covered = |gpu: &GpuPart| ((gpu.figures.held_seconds + SLACK_SECONDS) / (end - start).max(0.0)).min(1.0);
+        let data_ratio = gpus.iter().map(covered).sum::<f64>() / gpus.len() as f64;
+
+        let open = Vec::from_iter(rows.iter().filter(|row| row.account.ended.is_none()));
+        let is_fresh = |row: &&Row| clock::unix_seconds() - row.last_known() < FRESH_SECONDS;
+        if let Some(row) = open.iter().find(|row| !is_fresh(row)) {
+            let (node, time) = (&row.node, time(row.last_known()));
+            notes.push(format!(
+                "The data from {node} stops at {time}, and its end was not seen, so the figures may be low."
+            ));
+        }
+        if total.energy_joules.is_some() && gpus.iter().any(|gpu| gpu.figures.energy_joules.is_none()) {
+            notes.push("Some of its GPUs do not count energy, and are left out of that total.".into());
+        }
+        if rows.iter().any(|row| row.account.job.cluster.is_some() && row.account.job.cluster != job.cluster) {
+            notes.push("Jobs of several clusters have this id, and are added up.".into());
+        }
+        let advice = advice::of(&total, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.figures)));
+        let (start, end, is_running) = (time(start), time(end), open.iter().any(is_fresh));
+        Self { subject, job, start, end, is_running, data_ratio, total, gpus, advice, notes }
+    }
+
+    pub fn text(&self) -> anyhow::Result<String> {
+        let Self { subject, job, start, end, .. } = self;
+        let details = [("", &job.name), ("user ", &job.user), ("account ", &job.account)];
+        let details =
+            String::from_iter(details.iter().filter_map(|(word, text)| Some(format!(", {word}{}", text.as_ref()?))));
+        let end = if self.is_running { "now (still running)" } else { end };
+        let head = ["node", "GPU", "time", "busy", "peak memory", "kWh", "throttled", "faults"];
+        let mut lines = vec![head.map(Into::into).into()];
+        for gpu in &self.gpus {
+            let partition = gpu.partition.map(|number| format!(".{number}")).unwrap_or_default();
+            lines.push(line(&gpu.node, format!("{}{partition}", or_dash(gpu.device)), &gpu.figures));
+        }
+        lines.extend((self.gpus.len() > 1).then(|| line("in all", self.gpus.len().to_string(), &self.total)));
+        let (hours, share) = (amount(self.total.gpu_seconds / 3600.0), percent(self.data_ratio));
+        let remarks = String::from_iter(self.advice.iter().chain(&self.notes).map(|remark| format!("- {remark}\n")));
+        Ok(format!(
+            "GPU report for {subject}{details}\nFrom {start} to {end}: {hours} GPU-hours. There is data for {share} of that time.\n\n{}{}{remarks}",
+            table(&lines)?,
+            if remarks.is_empty() { "" } else { "\n" }
+        ))
+    }
+}
+
+fn figures(rows: &[&Row]) -> Figures {
+    let sum = |figure: fn(&Row) -> Option<f64>| sum_of_known(rows.iter().map(|row| figure(row)));
+    let busy = sum(|row| Some(row.busy_ratio()? * row.account.charges.gpu_seconds));
+    let of_known_busy = sum(|row| row.busy_ratio().and(Some(row.account.charges.gpu_seconds)));
+    // An APU's workloads use the host's memory, which is the pool gtt.
+    let peaks =
+        rows.iter().flat_map(|row| [1, 0].map(|pool| (row.account.peak_bytes[pool], pool, row.size_bytes[pool])));
+    let peak = peaks.filter(|(bytes, ..)| bytes.is_some()).max_by_key(|(bytes, ..)| *bytes);
+    let mut events = EventCounts::new();
+    for (&kind, count) in rows.iter().flat_map(|row| &row.account.events).filter(|(_, count)| **count > 0) {
+        *events.entry(kind).or_default() += count;
+    }
+    Figures {
+        held_seconds: rows.iter().map(|row| row.account.charges.held_seconds).sum(),
+        gpu_seconds: rows.iter().map(|row| row.account.charges.gpu_seconds).sum(),
+        energy_joules: sum(|row| row.account.charges.joules),
+        busy_ratio: busy.zip(of_known_busy).map(|(busy, seconds)| busy / seconds),
+        memory_peak_bytes: peak.and_then(|(bytes, ..)| bytes),
+        memory_pool: peak.map(|(_, pool, _)| POOLS[pool]),
+        memory_size_bytes: peak.and_then(|(.., size)| size),
+        power_throttled_seconds: sum(|row| row.account.charges.power_throttled_seconds),
+        thermal_throttled_seconds: sum(|row| row.account.charges.thermal_throttled_seconds),
+        events,
+    }
+}
+
+fn line(node: &str, gpu: String, figures: &Figures) -> Vec<String> {
+    let gibibytes = |bytes: u64| format!("{:.1}", bytes as f64 / f64::from(1 << 30));
+    let size = figures.memory_size_bytes.map(|bytes| format!(" of {}", gibibytes(bytes))).unwrap_or_default();
+    let throttled = [("power", figures.power_throttled_seconds), ("heat", figures.thermal_throttled_seconds)];
+    let shares = throttled.iter().filter_map(|(reason, seconds)| Some((reason, (*seconds)? / figures.held_seconds)));
+    let reasons = shares
+        .clone()
+        .filter(|(_, share)| *share >= 0.005)
+        .map(|(reason, share)| format!("{} {reason}", percent(share)));
+    let list = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
+    vec![
+        node.into(),
+        gpu,
+        humantime::format_duration(Duration::from_secs(figures.held_seconds.round() as u64)).to_string(),
+        or_dash(figures.busy_ratio.map(percent)),
+        or_dash(figures.memory_peak_bytes.map(|bytes| format!("{}{size} GiB", gibibytes(bytes)))),
+        or_dash(figures.energy_joules.map(|joules| amount(joules / JOULES_PER_KWH))),
+        or_dash((shares.count() > 0).then(|| list(reasons.collect()))),
+        list(figures.events.iter().map(|(kind, count)| format!("{count} {}", kind.name())).collect()),
+    ]
+}
+
+fn time(unix_seconds: f64) -> String {
+    humantime::format_rfc3339_seconds(date(unix_seconds)).to_string()
+}

@@ -1,0 +1,135 @@
+//! Random histories of owners and readings.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::model::{DimensionKind, JobDetails, Owner, Usage};
+
+const WATTS: f64 = 500.0;
+
+fn at(seconds: f64) -> Moment {
+    Moment { boot_id: "".into(), seconds_since_boot: seconds, unix_seconds: 1e9 + seconds }
+}
+
+fn job(id: u32) -> Workload {
+    let owner = Owner { job_id: Some(id.to_string().into()), ..Owner::default() };
+    let (job, usage) = (JobDetails::default(), Usage::default());
+    Workload { partition: None, owner, job, usage, pids: Vec::new(), is_allocated: true }
+}
+
+fn daemon(name: &str, gibibytes: u64) -> Workload {
+    let usage = Usage { vram_bytes: Some(gibibytes << 30), ..Usage::default() };
+    Workload { owner: Owner { unit: Some(name.into()), ..Owner::default() }, usage, is_allocated: false, ..job(0) }
+}
+
+fn started(workloads: &[Workload]) -> Ledger {
+    let mut ledger = Ledger::default();
+    ledger.add_energy(0.0, 0.0, 1000.0);
+    ledger.follow(workloads, Silent::default(), usize::MAX, &at(1000.0));
+    ledger
+}
+
+fn joules(ledger: &Ledger) -> Vec<f64> {
+    ledger.accounts().map(|account| account.charges.joules.unwrap().round()).collect()
+}
+
+fn reloaded(ledger: &Ledger) -> Ledger {
+    serde_json::from_str(&serde_json::to_string(ledger).unwrap()).unwrap()
+}
+
+#[test]
+fn the_parts_add_up_and_never_fall_however_owners_readings_and_restarts_interleave() {
+    for seed in 0..200 {
+        let (mut random, mut ledger) = (Rng::with_seed(seed), started(&[]));
+        let (mut now, mut read_at, mut counted, mut owners) = (1000.0, 1000.0, 0.0, Vec::new());
+        let (mut earlier, mut charged_seconds) = (BTreeMap::new(), 0.0);
+        for id in 0..150 {
+            now += random.f64() * random.choice([0.01, 1.0, 30.0]).unwrap();
+            let partition = Some(DimensionKind::Partition.at(random.usize(..4), 4)).filter(|_| seed % 2 == 0);
+            match random.u8(..6) {
+                0 => owners.push(Workload { partition, is_allocated: random.bool(), ..job(id) }),
+                1 if !owners.is_empty() => _ = owners.swap_remove(random.usize(..owners.len())),
+                2 => ledger = reloaded(&ledger),
+                3 | 4 => {
+                    let rise = (now - read_at) * WATTS * random.f64();
+                    ledger.add_energy(rise, 0.0, now);
+                    (counted, read_at) = (counted + rise, now);
+                }
+                _ => {}
+            }
+            ledger.follow(&owners, Silent::default(), usize::MAX, &at(now));
+            for account in ledger.accounts() {
+                let figures = (account.charges.joules.unwrap(), account.charges.held_seconds);
+                let before = earlier.insert(account.owner.clone(), figures).unwrap_or_default();
+                assert!(figures.0 >= before.0 && figures.1 >= before.1, "seed {seed}");
+            }
+            charged_seconds = ledger.accounts().map(|account| account.charges.gpu_seconds).sum();
+            let parts = earlier.values().map(|figures| figures.0).sum::<f64>() + ledger.unattributed_joules;
+            assert!((parts - counted).abs() <= 1e-6 * counted, "seed {seed}: {parts} of {counted}");
+        }
+        assert!(charged_seconds > 0.0 && charged_seconds <= now - 1000.0 + 1e-6, "seed {seed}");
+    }
+}
+
+#[test]
+fn whoever_was_given_the_gpu_pays_and_sharers_split_it() {
+    let by_process = |id| Workload { is_allocated: false, ..job(id) };
+    let on = |number, workload| Workload { partition: Some(DimensionKind::Partition.at(number, 4)), ..workload };
+    for (workloads, expected) in [
+        (vec![daemon("a", 100), by_process(1), job(2)], vec![0.0, 0.0, 1200.0]),
+        (vec![daemon("a", 100), by_process(1)], vec![0.0, 1200.0]),
+        (vec![job(1), job(2), job(3)], vec![400.0; 3]),
+        (vec![daemon("a", 1), daemon("b", 11)], vec![100.0, 1100.0]),
+        (vec![on(0, job(1)), on(1, job(2)), on(1, job(3)), on(2, daemon("a", 1))], vec![300.0, 150.0, 150.0, 300.0]),
+    ] {
+        let mut ledger = started(&workloads);
+        ledger.add_energy(1200.0, 0.0, 1010.0);
+        assert_eq!(joules(&ledger), expected);
+    }
+}
+
+#[test]
+fn while_the_gpu_cannot_be_read_its_energy_is_split_by_time() {
+    let mut ledger = started(&[job(1)]);
+    ledger.follow(&[job(2)], Silent::default(), 9, &at(1030.0));
+    assert!(ledger.needs_reading(0.0) && !ledger.needs_reading(0.0));
+    ledger.add_energy(4000.0, 0.0, 1041.0);
+    assert_eq!(joules(&ledger), [3000.0, 1000.0]);
+}
+
+#[test]
+fn after_a_long_stop_only_an_owner_that_is_still_there_pays_for_it() {
+    let mut ledger = started(&[job(1), job(2)]);
+    ledger.add_energy(200.0, 0.0, 1010.0);
+    let mut ledger = reloaded(&ledger);
+    ledger.add_energy(5000.0, 0.0, 5000.0);
+    ledger.follow(&[job(2), job(3)], Silent::default(), 9, &at(5000.0));
+    assert_eq!((joules(&ledger), ledger.served(true).recent.len()), (vec![100.0, 5100.0, 0.0], 2));
+}
+
+#[test]
+fn a_source_that_is_silent_for_a_while_ends_no_account() {
+    let mut ledger = started(&[job(1)]);
+    let silent = Silent { prolog: true, ..Silent::default() };
+    let has_ended = [1100.0, 1200.0].map(|now| {
+        ledger.follow(&[], silent, 9, &at(now));
+        ledger.accounts().all(|account| account.ended.is_some())
+    });
+    assert_eq!(has_ended, [false, true]);
+}
+
+#[test]
+fn an_ended_account_is_served_for_five_minutes_and_a_flood_of_jobs_is_bounded_and_counted() {
+    let mut ledger = started(&[job(1)]);
+    let served = [1010.0, 1309.0, 1311.0].map(|now| {
+        ledger.follow(&[], Silent::default(), 100, &at(now));
+        ledger.served(true).recent.len()
+    });
+    assert_eq!((served, ledger.accounts().count(), ledger.dropped), ([1, 1, 0], 1, 0));
+    for id in 0..10_000 {
+        ledger.follow(&[job(10 + id)], Silent::default(), 100, &at(2000.0 + f64::from(id) * 0.36));
+    }
+    assert_eq!((ledger.accounts().count(), ledger.dropped), (101, 9899));
+}
