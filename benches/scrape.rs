@@ -23,10 +23,12 @@ const TRACED_ROUNDS: u32 = 10;
 /// Scrapes that are closer would share a poll.
 const PAUSE: Duration = Duration::from_millis(55);
 const IDLE: Duration = Duration::from_secs(5);
+const WITH_CARDS: &str = "8 GPUs and 8 RDMA cards";
 /// Name, GPUs, partitions of each, and CPUs.
-const MACHINES: [(&str, usize, usize, usize); 5] = [
+const MACHINES: [(&str, usize, usize, usize); 6] = [
     ("1 GPU", 1, 1, 32),
     ("8 GPUs", 8, 1, 32),
+    (WITH_CARDS, 8, 1, 32),
     ("64 partitions", 8, 8, 32),
     ("512 CPUs", 8, 1, 512),
     ("ten times", 80, 1, 320),
@@ -147,6 +149,9 @@ fn by_size() {
     );
     for (name, gpus, partitions, cpus) in MACHINES {
         let machine = machine(gpus, partitions, cpus);
+        if name == WITH_CARDS {
+            machine.node.write_nics(machine.root()).unwrap();
+        }
         let ours = machine.command(&[support::USUAL_SLOW_INTERVAL]);
         let subjects = [ours, node_exporter(&machine, cpus)].map(Subject::start);
         let cpu_times = || subjects.each_ref().map(|subject| subject.service.cpu_time());

@@ -20,7 +20,7 @@ const LIBRARY_TABLES: Parser = Parser::Bytes(source::amdsmi::fuzzing::answers, |
 });
 
 static PARSERS: LazyLock<Vec<&Parser>> = LazyLock::new(|| {
-    use source::{amdsmi, counters, cpu, events, sysfs, workload};
+    use source::{amdsmi, counters, cpu, events, rdma, sysfs, workload};
     let lists = [
         &[TABLES, LIBRARY_TABLES],
         sysfs::PARSERS,
@@ -29,6 +29,7 @@ static PARSERS: LazyLock<Vec<&Parser>> = LazyLock::new(|| {
         amdsmi::fuzzing::PARSERS,
         counters::PARSERS,
         events::PARSERS,
+        rdma::PARSERS,
     ];
     lists.into_iter().flatten().collect()
 });

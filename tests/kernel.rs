@@ -144,3 +144,34 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
         "{events}"
     );
 }
+
+#[test]
+fn a_soft_roce_ports_state_and_packets_agree_with_the_kernels_own_tool() {
+    drop(machine(0x50));
+    shell(
+        "modprobe rdma_rxe
+        ip link add v0 type veth peer name v1
+        echo 1 >/proc/sys/net/ipv4/conf/all/accept_local
+        for i in 0 1; do ip addr add 192.0.2.1$i/24 dev v$i; ip link set v$i up; rdma link add rxe$i type rxe netdev v$i; done
+        ibv_rc_pingpong -d rxe0 -g 1 -n 100 &
+        until ibv_rc_pingpong -d rxe1 -g 1 -n 100 localhost; do sleep 1; done
+        wait",
+    );
+    // As in a pod: another network namespace, and the host's /sys.
+    let once = || {
+        Scrape::parse(&shell(&format!(
+            "unshare --net {BINARY} once --metrics rdma --state.folder none --collect.timeout 20s"
+        )))
+    };
+    let (scrape, statistics) = (once(), shell("rdma -j statistic show link rxe0/1"));
+    let statistics: serde_json::Value = serde_json::from_str(&statistics).unwrap();
+    for (direction, name) in [("transmit", "sent_pkts"), ("receive", "rcvd_pkts")] {
+        let packets = scrape.value(&format!(r#"amd_rdma_port_packets_total{{nic="rxe0",direction="{direction}"}}"#));
+        assert!(packets >= 100.0 && statistics[0][name].as_f64() == Some(packets), "{packets}: {statistics}");
+    }
+    scrape.expect("amd_rdma_port_up{nic=\"rxe0\"} 1 \n amd_rdma_port_bytes_total absent \n amd_gpu_nic_info absent");
+
+    shell("ip link set v1 down");
+    eventually("the port is down", || shell("rdma link show rxe0/1").contains("state DOWN").then_some(()));
+    once().expect("amd_rdma_port_up{nic=\"rxe0\"} 0 \n amd_rdma_port_flaps_total{nic=\"rxe0\"} 1");
+}

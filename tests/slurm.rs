@@ -123,10 +123,7 @@ fn short_jobs_an_array_and_a_requeued_job_are_charged_their_energy_here_and_in_a
             let prometheus = Service::start(command.arg(format!("--web.listen-address={address}")).current_dir(machine.root()), &address);
             let [first, second] = [700, 300].map(|watts| submit(&format!("--dependency=singleton --job-name='a \"b' --account=physics job {watts}")));
             let (array, requeued) = (submit("--array=1-2 job 500"), submit("--requeue --open-mode=append job 600 again"));
-            eventually("all jobs end", || {
-                // A requeued job would wait for two minutes.
-                slurm(&format!("scontrol update JobId={requeued} StartTime=now; squeue --noheader")).is_empty().then_some(())
-            });
+            eventually("all jobs end", || slurm("squeue --noheader").is_empty().then_some(()));
             let jobs = [(first, 700), (second, 300), (format!("{array}_1"), 501), (format!("{array}_2"), 502), (requeued, 600)];
             (jobs, server, prometheus, address)
         });

@@ -42,7 +42,7 @@ pub const METRICS: &[Metric] = &[
         Values::Node(|_, out| out.label("version", env!("CARGO_PKG_VERSION")).mark_if_simulated().info())),
     metric("amd_exporter_source_up", &[], &["source"],
         "1 if the source worked in this poll: sysfs, amdsmi, counters, processes, kubelet, slurm_prolog, kernel_log, \
-         cpu, hsmp or powercap. A source that is not in use is left out.",
+         rdma, cpu, hsmp or powercap. A source that is not in use is left out.",
         Values::Node(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(f64::from(source.up));

@@ -9,6 +9,7 @@ mod health;
 mod host;
 mod identity;
 mod links;
+mod network;
 mod samples;
 mod sensors;
 mod sockets;
@@ -82,6 +83,7 @@ pub static SECTIONS: LazyLock<Vec<(&str, &[Metric])>> = LazyLock::new(|| {
         ("Activity, clocks and throttling", activity::METRICS),
         ("Sensors and memory", sensors::METRICS),
         ("PCIe and XGMI", links::METRICS),
+        ("RDMA cards", network::METRICS),
         ("Health", &health::METRICS),
         ("Events", events::METRICS),
         ("Workloads", workloads::METRICS),

@@ -40,7 +40,8 @@ impl Demo {
         let folder = folder.context("cannot make a folder for --demo; set TMPDIR to a writable one")?;
         let node = Node::demo(preset);
         let written = node.write(folder.path()).and_then(|()| node.write_tenants(folder.path()));
-        let written = written.and_then(|()| node.advance_story(folder.path(), 0.0));
+        let written =
+            written.and_then(|()| node.write_nics(folder.path())).and_then(|()| node.advance_story(folder.path(), 0.0));
         written.context("cannot write the files of --demo")?;
         tracing::warn!(folder = %folder.path().display(), "demo: all GPU and CPU values are simulated");
         Ok(Self { folder, node, started: Instant::now() })
@@ -51,6 +52,7 @@ impl Demo {
         Box::new(move || {
             let seconds = started.elapsed().as_secs_f64();
             let advanced = node.advance(&root, seconds).and_then(|()| node.advance_tenants(&root, seconds));
+            let advanced = advanced.and_then(|()| node.advance_nics(&root, seconds));
             if let Err(error) = advanced.and_then(|()| node.advance_story(&root, seconds)) {
                 tracing::debug!("cannot update the files of --demo: {error}");
             }

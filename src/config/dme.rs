@@ -19,6 +19,7 @@ use crate::{
         Dme,
         fields::{ECC_BLOCKS, FIELDS, Field, OWN_LABELS},
         labels::{self, Labels},
+        rdma,
     },
     host::file,
     model::{Label, Text},
@@ -45,6 +46,8 @@ impl DmeSettings {
         let is_wanted = |field: &&Field| names.dme && (fields.is_empty() || fields.contains(&field.name));
         let named = |field: &'static Field| (&*format!("{}{}", self.prefix, field.name).leak(), field);
         table.fields = FIELDS.iter().filter(is_wanted).map(named).collect();
+        let with_prefix = |(name, file)| (&*format!("{}{name}", self.prefix).leak(), file);
+        table.rdma = rdma::names().filter(|_| names.dme).map(with_prefix).collect();
         self.table = Arc::new(table);
     }
 }

@@ -211,6 +211,18 @@ pub const CHECKS: &[Check] = {
                 let gibibytes = of.history.unowned_vram? / f64::from(1 << 30);
                 Some(IfItLasts(format!("{gibibytes:.0} GiB of its VRAM are in use, and no process has it")))
             })),
+        warning("nic_down", Inspect,
+            "a port of its nearest RDMA card has been up, and is down",
+            "check the cable and the switch's port; if it was unplugged on purpose, run `amd-exporter forget` with this GPU",
+            History(|of| of_nic(of, EventKind::NicDown))),
+        warning("nic_flapping", Inspect,
+            "such a port has gone down three times in about the last hour",
+            "clean or replace its cable or transceiver",
+            History(|of| of_nic(of, EventKind::NicFlapping))),
+        warning("nic_slow", Inspect,
+            "such a port is slower than at least half of the node's ports of its model",
+            "check its cable, and the speed of the switch's port",
+            History(|of| of_nic(of, EventKind::NicSlow))),
     ]
 };
 
@@ -227,6 +239,10 @@ impl Check {
 
 fn over(what: &str, count: u64, most: u64) -> Option<Seen> {
     (count > most).then(|| Seen::Now(format!("{what}: {count}, over the limit of {most}")))
+}
+
+fn of_nic(of: &Evidence, kind: EventKind) -> Option<Seen> {
+    of.history.of_nics.get(&kind).map(|seen| Seen::Now(seen.to_string()))
 }
 
 fn many(of: &Evidence, tally: Tally, most: f64, what: &str) -> Option<Seen> {

@@ -32,6 +32,9 @@ pub enum EventKind {
     PcieError,
     ThermalThrottle,
     ThermalShutdown,
+    NicDown,
+    NicFlapping,
+    NicSlow,
 }
 
 /// Who is at fault.
@@ -196,6 +199,18 @@ impl EventKind {
                 advice: "Mend its cooling before you run anything on it.",
                 wordings: &["ERROR: System is going to shutdown due to GPU", "ERROR: GPU over temperature range(SW CTF)",
                     "ERROR: GPU HW Critical Temperature Fault"] },
+            Self::NicDown => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
+                meaning: "A port of the GPU's RDMA card has gone down.",
+                advice: "Check its cable, its transceiver and the switch's port.",
+                wordings: &[] },
+            Self::NicFlapping => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
+                meaning: "A port of the GPU's RDMA card keeps going down.",
+                advice: "Clean or replace its cable or transceiver.",
+                wordings: &[] },
+            Self::NicSlow => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
+                meaning: "A port of the GPU's RDMA card runs below its siblings' rate.",
+                advice: "Check its cable, and the speed that the switch's port is set to.",
+                wordings: &[] },
         }
     }
 }

@@ -24,6 +24,7 @@ pub enum Group {
     Workload,
     Health,
     Events,
+    Rdma,
     Cpu,
     CpuPower,
 }

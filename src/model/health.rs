@@ -56,6 +56,9 @@ pub struct HealthHistory {
     /// Bytes that no process accounts for, on an idle GPU.
     #[serde(skip)]
     pub unowned_vram: Option<f64>,
+    /// What is wrong with the ports of its RDMA cards.
+    #[serde(skip)]
+    pub of_nics: BTreeMap<EventKind, Text>,
 }
 
 /// A count that fades, kept with the time at which it had that value.

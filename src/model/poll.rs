@@ -76,6 +76,8 @@ pub struct Gpu {
     pub counters: Option<Arc<CounterReading>>,
     pub workloads: Option<Workloads>,
     pub accounts: Accounts,
+    /// The names of its nearest RDMA cards.
+    pub nics: Vec<Text>,
     /// Absent while it is unknown.
     pub health: Option<Verdict>,
     pub event_counts: EventCounts,

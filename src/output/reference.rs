@@ -5,7 +5,10 @@ use strum::VariantArray;
 use crate::{
     catalogue::{
         Metric, SECTIONS,
-        dme::fields::{FIELDS, Field},
+        dme::{
+            fields::{FIELDS, Field},
+            rdma,
+        },
     },
     model::{CHECKS, Check, CounterStatus, EventKind},
 };
@@ -79,5 +82,7 @@ pub fn dme_names() -> String {
         let ours = if ours.is_empty() { "none".into() } else { format!("`{ours}`") };
         format!("| `{name}` | {} | {group} | {ours} |\n", unit.to_lowercase())
     };
-    FIELDS.iter().map(row).fold(DME_PREFACE.into(), |page, row| page + &row)
+    let of_cards =
+        rdma::names().map(|(name, file)| format!("| `{name}` | count | `rdma` | the card's file {file} |\n"));
+    FIELDS.iter().map(row).chain(of_cards).fold(DME_PREFACE.into(), |page, row| page + &row)
 }

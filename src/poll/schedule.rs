@@ -122,7 +122,7 @@ impl Schedule {
             return;
         }
         let fresh_from = entry.last.insert(report).ended;
-        if let Description { name, gpu: None, .. } = entry.description {
+        if let Description { name, gpu: None, card: None, .. } = entry.description {
             // The sources that follow this one are read anew, so that their reports are never older than its own.
             self.enqueue(Request { fresh_from, ..request }, When::After(name));
         }
@@ -150,7 +150,7 @@ impl Schedule {
     pub fn readings(&self, request: &Request, now: Instant) -> Readings {
         let mut readings = Readings::default();
         for entry in self.0.iter().filter(|entry| entry.is_wanted(request)) {
-            let (Description { name, gpu, when, .. }, report) = (entry.description, entry.report_for(request, now));
+            let (Description { name, when, .. }, report) = (entry.description, entry.report_for(request, now));
             readings.found.0.extend(report.iter().flat_map(|report| report.found.iter().cloned()));
             let was_asked = match when {
                 When::EachPoll => true,
@@ -159,7 +159,7 @@ impl Schedule {
             };
             let duration = report.map(|report| report.ended - report.started);
             let up = report.map(|report| report.status == Status::Working);
-            if gpu.is_none() && report.map_or(was_asked, |report| report.status != Status::Unused) {
+            if !entry.description.is_part() && report.map_or(was_asked, |report| report.status != Status::Unused) {
                 readings.sources.push(SourceStatus { name, up: up == Some(true), duration, detail: None });
             }
         }
@@ -167,12 +167,15 @@ impl Schedule {
         readings
     }
 
-    /// A source that is split by GPU takes as long as its slowest part. A library that several sources use is up if it
+    /// A source that is split by device takes as long as its slowest part. A library that several sources use is up if it
     /// worked for all, and takes the sum of their times.
     fn add_parts(&self, readings: &mut Readings, request: &Request, now: Instant) {
         for source in &mut readings.sources {
             let parts =
-                self.0.iter().filter(|entry| entry.description.name == source.name && entry.description.gpu.is_some());
+                self.0.iter().filter(|entry| entry.description.name == source.name && entry.description.is_part());
+            // A GPU that is down has a metric of its own.
+            source.up &=
+                parts.clone().all(|part| part.description.card.is_none() || part.report_for(request, now).is_some());
             let slowest =
                 parts.filter_map(|part| part.report_for(request, now)).map(|part| part.ended - part.started).max();
             source.duration = source.duration.map(|own| own + slowest.unwrap_or_default());
@@ -190,9 +193,10 @@ impl Schedule {
 
     pub fn missed_deadlines(&self, now: Instant) -> Vec<Fault> {
         let late = self.0.iter().filter(|entry| entry.was_late || entry.is_overdue(now));
-        let fault = |Description { title, gpu, .. }| {
+        let fault = |Description { title, gpu, card, .. }| {
+            let card = card.map(|name| format!(" {name}")).unwrap_or_default();
             let remedy = "see dmesg for a driver that is stuck, or raise --collect.timeout";
-            Fault::new(format!("no readings from {title}"), "it missed its deadline").on(gpu).remedy(remedy)
+            Fault::new(format!("no readings from {title}{card}"), "it missed its deadline").on(gpu).remedy(remedy)
         };
         late.map(|entry| fault(entry.description)).collect()
     }

@@ -35,6 +35,7 @@ pub struct Workers {
 #[derive(Default)]
 pub struct Shared {
     pub schedule: Schedule,
+    /// Those that hold locks.
     pub running_watchers: usize,
     pub asked_for: Option<Groups>,
     /// The last to become idle is the first to be woken, since its stack is still in the CPU's cache.
@@ -74,14 +75,15 @@ impl Workers {
     pub fn start_watchers(self: &Arc<Self>, request: Request) {
         let Shared { schedule, running_watchers, .. } = &mut *lock(&self.shared);
         for (index, entry) in schedule.0.iter_mut().enumerate() {
-            let When::Watching { longest_silence, .. } = entry.description.when else { continue };
+            let When::Watching { longest_silence, holds_locks, .. } = entry.description.when else { continue };
             let Some(source) = entry.source.take() else { continue };
             let request =
                 Request { groups: self.node.settings.groups, deadline: Instant::now() + longest_silence, ..request };
             entry.running = Some(request);
             let (workers, thread) = (self.clone(), thread::Builder::new().name(entry.description.name.into()));
             // If the thread cannot start, the source becomes overdue, and that is reported.
-            *running_watchers += usize::from(thread.spawn(move || workers.watch(index, source, request)).is_ok());
+            *running_watchers +=
+                usize::from(thread.spawn(move || workers.watch(index, source, request)).is_ok() && holds_locks);
         }
     }
 
@@ -138,8 +140,9 @@ impl Workers {
                 break;
             }
         }
+        let holds_locks = matches!(source.describe().when, When::Watching { holds_locks: true, .. });
         drop(source);
-        lock(&self.shared).running_watchers -= 1;
+        lock(&self.shared).running_watchers -= usize::from(holds_locks);
         self.progress.send_replace(());
     }
 
@@ -147,7 +150,7 @@ impl Workers {
         let (started, mut read) = (Instant::now(), Read { workers: self, index, request, found: Vec::new() });
         let status = catch_unwind(AssertUnwindSafe(|| source.read(&mut read))).unwrap_or(Status::Failing);
         let description = source.describe();
-        self.node.faults.report(description.name, description.gpu, source.faults());
+        self.node.faults.report(description.card.unwrap_or(description.name), description.gpu, source.faults());
         Report { groups: request.groups, status, found: read.found, started, ended: Instant::now() }
     }
 

@@ -22,6 +22,7 @@ impl Wave {
     pub fn busy(gpu: &Gpu, seconds: f64) -> Self {
         let (mean, swing) = match gpu.model {
             _ if gpu.condition == Condition::Idle => (0.0, 0.0),
+            _ if gpu.condition == Condition::Straggler => (0.97, 0.02),
             Model::Mi300x => (0.84 - 0.02 * (gpu.index % 8) as f64, 0.12),
             Model::Radeon => (0.55, 0.35),
             Model::Apu => (0.25, 0.2),

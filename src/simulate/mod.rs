@@ -10,6 +10,7 @@ mod device;
 mod epyc;
 mod kfd;
 mod load;
+mod nic;
 mod process;
 mod story;
 mod table;
@@ -71,6 +72,8 @@ pub enum Condition {
     Idle,
     /// It has uncorrectable errors, and a page to retire.
     Sick,
+    /// Heat holds its clock down, and its network card is congested.
+    Straggler,
 }
 
 impl Gpu {

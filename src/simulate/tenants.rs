@@ -12,14 +12,17 @@ const PODS: [(&str, &str, &str, &[usize]); 3] = [
 ];
 /// Job, user, and its GPUs. The second runs nothing.
 const JOBS: [(u32, &str, &[usize]); 2] = [(4711, "cfd-group", &[5, 6]), (4712, "student7", &[7])];
+const STRAGGLER_GPU: usize = 2;
 const SICK_GPU: usize = 6;
 const IDLE_GPU: usize = 7;
 
 impl Node {
-    /// A preset, whose server has one GPU that is sick and one that is idle.
+    /// A preset, whose server has one GPU that lags, one that is sick and one that is idle.
     pub fn demo(preset: Preset) -> Self {
         let mut node = Self::preset(preset);
-        for (index, condition) in [(SICK_GPU, Condition::Sick), (IDLE_GPU, Condition::Idle)] {
+        for (index, condition) in
+            [(STRAGGLER_GPU, Condition::Straggler), (SICK_GPU, Condition::Sick), (IDLE_GPU, Condition::Idle)]
+        {
             node.gpus.get_mut(index).into_iter().for_each(|gpu| gpu.condition = condition);
         }
         node

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Gpu, Model, load::Wave};
+use super::{Condition, Gpu, Model, load::Wave};
 
 /// A field that is left out is written as "not available".
 #[derive(Clone, Debug, Default)]
@@ -97,6 +97,12 @@ impl Gpu {
             .set_all("xgmi_link_status", [u64::MAX].into_iter().chain([1; 7]))
             .set_all("xgmi_read_data_acc", traffic(3.0))
             .set_all("xgmi_write_data_acc", traffic(2.5));
+        if self.condition == Condition::Straggler {
+            values
+                .set("temperature_hotspot", level(40.0, 96.0))
+                .set("socket_thm_residency_acc", per_cycle(0.0, 0.7))
+                .set_all("current_gfxclk", xccs().map(|xcc| level(2100.0, 1180.0 + 5.0 * xcc)));
+        }
     }
 
     fn apu(&self, busy: Wave, values: &mut Values) {

@@ -8,6 +8,7 @@ use super::{
     events::EventWatcher,
     gpu::{BeforePoll, GpuList},
     logged_faults::LoggedFaults,
+    rdma::RdmaCards,
     sysfs::LatestScan,
     workload::{Kubelet, OwnerWatcher, Processes, Prolog},
 };
@@ -37,6 +38,7 @@ pub fn sources(
         Some(boxed(CpuSource::new(root))),
         Some(boxed(EpycSource::new(root))),
         Some(boxed(Powercap::new(root))),
+        Some(boxed(RdmaCards::new(settings, &scan))),
         events.map(boxed),
         profiler.map(|profiler| boxed(CounterSource::new(settings, lifetime, profiler))),
     ];

@@ -8,6 +8,7 @@ pub mod events;
 pub mod gpu;
 pub mod list;
 mod logged_faults;
+pub mod rdma;
 pub mod sysfs;
 pub mod table;
 pub mod workload;
@@ -39,11 +40,17 @@ pub struct Description {
     pub when: When,
     /// Set on the part of a source that reads one GPU.
     pub gpu: Option<PciAddress>,
+    /// The same for any other device, by its name.
+    pub card: Option<&'static str>,
 }
 
 impl Description {
     pub fn new(name: &'static str, title: &'static str, groups: &'static [Group], when: When) -> Self {
-        Self { name, title, groups, reads_all_for: &[], when, gpu: None }
+        Self { name, title, groups, reads_all_for: &[], when, gpu: None, card: None }
+    }
+
+    pub fn is_part(&self) -> bool {
+        self.gpu.is_some() || self.card.is_some()
     }
 }
 
@@ -57,6 +64,8 @@ pub enum When {
         longest_silence: Duration,
         /// A server's first scrapes wait for its first report.
         is_awaited: bool,
+        /// An exporter that is stopping waits for it to end.
+        holds_locks: bool,
     },
 }
 

@@ -11,6 +11,7 @@ mod metering;
 mod node;
 mod node_state;
 mod ownership;
+mod ports;
 mod recording;
 mod store;
 mod throttling;

@@ -11,6 +11,7 @@ use super::{
     devices,
     events::History,
     gpu::{Card, GpuRecord},
+    ports::Ports,
     totals::Total,
 };
 use crate::model::{
@@ -42,6 +43,8 @@ pub struct NodeState {
     /// The number of the last event that a collector has taken.
     #[serde(default)]
     pub pushed_event: u64,
+    #[serde(default)]
+    pub ports: Ports,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -172,6 +175,7 @@ impl NodeState {
         if choice.unmatched(&numbered).is_some() || addresses.is_empty() {
             return Err(format!("{gpus:?} is not among the GPUs that are remembered: {}", devices::describe(&known)));
         }
+        self.ports.forget_those_of(&addresses);
         self.expect_no_gpu_at(addresses);
         self.gpus.retain(|_| choice != DeviceChoice::All);
         // An empty record keeps the number for a GPU that is still there.
@@ -253,7 +257,7 @@ impl NodeState {
         {
             self.origin = if is_own || self.gpus.is_empty() { Origin::ThisNode } else { Origin::Discarded };
             if !is_own {
-                (self.gpus, self.history.events, self.event_counts, self.log_position) = Default::default();
+                (self.gpus, self.history.events, self.event_counts, self.log_position, self.ports) = Default::default();
             }
         }
         devices::follow_bus(&mut self.gpus, &bus);
@@ -276,6 +280,7 @@ impl NodeState {
         if self.boot_id != now.boot_id {
             (self.boot_id, self.needs_saving, self.log_position) = (now.boot_id.clone(), true, None);
             self.socket_energy.clear();
+            self.ports.rebooted();
             self.history.rebooted();
             self.gpus.iter_mut().for_each(GpuRecord::rebooted);
         }

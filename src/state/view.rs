@@ -1,5 +1,7 @@
 //! One poll's findings, joined with the state into what the outputs see.
 
+use std::sync::Arc;
+
 use super::{
     devices,
     faults::FaultLog,
@@ -12,7 +14,7 @@ use crate::{
     config::Settings,
     model::{
         BusGpu, Check, CounterReading, CounterReport, CounterStatus, Driver, Event, Fault, Gpu, GpuCount, GpuReading,
-        Group, Groups, Lifetime, Moment, Readings, Symptom, Text, Usage,
+        Group, Groups, Lifetime, Moment, Nic, Readings, Symptom, Text, Usage,
     },
 };
 
@@ -36,6 +38,7 @@ pub fn complete(
     state.follow_boot(now);
     add_gpus(readings, state, settings, groups, log);
     follow_owners(readings, state, settings, now);
+    follow_cards(readings, state, settings, now);
     let new_events = state.complete_events();
     state.judge(now, &settings.health, readings.has_listed_gpus());
     for gpu in &mut readings.gpus {
@@ -105,6 +108,19 @@ fn follow_owners(readings: &Readings, state: &mut NodeState, settings: &Settings
         .filter(|_| may_be_unowned);
     }
     state.needs_saving |= needs_saving;
+}
+
+fn follow_cards(readings: &mut Readings, state: &mut NodeState, settings: &Settings, now: &Moment) {
+    let Some(nics) = readings.found.all::<Vec<Arc<Nic>>>().next() else { return };
+    let (sightings, has_changed) =
+        state.ports.follow(&readings.found, settings.health.sustain.as_secs_f64(), now.seconds_since_boot);
+    state.needs_saving |= has_changed;
+    sightings.into_iter().for_each(|sighting| state.see(sighting, now));
+    let of_gpu = |address| nics.iter().filter(move |nic| nic.gpus.contains(&address));
+    for gpu in &mut state.gpus {
+        gpu.health.of_nics = of_gpu(gpu.address).flat_map(|nic| state.ports.troubles_of(nic)).collect();
+    }
+    readings.gpus.iter_mut().for_each(|gpu| gpu.nics = of_gpu(gpu.address).map(|nic| nic.name.clone()).collect());
 }
 
 fn add_node(readings: &mut Readings, state: &NodeState, settings: &Settings, log: &FaultLog) {

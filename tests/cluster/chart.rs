@@ -96,6 +96,7 @@ fn prometheus(machine: &Machine, role: &str, endpoint: &Value) -> (Service, Stri
 #[test]
 fn the_default_pod_is_confined_and_prometheus_sees_the_node_and_a_gpus_owner() {
     let machine = machine();
+    machine.node.write_nics(machine.root()).unwrap();
     let (release, owner) = (Release(&machine), GpuPod::start());
     let on = json!({"enabled": true});
     for (monitor, key, role) in
@@ -110,7 +111,7 @@ fn the_default_pod_is_confined_and_prometheus_sees_the_node_and_a_gpus_owner() {
                 .find(|series| !series.starts_with("amd_gpu_workload_info") && !series.contains("_total")),
             None
         );
-        assert_eq!(warnings(&pod), [""; 0]);
+        assert_eq!((warnings(&pod), scrape(&pod).count("amd_rdma_port_bytes_total")), (vec![], 16));
         let probe = "grep -E 'CapEff|NoNewPrivs' /proc/1/status; for path in / /host/sys/*; do test -w $path && echo $path; done; ls /run/secrets; true";
         assert_eq!(inside(&pod, probe), "CapEff:\t0000000000000000\nNoNewPrivs:\t1\n");
         assert_eq!(

@@ -28,6 +28,7 @@ mod layers;
 mod list;
 mod listener;
 mod missing_gpus;
+mod network;
 mod partitions;
 mod push_faults;
 mod push_proxy;

@@ -5,6 +5,7 @@ pub mod fields;
 pub mod labels;
 pub mod processor;
 mod profiler;
+pub mod rdma;
 mod values;
 
 use fields::Field;
@@ -18,6 +19,8 @@ use crate::model::{DeviceChoice, Family, Group, Groups, Kind, Label, Readings, S
 pub struct Dme {
     /// Each with its full name.
     pub fields: Vec<(&'static str, &'static Field)>,
+    /// Each full name with its file.
+    pub rdma: Vec<(&'static str, &'static str)>,
     pub labels: Labels,
     /// By `gpu_id`.
     pub selector: DeviceChoice,
@@ -51,7 +54,12 @@ impl Dme {
             family
         };
         let served = self.fields.iter().filter(|(_, field)| field.group.is_none_or(|group| groups.has(group)));
-        served.map(family).filter(|family| !family.samples.is_empty()).collect()
+        let of_cards = self
+            .rdma
+            .iter()
+            .filter(|_| groups.has(Group::Rdma))
+            .map(|&each| rdma::family(each, readings, &self.labels));
+        served.map(family).chain(of_cards).filter(|family| !family.samples.is_empty()).collect()
     }
 
     /// The hardware counters behind the chosen fields.

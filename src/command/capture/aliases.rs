@@ -62,6 +62,20 @@ impl Aliases {
                 lines(&text, |line| (!line.starts_with("drm-client-name")).then(|| line.into()))
             }
             ["proc", _, _] => self.words(&text),
+            ["run", "amd-exporter", "jobs", _] => lines(&text, |line| match line.split_once('=')? {
+                (key @ ("SLURM_JOB_ID" | "SLURM_JOB_GPUS" | "SLURM_ARRAY_JOB_ID" | "SLURM_ARRAY_TASK_ID"), numbers) => {
+                    numbers.trim().bytes().all(|c| c.is_ascii_digit() || c == b',').then(|| format!("{key}={numbers}"))
+                }
+                (
+                    key @ ("SLURM_JOB_USER"
+                    | "SLURM_JOB_PARTITION"
+                    | "SLURM_CLUSTER_NAME"
+                    | "SLURM_JOB_ACCOUNT"
+                    | "SLURM_JOB_NAME"),
+                    name,
+                ) => Some(format!("{key}={}", self.name(name.trim()))),
+                _ => None,
+            }),
             ["run", ..] => self.prolog(&text),
             _ => return bytes,
         };
@@ -187,6 +201,7 @@ mod tests {
             ("proc/7/cgroup", "0::/user.slice/user@1000.service/app-zyxwv.scope\n"),
             ("proc/7/cmdline", "slurmstepd: [47.0]\0zyxwv"),
             ("run/exporter/0", r#"{"SLURM_JOB_ID": "47", "SLURM_JOB_USER": "zyxwv", "OTHER": "zyxwv"}"#),
+            ("run/amd-exporter/jobs/47", "SLURM_JOB_ID=47\nSLURM_JOB_NAME=zyxwv\nOTHER=zyxwv"),
             ("sys/devices/gpu/serial_number", "zyxwv\n"),
             ("sys/devices/gpu/unique_id", "zyxwv\n"),
         ] {

@@ -12,7 +12,7 @@ use report::{Report, Verdict};
 use super::{Started, list, print};
 use crate::{
     config::{BackendChoice, Listed, Settings},
-    model::{CounterReport, CounterStatus, Group, Groups, Lifetime, Readings, SourceStatus},
+    model::{CounterReport, CounterStatus, Group, Groups, Lifetime, Nic, PortReading, Readings, SourceStatus},
     output::summary::GpuSummary,
     source::{amdsmi, gpu::wants_table, sysfs::SCAN},
 };
@@ -37,6 +37,7 @@ pub async fn doctor(settings: Settings) -> anyhow::Result<()> {
         doctor.counters().await?;
     }
     doctor.print()?;
+    doctor.network().await?;
     doctor.host().await?;
     doctor.print()?;
     let problems = doctor.report.problems.len();
@@ -163,6 +164,27 @@ impl Doctor {
         Ok(())
     }
 
+    async fn network(&mut self) -> anyhow::Result<()> {
+        let readings = self.poll_files(&[Group::Rdma]).await?;
+        for nic in readings.found.items::<Arc<Nic>>() {
+            let ports = Vec::from_iter(readings.found.items::<PortReading>().filter(|port| port.nic == *nic));
+            let up = ports.iter().filter(|port| port.is_up == Some(true)).count();
+            let gpus = Vec::from_iter(
+                readings.gpus.iter().filter(|gpu| gpu.nics.contains(&nic.name)).map(|gpu| gpu.number.to_string()),
+            );
+            let gpus = if gpus.is_empty() { "no GPU".into() } else { format!("GPU {}", gpus.join(", ")) };
+            let (name, vendor) = (&nic.name, nic.vendor.as_deref().unwrap_or("in software"));
+            let verdict = if up > 0 { Verdict::Ok } else { Verdict::Note };
+            self.report.add(
+                verdict,
+                "rdma",
+                format!("{name}, {vendor}: {up} of {} ports up, nearest to {gpus}", ports.len()),
+            );
+        }
+        self.sources(&readings, "rdma");
+        Ok(())
+    }
+
     async fn host(&mut self) -> anyhow::Result<()> {
         let readings = self.poll_files(&HOST_GROUPS).await?;
         self.sources(&readings, "cpu");
@@ -184,7 +206,7 @@ impl Doctor {
 
 /// Those that a back end serves.
 fn reading_groups() -> Groups {
-    let others =
-        Groups::of(&HOST_GROUPS) | Groups::of(&[Group::Counters, Group::Workload, Group::Health, Group::Events]);
+    let others = Groups::of(&HOST_GROUPS)
+        | Groups::of(&[Group::Counters, Group::Workload, Group::Health, Group::Events, Group::Rdma]);
     Groups::of(&Vec::from_iter(Groups::ALL.iter().filter(|&group| !others.has(group))))
 }

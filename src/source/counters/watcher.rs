@@ -35,7 +35,7 @@ pub struct CounterSource {
 
 impl Source for CounterSource {
     fn describe(&self) -> Description {
-        let when = When::Watching { longest_silence: self.longest_silence, is_awaited: false };
+        let when = When::Watching { longest_silence: self.longest_silence, is_awaited: false, holds_locks: true };
         Description::new("counters", "the hardware counters", &[Group::Counters], when)
     }
 

@@ -13,7 +13,7 @@ use rustix::thread::{CapabilitySet, capabilities, remove_capability_from_boundin
 use super::{
     decoder::{Decoder, Line},
     kernel_log::KernelLog,
-    traces,
+    traces::TraceFiles,
     uevents::Uevents,
 };
 use crate::{
@@ -24,7 +24,8 @@ use crate::{
 };
 
 const PACE: Duration = Duration::from_millis(200);
-const TRACES_PACE: Duration = Duration::from_secs(1);
+const QUIET_PACE: Duration = Duration::from_millis(500);
+const TRACES_PACE: Duration = Duration::from_millis(900);
 /// In a storm, the log is read for this long and then left for `PACE`, which bounds our share of a core.
 const LONGEST_READ: Duration = Duration::from_millis(200);
 const LONGEST_FIRST_READ: Duration = Duration::from_secs(2);
@@ -42,8 +43,10 @@ pub struct EventWatcher {
     /// False until the records that were there at the start have been read.
     has_caught_up: bool,
     has_started: bool,
+    had_lines: bool,
     uevents: Option<Uevents>,
     traces: BTreeMap<PciAddress, Traces>,
+    trace_files: Vec<TraceFiles>,
     traces_due: Instant,
     /// Uevents and traces wait for `patience`, since the log may be about to tell the same in more detail.
     held: VecDeque<(Instant, Update)>,
@@ -80,8 +83,10 @@ impl EventWatcher {
             decoder: Decoder::default(),
             has_caught_up: false,
             has_started: false,
+            had_lines: false,
             uevents: (lifetime == Lifetime::Server && is_this_machine(root)).then(Uevents::open).and_then(Result::ok),
             traces: BTreeMap::new(),
+            trace_files: Vec::new(),
             traces_due: Instant::now(),
         })
     }
@@ -116,17 +121,17 @@ impl EventWatcher {
         // What was waiting has had a pause in which its further lines could come.
         let is_complete = is_backlog || was_waiting && !has_news;
         send(std::iter::from_fn(|| self.decoder.take(if is_complete { f64::INFINITY } else { now })).collect());
-        self.has_caught_up |= !has_more;
+        (self.has_caught_up, self.had_lines) = (self.has_caught_up || !has_more, has_news);
         context.send(Update::other(LostRecords(log.lost)));
         has_sent
     }
 
     fn read_traces(&mut self) {
         let now = Instant::now();
-        for gpu in self.bus.gpus.iter().filter(|_| now >= self.traces_due) {
-            let traces = traces::read(&self.root, gpu);
-            if self.traces.insert(gpu.address, traces.clone()).as_ref() != Some(&traces) {
-                self.held.push_back((now, Update::Traces(gpu.address, traces)));
+        for files in self.trace_files.iter_mut().filter(|_| now >= self.traces_due) {
+            let traces = files.read();
+            if self.traces.insert(files.gpu, traces.clone()).as_ref() != Some(&traces) {
+                self.held.push_back((now, Update::Traces(files.gpu, traces)));
             }
         }
         self.traces_due = if now >= self.traces_due { now + TRACES_PACE } else { self.traces_due };
@@ -142,15 +147,15 @@ impl EventWatcher {
 
 impl Source for EventWatcher {
     fn describe(&self) -> Description {
-        let when = When::Watching { longest_silence: Duration::from_secs(30), is_awaited: true };
+        let when = When::Watching { longest_silence: Duration::from_secs(30), is_awaited: true, holds_locks: false };
         Description::new("kernel_log", "the kernel log", GROUPS, when)
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        context.read_again_within(PACE);
         let bus = self.scan.get().bus.clone();
         if !Arc::ptr_eq(&bus, &self.bus) {
             self.decoder.follow_bus(&bus);
+            self.trace_files = bus.gpus.iter().map(|gpu| TraceFiles::open(&self.root, gpu)).collect();
             self.bus = bus;
         }
         let (is_first, mut has_sent) = (!self.has_started, self.read_log(context));
@@ -162,6 +167,8 @@ impl Source for EventWatcher {
             has_sent |= !is_first;
         }
         self.has_started = true;
+        let is_quiet = !std::mem::take(&mut self.had_lines) && !self.decoder.is_waiting() && self.held.is_empty();
+        context.read_again_within(if is_quiet { QUIET_PACE } else { PACE });
         // A process that has faulted is about to end, and with it our chance to learn its owner.
         if has_sent || self.decoder.is_waiting() {
             context.ask_for_poll(Groups::of(&[Group::Workload]));

@@ -29,11 +29,10 @@ use crate::{
     },
 };
 
-/// A process's engine time is lost from its last reading until it ends.
-const PACE_WITH_ENGINE_TIME: Duration = Duration::from_secs(1);
-const IDLE_PACE: Duration = Duration::from_secs(5);
-/// On a node with many processes, the polls between scrapes take only this fraction of a core.
-const REST: u32 = 4000;
+/// The least time between polls that no scrape asks for, and how many times its CPU time each is followed by rest. A
+/// process's engine time is lost from its last reading until it ends.
+const PACE_WITH_ENGINE_TIME: (Duration, u32) = (Duration::from_secs(1), 2000);
+const IDLE_PACE: (Duration, u32) = (Duration::from_secs(5), 20_000);
 const SCANS_BETWEEN_LOOKS: u32 = 10;
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// They keep a copy of the descriptor that they pass to a compositor.
@@ -71,8 +70,8 @@ impl Source for Processes {
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
         let (scan, cpu_before) = (self.latest.get(), clock::thread_cpu_time());
-        context.read_again_within(self.pace());
         if scan.chosen.is_empty() {
+            context.read_again_within(self.options.scan_interval);
             return Status::Unused;
         }
         self.reader.start_poll(context.deadline_at(0.5));
@@ -85,8 +84,10 @@ impl Source for Processes {
         }
         // The first scan looks at every process, and says little of the later ones.
         if scanned_before.is_some() && self.scanned != scanned_before {
-            self.cost = (3 * self.cost + (clock::thread_cpu_time() - cpu_before)) / 4;
+            let cost = clock::thread_cpu_time() - cpu_before;
+            self.cost = if self.cost.is_zero() { cost } else { (self.cost + cost) / 2 };
         }
+        context.read_again_within(self.pace());
         (self.sees_all && self.places_all && self.reader.fault().is_none()).into()
     }
 
@@ -137,8 +138,8 @@ impl Processes {
 
     /// How often to look for new processes and read engine time, even if nobody scrapes.
     fn pace(&self) -> Duration {
-        let least = if self.sums.has_engine_time() { PACE_WITH_ENGINE_TIME } else { IDLE_PACE };
-        least.max(REST * self.cost).min(self.options.scan_interval)
+        let (least, rest) = if self.sums.has_engine_time() { PACE_WITH_ENGINE_TIME } else { IDLE_PACE };
+        least.max(rest * self.cost).min(self.options.scan_interval)
     }
 
     /// Users' names are waited for until `deadline`.

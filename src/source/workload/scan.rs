@@ -37,6 +37,8 @@ struct Known {
 
 /// The size and time of change of a process's folder `fd`. From Linux 6.2, the size is its number of descriptors.
 type Stamp = (u64, i64, i64);
+/// That of a kernel's thread, as most of a large node's processes are, and of a process that is closed to us.
+const NOTHING_TO_SEE: Stamp = (0, 0, 0);
 
 impl Scan {
     /// The processes to look at this time.
@@ -59,7 +61,9 @@ impl Scan {
         let (mut due, mut unchanged) = (Vec::new(), Vec::new());
         for (&pid, known) in &mut self.known {
             let is_young = known.first_scan > 0 && count - known.first_scan < EARLY_SCANS;
-            if is_young || covers_all {
+            if covers_all && !is_young && known.stamp == Some(NOTHING_TO_SEE) {
+                unchanged.push(pid);
+            } else if is_young || covers_all {
                 let before = std::mem::replace(&mut known.stamp, stamp(proc, pid));
                 if is_young || before.is_none() || before != known.stamp { &mut due } else { &mut unchanged }.push(pid);
             }
@@ -81,6 +85,9 @@ impl Scan {
 
 /// `None` if it tells nothing.
 fn stamp(proc: &Path, pid: u32) -> Option<Stamp> {
-    let folder = fs::metadata(proc.join(format!("{pid}/fd"))).ok().filter(|folder| folder.size() > 0)?;
-    Some((folder.size(), folder.ctime(), folder.ctime_nsec()))
+    let path = proc.join(format!("{pid}/fd"));
+    match fs::metadata(&path).ok()? {
+        folder if folder.size() > 0 => Some((folder.size(), folder.ctime(), folder.ctime_nsec())),
+        _ => fs::read_dir(path).into_iter().flatten().next().is_none().then_some(NOTHING_TO_SEE),
+    }
 }

@@ -3,9 +3,15 @@
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::fs::MetadataExt,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
+    thread,
     time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::inotify::{self, CreateFlags, WatchFlags},
 };
 
 use super::{
@@ -19,51 +25,52 @@ use crate::{
     source::{Context, Description, Source, Status, When},
 };
 
-const FILES_PACE: Duration = Duration::from_millis(250);
-const KFD_PACE: Duration = Duration::from_millis(450);
-const KUBELET_PACE: Duration = Duration::from_secs(1);
-/// Each has a file for each GPU. Those that use no GPU yet and the others take turns apart.
-const PROCESSES_IN_A_TURN: usize = 8;
+/// Each wake-up costs more than the reads that follow it.
+const PACE: Duration = Duration::from_millis(900);
+/// Longer than a poll shares a read.
+const BEFORE_ASKING_AGAIN: Duration = Duration::from_millis(100);
+/// Each has a file for each GPU. Those that use no GPU yet take turns apart from the others.
+const PROCESSES_IN_A_TURN: [usize; 2] = [8, 4];
+
+/// Waits up to the time that it is given, and says whether anything has changed.
+type Wait = Box<dyn FnMut(Duration) -> bool + Send>;
 
 pub struct OwnerWatcher {
     name: &'static str,
-    pace: Duration,
-    has_changed: Box<dyn FnMut() -> bool + Send>,
+    wait: Wait,
     asks_again: bool,
 }
 
 impl OwnerWatcher {
     pub fn of_files(settings: &Settings) -> Self {
         let root = &settings.path.rootfs;
-        let mut prologs = prolog::FOLDERS.map(|folder| PrologFiles { folder: root.join(folder), stamps: Vec::new() });
-        let mut processes = settings.workload.processes.then(|| RocmProcesses::new(root));
-        let has_changed = move || {
-            let of_prologs = prologs.each_mut().map(PrologFiles::have_changed).contains(&true);
-            processes.as_mut().is_some_and(RocmProcesses::have_changed) || of_prologs
-        };
-        Self { name: "owners", pace: FILES_PACE, has_changed: Box::new(has_changed), asks_again: false }
+        let (mut prologs, mut processes) =
+            (PrologFiles::new(root), settings.workload.processes.then(|| RocmProcesses::new(root)));
+        let wait = move |time| prologs.await_change(time) | processes.as_mut().is_some_and(RocmProcesses::have_changed);
+        Self { name: "watch_files", wait: Box::new(wait), asks_again: false }
     }
 
     /// The kubelet has no way to tell of changes. It gets a thread of its own, since it may be slow to answer.
     pub fn of_kubelet(settings: &Settings) -> Option<Self> {
         let (mut client, mut known) = (KubeletClient::new(settings)?, Vec::<Allocation>::new());
-        let has_changed = move || {
+        let wait = move |time| {
+            thread::sleep(if client.is_expected() { time } else { 10 * time });
             let listed = client.is_expected().then(|| client.list(Instant::now() + kubelet::TIME_LIMIT));
             listed.and_then(Result::ok).is_some_and(|listed| std::mem::replace(&mut known, listed) != known)
         };
-        Some(Self { name: "pods", pace: KUBELET_PACE, has_changed: Box::new(has_changed), asks_again: false })
+        Some(Self { name: "watch_pods", wait: Box::new(wait), asks_again: false })
     }
 }
 
 impl Source for OwnerWatcher {
     fn describe(&self) -> Description {
-        let when = When::Watching { longest_silence: Duration::from_secs(30), is_awaited: false };
+        let when = When::Watching { longest_silence: Duration::from_secs(30), is_awaited: false, holds_locks: false };
         Description::new(self.name, "the watcher of owners", &[Group::Workload], when)
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        context.read_again_within(self.pace);
-        let has_changed = (self.has_changed)();
+        context.read_again_within(Duration::ZERO);
+        let has_changed = (self.wait)(if self.asks_again { BEFORE_ASKING_AGAIN } else { PACE });
         // A poll can share a read that began just before the change, so a second one follows.
         if std::mem::replace(&mut self.asks_again, has_changed) || has_changed {
             context.ask_for_poll(Groups::of(&[Group::Workload]));
@@ -77,16 +84,52 @@ impl Source for OwnerWatcher {
 }
 
 struct PrologFiles {
-    folder: PathBuf,
+    folders: [PathBuf; 2],
+    /// Without it, as when its limit is used up, the files are looked at on each tick.
+    inotify: Option<OwnedFd>,
+    is_watching: bool,
     /// Each file's inode, size and time of change. A prolog may write one in place.
     stamps: Vec<(u64, u64, i64, i64)>,
 }
 
 impl PrologFiles {
-    fn have_changed(&mut self) -> bool {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().flat_map(|entry| entry.metadata());
+    fn new(root: &Path) -> Self {
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        Self {
+            folders: prolog::FOLDERS.map(|folder| root.join(folder)),
+            inotify,
+            is_watching: false,
+            stamps: Vec::new(),
+        }
+    }
+
+    fn await_change(&mut self, time: Duration) -> bool {
+        match self.inotify.as_ref().filter(|_| self.is_watching) {
+            Some(inotify) => {
+                if poll(&mut [PollFd::new(inotify, PollFlags::IN)], Timespec::try_from(time).ok().as_ref()) == Ok(0) {
+                    return false;
+                }
+                // A script writes its file in several steps.
+                thread::sleep(BEFORE_ASKING_AGAIN / 10);
+                let _ = rustix::io::read(inotify, &mut [0; 16 << 10]);
+            }
+            None => thread::sleep(time / 3),
+        }
+        self.is_watching = self.folders.iter().all(|folder| self.watch(folder));
+        let files = self.folders.iter().flat_map(fs::read_dir).flatten().flatten().flat_map(|entry| entry.metadata());
         let stamps = files.map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec())).collect();
         std::mem::replace(&mut self.stamps, stamps) != self.stamps
+    }
+
+    /// Until the folder exists, the nearest one above it tells when it is made.
+    fn watch(&self, folder: &Path) -> bool {
+        let of_files =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MODIFY | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let add = |(height, path)| {
+            let events = if height == 0 { of_files } else { WatchFlags::CREATE | WatchFlags::MOVED_TO };
+            self.inotify.as_ref().is_some_and(|inotify| inotify::add_watch(inotify, path, events).is_ok())
+        };
+        folder.ancestors().enumerate().take(4).any(add)
     }
 }
 
@@ -112,14 +155,17 @@ impl RocmProcesses {
         if Instant::now() < self.next_look {
             return false;
         }
-        self.next_look = Instant::now() + KFD_PACE;
-        let (mut listed, before) =
-            (BTreeMap::from_iter(scan::pids(&self.folder).unwrap_or_default()), self.known.len());
-        self.known.retain(|pid, (process, _)| listed.get(pid) == Some(&process.inode));
-        listed.retain(|pid, _| !self.known.contains_key(pid));
-        let has_changed = self.known.len() != before || !listed.is_empty();
-        for (pid, inode) in listed {
-            self.known.insert(pid, (KfdProcess::open(&self.folder.join(pid.to_string()), inode), Vram::new()));
+        self.next_look = Instant::now() + PACE / 2;
+        let mut listed = scan::pids(&self.folder).unwrap_or_default();
+        listed.sort_unstable();
+        let has_changed =
+            !listed.iter().copied().eq(self.known.iter().map(|(&pid, (process, _))| (pid, process.inode)));
+        if has_changed {
+            self.known.retain(|&pid, (process, _)| listed.binary_search(&(pid, process.inode)).is_ok());
+            for (pid, inode) in listed {
+                let open = || (KfdProcess::open(&self.folder.join(pid.to_string()), inode), Vram::new());
+                self.known.entry(pid).or_insert_with(open);
+            }
         }
         [false, true].map(|uses_gpu| self.has_news_in_turn(uses_gpu)).contains(&true) || has_changed
     }
@@ -130,7 +176,9 @@ impl RocmProcesses {
         let due = self.known.iter_mut().filter(|(_, (_, peaks))| peaks.is_empty() != uses_gpu);
         let (earlier, later): (Vec<_>, Vec<_>) = due.partition(|(pid, _)| **pid <= *last);
         let mut has_news = false;
-        for (&pid, (process, peaks)) in later.into_iter().chain(earlier).take(PROCESSES_IN_A_TURN) {
+        for (&pid, (process, peaks)) in
+            later.into_iter().chain(earlier).take(PROCESSES_IN_A_TURN[usize::from(uses_gpu)])
+        {
             *last = pid;
             let now = process.vram().unwrap_or_default();
             let has_grown = |(bytes, peak): (&Option<u64>, &Option<u64>)| *bytes > peak.map(|peak| peak + peak / 50);

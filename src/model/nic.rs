@@ -1,0 +1,44 @@
+//! RDMA network cards and their ports.
+
+use std::sync::Arc;
+
+use super::{PciAddress, Text};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Nic {
+    /// The kernel's, such as `mlx5_0`.
+    pub name: Text,
+    /// Absent for a software device.
+    pub address: Option<PciAddress>,
+    /// PCI's vendor and device.
+    pub ids: Option<(u16, u16)>,
+    pub vendor: Option<Text>,
+    pub driver: Option<Text>,
+    pub firmware: Option<Text>,
+    pub is_virtual: bool,
+    /// The GPUs to which no other card is nearer.
+    pub gpus: Vec<PciAddress>,
+}
+
+#[derive(Debug)]
+pub struct PortReading {
+    pub nic: Arc<Nic>,
+    pub number: u16,
+    pub interface: Option<Text>,
+    pub is_up: Option<bool>,
+    pub bytes_per_second: Option<f64>,
+    /// How often its link has gone down.
+    pub flaps: Option<u64>,
+    pub counts: Vec<(Traffic, f64)>,
+    /// Further files that were asked for by name.
+    pub by_file: Vec<(&'static str, f64)>,
+}
+
+/// What a port counts, each with its direction or kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Traffic {
+    Bytes(&'static str),
+    Packets(&'static str),
+    Errors(&'static str),
+    Congestion(&'static str),
+}

@@ -1,0 +1,149 @@
+//! RDMA network cards. This source lists them and adds one for each; nothing that it reads asks a card's firmware.
+
+mod card;
+mod counters;
+mod files;
+mod pairing;
+mod port;
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use card::{Card, CardSource, Cards, SOURCE};
+use counters::Maker;
+use pairing::Place;
+
+use super::{
+    Context, Description, Source, Status, When,
+    sysfs::{LatestScan, SCAN},
+};
+use crate::{
+    config::Settings,
+    host::{
+        file,
+        recorder::{self, Seen},
+    },
+    model::{Bus, Fault, Group, Nic, PciAddress, Text, Update},
+    sync::lock,
+};
+
+const CLASSES: [&str; 2] = ["sys/class/infiniband", "sys/class/cxi"];
+/// Each name that a card has had keeps a thread.
+const MOST_CARDS: usize = 128;
+/// A card's firmware can be updated under the same name.
+const LISTING_LIFE: Duration = Duration::from_secs(60);
+
+pub struct RdmaCards {
+    root: PathBuf,
+    scan: LatestScan,
+    further_files: Arc<[&'static str]>,
+    cards: Cards,
+    /// What `cards` was made from.
+    listed: Option<([Vec<String>; 2], Arc<Bus>, Instant)>,
+    with_source: BTreeSet<Text>,
+    has_too_many: bool,
+}
+
+impl Source for RdmaCards {
+    fn describe(&self) -> Description {
+        Description::new(SOURCE, "the list of RDMA cards", &[Group::Rdma], When::After(SCAN))
+    }
+
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        let (names, bus) = (CLASSES.map(|class| file::names_in(&self.root.join(class))), self.scan.get().bus.clone());
+        let is_current = |(known, known_bus, at): &(_, _, Instant)| {
+            *known == names && Arc::ptr_eq(known_bus, &bus) && at.elapsed() < LISTING_LIFE
+        };
+        if !self.listed.as_ref().is_some_and(is_current) {
+            self.list(&names, &bus, context);
+            self.listed = Some((names, bus, Instant::now()));
+        }
+        let nics = Vec::from_iter(lock(&self.cards).iter().map(|card| card.nic.clone()));
+        let status = if nics.is_empty() { Status::Unused } else { Status::Working };
+        context.send(Update::other(nics));
+        status
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        let fault = || Fault::new("some RDMA cards are not read", format!("over {MOST_CARDS} have been seen"));
+        self.has_too_many.then(fault).into_iter().collect()
+    }
+}
+
+impl RdmaCards {
+    pub fn new(settings: &Settings, scan: &LatestScan) -> Self {
+        let further_files = settings.dme.table.rdma.iter().map(|&(_, file)| file).collect();
+        let (cards, listed, with_source) = Default::default();
+        let (root, scan) = (settings.path.rootfs.clone(), scan.clone());
+        Self { root, scan, further_files, cards, listed, with_source, has_too_many: false }
+    }
+
+    fn list(&mut self, names: &[Vec<String>; 2], bus: &Bus, context: &mut dyn Context) {
+        let (mut found, mut places) = (Vec::new(), Vec::new());
+        for (class, name) in
+            CLASSES.iter().zip(names).flat_map(|(class, names)| names.iter().map(move |name| (class, name)))
+        {
+            let Some(name) = file::label(name) else { continue };
+            if self.with_source.len() < MOST_CARDS && self.with_source.insert(name.clone()) {
+                let source = CardSource::new(name.to_string().leak(), self.cards.clone(), self.further_files.clone());
+                context.add_source(Box::new(source));
+            }
+            self.has_too_many |= !self.with_source.contains(&name);
+            let folder = self.root.join(class).join(&*name);
+            let (nic, maker, place) = identify(name, &folder, *class == CLASSES[1]);
+            found.push((nic, maker, folder));
+            places.push(place);
+        }
+        for gpu in bus.gpus.iter().filter(|_| !found.is_empty()).collect::<Vec<_>>() {
+            let numa_node = numa_node(&self.root.join(format!("sys/bus/pci/devices/{}", gpu.address)));
+            for index in pairing::nearest(&Place { bridges: gpu.bridges.clone(), numa_node }, &places) {
+                found[index].0.gpus.push(gpu.address);
+            }
+        }
+        // A card that is the same keeps its open files, and the rest that its failed ones are having.
+        let mut cards = lock(&self.cards);
+        let card = |(nic, maker, folder): (Nic, _, _)| {
+            let known = cards.iter().find(|known| *known.nic == nic).cloned();
+            known.unwrap_or_else(|| Arc::new(Card { nic: nic.into(), maker, folder }))
+        };
+        *cards = found.into_iter().map(card).collect();
+    }
+}
+
+/// A software device has no place.
+fn identify(name: Text, folder: &Path, is_slingshot: bool) -> (Nic, Maker, Option<Place>) {
+    let device = folder.join("device");
+    let (real, as_address) =
+        (device.canonicalize().unwrap_or_default(), |path: &Path| path.file_name()?.to_str()?.parse().ok());
+    let address: Option<PciAddress> = as_address(&real);
+    let id = |name| u16::try_from(file::hex(&file::text(&device.join(name))?)?).ok();
+    let (ids, is_virtual) =
+        (id("vendor").map(|vendor| (vendor, id("device").unwrap_or(0))), recorder::exists(&device.join("physfn")));
+    let maker = if is_slingshot { Maker::Slingshot } else { Maker::of(ids, is_virtual) };
+    let driver = fs::read_link(device.join("driver")).ok().and_then(|link| file::label(link.file_name()?.to_str()?));
+    driver.iter().for_each(|name| recorder::note(|| device.join("driver"), || Seen::Link(name.as_str().into())));
+    let firmware = file::text(&folder.join("fw_ver")).and_then(|version| file::label(&version));
+    let vendor = maker.name().map(Into::into).or_else(|| Some(format!("{:#06x}", ids?.0).into()));
+    let bridges = real.ancestors().skip(1).map_while(as_address).collect();
+    let place = address.map(|_| Place { bridges, numa_node: numa_node(&device) });
+    (Nic { name, address, ids, vendor, driver, firmware, is_virtual, gpus: Vec::new() }, maker, place)
+}
+
+fn numa_node(device: &Path) -> Option<u32> {
+    file::text(&device.join("numa_node"))?.parse().ok()
+}
+
+#[cfg(any(test, fuzzing))]
+pub const PARSERS: &[crate::testing::Parser] = {
+    use crate::testing::Parser::Text;
+    &[
+        Text("123456@1700000000.000000001", |text| _ = counters::parse_count(text, 16)),
+        Text("4: ACTIVE", |text| _ = port::parse_state(text)),
+        Text("400 Gb/sec (4X NDR)", |text| _ = port::parse_rate(text)),
+    ]
+};
