@@ -455,30 +455,40 @@ groups:
               {{ range printf `topk(1, timestamp(amd_gpu_health_action{%s}))` $gpu | query }}, action {{ .Labels.action }}{{ end }})
             {{- end }}
 
-      # Busy time is exact, so it comes before the sampled ratio. A sleeping GPU has neither, and is idle.
+      # How busy each allocation is, with graphics and compute or else with video. A sleeping GPU is idle.
+      # Busy time is exact, so it comes before the sampled ratio.
+      - record: gpu_workload:amd_gpu_busy:ratio
+        expr: |
+          max by (instance, pci_address, partition, kind, namespace, pod, job_id, job_user) (
+            amd_gpu_workload_info{kind=~"pod|job"} * on (instance, pci_address, partition) group_left () (
+              0 * max by (instance, pci_address) (amd_gpu_suspended == 1)
+              or max by (instance, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[5m]))
+              or max by (instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[2m]))
+              or max by (instance, pci_address, partition) (rate(amd_gpu_engine_busy_seconds_total{partition!=""}[5m]))
+              or max by (instance, pci_address, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[2m]))
+            )
+            or amd_gpu_workload_info{kind=~"pod|job"} * on (instance, pci_address) group_left (block) topk by (instance, pci_address) (
+              1, avg_over_time(amd_gpu_engine_busy_ratio{block=~"vcn|jpeg"}[2m]) >= 0.05
+            )
+          )
+
+      # The hour's mean, which a short burst of work does not hide. The allocation must be an hour old, and known for
+      # most of that hour.
       - alert: AmdGpuAllocationIdle
         expr: |
           count by (instance, kind, namespace, pod, job_id, job_user) (
-            group by (instance, pci_address, partition, kind, namespace, pod, job_id, job_user) (
-              amd_gpu_workload_info{kind=~"pod|job"}
-            )
-            and on (instance, pci_address, partition) (
-              max by (instance, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[10m]))
-              or max by (instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[10m]))
-              or max by (instance, pci_address, partition) (rate(amd_gpu_engine_busy_seconds_total{partition!=""}[10m]))
-              or max by (instance, pci_address, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[10m]))
-              or 0 * max by (instance, pci_address) (amd_gpu_suspended == 1)
-            ) < 0.05
-            unless on (instance, pci_address) avg_over_time(amd_gpu_engine_busy_ratio{block="vcn"}[10m]) >= 0.05
+            avg_over_time(gpu_workload:amd_gpu_busy:ratio[1h]) < 0.05
+            and gpu_workload:amd_gpu_busy:ratio
+            and last_over_time(gpu_workload:amd_gpu_busy:ratio[15m] offset 1h)
+            and count_over_time(gpu_workload:amd_gpu_busy:ratio[1h]) >= 45
           )
-        for: 1h
         keep_firing_for: 5m
         labels:
           severity: info
         annotations:
           summary: >-
             {{ if $labels.job_id }}Job {{ $labels.job_id }}{{ else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
-            has left {{ $value }} of its GPUs or partitions on {{ $labels.instance }} idle for an hour.
+            has left {{ $value }} of its GPUs or partitions on {{ $labels.instance }} under 5 % busy over the last hour.
           description: Ask its owner whether it is stuck, and to end it or request fewer GPUs.
 
       # A GPU that hangs also fails the sources that read it.

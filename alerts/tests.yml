@@ -673,11 +673,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: "n", kind: job, job_id: "7", job_user: u}
             exp_annotations:
-              summary: Job 7 has left 2 of its GPUs or partitions on n idle for an hour.
+              summary: Job 7 has left 2 of its GPUs or partitions on n under 5 % busy over the last hour.
               description: &ask Ask its owner whether it is stuck, and to end it or request fewer GPUs.
           - exp_labels: {severity: info, instance: r, kind: pod, namespace: ns, pod: p}
             exp_annotations:
-              summary: Pod ns/p has left 1 of its GPUs or partitions on r idle for an hour.
+              summary: Pod ns/p has left 1 of its GPUs or partitions on r under 5 % busy over the last hour.
               description: *ask
 
   - name: a sleeping GPU is idle, and partitions are judged one by one
@@ -713,6 +713,60 @@ tests:
       - {series: 'amd_gpu_suspended{instance="n", device="3", pci_address="d"}', values: 0x70}
     promql_expr_test:
       - {expr: *ever, eval_time: 70m, exp_samples: []}
+
+  - name: 40 seconds of work in 50 minutes is idle without a break, on an Instinct, a partition and a Radeon that sleeps
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", pod="instinct"}', values: 1x180}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0x29 40x49 80x49 120x50}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", partition="0", kind="pod", pod="partition"}', values: 1x180}
+      - {series: 'amd_gpu_engine_busy_seconds_total{instance="n", device="1", pci_address="b", partition="0", block="gfx", xcc="0"}', values: 0x29 40x49 80x49 120x50}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="pod", pod="radeon"}', values: 1x180}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="2", pci_address="c", block="gfx"}', values: _x30 1 stale _x48 1 stale _x48 1 stale}
+      - {series: 'amd_gpu_suspended{instance="n", device="2", pci_address="c"}', values: 1x29 0 1x48 0 1x48 0 1x49}
+      - {series: 'amd_gpu_workload_info{instance="n", device="3", pci_address="d", kind="pod", pod="clip"}', values: 1x180}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="3", pci_address="d", block="gfx"}', values: 0x180}
+      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="3", pci_address="d", block="vcn"}', values: 0x29 0.7 0x48 0.7 0x48 0.7 0x49}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 59m, exp_samples: []}
+      - expr: group without (alertstate, severity) (count_over_time(ALERTS{alertstate="firing"}[3h]) >= 120)
+        eval_time: 3h
+        exp_samples:
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="pod", pod="instinct"}', value: 1}
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="pod", pod="partition"}', value: 1}
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="pod", pod="radeon"}', value: 1}
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="pod", pod="clip"}', value: 1}
+
+  - name: five minutes of work in 50 is not idle, as compute, video or JPEG, and nor is a pod that is new or has just returned
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", pod="instinct"}', values: 1x130}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0x29 60+60x4 300x44 360+60x4 600x45}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", pod="radeon"}', values: 1x130}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="1", pci_address="b", block="gfx"}', values: 0x29 1x4 0x44 1x4 0x45}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="pod", pod="video"}', values: 1x130}
+      - {series: 'amd_gpu_busy_ratio{instance="n", device="2", pci_address="c", block="gfx"}', values: 0x130}
+      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="2", pci_address="c", block="vcn"}', values: 0x29 1x4 0x44 1x4 0x45}
+      - {series: 'amd_gpu_workload_info{instance="n", device="3", pci_address="d", partition="0", kind="pod", pod="jpeg"}', values: 1x130}
+      - {series: 'amd_gpu_engine_busy_seconds_total{instance="n", device="3", pci_address="d", partition="0", block="gfx", xcc="0"}', values: 0x130}
+      - {series: 'amd_gpu_engine_busy_ratio{instance="n", device="3", pci_address="d", block="jpeg"}', values: 0x29 1x4 0x44 1x4 0x45}
+      - {series: 'amd_gpu_workload_info{instance="n", device="4", pci_address="e", kind="pod", pod="returned"}', values: 1x39 stale _x49 1x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="4", pci_address="e", kind="pod", pod="new"}', values: _x80 1x50}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="4", pci_address="e", block="gfx"}', values: 0x130}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 130m, exp_samples: []}
+
+  - name: the idle alert ends when the work starts or the pod ends
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", pod="starts"}', values: 1x90}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0x70 60+60x19}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", pod="ends"}', values: 1x70 stale}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0x90}
+    promql_expr_test:
+      - expr: *now
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="pod", pod="starts"}', value: 1}
+          - {labels: '{alertname="AmdGpuAllocationIdle", instance="n", kind="pod", pod="ends"}', value: 1}
+      - {expr: *now, eval_time: 85m, exp_samples: []}
 
   - name: an exporter that is down is one alert for as long as it lasts, though it pushed too
     input_series:

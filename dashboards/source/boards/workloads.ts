@@ -1,13 +1,24 @@
+import { accounts, runningWatts } from '../parts/accounts';
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
+import { link, ofRow } from '../parts/links';
 import * as overview from '../parts/overview';
 import { graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
-import { addressColumn, gpuColumn, nodeColumn, partitionColumn, shareBar, sortedBy, table } from '../parts/tables';
-import { anyNode, anyOf, idleFor } from '../parts/variables';
+import {
+  addressColumn,
+  gpuColumn,
+  nodeColumn,
+  partitionColumn,
+  shareBar,
+  sortedBy,
+  table,
+  type LabelColumn,
+} from '../parts/tables';
+import { anyNode, anyWorkload, idleFor } from '../parts/variables';
 
 const scope = 'instance=~"$instance"';
-const owners = 'namespace=~"$namespace", job_user=~"$job_user"';
+const owners = 'namespace=~"$namespace", pod=~"$pod", job_user=~"$job_user", job_id=~"$job_id"';
 const scheduledOwners = `${owners}, ${q.scheduled}`;
 const workloadName = '{{owner}} {{workload}}';
 
@@ -16,10 +27,44 @@ const idle = q.idleAllocations(scope, scheduledOwners);
 const vram = (modifier = '') => `amd_gpu_workload_memory_bytes{${scope}, ${owners}, pool="vram"}${modifier}`;
 const byWorkload = (aggregate: string, series: string) => `${aggregate} by (owner, workload) (${q.named(series)})`;
 
-// All of a GPU's workloads share its power, also those that the variables leave out.
-const sharers = q.byGpu('count', q.allocations(scope, 'kind!=""'));
-const powerShare = (allocations: string) =>
-  `${q.byAllocation('group', allocations)} * on (instance, pci_address) group_left () (${q.power(scope)} / ${sharers})`;
+// Also the workloads that the variables leave out.
+const taken = q.byGpu('count', q.allocations(scope, 'kind!=""'));
+
+const chosen = accounts(`${scope}, ${owners}`);
+const twoDecimals = [{ id: 'decimals', value: 2 }];
+
+/** Sums the accounts by the labels. `rows` keeps those with the most idle time, or else with the most time. */
+function waste(title: string, description: string, labels: LabelColumn[], only: string, rows?: number) {
+  const { gpuHours, idleGpuHours, kilowattHours, labelled } = accounts(`${scope}, ${owners}, ${only}`);
+  const by = labels.map(({ label }) => label).join(', ');
+  const total = (figure: string) => `sum by (${by}) (${q.withOwner(labelled(figure))})`;
+  const worst = rows ? ` and topk(${rows}, ${total(idleGpuHours)} or -1 / (1 + ${total(gpuHours)}))` : '';
+  const column = (title: string, figure: string) => ({
+    title,
+    unit: 'none',
+    expr: total(figure) + worst,
+    style: twoDecimals,
+  });
+  return table(title, `${description} Idle time needs MI200 or later.`, labels, [
+    column('Idle GPU-hours', idleGpuHours),
+    column('GPU-hours', gpuHours),
+    column('kWh', kilowattHours),
+  ]).sortBy(sortedBy('Idle GPU-hours', true));
+}
+
+/** A column whose cells narrow this dashboard to their value. */
+const narrowing = (title: string, label: string) => ({
+  title,
+  label,
+  link: link('Only this', 'workloads', { [label]: ofRow(label) }),
+});
+
+const byGpuHeld = (figure: string) =>
+  `sum by (instance, pci_address, device, owner, workload) (${q.named(chosen.labelled(figure))})`;
+// A GPU's partitions add up, and a job's runs on it do not.
+const peakVram = `sum without (partition) (max by (instance, pci_address, device, partition, owner, workload) (${q.named(chosen.labelled(chosen.peakVram))}))`;
+const longestHeld = `topk(500, ${byGpuHeld(chosen.gpuHours)})`;
+const ofLongestHeld = (series: string) => `(${series}) and ${longestHeld}`;
 
 // topk alone would choose anew at each step, and so draw any number of lines.
 const topTen = (series: string, rank: string) =>
@@ -33,21 +78,16 @@ const leastBusy = `bottomk(500, ${allocationRows('max', q.allocationBusy(scope, 
 
 export const workloads = dashboard('workloads', {
   title: 'Workloads',
-  description: 'Which pods, jobs and programs hold the GPUs, which leave them idle, and which hit a fault.',
-  variables: [
-    anyNode,
-    anyOf('namespace', 'Namespace', `amd_gpu_workload_info{${scope}}`),
-    anyOf('job_user', 'Slurm user', `amd_gpu_workload_info{${scope}}`),
-    idleFor,
-  ],
+  description: 'Which pods, jobs and programs hold the GPUs, what they use and waste, and which hit a fault.',
+  variables: [anyNode, ...anyWorkload(scope), idleFor],
   annotations: [events.workloadFaultMarks(`${scope}, ${owners}`)],
   panels: [
     overview.idle(scope, scheduledOwners).span(4),
     stat(
       'Power while idle',
-      "What the idle allocations draw. A GPU's power is split evenly among its allocations.",
+      'What the idle allocations were charged in the last five minutes, on the GPUs that count energy.',
       'watt',
-      `sum(${powerShare(idle)}) or 0 * count(${held})`,
+      `sum(${runningWatts(`${scope}, ${scheduledOwners}`)} and on (instance, pci_address, partition, namespace, pod, job_id) ${idle}) or (0 * count(${held}) unless count(${idle}))`,
     ).span(4),
     stat(
       'Workloads',
@@ -65,7 +105,7 @@ export const workloads = dashboard('workloads', {
       'GPUs free',
       'Working GPUs that no workload of any owner holds or uses.',
       'none',
-      `count(${q.working(scope)} == 1 and ${q.byGpu('max', `amd_gpu_workloads_omitted{${scope}}`)} unless ${sharers}) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
+      `count(${q.working(scope)} == 1 and ${q.byGpu('max', `amd_gpu_workloads_omitted{${scope}}`)} unless ${taken}) or 0 * count(amd_gpu_workloads_omitted{${scope}})`,
     ).span(4),
     stat(
       'Busy',
@@ -74,22 +114,54 @@ export const workloads = dashboard('workloads', {
       `avg(${q.allocationBusy(scope, owners, q.recently)})`,
     ).span(4),
 
-    overview.idleTable(scope, scheduledOwners).span(14),
+    waste(
+      'Waste by user',
+      'What the jobs of each Slurm user were charged in the time range.',
+      [narrowing('User', 'job_user')],
+      'kind="job"',
+    )
+      .noValue('No jobs')
+      .height(6),
+    waste(
+      'Waste by namespace',
+      'What the pods of each namespace were charged in the time range.',
+      [narrowing('Namespace', 'namespace')],
+      'kind="pod"',
+    )
+      .noValue('No pods')
+      .height(6),
+
+    waste(
+      'Waste by job or pod',
+      'The 100 whose GPUs were idle for longest in the time range, over all nodes. Click one to see only it.',
+      [{ title: 'Namespace or user', label: 'owner', width: 165 }, narrowing('Job', 'job_id'), narrowing('Pod', 'pod')],
+      q.scheduled,
+      100,
+    )
+      .noValue('No pods or jobs')
+      .span(14),
+    overview.idleTable(scope, scheduledOwners).span(10),
+
     table(
-      'Power by workload',
-      "The 20 that draw most. A GPU's power is split evenly among its allocations, so this is an estimate.",
-      [{ title: 'Namespace or user', label: 'owner' }, overview.workloadColumn],
+      'Across nodes',
+      'What each workload used of each GPU in the time range, even if it has ended. Choose a job or pod to see only its GPUs. The 500 rows with the most GPU-hours are listed.',
+      [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, addressColumn],
       [
+        { title: 'GPU-hours', unit: 'none', expr: longestHeld, style: twoDecimals },
         {
-          title: 'Power',
-          unit: 'watt',
-          expr: `topk(20, ${byWorkload('sum', powerShare(held))})`,
-          style: [{ id: 'custom.width', value: 100 }],
+          title: 'Mean busy',
+          unit: 'percentunit',
+          expr: ofLongestHeld(`${byGpuHeld(chosen.busy)} / ${byGpuHeld(chosen.held)}`),
+          style: shareBar,
         },
+        { title: 'Peak VRAM', unit: 'bytes', expr: ofLongestHeld(peakVram) },
+        { title: 'kWh', unit: 'none', expr: ofLongestHeld(byGpuHeld(chosen.kilowattHours)), style: twoDecimals },
       ],
     )
-      .sortBy(sortedBy('Power', true))
-      .span(10),
+      .noValue('No workloads')
+      .sortBy(sortedBy('Workload'))
+      .span(24)
+      .height(11),
 
     events
       .workloadEvents(`${scope}, ${owners}`, [
@@ -145,7 +217,23 @@ export const workloads = dashboard('workloads', {
       },
     )
       .noValue('No graphics or video work')
-      .span(24)
-      .height(6),
+      .span(14)
+      .height(7),
+    table(
+      'Energy by workload',
+      'The 20 of any kind that were charged the most in the time range, on the GPUs that count energy.',
+      [{ title: 'Namespace or user', label: 'owner' }, overview.workloadColumn],
+      [
+        {
+          title: 'kWh',
+          unit: 'none',
+          expr: `topk(20, ${byWorkload('sum', chosen.labelled(chosen.kilowattHours))})`,
+          style: [...twoDecimals, { id: 'custom.width', value: 100 }],
+        },
+      ],
+    )
+      .sortBy(sortedBy('kWh', true))
+      .span(10)
+      .height(7),
   ],
 });

@@ -28,7 +28,14 @@ export const absent: Record<Demo, string[]> = {
     'fleet: Idle allocations',
     'workloads: Idle allocations',
     'workloads: $namespace',
+    'workloads: $pod',
     'workloads: $job_user',
+    'workloads: $job_id',
+    'workloads: Waste by user',
+    'workloads: Waste by namespace',
+    'workloads: Waste by job or pod',
+    // It does not count busy time.
+    'workloads: Across nodes B',
     // It has no ECC, XGMI or count of replays.
     'fleet: ECC errors an hour',
     'node: ECC errors an hour',

@@ -1,4 +1,4 @@
-// The queries in docs/, and promtool's verdict on those of workloads.md across a renumbering.
+// The queries in docs/, and promtool's verdict on those on workloads across a renumbering.
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -23,7 +23,10 @@ function hour(from: number, labels: Record<string, string>, watts: number, busy:
   const values = (start: number, step: number) => `${from > 0 ? `_x${from * 4} ` : ''}${start}+${step}x239 stale`;
   return [
     { series: `amd_gpu_workload_info{${gpu},kind="job",job_id="${job_id}"}`, values: values(1, 0) },
-    { series: `amd_gpu_energy_joules_total{${gpu}}`, values: values(0, watts * 15) },
+    {
+      series: `amd_gpu_workload_energy_joules_total{${gpu},kind="job",job_id="${job_id}",started="${from * 60}"}`,
+      values: values(0, watts * 15),
+    },
     { series: `amd_gpu_busy_seconds_total{${gpu},block="gfx"}`, values: values(0, busy * 15) },
   ];
 }
@@ -55,13 +58,15 @@ export function checkDocumented(): string[] {
     byJob(`count by (job_id) (${titled('Allocated but idle')})`, '70m', { idle: 1 }),
   ];
 
-  const scratch = mkdtempSync(join(tmpdir(), 'amd-exporter-documented-'));
+  return promtool({ interval: '15s', input_series: history, promql_expr_test: cases });
+}
+
+/** The complaints of promtool about one test. */
+export function promtool(test: object): string[] {
+  const scratch = mkdtempSync(join(tmpdir(), 'amd-exporter-promtool-'));
   try {
     const file = join(scratch, 'tests.json');
-    writeFileSync(
-      file,
-      JSON.stringify({ tests: [{ interval: '15s', input_series: history, promql_expr_test: cases }] }),
-    );
+    writeFileSync(file, JSON.stringify({ tests: [test] }));
     const { status, stdout, stderr, error } = spawnSync('promtool', ['test', 'rules', file], { encoding: 'utf8' });
     return status === 0 ? [] : [error?.message ?? stdout + stderr];
   } finally {

@@ -1,4 +1,5 @@
 import { folder, generatedFiles } from '../files';
+import { checkAccounts } from './accounts';
 import { checkAnswers } from './answers';
 import { checkConventions, checkOtherQueries } from './conventions';
 import { checkDocumented } from './documented';
@@ -33,6 +34,7 @@ report('units, descriptions, links, joins and layout', checkConventions(dashboar
 report('alerts and documented queries join on the address', checkOtherQueries());
 report('checks and kinds of event are those of the reference', checkNames(dashboards));
 report('the documented queries on workloads survive a renumbering', checkDocumented());
+report('the panels on accounts give exact figures', checkAccounts(dashboards));
 
 const prometheus = await startDemos(exporter);
 report('every query returns data', await checkQueries(prometheus, dashboards));

@@ -56,7 +56,10 @@ const empty = `${alive}amd_node_gpus_expected 8
 amd_node_gpus_missing 8
 `;
 
-/** The GPUs at a and b swap numbers and get another name and action. With timestamps, the old series linger as pushed ones do. */
+/**
+ * The GPUs at a and b swap numbers and get another name and action. With timestamps, the old series linger as pushed
+ * ones do. Each job was requeued, so it also has an account that has ended.
+ */
 function renumbered(scrape: number) {
   const [first, name] = scrape < 3 ? [0, 'old'] : [1, 'new'];
   const page = [gpu(first, 'a'), gpu(1 - first, 'b')].map(
@@ -65,6 +68,11 @@ amd_gpu_info{${labels},product_name="${name}"} 1
 amd_gpu_power_watts{${labels}} ${100 * (index + 1)}
 amd_gpu_busy_ratio{${labels},block="gfx"} ${index}
 amd_gpu_workload_info{${labels},kind="job",job_id="${index}"} 1
+amd_gpu_workload_held_seconds_total{${labels},kind="job",job_id="${index}",started="2"} ${scrape + 1}
+amd_gpu_workload_energy_joules_total{${labels},kind="job",job_id="${index}",started="2"} ${100 * (index + 1) * (scrape + 1)}
+amd_gpu_workload_held_seconds_total{${labels},kind="job",job_id="${index}",started="1"} 1
+amd_gpu_workload_energy_joules_total{${labels},kind="job",job_id="${index}",started="1"} 700
+amd_gpu_workload_end_time_seconds{${labels},kind="job",job_id="${index}",started="1"} 2
 amd_gpu_workloads_omitted{${labels}} 0
 amd_gpu_health_warning{${labels},check="firmware"} 1
 amd_gpu_health_action{${labels},action="${scrape < 3 ? 'watch' : 'reset'}"} 1

@@ -120,11 +120,14 @@ export const scheduled = 'kind=~"pod|job"';
 export const idleAllocations = (scope: string, owners: string) =>
   `(${allocationBusy(scope, owners, '$idle_for')} < ${idleBelow} and ${allocations(scope, owners, ' offset $idle_for')})`;
 
-/** Adds `owner` (a namespace or user) and `workload` (a pod, job, unit or program), so that all kinds fit one table. */
+const join = (inner: string, label: string, parts: string) =>
+  `label_replace(label_join(${inner}, "${label}", " ", ${parts}), "${label}", "$1", "${label}", " *(.*?) *")`;
+
+/** Adds `owner`, a namespace or user. */
+export const withOwner = (series: string) => join(series, 'owner', '"namespace", "job_user"');
+
+/** Adds `owner` and `workload` (a pod, job, unit or program), so that all kinds fit one table. */
 export function named(series: string) {
-  const join = (inner: string, label: string, parts: string) =>
-    `label_replace(label_join(${inner}, "${label}", " ", ${parts}), "${label}", "$1", "${label}", " *(.*?) *")`;
-  const withOwner = join(series, 'owner', '"namespace", "job_user"');
-  const withJob = `label_replace(${withOwner}, "workload", "job $1", "job_id", "(.+)")`;
+  const withJob = `label_replace(${withOwner(series)}, "workload", "job $1", "job_id", "(.+)")`;
   return join(withJob, 'workload', '"pod", "workload", "container_id", "unit", "program"');
 }

@@ -126,7 +126,8 @@ export function table(title: string, description: string, labels: LabelColumn[],
     ]);
   }
   for (const [index, { title, unit, style = [] }] of columns.entries()) {
-    const decimals = ['percentunit', 'celsius', 'none'].includes(unit) ? [{ id: 'decimals', value: 0 }] : [];
+    const whole = ['percentunit', 'celsius', 'none'].includes(unit) && !style.some(({ id }) => id === 'decimals');
+    const decimals = whole ? [{ id: 'decimals', value: 0 }] : [];
     panel.overrideByName(valueField(index), [...heading(title), { id: 'unit', value: unit }, ...decimals, ...style]);
   }
   return panel;

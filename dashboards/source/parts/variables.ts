@@ -32,6 +32,18 @@ export function anyOf(label: string, title: string, series: string) {
 export const anyNode = anyOf('instance', 'Node', 'amd_gpu_up');
 export const oneNode = oneOf('instance', 'Node', 'amd_gpu_up');
 
+/** A short job may show only in its account. */
+export function anyWorkload(scope: string) {
+  const among = (more = '') =>
+    `{__name__=~"amd_gpu_workload_info|amd_gpu_workload_held_seconds_total", ${scope}${more}}`;
+  return [
+    anyOf('namespace', 'Namespace', among()),
+    anyOf('pod', 'Pod', among(', namespace=~"$namespace"')),
+    anyOf('job_user', 'Slurm user', among()),
+    anyOf('job_id', 'Job', among(', job_user=~"$job_user"')),
+  ];
+}
+
 /** The number only finds the address. If it has named two GPUs in the time range, there are two to choose from. */
 export const oneGpu = [
   oneOf('device', 'GPU', 'amd_gpu_up{instance="$instance"}'),
