@@ -132,7 +132,7 @@ groups:
               unless amd_gpu_workload_events_total == last_over_time(amd_gpu_workload_events_total[1h] offset 5m)
               or increase(amd_gpu_workload_events_total[5m]) > 0
             )
-            unless amd_gpu_workload_events_total{event=~"ecc_deferred|ecc_correctable|page_retired|bad_page_warning|bad_page_limit|pcie_error|thermal_throttle"}
+            unless amd_gpu_workload_events_total{event=~"ecc_deferred|ecc_correctable|page_retired|bad_page_warning|bad_page_limit|pcie_error|thermal_throttle|nic_down|nic_flapping|nic_slow"}
           )
 
       # A reboot makes a GPU fit again, while the alert for its errors goes on.
@@ -365,7 +365,7 @@ groups:
       - alert: AmdGpuHealthWarning
         expr: |
           group by (instance, device, pci_address, check) (
-            amd_gpu_health_warning{check!~"pcie_width|pcie_speed|pcie_errors|pcie_replays|xgmi_width|xgmi_speed|repeated_resets"}
+            amd_gpu_health_warning{check!~"pcie_width|pcie_speed|pcie_errors|pcie_replays|xgmi_width|xgmi_speed|repeated_resets|nic_down|nic_flapping|nic_slow"}
             or (
               (amd_gpu_health_warning{check="pcie_errors"} or on (instance, pci_address) amd_gpu_health_warning{check="pcie_replays"})
               unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"}
@@ -405,6 +405,42 @@ groups:
           description: *still-fit
           gpus: *gpus
           action: *action
+          owner: *owner
+
+      # One for the node, since a card can serve several GPUs and the warning does not name it. A port that flaps is
+      # also down or slow at times. The GPU's own problems have another cause, and hold nothing back.
+      - alert: AmdNodeNetworkWarning
+        expr: |
+          group by (instance, check) (
+            amd_gpu_health_warning{check="nic_flapping"}
+            or on (instance, pci_address) amd_gpu_health_warning{check="nic_down"}
+            or on (instance, pci_address) amd_gpu_health_warning{check="nic_slow"}
+          )
+        for: 6m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            An RDMA port of {{ $labels.instance }}
+            {{ if eq $labels.check "nic_down" }}is down
+            {{- else if eq $labels.check "nic_flapping" }}keeps going down
+            {{- else }}is slower than its siblings{{ end }}.
+          description: >-
+            {{ if eq $labels.check "nic_down" }}Jobs on several nodes fail or slow down. Check its cable, its transceiver
+            and the switch's port. If it was unplugged on purpose, run "amd-exporter forget" with a GPU that it serves.
+            {{- else if eq $labels.check "nic_flapping" }}Each drop can stall or end a job on several nodes. Clean or
+            replace its cable or transceiver.
+            {{- else }}It sets the pace of jobs on several nodes. Check its cable, and the speed of the switch's port. If
+            this is meant, add nic_slow to --health.ignore.{{ end }}
+            "amd-exporter check" on the node names the port.
+          cards: >-
+            {{ range $i, $card := printf
+                 `group by (nic) (amd_gpu_nic_info{instance=%q} and on (pci_address) amd_gpu_health_warning{instance=%[1]q, check=%q})`
+                 $labels.instance $labels.check | query | sortByLabel "nic" -}}
+              {{ if $i }}, {{ end }}{{ .Labels.nic -}}
+            {{ else }}unknown{{ end }}
+          gpus: *gpus
           owner: *owner
 
       # One fault makes several events, so a workload gets only the most telling cause: hardware, then application.
@@ -519,3 +555,146 @@ groups:
         annotations:
           summary: The exporter on {{ $labels.instance }} fails {{ $value | humanizePercentage }} of its OTLP pushes.
           description: The exporter's log has the cause. Check the collector, its address, and the credentials.
+
+  # These compare the GPUs of one job or pod, on all its nodes.
+  - name: amd-exporter-jobs
+    interval: 1m
+    rules:
+      # How busy each GPU is that one pod or job has to itself. A shared GPU's readings are not those of either workload.
+      - record: gpu_workload:amd_gpu_unshared_busy:ratio10m
+        expr: |
+          group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
+            topk by (instance, pci_address) (1, timestamp(amd_gpu_workload_info{kind=~"pod|job"}))
+          )
+          * on (instance, pci_address) group_left () (
+            sum by (instance, pci_address) (
+              max by (instance, device, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[10m]))
+            )
+            or max by (instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[10m]))
+          )
+          and on (instance, pci_address) count by (instance, pci_address) (
+            group by (instance, pci_address, kind, namespace, pod, job_id, job_user) (amd_gpu_workload_info{kind=~"pod|job"})
+          ) == 1
+
+      # The bytes of a GPU's XGMI links or of its busiest card, whichever are more. A GPU with neither has no sample.
+      - record: gpu:amd_gpu_traffic_bytes:rate5m
+        expr: |
+          max by (instance, pci_address) (
+            sum by (instance, pci_address) (
+              max by (instance, pci_address, link, direction) (rate(amd_gpu_xgmi_bytes_total[5m]))
+            )
+            or group by (instance, pci_address, nic) (amd_gpu_nic_info) * on (instance, nic) group_left () sum by (instance, nic) (
+              max by (instance, nic, port, direction) (rate(amd_rdma_port_bytes_total[5m]))
+            )
+          )
+
+      # The clock of each such GPU that is busy. The median is not lowered by pauses. Models differ, so each has its label.
+      - record: gpu_workload:amd_gpu_busy_clock_hertz:median10m
+        expr: |
+          group without () (gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6)
+          * on (instance, pci_address) group_left ()
+          avg by (instance, pci_address) (quantile_over_time(0.5, amd_gpu_clock_hertz{block="gfx"}[10m]))
+          * on (instance, pci_address) group_left (pci_device_id) group by (instance, pci_address, pci_device_id) (
+            topk by (instance, pci_address) (1, timestamp(amd_gpu_info))
+            or on (instance, pci_address) gpu_workload:amd_gpu_unshared_busy:ratio10m
+          )
+
+      - record: gpu_workload:amd_gpu_busy_heat_throttled:ratio10m
+        expr: |
+          group without () (gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6)
+          * on (instance, pci_address) group_left () max by (instance, pci_address) (
+            rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[10m])
+            or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[10m])
+          )
+
+      # Heavy work lowers a sound GPU's clock at its power cap. Such a GPU therefore counts only if it is far behind the
+      # others of its own node, is no busier than they are, and is not known to work alone, as a replica does.
+      # A GPU that has less to do than its peers keeps none of them waiting.
+      - alert: AmdGpuStraggler
+        expr: |
+          group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
+            gpu_workload:amd_gpu_busy_heat_throttled:ratio10m
+            > on (kind, namespace, pod, job_id, job_user) group_left ()
+            quantile by (kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_busy_heat_throttled:ratio10m) + 0.25
+            or (
+              gpu_workload:amd_gpu_busy_clock_hertz:median10m
+              < on (kind, namespace, pod, job_id, job_user, pci_device_id) group_left ()
+              0.85 * quantile by (kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              unless on (instance, pci_address) (
+                rate(amd_gpu_throttled_seconds_total{reason="power"}[10m]) > 0.25
+                or avg_over_time(amd_gpu_throttle_active{reason=~"power|current"}[10m]) > 0.25
+                or max by (instance, pci_address) (avg_over_time(amd_gpu_power_watts[10m]))
+                > 0.9 * min by (instance, pci_address) (amd_gpu_power_cap_watts > 0)
+              )
+            )
+            or (
+              gpu_workload:amd_gpu_busy_clock_hertz:median10m
+              < on (instance, kind, namespace, pod, job_id, job_user, pci_device_id) group_left ()
+              0.8 * quantile by (instance, kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              and on (instance, pci_address) (
+                gpu_workload:amd_gpu_unshared_busy:ratio10m
+                < on (instance, kind, namespace, pod, job_id, job_user) group_left ()
+                quantile by (instance, kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_unshared_busy:ratio10m) + 0.1
+              )
+              unless on (instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7
+            )
+          )
+          unless on (instance, pci_address) (
+            gpu_workload:amd_gpu_unshared_busy:ratio10m
+            < on (kind, namespace, pod, job_id, job_user) group_left ()
+            quantile by (kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_unshared_busy:ratio10m) - 0.15
+          )
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} lags behind the other GPUs of
+            {{ if $labels.job_id }}job {{ $labels.job_id }}{{ else }}pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}.
+          description: >-
+            Its clock is far lower, or heat throttles it far more, and they may all wait for it. Compare them in the
+            dashboard "Why is my job slow?". If it is too hot, check its cooling. Otherwise compare its power cap and
+            performance level with theirs. Until it is mended, run the job on another GPU.
+          serial: *serial
+
+      # A GPU that waits in a collective spins: it is fully busy, draws little, and moves nothing. One GPU that does
+      # otherwise, or is shared or unread, clears the whole workload. Only the first die of an MI250 reports power.
+      - alert: AmdGpuWorkloadHung
+        expr: |
+          count by (kind, namespace, pod, job_id, job_user) (gpu_workload:amd_gpu_unshared_busy:ratio10m) >= 2
+          and on (kind, namespace, pod, job_id, job_user) (
+            gpu_workload:amd_gpu_unshared_busy:ratio10m
+            and on (instance, pci_address) amd_gpu_power_watts > 0
+          )
+          unless on (kind, namespace, pod, job_id, job_user) (
+            amd_gpu_workload_info{kind=~"pod|job"}
+            unless on (instance, pci_address) (
+              gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.95
+              and on (instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7
+              unless on (instance, pci_address) (
+                max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) > 0
+                unless max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < 0.35 * (
+                  max by (instance, pci_address) (amd_gpu_power_cap_default_watts > 0)
+                  or max by (instance, pci_address) (amd_gpu_power_cap_watts)
+                )
+              )
+            )
+          )
+        for: 10m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.job_id }}Job {{ $labels.job_id }}{{ else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
+            seems to have hung: its {{ $value }} GPUs are fully busy at near-idle power, with no traffic.
+          description: >-
+            They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log for
+            the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the dashboard
+            "Why is my job slow?". Then restart it from its last checkpoint.
+          nodes: >-
+            {{ range $i, $node := printf `group by (instance) (amd_gpu_workload_info{namespace=%q, pod=%q, job_id=%q, job_user=%q})`
+                 $labels.namespace $labels.pod $labels.job_id $labels.job_user | query | sortByLabel "instance" -}}
+              {{ if $i }}, {{ end }}{{ .Labels.instance -}}
+            {{ end }}

@@ -3,7 +3,7 @@
 # A scraped series ends with `stale`. A pushed one just ends, and lingers for five minutes.
 rule_files: [rules.yml]
 evaluation_interval: 1m
-group_eval_order: [amd-exporter-presence, amd-exporter]
+group_eval_order: [amd-exporter-presence, amd-exporter, amd-exporter-jobs]
 
 tests:
   - name: a GPU that vanishes is missing, and not also unresponsive or its peers' lost link
@@ -827,3 +827,505 @@ tests:
         eval_time: 40m
         exp_samples:
           - {labels: '{alertname="AmdExporterPushFailing", instance="n"}', value: 1}
+
+  - name: a GPU far below its peers' clock is a straggler, though they are on another node and the job pauses
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x15 900 900 960+60x22}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x15 900 900 960+60x22}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="0", pci_address="a", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="1", pci_address="b", block="gfx"}', values: 0+60x15 900 900 960+60x22}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", serial="S0"}', values: 1x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuStraggler", instance="n", device="0", pci_address="a", kind="job", job_id="7"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdGpuStraggler
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: "n", device: "0", pci_address: a, kind: job, job_id: "7"}
+            exp_annotations:
+              summary: GPU 0 (a) on n lags behind the other GPUs of job 7.
+              description: >-
+                Its clock is far lower, or heat throttles it far more, and they may all wait for it. Compare them in
+                the dashboard "Why is my job slow?". If it is too hot, check its cooling. Otherwise compare its power
+                cap and performance level with theirs. Until it is mended, run the job on another GPU.
+              serial: S0
+
+  - name: a GPU that is far more throttled is a straggler to its owner and throttled to the operator, and a slow Radeon is one too
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx"}', values: 1900e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="0", pci_address="a", reason="thermal"}', values: 0+30x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="1", pci_address="b", reason="thermal"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="2", pci_address="c", reason="thermal"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="r", device="0", pci_address="a", kind="pod", namespace="ns", pod="q"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="r", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="r", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="r", device="1", pci_address="b", kind="pod", namespace="ns", pod="q"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="r", device="1", pci_address="b", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="r", device="1", pci_address="b", block="gfx"}', values: 2400e6x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuStraggler", instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p"}', value: 1}
+          - {labels: '{alertname="AmdGpuThrottled", instance="n", device="0", pci_address="a"}', value: 1}
+          - {labels: '{alertname="AmdGpuStraggler", instance="r", device="0", pci_address="a", kind="pod", namespace="ns", pod="q"}', value: 1}
+
+  - name: one GPU that its power cap holds far behind the others of its node is a straggler
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="0", pci_address="a", reason="power"}', values: 0+60x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="0", pci_address="a"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="1", pci_address="b", block="gfx"}', values: 2000e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="1", pci_address="b", reason="power"}', values: 0+30x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="1", pci_address="b"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="2", pci_address="c", block="gfx"}', values: 2000e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="2", pci_address="c", reason="power"}', values: 0+30x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="2", pci_address="c"}', values: 0+6e10x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuStraggler", instance="n", device="0", pci_address="a", kind="job", job_id="7"}', value: 1}
+
+  - name: a node that is at its power cap as a whole has no straggler
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx"}', values: 1400e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="0", pci_address="a", reason="power"}', values: 0+60x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="1", pci_address="b", block="gfx"}', values: 1550e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="n", device="1", pci_address="b", reason="power"}', values: 0+60x40}
+      - {series: 'amd_gpu_workload_info{instance="w", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="w", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="w", device="0", pci_address="a", block="gfx"}', values: 1450e6x40}
+      - {series: 'amd_gpu_power_watts{instance="w", device="0", pci_address="a"}', values: 745x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="w", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_workload_info{instance="w", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="w", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="w", device="1", pci_address="b", block="gfx"}', values: 1450e6x40}
+      - {series: 'amd_gpu_power_watts{instance="w", device="1", pci_address="b"}', values: 745x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="w", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="0", pci_address="a", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="2", pci_address="c", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="3", pci_address="d", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="3", pci_address="d", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="3", pci_address="d", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="4", pci_address="e", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="4", pci_address="e", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="4", pci_address="e", block="gfx"}', values: 2100e6x40}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 40m, exp_samples: []}
+
+  - name: inference replicas with uneven load have no straggler
+    input_series:
+      # Idle or lightly loaded.
+      - {series: 'amd_gpu_workload_info{instance="a", device="0", pci_address="a", kind="pod", namespace="ns", pod="light"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="0", pci_address="a", block="gfx"}', values: 0+6x40}
+      - {series: 'amd_gpu_clock_hertz{instance="a", device="0", pci_address="a", block="gfx"}', values: 500e6x40}
+      - {series: 'amd_gpu_workload_info{instance="a", device="1", pci_address="b", kind="pod", namespace="ns", pod="light"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="1", pci_address="b", block="gfx"}', values: 0+42x40}
+      - {series: 'amd_gpu_clock_hertz{instance="a", device="1", pci_address="b", block="gfx"}', values: 1400e6x40}
+      - {series: 'amd_gpu_workload_info{instance="a", device="2", pci_address="c", kind="pod", namespace="ns", pod="light"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="a", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="a", device="3", pci_address="d", kind="pod", namespace="ns", pod="light"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="3", pci_address="d", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="a", device="3", pci_address="d", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="a", device="4", pci_address="e", kind="pod", namespace="ns", pod="light"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="4", pci_address="e", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="a", device="4", pci_address="e", block="gfx"}', values: 2100e6x40}
+      # Busier than the rest, and so at its cap.
+      - {series: 'amd_gpu_workload_info{instance="b", device="0", pci_address="a", kind="pod", namespace="ns", pod="heavy"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="b", device="0", pci_address="a", block="gfx"}', values: 1400e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="b", device="0", pci_address="a", reason="power"}', values: 0+60x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="0", pci_address="a"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="1", pci_address="b", kind="pod", namespace="ns", pod="heavy"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="1", pci_address="b", block="gfx"}', values: 0+42x40}
+      - {series: 'amd_gpu_clock_hertz{instance="b", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="1", pci_address="b"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="2", pci_address="c", kind="pod", namespace="ns", pod="heavy"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="2", pci_address="c", block="gfx"}', values: 0+42x40}
+      - {series: 'amd_gpu_clock_hertz{instance="b", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="2", pci_address="c"}', values: 0+6e10x40}
+      # As busy as the rest, with larger batches, and working alone.
+      - {series: 'amd_gpu_workload_info{instance="c", device="0", pci_address="a", kind="pod", namespace="ns", pod="alone"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="c", device="0", pci_address="a", block="gfx"}', values: 1400e6x40}
+      - {series: 'amd_gpu_throttled_seconds_total{instance="c", device="0", pci_address="a", reason="power"}', values: 0+60x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="1", pci_address="b", kind="pod", namespace="ns", pod="alone"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="c", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="2", pci_address="c", kind="pod", namespace="ns", pod="alone"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="c", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="2", pci_address="c"}', values: 0x40}
+      # Each in a pod of its own.
+      - {series: 'amd_gpu_workload_info{instance="d", device="0", pci_address="a", kind="pod", namespace="ns", pod="one"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="d", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="d", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="d", device="1", pci_address="b", kind="pod", namespace="ns", pod="two"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="d", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="d", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 40m, exp_samples: []}
+
+  - name: a slower model, a GPU with two workloads, and a short dip are no stragglers
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx"}', values: 1700e6x40}
+      - {series: 'amd_gpu_info{instance="n", device="0", pci_address="a", pci_device_id="0x740f"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="0", pci_address="a", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_info{instance="m", device="0", pci_address="a", pci_device_id="0x74a1"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_info{instance="m", device="1", pci_address="b", pci_device_id="0x74a1"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="s", device="0", pci_address="a", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="s", device="0", pci_address="a", kind="pod", namespace="ns", pod="q"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="s", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="s", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="s", device="1", pci_address="b", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="s", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="s", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="s", device="2", pci_address="c", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="s", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="s", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="s", device="3", pci_address="d", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="s", device="3", pci_address="d", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="s", device="3", pci_address="d", block="gfx"}', values: 2100e6x9 1200e6x7 2100e6x22}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 40m, exp_samples: []}
+
+  - name: two containers, a bystander, a new number and doubled series leave one straggler and no error
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p", container="second"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="unit", unit="monitor"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx", job="pushed"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", device="0", pci_address="a", block="gfx", job="pushed"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="5", pci_address="b", kind="pod", namespace="ns", pod="p"}', values: 1x20}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="5", pci_address="b", block="gfx"}', values: 0x20}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuStraggler", instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="p"}', value: 1}
+
+  - name: a job that spins without traffic is one alert for all its nodes, with two cards for a GPU, a shared card or none
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_nic_info{instance="n", device="0", pci_address="a", nic="x"}', values: 1x40}
+      - {series: 'amd_gpu_nic_info{instance="n", device="0", pci_address="a", nic="y"}', values: 1x40}
+      - {series: 'amd_gpu_nic_info{instance="n", device="1", pci_address="b", nic="y"}', values: 1x40}
+      - {series: 'amd_rdma_port_bytes_total{instance="n", nic="x", port="1", direction="transmit"}', values: 0+600x40}
+      - {series: 'amd_rdma_port_bytes_total{instance="n", nic="y", port="1", direction="transmit"}', values: 0+600x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="0", pci_address="a"}', values: 0x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuWorkloadHung", kind="job", job_id="7"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdGpuWorkloadHung
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: job, job_id: "7"}
+            exp_annotations:
+              summary: "Job 7 seems to have hung: its 3 GPUs are fully busy at near-idle power, with no traffic."
+              description: >-
+                They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log
+                for the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the
+                dashboard "Why is my job slow?". Then restart it from its last checkpoint.
+              nodes: m, n
+
+  - name: a hang is found after work, on both dies of an MI250, and under a lowered cap
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="late"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="0", pci_address="a"}', values: 700x14 180x25}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="0", pci_address="a"}', values: 0+6e10x14 84e10x25}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", namespace="ns", pod="late"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="1", pci_address="b"}', values: 700x14 180x25}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="1", pci_address="b"}', values: 0+6e10x14 84e10x25}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="pod", namespace="ns", pod="dies"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="0", pci_address="a"}', values: 150x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="0", pci_address="a"}', values: 560x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="1", pci_address="b", kind="pod", namespace="ns", pod="dies"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="0", pci_address="a", kind="pod", namespace="ns", pod="capped"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="c", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="c", device="0", pci_address="a"}', values: 400x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_power_cap_default_watts{instance="c", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="1", pci_address="b", kind="pod", namespace="ns", pod="capped"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="c", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="c", device="1", pci_address="b"}', values: 400x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_power_cap_default_watts{instance="c", device="1", pci_address="b"}', values: 750x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuWorkloadHung", kind="pod", namespace="ns", pod="late"}', value: 1}
+          - {labels: '{alertname="AmdGpuWorkloadHung", kind="pod", namespace="ns", pod="dies"}', value: 1}
+          - {labels: '{alertname="AmdGpuWorkloadHung", kind="pod", namespace="ns", pod="capped"}', value: 1}
+
+  - name: XGMI traffic, RDMA traffic or one GPU at work is no hang
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="a", device="0", pci_address="a", kind="pod", namespace="ns", pod="xgmi"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="a", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="a", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="a", device="0", pci_address="a"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="a", device="1", pci_address="b", kind="pod", namespace="ns", pod="xgmi"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="a", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="a", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="a", device="1", pci_address="b"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="0", pci_address="a", kind="pod", namespace="ns", pod="rdma"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="b", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="b", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="1", pci_address="b", kind="pod", namespace="ns", pod="rdma"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="b", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="b", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_nic_info{instance="b", device="0", pci_address="a", nic="x"}', values: 1x40}
+      - {series: 'amd_gpu_nic_info{instance="b", device="0", pci_address="a", nic="y"}', values: 1x40}
+      - {series: 'amd_rdma_port_bytes_total{instance="b", nic="x", port="1", direction="transmit"}', values: 0+600x40}
+      - {series: 'amd_rdma_port_bytes_total{instance="b", nic="y", port="1", direction="transmit"}', values: 0+6e10x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="c", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="c", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="c", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="c", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="d", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="d", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="d", device="0", pci_address="a"}', values: 600x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="d", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="d", device="0", pci_address="a"}', values: 0x40}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 40m, exp_samples: []}
+
+  - name: a checkpoint is no hang and has no straggler, whether all wait for 12 minutes or one writes for 25
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="pod", namespace="ns", pod="all"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="0", pci_address="a"}', values: 700x9 180x11 700x18}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="0", pci_address="a"}', values: 0+6e10x9 54e10x11 60e10+6e10x18}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="pod", namespace="ns", pod="all"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="1", pci_address="b"}', values: 700x9 180x11 700x18}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="1", pci_address="b"}', values: 0+6e10x9 54e10x11 60e10+6e10x18}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="pod", namespace="ns", pod="one"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x9 540x24 600+60x5}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="0", pci_address="a", block="gfx"}', values: 2100e6x9 132e6x24 2100e6x5}
+      - {series: 'amd_gpu_power_watts{instance="m", device="0", pci_address="a"}', values: 700x9 140x24 700x5}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="1", pci_address="b", kind="pod", namespace="ns", pod="one"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="1", pci_address="b"}', values: 700x9 180x24 700x5}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="2", pci_address="c", kind="pod", namespace="ns", pod="one"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="m", device="2", pci_address="c", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="2", pci_address="c"}', values: 700x9 180x24 700x5}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="2", pci_address="c"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="2", pci_address="c"}', values: 0x40}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 40m, exp_samples: []}
+
+  - name: a lone GPU, a GPU with two workloads, and GPUs whose traffic, power or cap is unknown are no hang
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="a", device="0", pci_address="a", kind="pod", namespace="ns", pod="lone"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="a", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="a", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="a", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="a", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="0", pci_address="a", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="0", pci_address="a", kind="pod", namespace="ns", pod="q"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="b", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="b", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="1", pci_address="b", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="b", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="b", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="b", device="2", pci_address="c", kind="pod", namespace="ns", pod="p"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="b", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="b", device="2", pci_address="c"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="b", device="2", pci_address="c"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="b", device="2", pci_address="c"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="r", device="0", pci_address="a", kind="pod", namespace="ns", pod="radeons"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="r", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_power_watts{instance="r", device="0", pci_address="a"}', values: 60x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="r", device="0", pci_address="a"}', values: 300x40}
+      - {series: 'amd_gpu_workload_info{instance="r", device="1", pci_address="b", kind="pod", namespace="ns", pod="radeons"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="r", device="1", pci_address="b", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_power_watts{instance="r", device="1", pci_address="b"}', values: 60x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="r", device="1", pci_address="b"}', values: 300x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="0", pci_address="a", kind="pod", namespace="ns", pod="no-power"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="c", device="1", pci_address="b", kind="pod", namespace="ns", pod="no-power"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="c", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="c", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="d", device="0", pci_address="a", kind="pod", namespace="ns", pod="no-cap"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="d", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="d", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="d", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="d", device="1", pci_address="b", kind="pod", namespace="ns", pod="no-cap"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="d", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="d", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="d", device="1", pci_address="b"}', values: 0x40}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 40m, exp_samples: []}
+
+  - name: a card's warning is one alert however many GPUs it serves, and a flapping port is not also down or slow
+    input_series:
+      - {series: 'amd_gpu_health_warning{instance="d", device="0", pci_address="a", check="nic_down"}', values: 1x40}
+      - {series: 'amd_gpu_health_warning{instance="d", device="1", pci_address="b", check="nic_down"}', values: 1x40}
+      - {series: 'amd_gpu_nic_info{instance="d", device="0", pci_address="a", nic="x"}', values: 1x40}
+      - {series: 'amd_gpu_nic_info{instance="d", device="1", pci_address="b", nic="x"}', values: 1x40}
+      - {series: 'amd_gpu_nic_info{instance="d", device="2", pci_address="c", nic="y"}', values: 1x40}
+      - {series: 'amd_gpu_health_warning{instance="f", device="0", pci_address="a", check="nic_flapping"}', values: 1x40}
+      - {series: 'amd_gpu_health_warning{instance="f", device="0", pci_address="a", check="nic_down"}', values: _x5 1x9 stale}
+      - {series: 'amd_gpu_health_warning{instance="f", device="0", pci_address="a", check="nic_slow"}', values: _x16 1x24}
+      - {series: 'amd_gpu_health_warning{instance="s", device="0", pci_address="a", check="nic_slow"}', values: 1x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeNetworkWarning", instance="d", check="nic_down"}', value: 1}
+          - {labels: '{alertname="AmdNodeNetworkWarning", instance="f", check="nic_flapping"}', value: 1}
+          - {labels: '{alertname="AmdNodeNetworkWarning", instance="s", check="nic_slow"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdNodeNetworkWarning
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: d, check: nic_down}
+            exp_annotations:
+              summary: An RDMA port of d is down.
+              description: >-
+                Jobs on several nodes fail or slow down. Check its cable, its transceiver and the switch's port. If it
+                was unplugged on purpose, run "amd-exporter forget" with a GPU that it serves.
+                "amd-exporter check" on the node names the port.
+              cards: x
+              gpus: GPU 0 (a), GPU 1 (b)
+              owner: none known
+          - exp_labels: {severity: warning, instance: f, check: nic_flapping}
+            exp_annotations:
+              summary: An RDMA port of f keeps going down.
+              description: >-
+                Each drop can stall or end a job on several nodes. Clean or replace its cable or transceiver.
+                "amd-exporter check" on the node names the port.
+              cards: unknown
+              gpus: GPU 0 (a)
+              owner: none known
+          - exp_labels: {severity: warning, instance: s, check: nic_slow}
+            exp_annotations:
+              summary: An RDMA port of s is slower than its siblings.
+              description: >-
+                It sets the pace of jobs on several nodes. Check its cable, and the speed of the switch's port. If this
+                is meant, add nic_slow to --health.ignore.
+                "amd-exporter check" on the node names the port.
+              cards: unknown
+              gpus: GPU 0 (a)
+              owner: none known
+
+  - name: two cards' troubles and a GPU's own are an alert each, a short drop is none, and none is a workload's fault
+    input_series:
+      - {series: 'amd_gpu_health_warning{instance="n", device="0", pci_address="a", check="nic_down"}', values: 1x40}
+      - {series: 'amd_gpu_health_warning{instance="n", device="1", pci_address="b", check="nic_slow"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="retired_pages"}', values: 1x40}
+      - {series: 'amd_gpu_health_warning{instance="short", device="0", pci_address="a", check="nic_down"}', values: _x5 1x2 stale}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="7", event="nic_down"}', values: 0x4 1x35}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="7", event="nic_flapping"}', values: 0x4 1x35}
+      - {series: 'amd_gpu_workload_events_total{instance="n", device="0", pci_address="a", kind="job", job_id="7", event="nic_slow"}', values: 0x4 1x35}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeNetworkWarning", instance="n", check="nic_down"}', value: 1}
+          - {labels: '{alertname="AmdNodeNetworkWarning", instance="n", check="nic_slow"}', value: 1}
+          - {labels: '{alertname="AmdGpuUnhealthy", instance="n", device="0", pci_address="a", check="retired_pages"}', value: 1}

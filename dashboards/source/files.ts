@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { counters } from './boards/counters';
 import { fleet } from './boards/fleet';
 import { gpu } from './boards/gpu';
+import { job } from './boards/job';
 import { node } from './boards/node';
 import { workloads } from './boards/workloads';
 
@@ -17,7 +18,7 @@ function withoutStrayDefaults(key: string, value: unknown) {
 
 /** The text of each dashboard, by file name. */
 export function generatedFiles(): Map<string, string> {
-  const dashboards = Object.entries({ fleet, node, gpu, workloads, counters });
+  const dashboards = Object.entries({ fleet, node, gpu, workloads, job, counters });
   return new Map(
     dashboards.map(([name, dashboard]) => [`${name}.json`, `${JSON.stringify(dashboard, withoutStrayDefaults, 2)}\n`]),
   );

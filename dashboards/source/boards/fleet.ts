@@ -126,7 +126,7 @@ export const fleet = dashboard('fleet', {
         style: bar(overview.headroomColours, 50),
       },
     ).sortBy(sortedBy('Headroom')),
-    gpuRanking('Most throttled', 'The 20 GPUs that were throttled for most of the last five minutes.', {
+    gpuRanking('Most throttled', 'The 20 GPUs that heat or PROCHOT throttled for most of the last five minutes.', {
       title: 'Throttled',
       unit: 'percentunit',
       expr: `topk(20, ${q.throttled(scope, q.recently)})`,
@@ -169,7 +169,7 @@ export const fleet = dashboard('fleet', {
       'Throttling by reason',
       'The share of time for which the average GPU was throttled. Reasons can overlap.',
       {
-        '{{reason}}': `sum by (reason) (${q.throttledByReason(scope, q.step)}) / scalar(count(${q.throttled(scope, q.step)}))`,
+        '{{reason}}': `sum by (reason) (${q.throttledByReason(scope, q.step)}) / scalar(count(${q.byGpu('group', q.throttledByReason(scope, q.step))}))`,
       },
     ),
     graph('ECC errors an hour', 'New errors over all GPUs. An uncorrectable one can corrupt a job.', 'short', {

@@ -57,7 +57,7 @@ export const gpu = dashboard('gpu', {
     ).thresholds(overview.headroomColours),
     stat(
       'Throttled',
-      'The share of the last five minutes, for the most frequent reason.',
+      'The share of the last five minutes in which heat or PROCHOT throttled it. The power cap does not count.',
       'percentunit',
       q.throttled(scope, q.recently),
     ).thresholds(overview.throttleColours),

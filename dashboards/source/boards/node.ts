@@ -45,7 +45,7 @@ export const node = dashboard('node', {
 
     table(
       'Each GPU',
-      'Busy and throttled time are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
+      'Busy time, and time throttled by heat or PROCHOT, are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
       [...gpuColumns, { title: 'Model', label: 'product_name', width: 230 }],
       [
         {
@@ -90,7 +90,7 @@ export const node = dashboard('node', {
     eachGpu('VRAM in use', "The share of each GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),
     eachGpu('Power drawn', 'The first die of an MI250 reports for both.', 'watt', q.power(scope)),
     eachGpu('Temperature', "Each GPU's hottest sensor.", 'celsius', q.hottest(scope)),
-    smallShareGraph('Throttled time', 'The share of time throttled, for the most frequent reason.', {
+    smallShareGraph('Throttled time', 'The share of time throttled by heat or PROCHOT.', {
       'GPU {{device}}': q.numbered(scope, q.throttled(scope, q.step)),
     }).dataLinks([seriesToGpu]),
     eachGpu(

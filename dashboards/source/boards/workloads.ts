@@ -15,10 +15,9 @@ import {
   table,
   type LabelColumn,
 } from '../parts/tables';
-import { anyNode, anyWorkload, idleFor } from '../parts/variables';
+import { anyNode, anyWorkload, chosenWorkloads as owners, idleFor } from '../parts/variables';
 
 const scope = 'instance=~"$instance"';
-const owners = 'namespace=~"$namespace", pod=~"$pod", job_user=~"$job_user", job_id=~"$job_id"';
 const scheduledOwners = `${owners}, ${q.scheduled}`;
 const workloadName = '{{owner}} {{workload}}';
 
@@ -52,11 +51,14 @@ function waste(title: string, description: string, labels: LabelColumn[], only: 
   ]).sortBy(sortedBy('Idle GPU-hours', true));
 }
 
-/** A column whose cells narrow this dashboard to their value. */
+/** A column whose cells narrow this dashboard to their value, or open the one on slow jobs. */
 const narrowing = (title: string, label: string) => ({
   title,
   label,
-  link: link('Only this', 'workloads', { [label]: ofRow(label) }),
+  link: [
+    link('Only this', 'workloads', { [label]: ofRow(label) }),
+    link('Why is it slow?', 'job', { [label]: ofRow(label) }),
+  ],
 });
 
 const byGpuHeld = (figure: string) =>

@@ -34,6 +34,10 @@ export const absent: Record<Demo, string[]> = {
     'workloads: Waste by user',
     'workloads: Waste by namespace',
     'workloads: Waste by job or pod',
+    ...['$namespace', '$pod', '$job_user', '$job_id', 'Faults', 'GPUs, the outlier first', 'Network cards']
+      .concat('Graphics clock', 'Power', 'Throttled by heat', 'XGMI traffic', 'RDMA traffic')
+      .concat('Retransmits a second', 'Congestion a second')
+      .map((title) => `job: ${title}`),
     // It does not count busy time.
     'workloads: Across nodes B',
     // It has no ECC, XGMI or count of replays.

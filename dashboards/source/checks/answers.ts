@@ -48,8 +48,9 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['fleet: Problems', { instance: 'troubled|silent' }, 3],
   ['fleet: Hot', troubled, 1],
   ['fleet: Hot', radeon, 0],
+  ['fleet: Hot', mi300x, 1],
   ['fleet: Throttled', troubled, 1],
-  ['fleet: Throttled', mi300x, 0],
+  ['fleet: Throttled', short, 0],
   ['fleet: Held but idle', troubled, 1],
   ['node: Failing sources', troubled, 1],
   ['workloads: Busy by workload', troubled, 0.89, 0.91],
@@ -66,6 +67,9 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['workloads: Power while idle', radeon, 0],
   ['workloads: Power while idle', renumbered, 100],
   ['workloads: GPUs held', { ...mi300x, namespace: 'training' }, 4],
+  // The straggler has a low clock. The history may be too short for its other signs.
+  ['job: GPUs, the outlier first', { ...mi300x, pod: 'llm-pretrain-0' }, 4, 7],
+  ['job: GPUs, the outlier first', { job_id: '4711' }, 0],
   ['counters: Counting', mi300x, 0],
   ['counters: Counting', radeon, 1],
   ['counters: Counting', troubled, -1],
@@ -146,7 +150,7 @@ export async function checkAnswers(prometheus: Prometheus, dashboards: Dashboard
   for (const [name, { panel }] of panels) {
     // A join that finds two series for one GPU is an error.
     for (const instance of troubledNodes) await run(name, { instance });
-    if (!/^(fleet|workloads):/.test(name) || ['table', 'annotation'].includes(panel.type)) continue;
+    if (!/^(fleet|workloads|job):/.test(name) || ['table', 'annotation'].includes(panel.type)) continue;
     const lines = (await run(name, {})).flat().length;
     if (lines > mostLines) problems.push(`${name} draws ${lines} series, and would grow with the fleet`);
   }

@@ -3,6 +3,7 @@ import { checkAccounts } from './accounts';
 import { checkAnswers } from './answers';
 import { checkConventions, checkOtherQueries } from './conventions';
 import { checkDocumented } from './documented';
+import { checkJob } from './job';
 import { parse, readFiles } from './json';
 import { checkNames } from './names';
 import { checkQueries } from './queries';
@@ -35,6 +36,7 @@ report('alerts and documented queries join on the address', checkOtherQueries())
 report('checks and kinds of event are those of the reference', checkNames(dashboards));
 report('the documented queries on workloads survive a renumbering', checkDocumented());
 report('the panels on accounts give exact figures', checkAccounts(dashboards));
+report("the table of a job's GPUs finds each kind of outlier", checkJob(dashboards));
 
 const prometheus = await startDemos(exporter);
 report('every query returns data', await checkQueries(prometheus, dashboards));

@@ -35,11 +35,14 @@ amd_driver_events_total{kind="fatal_interrupt"} ${Math.min(scrape, 1)}
 ${scrape === 2 ? `amd_gpu_workload_events_total{${gpu(0)},kind="job",job_id="9",job_user="u",event="page_fault"} 1\n` : ''}`;
 
 // It booted with GPU 1 off the bus and 2 refused by the driver, and expects two more that it has never seen.
+// GPU 0 sits at its power cap.
 const short = `${alive}amd_node_gpus_expected 5
 amd_node_gpus_missing 4
 amd_gpu_up{${gpu(0)}} 1
 amd_gpu_info{${gpu(0)},product_name="MI300X"} 1
 amd_gpu_busy_ratio{${gpu(0)},block="gfx"} 0.8
+amd_gpu_throttle_active{${gpu(0)},reason="power"} 1
+amd_gpu_throttle_active{${gpu(0)},reason="thermal"} 0
 ${['vanished', 'no_driver']
   .map(
     (check, index) => `amd_gpu_up{${gpu(index + 1)}} 0

@@ -36,7 +36,7 @@ export const hot = (scope: string) =>
 export const throttled = (scope: string) =>
   alarm(
     'Throttled',
-    `GPUs that were throttled for at least ${q.throttledFrom * 100} % of the last five minutes. Under full load, throttling for power is normal.`,
+    `GPUs that heat or PROCHOT throttled for at least ${q.throttledFrom * 100} % of the last five minutes. Sitting at the power cap is normal, and does not count.`,
     'orange',
     `sum(${q.throttled(scope, q.recently)} >= bool ${q.throttledFrom})`,
   );

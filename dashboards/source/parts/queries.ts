@@ -52,8 +52,12 @@ export function throttledByReason(scope: string, window: string) {
   return `clamp_max(max by (instance, pci_address, reason) (${counted} or ${sampled}), 1)`;
 }
 
+/** Not power or current: a healthy GPU at full load sits at those limits. */
+export const heat = 'reason=~".*thermal|prochot"';
+
 /** Reasons overlap, so the largest stands for the GPU; a sum could pass 100 %. */
-export const throttled = (scope: string, window: string) => byGpu('max', throttledByReason(scope, window));
+export const throttled = (scope: string, window: string) =>
+  byGpu('max', throttledByReason(`${scope}, ${heat}`, window));
 
 export const hottest = (scope: string) => byGpu('max', `amd_gpu_temperature_celsius{${scope}}`);
 

@@ -11,7 +11,7 @@ export interface LabelColumn {
   title: string;
   label: string;
   width?: number;
-  link?: Link;
+  link?: Link | Link[];
   style?: DynamicConfigValue[];
 }
 
@@ -121,7 +121,7 @@ export function table(title: string, description: string, labels: LabelColumn[],
     panel.overrideByName(label, [
       ...heading(title),
       ...(width ? [{ id: 'custom.width', value: width }] : []),
-      ...(link ? [{ id: 'links', value: [link.build()] }] : []),
+      ...(link ? [{ id: 'links', value: [link].flat().map((each) => each.build()) }] : []),
       ...style,
     ]);
   }

@@ -44,6 +44,8 @@ export function anyWorkload(scope: string) {
   ];
 }
 
+export const chosenWorkloads = 'namespace=~"$namespace", pod=~"$pod", job_user=~"$job_user", job_id=~"$job_id"';
+
 /** The number only finds the address. If it has named two GPUs in the time range, there are two to choose from. */
 export const oneGpu = [
   oneOf('device', 'GPU', 'amd_gpu_up{instance="$instance"}'),
