@@ -2,32 +2,56 @@
 
 mod support;
 
-use std::process::Command;
+use std::{process::Command, thread};
 
-use support::{Machine, Model, Run};
+use support::{Machine, Model, Run, Server, Watch, eventually};
 
-#[test]
-fn markup_in_names_stays_text() {
-    let machine = Machine::one(Model::Mi300x);
-    machine.put(0, "product_name", "</table><script>document.title='run'</script> é\n");
-    machine.start(&machine.node.rocm_process(100, "<img src=x>", "/", &[(0, 0, 1 << 30)]));
-    let server = machine.serve(&[]);
-
+/// The document once that much of the page's own time has passed, which Chromium skips ahead.
+fn document(machine: &Machine, address: &str, seconds: u32) -> String {
     let mut chromium = Command::new("chromium");
     // Its sandbox refuses root. The resolver rule keeps its background traffic on this machine.
     chromium.args(["--headless", "--no-sandbox", "--no-proxy-server", "--disable-dev-shm-usage", "--dump-dom"]);
     chromium.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
     chromium.arg(format!("--user-data-dir={}", machine.root().join("browser").display()));
-    let run = Run::of(chromium.arg(format!("http://{}/", server.address)));
-    let document = run.succeeded();
+    chromium.arg(format!("--virtual-time-budget={seconds}000"));
+    let whole = Run::of(chromium.arg(format!("http://{address}/"))).succeeded().to_owned();
+    whole.rsplit_once("<script>").unwrap().0.into()
+}
 
+#[test]
+fn each_reading_gets_a_point_every_ten_seconds_and_markup_in_names_stays_text() {
+    let machine = Machine::one(Model::Mi300x);
+    machine.put(0, "product_name", "</main><script>document.title='run'</script> é\n");
+    machine.start(&machine.node.rocm_process(100, "<img src=x>", "/", &[(0, 0, 1 << 30)]));
+    let server = machine.serve(&[]);
+    let document = document(&machine, &server.address, 35);
+
+    let paths = Vec::from_iter(document.split("<path d=\"").skip(1).map(|rest| rest.split('"').next().unwrap()));
+    assert_eq!(Vec::from_iter(paths.iter().map(|path| path.matches(['M', 'L']).count())), [4; 4], "{document}");
     for part in [
         "<title>amd-exporter</title>",
-        "<td>&lt;/table&gt;&lt;script&gt;document.title='run'&lt;/script&gt; é</td><td>up</td>",
-        " &lt;img src=x&gt;</td>",
-        "<td>sysfs</td><td>working</td>",
+        "&lt;/main&gt;&lt;script&gt;document.title='run'&lt;/script&gt; é</h3>",
+        "<li>&lt;img src=x&gt;, 1.0 GiB",
+        r#"<p id="gone" role="alert" hidden="">"#,
     ] {
         assert!(document.contains(part), "{part} is not in {document}");
     }
     assert!(!document.contains("<script") && !document.contains("<img"), "{document}");
+}
+
+#[test]
+fn the_page_says_when_the_exporter_has_gone_and_keeps_what_it_had() {
+    let machine = Machine::one(Model::Mi300x);
+    let server: Server = machine.serve(&[]);
+    let (address, table) = (server.address.clone(), Watch::new([machine.file(0, "")]));
+    let document = thread::scope(|scope| {
+        let browser = scope.spawn(|| document(&machine, &address, 20_000));
+        eventually("the page is fetched", || table.touched().contains("gpu_metrics").then_some(()));
+        drop(server);
+        browser.join().unwrap()
+    });
+    assert!(
+        document.contains(r#"role="alert">The exporter does not answer."#) && document.contains("<svg"),
+        "{document}"
+    );
 }

@@ -173,5 +173,7 @@ fn a_soft_roce_ports_state_and_packets_agree_with_the_kernels_own_tool() {
 
     shell("ip link set v1 down");
     eventually("the port is down", || shell("rdma link show rxe0/1").contains("state DOWN").then_some(()));
-    once().expect("amd_rdma_port_up{nic=\"rxe0\"} 0 \n amd_rdma_port_flaps_total{nic=\"rxe0\"} 1");
+    let scrape = once();
+    assert_eq!(scrape.value(r#"amd_rdma_port_up{nic="rxe0"}"#), 0.0);
+    assert!(scrape.value(r#"amd_rdma_port_flaps_total{nic="rxe0"}"#) > statistics[0]["link_downed"].as_f64().unwrap());
 }

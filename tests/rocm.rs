@@ -224,3 +224,19 @@ fn cper_records_decode_to_the_afids_that_amds_cli_gives() {
     assert_eq!(ours, Vec::from_iter(decoded.iter().map(|each| &each["afids"])));
     assert_eq!(ours.len(), records.len());
 }
+
+#[test]
+fn firmware_versions_are_spelled_as_amds_cli_spells_them() {
+    let machine = Machine::one(Model::Mi300x);
+    for (component, version) in
+        [("smc", "0x00557000"), ("sos", "0x003600ab"), ("ta_xgmi", "0x20000013"), ("vcn", "0x0911700d")]
+    {
+        machine.put(0, &format!("fw_version/{component}_fw_version"), version);
+    }
+    let (of_cli, scrape) = (on_node(NEW, &machine, &["amd-smi", "firmware", "--json"]), machine.once());
+    let ours = scrape.labels("amd_gpu_firmware_info", "amdsmi_version");
+    assert!(ours.len() == 6 && ours.contains(&"00.85.112.00"), "{ours:?}");
+    ours.iter().for_each(|version| {
+        assert!(of_cli.succeeded().contains(&format!("\"{version}\"")), "{version}: {}", of_cli.output)
+    });
+}

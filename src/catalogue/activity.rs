@@ -14,7 +14,7 @@ pub const METRICS: &[Metric] = &[
         Values::Reading(|gpu, out| out.totals("block", gpu, Counted::Busy))),
     metric("amd_gpu_engine_busy_ratio", &[Group::Busy, Group::VcnActivity, Group::JpegActivity],
         &["block", "xcc", "block_instance", "partition"],
-        "How busy each XCC (gfx), video engine (vcn) and JPEG engine (jpeg) is at this moment. A Radeon reports only \
+        "How busy each XCC (gfx), video engine (vcn), JPEG engine (jpeg) and column of an APU's NPU (npu) is at this moment. A Radeon reports only \
          its busiest video engine.",
         Values::Reading(|gpu, out| {
             for (engine, ratio) in &gpu.engine_busy.0 {
@@ -55,6 +55,10 @@ pub const METRICS: &[Metric] = &[
                 out.label("block", "gfx").part("reason", engine).value(seconds);
             }
         })),
+    metric("amd_gpu_throttle_ticks_total", &[Group::Throttle], &["reason"],
+        "The firmware's ticks in which an APU was throttled: prochot, sustained_power, fast_power, slow_power, cpu_thermal, \
+         gfx_thermal or soc_thermal. A tick has no stated length, so only a rise means anything. Strix Point and later.",
+        Values::Reading(|gpu, out| out.parts("reason", &gpu.throttle_ticks))),
     metric("amd_gpu_throttle_active", &[Group::Throttle], &["reason"],
         "1 if the GPU is throttled at this moment, on GPUs that do not count the time. Reasons are those of \
          throttled seconds, and current, other or unspecified.",

@@ -3,6 +3,7 @@
 use smol_str::format_smolstr;
 
 use super::{Metric, Values, metric};
+use crate::model::Text;
 
 #[rustfmt::skip]
 pub const METRICS: &[Metric] = &[
@@ -17,11 +18,11 @@ pub const METRICS: &[Metric] = &[
             }
             out.known("pci_device_id", &gpu.pci_device_id()).mark_if_simulated().info();
         })),
-    metric("amd_gpu_firmware_info", &[], &["component", "version"],
-        "The version of each firmware component, as the driver prints it.",
+    metric("amd_gpu_firmware_info", &[], &["component", "version", "amdsmi_version"],
+        "The version of each firmware component, as the driver prints it and as amd-smi does.",
         Values::Identity(|gpu, out| {
             for (component, version) in &gpu.firmware {
-                out.label("component", component).label("version", version).info();
+                out.label("component", component).label("version", version).known("amdsmi_version", &as_amdsmi_prints(component, version)).info();
             }
         })),
     metric("amd_gpu_partition_info", &[], &["partition", "uuid", "render_node"],
@@ -43,3 +44,14 @@ pub const METRICS: &[Metric] = &[
         "1 if the GPU is asleep. It is not woken, so memory is its only reading.",
         Values::Reading(|gpu, out| out.value(gpu.suspended.map(f64::from)))),
 ];
+
+/// amd-smi calls the component smc PM.
+fn as_amdsmi_prints(component: &str, version: &str) -> Option<Text> {
+    let number = u32::from_str_radix(version.strip_prefix("0x")?, 16).ok()?;
+    let [a, b, c, d] = number.to_be_bytes();
+    Some(match component {
+        "smc" | "pldm" => format_smolstr!("{a:02}.{b:02}.{c:02}.{d:02}"),
+        "sos" | "ta_ras" | "ta_xgmi" | "uvd" | "vce" | "vcn" => format_smolstr!("{a:02X}.{b:02X}.{c:02X}.{d:02X}"),
+        _ => format_smolstr!("{number}"),
+    })
+}

@@ -69,6 +69,7 @@ pub struct GpuReading {
     pub engine_busy: Parts,
     pub temperatures: Parts,
     pub power: Option<f64>,
+    pub block_power: Parts,
     pub voltages: Parts,
     pub memory_used: Parts,
     pub memory_size: Parts,
@@ -79,6 +80,8 @@ pub struct GpuReading {
     pub fan_duty: Option<f64>,
     /// 1 or 0 for each reason.
     pub throttling: Parts,
+    /// An APU's counts, whose tick has no stated length.
+    pub throttle_ticks: Parts,
     pub ecc: Vec<EccCounts>,
     /// No block that the driver counts is missing from `ecc`, so their sum can be trusted.
     pub ecc_is_whole: bool,
@@ -135,6 +138,7 @@ impl GpuReading {
         for memory in [&mut self.memory_used, &mut self.memory_size] {
             memory.0.retain(|(_, bytes)| *bytes < 1e15);
         }
+        self.block_power.0.retain(|(_, watts)| *watts <= 10e3);
         self.temperatures.0.retain(|(_, celsius)| *celsius < 255.0);
         // Only the board's rail comes before the regulators.
         self.voltages.0.retain(|(rail, volts)| *volts < if rail.name == "board" { 65.0 } else { 5.0 });

@@ -97,6 +97,8 @@ pub struct Usage {
     pub gtt_bytes: Option<u64>,
     pub engine_seconds: BTreeMap<&'static str, f64>,
     pub compute_units: Option<u64>,
+    /// The names of its first few programs.
+    pub programs: Vec<Text>,
 }
 
 /// A GPU and the number of a partition. A whole GPU is its own partition 0.

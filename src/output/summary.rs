@@ -1,8 +1,14 @@
 //! The node in a few typed facts, for views that people read.
 
-use std::collections::BTreeSet;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use crate::model::{Backend, CounterStatus, Event, Gpu, PciAddress, Presence, Readings, SourceStatus, Text, Verdict};
+use crate::model::{
+    Backend, ChipFamily, CounterStatus, Event, Fault, Gpu, Parts, PciAddress, Presence, Readings, SourceStatus, Text,
+    Verdict,
+};
 
 const EVENTS_SHOWN: usize = 20;
 
@@ -15,6 +21,8 @@ pub struct NodeSummary {
     /// The newest first.
     pub events: Vec<Event>,
     pub sources: Vec<SourceStatus>,
+    /// The faults that cost readings or owners, and are no one GPU's.
+    pub gaps: Vec<Fault>,
 }
 
 /// In base units. What is unknown is `None`.
@@ -29,12 +37,22 @@ pub struct GpuSummary {
     /// The hottest spot if the GPU has a sensor there, or else the edge.
     pub temperature: Option<(&'static str, f64)>,
     pub power: Share,
-    pub vram: Share,
-    /// Each once, however many partitions it holds.
-    pub owners: BTreeSet<String>,
+    /// VRAM, with GTT if it shares the host's memory.
+    pub memory: Share,
+    pub shares_host_memory: bool,
+    pub partitions: usize,
+    /// Each once, however many partitions it holds. Those with the most memory come first.
+    pub owners: Vec<OwnerSummary>,
     pub owners_omitted: usize,
     pub counters: BTreeSet<CounterStatus>,
     pub backend: Backend,
+}
+
+#[derive(Default)]
+pub struct OwnerSummary {
+    pub name: String,
+    pub programs: BTreeSet<Text>,
+    pub bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +78,12 @@ impl NodeSummary {
             gpus_never_seen: readings.gpu_count.map_or(0, |count| count.expected - readings.gpus.len()),
             events: readings.events.iter().rev().take(EVENTS_SHOWN).cloned().collect(),
             sources: readings.sources.clone(),
+            gaps: readings
+                .faults
+                .iter()
+                .filter(|fault| fault.gpu.is_none() && !readings.gpus.is_empty())
+                .cloned()
+                .collect(),
         }
     }
 }
@@ -68,6 +92,10 @@ impl GpuSummary {
     pub fn new(gpu: &Gpu) -> Self {
         let reading = gpu.reading.clone().unwrap_or_default();
         let counts = gpu.counters.iter().flat_map(|counters| &counters.counts);
+        let shares_host_memory =
+            gpu.identity.as_ref().is_some_and(|identity| identity.chip().family == ChipFamily::Apu);
+        let memory =
+            |pools: &Parts| Some(pools.get("vram")? + if shares_host_memory { pools.get("gtt")? } else { 0.0 });
         Self {
             number: gpu.number,
             address: gpu.address,
@@ -86,18 +114,31 @@ impl GpuSummary {
                 .into_iter()
                 .find_map(|name| Some((name, reading.temperatures.get(name)?))),
             power: Share { used: reading.power, limit: reading.limits.power_cap },
-            vram: Share { used: reading.memory_used.get("vram"), limit: reading.memory_size.get("vram") },
-            owners: gpu
-                .workloads
-                .iter()
-                .flat_map(|workloads| &workloads.listed)
-                .map(|each| each.owner.name(&each.job))
-                .collect(),
+            memory: Share { used: memory(&reading.memory_used), limit: memory(&reading.memory_size) },
+            shares_host_memory,
+            partitions: gpu.identity.as_ref().map_or(0, |identity| identity.partitions.len()),
+            owners: owners(gpu, shares_host_memory),
             owners_omitted: gpu.workloads.as_ref().map_or(0, |workloads| workloads.omitted),
             counters: counts.flat_map(|counts| counts.statuses.iter().copied()).collect(),
             backend: gpu.backend,
         }
     }
+}
+
+fn owners(gpu: &Gpu, counts_gtt: bool) -> Vec<OwnerSummary> {
+    let mut by_name = BTreeMap::<_, OwnerSummary>::new();
+    for workload in gpu.workloads.iter().flat_map(|workloads| &workloads.listed) {
+        let name = workload.owner.name(&workload.job);
+        // The programs of one login session are told apart.
+        let program = workload.owner.without_process().program;
+        let owner = by_name.entry((name.clone(), program)).or_insert(OwnerSummary { name, ..OwnerSummary::default() });
+        let pools = [owner.bytes, workload.usage.vram_bytes, workload.usage.gtt_bytes.filter(|_| counts_gtt)];
+        owner.bytes = pools.into_iter().flatten().reduce(u64::saturating_add);
+        owner.programs.extend(workload.usage.programs.iter().cloned());
+    }
+    let mut owners = Vec::from_iter(by_name.into_values());
+    owners.sort_by_key(|owner| Reverse(owner.bytes));
+    owners
 }
 
 impl GpuState {

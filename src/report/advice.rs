@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::percent;
 use crate::model::{Cause, EventCounts, EventKind};
 
-const UNUSED: f64 = 0.01;
+const UNUSED: f64 = 0.001;
 const LOW_USE: f64 = 0.25;
 const FULL_MEMORY: f64 = 0.95;
 const MUCH_THROTTLING: f64 = 0.05;

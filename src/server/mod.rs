@@ -76,5 +76,5 @@ async fn status(
 ) -> impl IntoResponse {
     let readings = exporter.poll(exporter.groups, exporter.timeout).await;
     let Ok(page) = replies.page(|| Ok::<_, Infallible>(status_page::html(&NodeSummary::new(&readings)))).await;
-    ([(header::CONTENT_SECURITY_POLICY, status_page::CONTENT_SECURITY_POLICY)], Html(page))
+    ([(header::CONTENT_SECURITY_POLICY, status_page::CONTENT_SECURITY_POLICY.as_str())], Html(page))
 }

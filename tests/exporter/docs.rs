@@ -42,7 +42,7 @@ fn generated_files_are_current() {
 #[test]
 fn every_documented_metric_is_served_by_some_machine() {
     let receiver = Receiver::start();
-    let scrapes = ["--demo=mi300x-cpx", "--demo=radeon"]
+    let scrapes = ["--demo=mi300x-cpx", "--demo=radeon", "--demo=apu"]
         .map(|demo| {
             Server::start(&mut exporter(&[
                 demo,

@@ -99,7 +99,7 @@ fn deltas_add_up_to_the_true_increase_across_a_gap_and_a_driver_reload() {
     for content in ["ue: 0\nce: 103\n", "Query currently inaccessible\n", "ue: 0\nce: 110\n", "ue: 0\nce: 2\n"] {
         machine.put(0, "ras/umc_err_count", content);
         pushes.extend(receiver.take_all());
-        pushes.extend([receiver.next(), receiver.next()]);
+        pushes.extend([0; 3].map(|_| receiver.next()));
     }
     let deltas: Vec<_> =
         pushes.iter().flat_map(|push| push.points().values(ECC)).filter(|&delta| delta != 0.0).collect();

@@ -231,6 +231,7 @@ fn lines_hours_apart_stay_apart_however_the_log_was_copied() {
         |hour| format!("\x1b[32m[ {hour}000.0] \x1b[0m\x1b[33m"),
         |hour| format!("node7: [ {hour}000.0] "),
         |hour| format!("812:[ {hour}000.0] "),
+        |hour| format!("Mar\u{a0}09\u{a0}{hour}:12:05\u{a0}n\u{a0}kernel:\u{a0}"),
         |hour| format!("> [ {hour}000.0] "),
     ];
     for form in forms {

@@ -1,80 +1,82 @@
-//! The page at `/`.
+//! The page at `/`, as it is without its script. tests/browser.rs runs that.
 
-use std::{collections::BTreeMap, fs};
+use std::fs;
 
-use crate::support::{Machine, Model, Server, eventually};
+use crate::support::{Client, Machine, Model, Server, eventually};
 
-/// The cells of the row that begins with `first`, by their titles.
-fn row(server: &Server, first: &str) -> BTreeMap<String, String> {
-    let page = server.get("/", &[]);
-    let start = format!("<tr><td>{first}<td>");
-    let table = page.text().split("<table>\n").find(|table| table.contains(&start)).expect(first);
-    let cells = table.lines().find(|line| line.starts_with(&start)).unwrap().split("<td>");
-    let titles = table.lines().next().unwrap().split("<th>");
-    titles.zip(cells).skip(1).map(|(title, cell)| (title.into(), cell.into())).collect()
+fn page(server: &Server) -> String {
+    server.get("/", &[]).text().into()
+}
+
+fn gpu(server: &Server, number: u16) -> String {
+    page(server).split_once(&format!("<section id=gpu{number}")).unwrap().1.split_once("</section>").unwrap().0.into()
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part} in {text}"));
 }
 
 #[test]
-fn each_gpu_has_its_own_readings_health_and_owner() {
+fn each_gpu_has_its_own_readings_health_advice_and_programs() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     machine.set(1, &[("curr_socket_power", 432), ("temperature_hotspot", 67), ("average_gfx_activity", 55)]);
     machine.put(1, "mem_info_vram_used", (9u64 << 30).to_string());
     machine.put(1, "ras/gfx_err_count", "ue: 1\nce: 0\n");
     machine.start_rocm(100, "/system.slice/slurmstepd.scope/job_77/step_0", &[(1, 0, 9 << 30)]);
     let server = machine.serve(&[]);
-    let (first, second) = (row(&server, "0"), row(&server, "1"));
-    assert_eq!(
-        ["PCI address", "State", "Health", "Busy", "Temperature", "Power", "VRAM", "Back end"]
-            .map(|title| &second[title]),
-        [
-            "0000:15:00.0",
-            "up",
-            "<strong>ecc_uncorrectable</strong>",
-            "55 %",
-            "67 °C junction",
-            "432 of 750 W",
-            "9.0 of 192.0 GiB",
-            "sysfs"
-        ]
+    let (first, second) = (gpu(&server, 0), gpu(&server, 1));
+    assert_has(&second, &["0000:15:00.0 · up", "55 %", "67 °C junction", "432 of 750 W", "9.0 of 192.0 GiB"]);
+    assert_has(
+        &second,
+        &["Unfit for work. What to do: reset.", "ecc_uncorrectable", "python3, 9.0 GiB <small>in job 77"],
     );
-    assert!(second["Used by"].starts_with("job 77"), "{second:?}");
-    assert_eq!([&first["Health"], &first["Used by"]], ["healthy", ""]);
-    assert_eq!(row(&server, "sysfs")["State"], "working");
+    assert!(first.contains("Healthy.") && !first.contains("python3"), "{first}");
 }
 
 #[test]
-fn a_gpu_that_does_not_answer_has_no_readings() {
+fn an_apu_shows_the_hosts_memory_that_it_uses() {
+    let machine = Machine::one(Model::Apu);
+    machine.put(0, "mem_info_vram_used", (1u64 << 29).to_string());
+    machine.put(0, "mem_info_gtt_used", (60u64 << 30).to_string());
+    let mut process = machine.node.rocm_process(10, "llama-server", "/", &[(0, 0, 60 << 30)]);
+    process.clients = vec![Client { id: 1, gtt_bytes: 60 << 30, ..Client::default() }];
+    machine.start(&process);
+    assert_has(&gpu(&machine.serve(&[]), 0), &["Shared memory", "60.5 of 64.5 GiB", "llama-server, 60.0 GiB"]);
+}
+
+#[test]
+fn a_gpu_that_does_not_answer_or_sleeps_says_so_and_has_no_readings() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     let server = machine.serve(&["--collect.timeout", "500ms"]);
     let _release = machine.hang(1, "gpu_metrics");
-    let hung = eventually("the hang", || Some(row(&server, "1")).filter(|row| row["State"] != "up"));
-    assert_eq!(hung["State"], "<strong>not answering</strong>");
-    assert!(["Busy", "Temperature", "Power"].iter().all(|title| hung.get(*title).is_none_or(String::is_empty)));
-}
+    let hung = eventually("the hang", || Some(gpu(&server, 1)).filter(|gpu| gpu.contains("<strong>not answering")));
+    assert!(!hung.contains("data-value"), "{hung}");
 
-#[test]
-fn a_sleeping_gpu_says_so() {
     let machine = Machine::one(Model::Radeon);
     machine.put(0, "power/runtime_status", "suspended\n");
-    let gpu = row(&machine.serve(&[]), "0");
-    assert_eq!([&gpu["Product"], &gpu["State"]], ["AMD Radeon RX 6900 XT", "asleep"]);
-    assert!(!gpu.contains_key("Power"));
+    let asleep = gpu(&machine.serve(&[]), 0);
+    assert!(
+        asleep.contains("AMD Radeon RX 6900 XT") && asleep.contains("asleep") && !asleep.contains("Power"),
+        "{asleep}"
+    );
 }
 
 #[test]
-fn a_crowd_of_owners_is_counted() {
+fn a_crowd_of_owners_is_counted_and_the_largest_come_first() {
     let machine = Machine::one(Model::Mi300x);
     for pid in 100..120 {
-        machine.start_rocm(pid, &format!("/system.slice/worker{pid}.service"), &[(0, 0, 1 << 30)]);
+        machine.start_rocm(pid, &format!("/system.slice/worker{pid}.service"), &[(0, 0, u64::from(pid) << 20)]);
     }
-    let gpu = row(&machine.serve(&["--workload.limit", "15"]), "0");
-    let owners = Vec::from_iter(gpu["Used by"].split("<br>"));
-    assert_eq!((owners.len(), owners[8]), (9, "and 12 more"));
+    let gpu = gpu(&machine.serve(&["--workload.limit", "15"]), 0);
+    assert_eq!(gpu.matches(".service").count(), 8);
+    assert_has(&gpu, &["worker119", "and 12 more"]);
 }
 
 #[test]
-fn a_failing_source_is_marked() {
+fn what_is_missing_is_named_with_its_remedy() {
     let machine = Machine::one(Model::Mi300x);
-    fs::remove_file(machine.root().join("proc/cpuinfo")).unwrap();
-    assert_eq!(row(&machine.serve(&[]), "cpu")["State"], "<strong>failing; see the log</strong>");
+    machine.start_rocm(100, "/", &[(0, 0, 1 << 30)]);
+    fs::remove_dir_all(machine.root().join("proc")).unwrap();
+    assert_has(&page(&machine.serve(&[])), &["<strong>cpu is failing", "What is not shown", "mount the host's /proc"]);
 }

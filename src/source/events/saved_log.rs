@@ -35,6 +35,8 @@ pub fn read(mut log: impl BufRead, mut found: impl FnMut(Sighting) -> io::Result
         }
         let line = String::from_utf8_lossy(&bytes);
         let line = if line.contains('\x1b') { strip_str(&line).to_string().into() } else { line };
+        // A log that was pasted into a web page has these for spaces.
+        let line = if line.contains('\u{a0}') { line.replace('\u{a0}', " ").into() } else { line };
         let (record, plain) = (record::of_kmsg(file::trim(&line)), file::trim(&line));
         let time = record.as_ref().map(|record| format!("{:.6}", record.position.0 as f64 / 1e6));
         let (stamp, text) = record.as_ref().map_or_else(|| split(plain), |record| (time.as_deref(), &*record.text));

@@ -65,6 +65,10 @@ const PCIE_EVENTS: &[(Field, Counted, &str)] = &[
     (PcieNaksReceived, Counted::PcieNaks, "received"),
 ];
 
+/// In the table's order.
+const APU_THROTTLERS: [&str; 7] =
+    ["prochot", "sustained_power", "fast_power", "slow_power", "cpu_thermal", "gfx_thermal", "soc_thermal"];
+
 /// The bits of the portable throttle mask, by the kernel's `SMU_THROTTLER_*_BIT`.
 const THROTTLE_BITS: &[(&str, u64)] = &[
     ("power", 0xff),
@@ -123,6 +127,7 @@ fn activity(table: &Table, chip: &Chip, reading: &mut GpuReading) {
         (VcnBusy, "vcn", Instance),
         (VideoActivity, "vcn", Instance),
         (JpegBusy, "jpeg", Instance),
+        (NpuBusy, "npu", Instance),
     ];
     for (field, block, kind) in engines {
         reading.engine_busy.0.extend(ratios(field, block, Some(kind)));
@@ -140,6 +145,9 @@ fn sensors(table: &Table, chip: &Chip, reading: &mut GpuReading) {
         reading.voltages.fill(rail, || Some(nonzero(table, field)? / 1e3));
     }
     reading.power = nonzero(table, Power).map(|power| power / if apu { 1e3 } else { 1.0 });
+    for (field, block) in [(GfxPower, "gfx"), (NpuPower, "npu")] {
+        reading.block_power.fill(block, || Some(table.value(field)? as f64 / 1e3));
+    }
     reading.max_memory_bandwidth = nonzero(table, MaxMemoryBandwidth).map(|giga| giga * 1e9);
     // A Radeon's fan may stand still; a passively cooled card reports 0 too.
     reading.fan_rpm =
@@ -160,6 +168,9 @@ fn clocks(table: &Table, clocks: &mut Parts) {
 
 /// Call once `reading` has its temperatures and their limits.
 pub fn throttling(table: &Table, chip: &Chip, reading: &mut GpuReading) {
+    for (reason, ticks) in APU_THROTTLERS.into_iter().zip(table.array(ThrottleTicks)) {
+        reading.throttle_ticks.fill(reason, || ticks.map(|ticks| ticks as f64));
+    }
     if let Some(mask) = quirks::throttle_mask(table, chip, reading) {
         for &(reason, bits) in THROTTLE_BITS {
             reading.throttling.push(Part::named(reason), f64::from(mask & bits != 0));

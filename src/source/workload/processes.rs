@@ -35,8 +35,6 @@ const PACE_WITH_ENGINE_TIME: (Duration, u32) = (Duration::from_secs(1), 2000);
 const IDLE_PACE: (Duration, u32) = (Duration::from_secs(5), 20_000);
 const SCANS_BETWEEN_LOOKS: u32 = 10;
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
-/// They keep a copy of the descriptor that they pass to a compositor.
-const SESSION_MANAGERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
 
 type Shares = BTreeMap<Slot, Share>;
 
@@ -104,7 +102,8 @@ impl Source for Processes {
         };
         let denied = || {
             Fault::note("of other users' processes, only ROCm's VRAM is seen", "their descriptors are closed to us")
-                .remedy("their graphics, video and GTT need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")
+                .remedy("their graphics, video and GTT need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH: run as root, add the package's \
+                     drop-in all-processes.conf, or set the chart's features.processes")
         };
         let faults = [(!self.sees_all).then(unnamed), (!self.places_all).then(hidden), self.was_denied.then(denied)];
         faults.into_iter().flatten().chain(self.naming.fault.clone()).chain(self.reader.fault()).collect()
@@ -230,7 +229,9 @@ impl Processes {
         let mut most_outside_kfd = BTreeMap::<Slot, [Option<u64>; 2]>::new();
         for (process, mut shares) in all {
             let (owner, user) = match &process.attribution {
-                Attribution::Known { owner, job_uid, .. } => (owner, job_uid.map(|uid| self.users.name(uid, deadline))),
+                Attribution::Known { owner, job_uid, .. } => {
+                    (&**owner, job_uid.map(|uid| self.users.name(uid, deadline)))
+                }
                 Attribution::Invisible { lastingly: true } | Attribution::New => {
                     let shown = |slot: &Slot, share: &Share| most_outside_kfd.get(slot)?[usize::from(share.kfd_is_gtt)];
                     shares.retain(|slot, share| shown(slot, share).is_none_or(|most| Some(most) < share.kfd_bytes));
@@ -247,7 +248,12 @@ impl Processes {
                     *most = [most[0].max(own[0]), most[1].max(own[1])];
                 }
                 let from_zero = self.is_server && Some(process.since) == self.first_poll;
-                self.sums.add(slot, Holder { pid: process.pid, owner, user: &user }, share, from_zero);
+                self.sums.add(
+                    slot,
+                    Holder { pid: process.pid, owner, user: &user, program: process.program() },
+                    share,
+                    from_zero,
+                );
             }
         }
     }
@@ -307,8 +313,7 @@ impl Processes {
                     if self.options.pids {
                         (owner.pid, owner.program) = (Some(pid), name.clone());
                     }
-                    let is_session_manager = name.as_deref().is_some_and(|name| SESSION_MANAGERS.contains(&name));
-                    Attribution::Known { owner, job_uid: evidence.job_uid(), is_session_manager }
+                    Attribution::Known { owner: owner.into(), job_uid: evidence.job_uid(), program: name.clone() }
                 }
                 (None, Attribution::Ours) => Attribution::Ours,
                 (None, Attribution::Invisible { .. }) => Attribution::Invisible { lastingly: process.kfd.is_some() },

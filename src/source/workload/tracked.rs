@@ -12,7 +12,10 @@ use super::{
     reader::{Blocked, Reader},
     usage::{ClientKey, Sample, Share},
 };
-use crate::model::{Owner, Slot, Slots};
+use crate::model::{Owner, Slot, Slots, Text};
+
+/// They keep a copy of the descriptor that they pass to a compositor.
+const SESSION_MANAGERS: [&str; 3] = ["systemd", "systemd-logind", "seatd"];
 
 pub struct Tracked {
     pub pid: u32,
@@ -29,9 +32,9 @@ pub enum Attribution {
     /// Its files have not been read yet.
     New,
     Known {
-        owner: Owner,
+        owner: Box<Owner>,
         job_uid: Option<u32>,
-        is_session_manager: bool,
+        program: Option<Text>,
     },
     /// KFD lists it, but /proc does not: it is hidden, or has ended while its children hold its memory. At first that
     /// may only mean that it is just ending.
@@ -70,11 +73,15 @@ impl Tracked {
         if let Attribution::Known { owner, .. } = &self.attribution { Some(owner) } else { None }
     }
 
+    pub fn program(&self) -> Option<&Text> {
+        if let Attribution::Known { program, .. } = &self.attribution { program.as_ref() } else { None }
+    }
+
     /// A descriptor that several processes hold counts for the one that comes first in this order.
     pub fn rank(&self) -> u8 {
         match self.attribution {
             Attribution::Invisible { .. } => 3,
-            Attribution::Known { is_session_manager: true, .. } => 2,
+            _ if self.program().is_some_and(|name| SESSION_MANAGERS.contains(&name.as_str())) => 2,
             _ => self.kfd.is_none().into(),
         }
     }

@@ -14,6 +14,7 @@ use crate::model::{JobDetails, Owner, PciAddress, Slot, Text, Usage, Use};
 /// VRAM and GTT up to which a client has only what opening the GPU takes.
 const MERELY_OPEN: [u64; 2] = [1 << 20, 8 << 20];
 
+const MOST_PROGRAMS: usize = 4;
 /// As long as an account stays on the page.
 const KEPT: Duration = Duration::from_secs(300);
 
@@ -24,6 +25,7 @@ pub struct Holder<'a> {
     pub pid: u32,
     pub owner: &'a Owner,
     pub user: &'a Option<Text>,
+    pub program: Option<&'a Text>,
 }
 
 /// What one poll has read of a process.
@@ -104,7 +106,7 @@ pub struct Sums {
 impl Sums {
     /// With `from_zero`, the time that a client has when it is found is left out, so that a restart makes no false rate.
     pub fn add(&mut self, slot: Slot, holder: Holder, share: &Share, from_zero: bool) {
-        let Holder { pid, owner, user } = holder;
+        let Holder { pid, owner, user, program } = holder;
         let (key, now) = ((slot, owner.clone()), Instant::now());
         let was_in_use = || {
             self.earlier_uses.get(&key).is_some_and(|(used, _)| !used.pids.is_empty()) || self.uses.contains_key(&key)
@@ -117,7 +119,13 @@ impl Sums {
         let earlier = self.earlier_uses.remove(&key);
         let first = || {
             let engine_seconds = earlier.map(|(earlier, _)| earlier.usage.engine_seconds).unwrap_or_default();
-            let usage = Usage { vram_bytes: Some(0), gtt_bytes: Some(0), compute_units: Some(0), engine_seconds };
+            let usage = Usage {
+                vram_bytes: Some(0),
+                gtt_bytes: Some(0),
+                compute_units: Some(0),
+                engine_seconds,
+                programs: Vec::new(),
+            };
             Use {
                 slot,
                 owner: owner.clone(),
@@ -128,6 +136,8 @@ impl Sums {
         };
         let Use { usage, pids, .. } = self.uses.entry(key).or_insert_with(first);
         pids.push(pid);
+        let is_new = |name: &&Text| usage.programs.len() < MOST_PROGRAMS && !usage.programs.contains(name);
+        usage.programs.extend(program.filter(is_new).cloned());
         let [vram, gtt] = share.memory();
         (usage.vram_bytes, usage.gtt_bytes) = (add(usage.vram_bytes, vram), add(usage.gtt_bytes, gtt));
         usage.compute_units = add(usage.compute_units, share.compute_units);
