@@ -1,4 +1,4 @@
-//! A real kernel's log, uevents, amdgpu and PCIe errors. It runs only inside the lab's `in-kernel`: see docs/testing.md.
+//! A real kernel's log, uevents, amdgpu and PCIe errors. It runs only inside the lab's `in-kernel`: see docs/maintainers/testing.md.
 
 mod support;
 

@@ -1,4 +1,4 @@
-//! Our scripts on a real Slurm. It runs only inside the lab's `in-slurm`: see docs/testing.md.
+//! Our scripts on a real Slurm. It runs only inside the lab's `in-slurm`: see docs/maintainers/testing.md.
 
 mod support;
 

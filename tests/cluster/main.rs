@@ -1,5 +1,5 @@
 //! The exporter and its chart on a real one-node Kubernetes, whose device plugin offers the simulated node's GPUs.
-//! They share the cluster, so they must run one at a time. See docs/testing.md.
+//! They share the cluster, so they must run one at a time. See docs/maintainers/testing.md.
 
 mod chart;
 mod cluster;
