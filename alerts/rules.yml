@@ -4,6 +4,11 @@
 # A GPU that is down keeps its last health problems, so those are not alerted on.
 # The serial, action and owner are annotations. As labels, each change of them would start another alert.
 # keep_firing_for bridges the gap of an exporter's restart.
+#
+# The Helm chart reads three kinds of comment in this file:
+#   NUMBER # ALERT.NAME                   A threshold that the chart's values can set. No message may quote it.
+#   unless on ... # held back by A|B      If A or B is switched off or delayed, the line applies only while one of them fires.
+#   # ALERT.for is at most DURATION       The condition ends by itself, so a longer wait would never fire.
 groups:
   # These look back a day, so they run less often.
   - name: amd-exporter-presence
@@ -11,6 +16,7 @@ groups:
     rules:
       # The range finds a GPU that the exporter does not remember: a Radeon, or any if it lost its state.
       # That GPU's number may be another's by now, so this alert has no device.
+      # AmdGpuMissing.for is at most 23h
       - alert: AmdGpuMissing
         expr: |
           group by (instance, pci_address) (
@@ -61,6 +67,7 @@ groups:
             {{ else }}none known{{ end }}
 
       # The GPUs that AmdGpuMissing cannot name. The range is a little shorter than there, so this takes over in time.
+      # The last two lines select nothing, unless the chart has switched AmdGpuMissing off or delayed it.
       - alert: AmdNodeGpusMissing
         expr: |
           (
@@ -72,6 +79,8 @@ groups:
             or max by (instance) (amd_node_gpus_expected)
           ) > 0
           and on (instance) amd_node_gpus_missing > 0
+          or max by (instance) (amd_node_gpus_missing) > 0
+          unless on (instance) amd_node_gpus_missing # held back by AmdGpuMissing
         for: 6m
         keep_firing_for: 5m
         labels:
@@ -105,11 +114,12 @@ groups:
       - record: job_instance:amd_exporter_pushed:group
         expr: group by (job, instance) (amd_exporter_build_info unless on (job, instance) up)
 
+      # AmdExporterSilent.for is at most 23h
       - alert: AmdExporterSilent
         expr: |
           group by (instance) (last_over_time(job_instance:amd_exporter_pushed:group[1d]))
           unless on (instance) amd_exporter_build_info
-          unless on (instance) ALERTS{alertname="AmdExporterDown"}
+          unless on (instance) ALERTS{alertname="AmdExporterDown"} # held back by AmdExporterDown
         for: 4m
         labels:
           severity: warning
@@ -163,7 +173,7 @@ groups:
         expr: |
           group by (instance) (
             amd_gpu_health_problem{check="fatal_error"}
-            unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"}
+            unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
           )
         for: 2m
         keep_firing_for: 5m
@@ -192,7 +202,8 @@ groups:
           group by (instance, device, pci_address) (
             amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost"}
           )
-          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver|fatal_error"}
+          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
         for: 2m
         keep_firing_for: 5m
         labels:
@@ -210,8 +221,9 @@ groups:
       - alert: AmdGpuUnresponsive
         expr: |
           group by (instance, device, pci_address) (amd_gpu_up == 0)
-          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver|fatal_error"}
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"}
+          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 5m
         keep_firing_for: 5m
         labels:
@@ -226,6 +238,7 @@ groups:
           owner: *owner
 
       # After a fatal error the driver's counts cannot be read, and only the event tells.
+      # AmdGpuUncorrectableErrors.for is at most 55m
       - alert: AmdGpuUncorrectableErrors
         expr: |
           sum by (instance, device, pci_address) (increase(amd_gpu_ecc_errors_total{severity="uncorrectable"}[1h])) > 0
@@ -254,7 +267,7 @@ groups:
             or on (instance, pci_address)
             amd_gpu_health_problem{check!~"vanished|no_driver|unresponsive|temperature|pcie_width|xgmi_link"}
           )
-          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"}
+          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
           unless on (instance, pci_address)
           ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Failed|Unresponsive|Missing)", alertstate="firing"}
         for: 10m
@@ -277,11 +290,11 @@ groups:
         expr: |
           group by (instance, device, pci_address) (
             max by (instance, device, pci_address, sensor) (amd_gpu_temperature_celsius)
-            >= min by (instance, device, pci_address, sensor) (amd_gpu_temperature_limit_celsius{limit="critical"}) - 3
+            >= min by (instance, device, pci_address, sensor) (amd_gpu_temperature_limit_celsius{limit="critical"}) - 3 # AmdGpuOverheating.marginCelsius
             or amd_gpu_health_problem{check="temperature"}
           )
           unless on (instance, pci_address) amd_gpu_up == 0
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"}
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 6m
         keep_firing_for: 5m
         labels:
@@ -303,7 +316,7 @@ groups:
           max by (instance, device, pci_address) (
             rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[5m])
             or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[5m])
-          ) > 0.25
+          ) > 0.25 # AmdGpuThrottled.throttledRatio
           unless on (instance, pci_address) ALERTS{alertname="AmdGpuOverheating", alertstate="firing"}
         for: 15m
         labels:
@@ -326,7 +339,7 @@ groups:
           group by (instance, device, pci_address) (
             amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} or amd_gpu_health_problem{check="pcie_width"}
           )
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"}
+          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
           unless on (instance, pci_address) amd_gpu_up == 0
         for: 10m
         keep_firing_for: 5m
@@ -347,7 +360,11 @@ groups:
       - alert: AmdGpuXgmiLinkDown
         expr: |
           group by (instance) (amd_gpu_health_problem{check="xgmi_link"})
-          unless on (instance) ALERTS{alertname=~"AmdGpu(Failed|Unresponsive|Missing)|AmdNode(GpusMissing|FatalError)"}
+          unless on (instance) ALERTS{alertname="AmdGpuMissing"} # held back by AmdGpuMissing
+          unless on (instance) ALERTS{alertname="AmdNodeGpusMissing"} # held back by AmdNodeGpusMissing
+          unless on (instance) ALERTS{alertname="AmdNodeFatalError"} # held back by AmdNodeFatalError
+          unless on (instance) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
+          unless on (instance) ALERTS{alertname="AmdGpuUnresponsive"} # held back by AmdGpuUnresponsive
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -368,10 +385,10 @@ groups:
             amd_gpu_health_warning{check!~"pcie_width|pcie_speed|pcie_errors|pcie_replays|xgmi_width|xgmi_speed|repeated_resets|nic_down|nic_flapping|nic_slow"}
             or (
               (amd_gpu_health_warning{check="pcie_errors"} or on (instance, pci_address) amd_gpu_health_warning{check="pcie_replays"})
-              unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"}
+              unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} # held back by AmdGpuPcieLinkDegraded
             )
           )
-          unless on (instance, pci_address) amd_gpu_health_problem
+          unless on (instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -395,7 +412,7 @@ groups:
             or on (instance) amd_gpu_health_warning{check="xgmi_speed"}
             or amd_gpu_health_warning{check="repeated_resets"}
           )
-          unless on (instance) amd_gpu_health_problem
+          unless on (instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -445,6 +462,7 @@ groups:
 
       # One fault makes several events, so a workload gets only the most telling cause: hardware, then application.
       # The minute's wait is for an ECC error, which is often counted only after the reset that it caused.
+      # AmdGpuWorkloadFault.for is at most 3m
       - alert: AmdGpuWorkloadFault
         expr: |
           group by (instance, kind, namespace, pod, job_id, job_user, cause) (
@@ -504,7 +522,7 @@ groups:
               or max by (instance, pci_address, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[2m]))
             )
             or amd_gpu_workload_info{kind=~"pod|job"} * on (instance, pci_address) group_left (block) topk by (instance, pci_address) (
-              1, avg_over_time(amd_gpu_engine_busy_ratio{block=~"vcn|jpeg"}[2m]) >= 0.05
+              1, avg_over_time(amd_gpu_engine_busy_ratio{block=~"vcn|jpeg"}[2m]) >= 0.05 # AmdGpuAllocationIdle.busyRatio
             )
           )
 
@@ -513,7 +531,7 @@ groups:
       - alert: AmdGpuAllocationIdle
         expr: |
           count by (instance, kind, namespace, pod, job_id, job_user) (
-            avg_over_time(gpu_workload:amd_gpu_busy:ratio[1h]) < 0.05
+            avg_over_time(gpu_workload:amd_gpu_busy:ratio[1h]) < 0.05 # AmdGpuAllocationIdle.busyRatio
             and gpu_workload:amd_gpu_busy:ratio
             and last_over_time(gpu_workload:amd_gpu_busy:ratio[15m] offset 1h)
             and count_over_time(gpu_workload:amd_gpu_busy:ratio[1h]) >= 45
@@ -524,15 +542,16 @@ groups:
         annotations:
           summary: >-
             {{ if $labels.job_id }}Job {{ $labels.job_id }}{{ else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
-            has left {{ $value }} of its GPUs or partitions on {{ $labels.instance }} under 5 % busy over the last hour.
+            has left {{ $value }} of its GPUs or partitions on {{ $labels.instance }} mostly idle over the last hour.
           description: Ask its owner whether it is stuck, and to end it or request fewer GPUs.
 
       # A GPU that hangs also fails the sources that read it.
       - alert: AmdExporterSourceFailing
         expr: |
           group by (instance, source) (
-            amd_exporter_source_up == 0
-            unless (amd_exporter_source_up{source=~"amdsmi|counters"} and on (instance) amd_gpu_up == 0)
+            amd_exporter_source_up{source!~"amdsmi|counters"} == 0
+            or amd_exporter_source_up == 0
+            unless on (instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive
           )
         for: 15m
         keep_firing_for: 5m
@@ -548,7 +567,7 @@ groups:
         expr: |
           max by (instance) (
             rate(amd_exporter_otlp_push_failures_total[10m]) / rate(amd_exporter_otlp_pushes_total[10m])
-          ) > 0.25
+          ) > 0.25 # AmdExporterPushFailing.failedRatio
         for: 15m
         labels:
           severity: warning
@@ -591,7 +610,9 @@ groups:
       # The clock of each such GPU that is busy. The median is not lowered by pauses. Models differ, so each has its label.
       - record: gpu_workload:amd_gpu_busy_clock_hertz:median10m
         expr: |
-          group without () (gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6)
+          group without () (
+            gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6 # AmdGpuStraggler.busyRatio
+          )
           * on (instance, pci_address) group_left ()
           avg by (instance, pci_address) (quantile_over_time(0.5, amd_gpu_clock_hertz{block="gfx"}[10m]))
           * on (instance, pci_address) group_left (pci_device_id) group by (instance, pci_address, pci_device_id) (
@@ -601,7 +622,9 @@ groups:
 
       - record: gpu_workload:amd_gpu_busy_heat_throttled:ratio10m
         expr: |
-          group without () (gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6)
+          group without () (
+            gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6 # AmdGpuStraggler.busyRatio
+          )
           * on (instance, pci_address) group_left () max by (instance, pci_address) (
             rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[10m])
             or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[10m])
@@ -615,11 +638,12 @@ groups:
           group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
             gpu_workload:amd_gpu_busy_heat_throttled:ratio10m
             > on (kind, namespace, pod, job_id, job_user) group_left ()
-            quantile by (kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_busy_heat_throttled:ratio10m) + 0.25
+            quantile by (kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_busy_heat_throttled:ratio10m) + 0.25 # AmdGpuStraggler.extraThrottledRatio
             or (
               gpu_workload:amd_gpu_busy_clock_hertz:median10m
               < on (kind, namespace, pod, job_id, job_user, pci_device_id) group_left ()
-              0.85 * quantile by (kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              quantile by (kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              * 0.85 # AmdGpuStraggler.clockRatio
               unless on (instance, pci_address) (
                 rate(amd_gpu_throttled_seconds_total{reason="power"}[10m]) > 0.25
                 or avg_over_time(amd_gpu_throttle_active{reason=~"power|current"}[10m]) > 0.25
@@ -630,7 +654,8 @@ groups:
             or (
               gpu_workload:amd_gpu_busy_clock_hertz:median10m
               < on (instance, kind, namespace, pod, job_id, job_user, pci_device_id) group_left ()
-              0.8 * quantile by (instance, kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              quantile by (instance, kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              * 0.8 # AmdGpuStraggler.nodeClockRatio
               and on (instance, pci_address) (
                 gpu_workload:amd_gpu_unshared_busy:ratio10m
                 < on (instance, kind, namespace, pod, job_id, job_user) group_left ()
@@ -662,7 +687,7 @@ groups:
       # otherwise, or is shared or unread, clears the whole workload. Only the first die of an MI250 reports power.
       - alert: AmdGpuWorkloadHung
         expr: |
-          count by (kind, namespace, pod, job_id, job_user) (gpu_workload:amd_gpu_unshared_busy:ratio10m) >= 2
+          count by (kind, namespace, pod, job_id, job_user) (gpu_workload:amd_gpu_unshared_busy:ratio10m) >= 2 # AmdGpuWorkloadHung.minGpus
           and on (kind, namespace, pod, job_id, job_user) (
             gpu_workload:amd_gpu_unshared_busy:ratio10m
             and on (instance, pci_address) amd_gpu_power_watts > 0
@@ -670,14 +695,14 @@ groups:
           unless on (kind, namespace, pod, job_id, job_user) (
             amd_gpu_workload_info{kind=~"pod|job"}
             unless on (instance, pci_address) (
-              gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.95
-              and on (instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7
+              gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.95 # AmdGpuWorkloadHung.busyRatio
+              and on (instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7 # AmdGpuWorkloadHung.trafficBytesPerSecond
               unless on (instance, pci_address) (
                 max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) > 0
-                unless max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < 0.35 * (
+                unless max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < (
                   max by (instance, pci_address) (amd_gpu_power_cap_default_watts > 0)
                   or max by (instance, pci_address) (amd_gpu_power_cap_watts)
-                )
+                ) * 0.35 # AmdGpuWorkloadHung.powerRatio
               )
             )
           )

@@ -673,11 +673,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: "n", kind: job, job_id: "7", job_user: u}
             exp_annotations:
-              summary: Job 7 has left 2 of its GPUs or partitions on n under 5 % busy over the last hour.
+              summary: Job 7 has left 2 of its GPUs or partitions on n mostly idle over the last hour.
               description: &ask Ask its owner whether it is stuck, and to end it or request fewer GPUs.
           - exp_labels: {severity: info, instance: r, kind: pod, namespace: ns, pod: p}
             exp_annotations:
-              summary: Pod ns/p has left 1 of its GPUs or partitions on r under 5 % busy over the last hour.
+              summary: Pod ns/p has left 1 of its GPUs or partitions on r mostly idle over the last hour.
               description: *ask
 
   - name: a sleeping GPU is idle, and partitions are judged one by one

@@ -28,6 +28,16 @@ annotations:
 {{- end }}
 {{- end }}
 
+{{/* The same, for an object that kube-prometheus-stack selects by the name of its release. */}}
+{{- define "amd-exporter.selected-metadata" -}}
+{{- $root := index . 0 }}
+{{- $labels := deepCopy ((index . 1).labels | default dict) }}
+{{- with $root.Values.prometheusRelease }}
+{{- $labels = merge $labels (dict "release" .) }}
+{{- end }}
+{{- include "amd-exporter.metadata" (list $root (dict "labels" $labels)) }}
+{{- end }}
+
 {{- define "amd-exporter.port" -}}
 {{ ternary .Values.dme.port .Values.port .Values.dme.enabled | int }}
 {{- end }}

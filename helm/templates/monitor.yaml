@@ -8,7 +8,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: {{ ternary "ServiceMonitor" "PodMonitor" $ofService }}
 metadata:
-  {{- include "amd-exporter.metadata" (list . $monitor) | nindent 2 }}
+  {{- include "amd-exporter.selected-metadata" (list . $monitor) | nindent 2 }}
 spec:
   jobLabel: app.kubernetes.io/name
   selector:

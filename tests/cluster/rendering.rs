@@ -1,6 +1,6 @@
 //! What the chart makes of its values.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs, process::Command};
 
 use serde_json::{Value, json};
 
@@ -8,6 +8,10 @@ use crate::{
     cluster::{CHART, with_file},
     support::{Run, exporter},
 };
+
+const RULES: &str = include_str!("../../alerts/rules.yml");
+const ALERTS_PAGE: &str = include_str!("../../docs/alerts.md");
+const KUBERNETES_PAGE: &str = include_str!("../../docs/kubernetes.md");
 
 fn render(values: Value) -> Run {
     with_file("helm", &["template", CHART, "--kube-version=1.34.0"], &values)
@@ -20,6 +24,49 @@ fn rendered(kind: &str, values: Value) -> Value {
 
 fn container(values: Value) -> Value {
     rendered("DaemonSet", values)["spec"]["template"]["spec"]["containers"][0].take()
+}
+
+fn with_alerts(alerts: Value) -> Value {
+    json!({"prometheusRule": {"enabled": true, "alerts": alerts}})
+}
+
+fn rule_file(values: Value) -> Value {
+    rendered("PrometheusRule", values)["spec"].take()
+}
+
+fn rules(file: &Value) -> impl Iterator<Item = &Value> {
+    file["groups"].as_array().unwrap().iter().flat_map(|group| group["rules"].as_array().unwrap())
+}
+
+/// Each alert, threshold and default that a comment in the rules marks.
+fn thresholds() -> BTreeSet<(&'static str, &'static str, &'static str)> {
+    let marked = |line: &'static str| {
+        let (code, comment) =
+            line.split_once(" # ").filter(|(code, _)| code.ends_with(|c: char| c.is_ascii_digit()))?;
+        let (alert, name) = comment.split_once('.')?;
+        Some((alert, name, code.rsplit(' ').next()?))
+    };
+    RULES.lines().filter_map(marked).collect()
+}
+
+/// Has promtool confirm which alerts fire after 20 minutes, in which one GPU's series kept their values.
+#[track_caller]
+fn expect_firing(values: Value, series: &[(&str, &str, f64)], alerts: &[&str]) {
+    let file = rule_file(values);
+    let order = Vec::from_iter(file["groups"].as_array().unwrap().iter().map(|group| &group["name"]));
+    let input = Vec::from_iter(series.iter().map(|(name, labels, value)| {
+        let series = format!(r#"{name}{{instance="n", device="0", pci_address="a", {labels}}}"#);
+        json!({"series": series, "values": format!("{value}x20")})
+    }));
+    let firing =
+        Vec::from_iter(alerts.iter().map(|name| json!({"labels": format!("{{alertname={name:?}}}"), "value": 1})));
+    let query = r#"group by (alertname) (ALERTS{alertstate="firing"})"#;
+    let case = json!({"input_series": input, "promql_expr_test": [{"expr": query, "eval_time": "20m", "exp_samples": firing}]});
+    let tests = json!({"rule_files": ["rules.yml"], "group_eval_order": order, "tests": [case]});
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("rules.yml"), file.to_string()).unwrap();
+    fs::write(folder.path().join("tests.yml"), tests.to_string()).unwrap();
+    Run::of(Command::new("promtool").args(["test", "rules", "tests.yml"]).current_dir(folder.path())).succeeded();
 }
 
 #[test]
@@ -187,4 +234,167 @@ fn events_add_one_capability_and_no_privilege() {
     assert_eq!(context["capabilities"], json!({"drop": ["ALL"], "add": ["SYSLOG"]}));
     assert_eq!((&context["runAsUser"], &context["privileged"]), (&json!(0), &Value::Null));
     assert!(rendered("ConfigMap", values)["data"].to_string().contains(r#"kernel-log = \"syslog\""#));
+}
+
+#[test]
+fn without_values_the_rules_are_those_of_the_file() {
+    assert_eq!(rule_file(with_alerts(json!({}))), serde_saphyr::from_str::<Value>(RULES).unwrap());
+}
+
+#[test]
+fn an_alert_takes_its_own_values_over_the_common_ones_and_text_stays_text() {
+    let text = "a: \"b\" # c\n---\n{{ $labels.instance }} ${1} \\ é";
+    let own = json!({"for": "1h30m", "labels": {"severity": "page", "team": "true", "tier": ""},
+        "annotations": {"description": text, "ticket": "007"}});
+    let mut values = with_alerts(json!({"AmdGpuThrottled": own, "AmdGpuStraggler": {"enabled": false}}));
+    values["prometheusRule"]["alertLabels"] = json!({"team": "gpu", "tier": "1"});
+
+    let mut expected: Value = serde_saphyr::from_str(RULES).unwrap();
+    for group in expected["groups"].as_array_mut().unwrap() {
+        let rules = group["rules"].as_array_mut().unwrap();
+        rules.retain(|rule| rule["alert"] != "AmdGpuStraggler");
+        for rule in rules.iter_mut().filter(|rule| rule.get("alert").is_some()) {
+            rule["labels"]["team"] = json!("gpu");
+            rule["labels"]["tier"] = json!("1");
+            if rule["alert"] == "AmdGpuThrottled" {
+                rule["for"] = own["for"].clone();
+                rule["labels"] = own["labels"].clone();
+                rule["annotations"]["description"] = json!(text);
+                rule["annotations"]["ticket"] = json!("007");
+            }
+        }
+    }
+    assert_eq!(rule_file(values), expected);
+}
+
+#[test]
+fn wrong_values_for_an_alert_are_refused() {
+    for (alert, values, cause) in [
+        ("AmdGpuHot", json!({}), "The alerts are: AmdExporterDown, AmdExporterPushFailing, "),
+        ("AmdGpuOverheating", json!({"thresholds": {"margin": 5}}), "Its thresholds are: marginCelsius"),
+        ("AmdGpuMissing", json!({"thresholds": {"for": 5}}), "Its thresholds are: none"),
+        ("AmdGpuOverheating", json!({"thresholds": {"marginCelsius": "5 or up"}}), "/thresholds/marginCelsius"),
+        ("AmdGpuOverheating", json!({"thresholds": {"marginCelsius": -1}}), "/thresholds/marginCelsius"),
+        ("AmdGpuThrottled", json!({"thresholds": {"throttledRatio": 25}}), "/thresholds/throttledRatio"),
+        ("AmdGpuThrottled", json!({"enabled": "no"}), "/AmdGpuThrottled/enabled"),
+        ("AmdGpuThrottled", json!({"for": 5}), "/AmdGpuThrottled/for"),
+        ("AmdGpuThrottled", json!({"for": "5 minutes"}), "/AmdGpuThrottled/for"),
+        ("AmdGpuThrottled", json!({"severity": "info"}), "severity"),
+        ("AmdGpuThrottled", json!({"labels": {"tier": 1}}), "/labels/tier"),
+        ("AmdGpuThrottled", json!({"labels": {"my-team": "a"}}), "my-team"),
+        ("AmdGpuThrottled", json!({"labels": {"pci_address": "a"}}), "sets the label pci_address itself"),
+        ("AmdGpuWorkloadFault", json!({"labels": {"namespace": "a"}}), "sets the label namespace itself"),
+        ("AmdGpuWorkloadFault", json!({"for": "10m"}), "AmdGpuWorkloadFault.for is at most 3m"),
+    ] {
+        let run = render(with_alerts(json!({alert: values})));
+        assert!(!run.status.success() && run.log.contains(cause), "{cause}: {}", run.log);
+    }
+}
+
+#[test]
+fn every_threshold_is_documented_and_can_be_set_and_promtool_takes_the_result() {
+    let mut alerts = json!({});
+    for (alert, name, default) in thresholds() {
+        assert!(ALERTS_PAGE.contains(&format!("| `{alert}` | `{name}` | {default} |")), "{alert}.{name} {default}");
+        // As --set gives it.
+        alerts[alert]["thresholds"][name] = json!("0.123");
+    }
+    let tuned = rule_file(with_alerts(alerts.clone())).to_string();
+    for (alert, name, _) in thresholds() {
+        let comment = format!(" # {alert}.{name}");
+        assert_eq!(tuned.matches(&format!(" 0.123{comment}")).count(), RULES.matches(&comment).count(), "{comment}");
+    }
+    expect_firing(with_alerts(alerts), &[], &[]);
+}
+
+#[test]
+fn a_threshold_and_a_wait_change_when_an_alert_fires() {
+    let warm = [
+        ("amd_gpu_temperature_celsius", r#"sensor="junction""#, 92.0),
+        ("amd_gpu_temperature_limit_celsius", r#"sensor="junction", limit="critical""#, 100.0),
+    ];
+    let overheating = |values| with_alerts(json!({"AmdGpuOverheating": values}));
+    expect_firing(overheating(json!({})), &warm, &[]);
+    expect_firing(overheating(json!({"thresholds": {"marginCelsius": 8.5}})), &warm, &["AmdGpuOverheating"]);
+    expect_firing(overheating(json!({"thresholds": {"marginCelsius": 8.5}, "for": "30m"})), &warm, &[]);
+}
+
+#[test]
+fn an_alert_that_is_off_or_late_holds_no_other_back() {
+    let (problem, warning) = ("amd_gpu_health_problem", "amd_gpu_health_warning");
+    let down = ("amd_gpu_up", "", 0.0);
+    let short = [("amd_node_gpus_missing", "", 1.0), (problem, r#"check="vanished""#, 1.0)];
+    let stopped = [down, (problem, r#"check="fatal_error""#, 1.0)];
+    let failed = [down, (problem, r#"check="reset_failed""#, 1.0)];
+    let worn = [(problem, r#"check="retired_pages""#, 1.0), (warning, r#"check="pcie_replays""#, 1.0)];
+    let narrow = [(warning, r#"check="pcie_width""#, 1.0), (warning, r#"check="pcie_errors""#, 1.0)];
+    let unread = [down, ("amd_exporter_source_up", r#"source="amdsmi""#, 0.0)];
+    for (series, first, second) in [
+        (short, "AmdGpuMissing", "AmdNodeGpusMissing"),
+        (stopped, "AmdNodeFatalError", "AmdGpuUnresponsive"),
+        (failed, "AmdGpuFailed", "AmdGpuUnresponsive"),
+        (worn, "AmdGpuUnhealthy", "AmdGpuHealthWarning"),
+        (narrow, "AmdGpuPcieLinkDegraded", "AmdGpuHealthWarning"),
+        (unread, "AmdGpuUnresponsive", "AmdExporterSourceFailing"),
+    ] {
+        for (values, firing) in [
+            (json!({}), first),
+            (json!({"enabled": false}), second),
+            (json!({"for": "1h"}), second),
+            (json!({"for": "11m"}), first),
+        ] {
+            expect_firing(with_alerts(json!({first: values})), &series, &[firing]);
+        }
+    }
+}
+
+#[test]
+fn each_hold_in_the_rules_is_one_that_the_chart_can_lift() {
+    let file: Value = serde_saphyr::from_str(RULES).unwrap();
+    let names = BTreeSet::from_iter(rules(&file).filter_map(|rule| rule["alert"].as_str()));
+    let holds = rules(&file).flat_map(|rule| rule["expr"].as_str().unwrap().lines());
+    let holders = BTreeSet::from_iter(
+        holds.filter_map(|line| line.split_once(" # held back by ")).flat_map(|(_, alerts)| alerts.split('|')),
+    );
+    assert!(holders.is_subset(&names), "{holders:?}");
+    let values = with_alerts(Value::from_iter(holders.into_iter().map(|name| (name, json!({"for": "30m"})))));
+    assert!(!rule_file(values.clone()).to_string().contains("held back by"));
+    expect_firing(values, &[], &[]);
+}
+
+/// By default, the stack takes monitors and rules with the name of its release, and dashboards with the sidecar's label.
+/// It looks in every namespace.
+#[test]
+fn kube_prometheus_stack_selects_the_monitor_the_rules_and_the_dashboards() {
+    let on = json!({"enabled": true});
+    for (monitor, kind, release) in
+        [("serviceMonitor", "ServiceMonitor", "stack"), ("podMonitor", "PodMonitor", "2026")]
+    {
+        let values = json!({"prometheusRelease": release, monitor: on, "prometheusRule": on, "dashboards": on});
+        let objects: Vec<Value> = serde_saphyr::from_multiple(render(values).succeeded()).unwrap();
+        let selected = |label: &str, value: &str| {
+            let matching = objects.iter().filter(|object| object["metadata"]["labels"][label] == value);
+            Vec::from_iter(matching.map(|object| object["kind"].as_str().unwrap()))
+        };
+        assert_eq!(BTreeSet::from_iter(selected("release", release)), BTreeSet::from([kind, "PrometheusRule"]));
+        let files = fs::read_dir(format!("{CHART}/files/dashboards")).unwrap().map(|entry| entry.unwrap().path());
+        let dashboards = files.filter(|path| path.extension().is_some_and(|ending| ending == "json")).count();
+        assert_eq!(selected("grafana_dashboard", "1"), vec!["ConfigMap"; dashboards]);
+    }
+    let values = json!({"prometheusRelease": "a", "prometheusRule": {"enabled": true, "labels": {"release": "b"}}});
+    assert_eq!(rendered("PrometheusRule", values)["metadata"]["labels"]["release"], "b");
+}
+
+#[test]
+fn the_values_in_the_manual_are_accepted() {
+    for page in [ALERTS_PAGE, KUBERNETES_PAGE] {
+        assert!(page.contains("```yaml\n"));
+        for block in page.split("```yaml\n").skip(1) {
+            let values: Value = serde_saphyr::from_str(block.split_once("```").unwrap().0).unwrap();
+            render(values.clone()).succeeded();
+            if values["prometheusRule"]["enabled"] == true {
+                expect_firing(values, &[], &[]);
+            }
+        }
+    }
 }
