@@ -1,6 +1,7 @@
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
 import { link } from '../parts/links';
+import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
 import { alarm, colours, dashed, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
@@ -17,6 +18,7 @@ import {
   type ValueColumn,
 } from '../parts/tables';
 import { anyNode, idleFor } from '../parts/variables';
+import { oddVersions, versionsInUse } from '../parts/versions';
 
 const scope = 'instance=~"$instance"';
 
@@ -75,7 +77,7 @@ export const fleet = dashboard('fleet', {
       'red',
       `count(${silentNodes}) or 0 * count(${reporting})`,
     ),
-    overview.hot(scope).span(2),
+    overview.hot(scope),
     overview.throttled(scope),
     overview.idle(scope).dataLinks([link('Workloads', 'workloads', { idle_for: '${idle_for}' })]),
     overview.gpuCount(scope).span(2),
@@ -132,12 +134,15 @@ export const fleet = dashboard('fleet', {
       expr: `topk(20, ${q.throttled(scope, q.recently)})`,
       style: bar(overview.throttleColours, 1),
     }).sortBy(sortedBy('Throttled', true)),
-    gpuRanking('Fullest VRAM', 'The 20 GPUs with the largest share of their memory in use.', {
-      title: 'VRAM',
+    gpuRanking('Fullest memory', `The 20 GPUs with the largest share of their memory in use. ${memory.meaning}`, {
+      title: 'Memory',
       unit: 'percentunit',
-      expr: `topk(20, ${q.vramShare(scope)})`,
+      expr: `topk(20, ${memory.share(scope)})`,
       style: shareBar,
-    }).sortBy(sortedBy('VRAM', true)),
+    }).sortBy(sortedBy('Memory', true)),
+
+    oddVersions(scope).span(15).height(7),
+    versionsInUse(scope).span(9).height(7),
 
     graph('Busy over time', 'The average GPU, and the range in which eight of ten GPUs lie.', 'percentunit', {
       Average: `avg(${q.busy(scope, q.step)})`,
@@ -179,7 +184,7 @@ export const fleet = dashboard('fleet', {
     table(
       'Nodes',
       'A row for each node, with those that have missing or broken GPUs first. Click a heading to sort, or a node to open it.',
-      [nodeColumn],
+      [{ ...nodeColumn, width: 240 }],
       [
         { title: 'GPUs', unit: 'none', expr: `${byNode('count', q.present(scope))} or 0 * ${q.missingByNode(scope)}` },
         { title: 'Missing', unit: 'none', expr: q.missingByNode(scope), style: tinted(colours('text', [1, 'red'])) },
@@ -197,9 +202,9 @@ export const fleet = dashboard('fleet', {
         },
         { title: 'Busy', unit: 'percentunit', expr: byNode('avg', q.busy(scope, q.recently)), style: shareBar },
         {
-          title: 'VRAM',
+          title: 'Memory',
           unit: 'percentunit',
-          expr: `${byNode('sum', q.vramUsed(scope))} / ${byNode('sum', q.vramSize(scope))}`,
+          expr: `${byNode('sum', memory.used(scope))} / ${byNode('sum', memory.size(scope))}`,
           style: shareBar,
         },
         { title: 'Hottest', unit: 'celsius', expr: byNode('max', q.hottest(scope)) },

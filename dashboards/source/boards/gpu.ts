@@ -2,11 +2,13 @@ import { BigValueColorMode } from '@grafana/grafana-foundation-sdk/common';
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
 import { link, sameGpu } from '../parts/links';
+import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
 import { colours, dashed, graph, smallShareGraph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
-import { actionWords, healthWords, partitionColumn, shareBar, table } from '../parts/tables';
+import { actionWords, healthWords, partitionColumn, shareBar, sortedBy, table } from '../parts/tables';
 import { chosenGpu as scope, oneGpu, oneNode } from '../parts/variables';
+import { firmware } from '../parts/versions';
 
 const toWorkloads = link('Workloads on this node', 'workloads', { instance: '${instance}' });
 const toCounters = link('Hardware counters', 'counters', sameGpu);
@@ -16,6 +18,9 @@ const ofPartitionRows = (aggregate: string, series: string) =>
   `${aggregate} by (partition, owner, workload) (${q.named(series)})`;
 const linkShare = (present: string, most: string) =>
   `max(amd_gpu_pcie_link_${present}{${scope}} / amd_gpu_pcie_link_${most}{${scope}})`;
+
+const blockPower = (block: string) => `max(amd_gpu_block_power_watts{${scope}, block="${block}"})`;
+const npuColumns = `amd_gpu_engine_busy_ratio{${scope}, block="npu"}`;
 
 const identity = [
   { title: 'Model', label: 'product_name', width: 230 },
@@ -62,14 +67,14 @@ export const gpu = dashboard('gpu', {
       q.throttled(scope, q.recently),
     ).thresholds(overview.throttleColours),
     overview.meanBusy(scope).dataLinks([toCounters]),
-    stat('VRAM', "The share of the GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),
+    stat('Memory used', memory.meaning, 'bytes', memory.used(scope)).decimals(1),
     overview.totalPower(scope).decimals(0),
 
     overview.failedChecks(scope, []).span(12).height(5),
     events.gpuEvents(scope, []).span(12).height(5),
     table(
       'Workloads',
-      'Who holds or uses this GPU. Busy time is that of the whole GPU or partition.',
+      `Who holds or uses this GPU. Busy time is that of the whole GPU or partition. ${memory.meaning}`,
       [{ ...overview.ownerColumn, link: toWorkloads }, overview.workloadColumn, partitionColumn],
       [
         {
@@ -79,9 +84,9 @@ export const gpu = dashboard('gpu', {
           style: shareBar,
         },
         {
-          title: 'VRAM',
+          title: 'Memory',
           unit: 'bytes',
-          expr: ofPartitionRows('sum', `amd_gpu_workload_memory_bytes{${scope}, pool="vram"}`),
+          expr: ofPartitionRows('sum', memory.ofWorkloads(scope, 'kind!=""')),
         },
       ],
     )
@@ -104,10 +109,13 @@ export const gpu = dashboard('gpu', {
       Drawn: q.power(scope),
       Cap: q.powerCap(scope),
     }).overrideByName('Cap', dashed),
-    graph('Memory', "The GPU's own memory (vram), and the system memory that it has mapped (gtt).", 'bytes', {
+    graph('Memory', `What is used, of what size, and each pool by itself. ${memory.meaning}`, 'bytes', {
+      Used: memory.used(scope),
+      Size: memory.size(scope),
       '{{pool}}': `max by (pool) (amd_gpu_memory_used_bytes{${scope}})`,
-      'VRAM size': q.vramSize(scope),
-    }).overrideByName('VRAM size', dashed),
+    })
+      .overrideByName('Size', dashed)
+      .overrideByRegexp('/^(vram|gtt)$/', [{ id: 'custom.lineWidth', value: 1 }]),
     graph(
       'Clocks',
       'Graphics (gfx), memory (umc), SoC, data fabric (df) and video (vcn), each averaged over its copies.',
@@ -116,6 +124,27 @@ export const gpu = dashboard('gpu', {
         '{{block}}': `avg by (block) (amd_gpu_clock_hertz{${scope}})`,
       },
     ),
+
+    'APU (Strix and later)',
+    graph(
+      'APU power',
+      'What the graphics and the NPU draw. "Power and cap" has the whole chip, with its CPU cores.',
+      'watt',
+      {
+        Graphics: blockPower('gfx'),
+        NPU: blockPower('npu'),
+      },
+    ),
+    graph('NPU activity', "How busy the NPU's columns are: their average, and the busiest.", 'percentunit', {
+      Average: `avg(${npuColumns})`,
+      Busiest: `max(${npuColumns})`,
+    }).noValue('This GPU has no NPU'),
+    graph(
+      'APU throttling',
+      "The firmware's ticks of throttling. Above zero, the APU was throttled for that reason. A tick has no stated length, so this is not a share of time.",
+      'short',
+      { '{{reason}}': `max by (reason) (rate(amd_gpu_throttle_ticks_total{${scope}}[${q.step}]))` },
+    ).axisLabel('ticks a second'),
 
     'XCCs (MI300 and later)',
     graph(
@@ -128,7 +157,7 @@ export const gpu = dashboard('gpu', {
     ).dataLinks([toCounters]),
     graph('Clock by XCC', "Each XCC's graphics clock.", 'hertz', {
       'XCC {{xcc}}': `max by (xcc) (amd_gpu_clock_hertz{${scope}, block="gfx", xcc!=""})`,
-    }),
+    }).noValue('This GPU has no XCCs'),
     smallShareGraph('Throttling by XCC', 'The share of time in which an XCC ran below its requested clock.', {
       'XCC {{xcc}}': `max by (xcc) (rate(amd_gpu_engine_throttled_seconds_total{${scope}}[${q.step}]))`,
     }),
@@ -177,7 +206,7 @@ export const gpu = dashboard('gpu', {
 
     'Board',
     graph('Video engines', 'The busiest video (vcn) and JPEG engine.', 'percentunit', {
-      '{{block}}': `max by (block) (amd_gpu_engine_busy_ratio{${scope}, block!="gfx"})`,
+      '{{block}}': `max by (block) (amd_gpu_engine_busy_ratio{${scope}, block=~"vcn|jpeg"})`,
     }),
     graph('Fan', 'The speed of a card with a fan of its own.', 'rotrpm', { Fan: `max(amd_gpu_fan_rpm{${scope}})` }),
     graph('Voltage', 'Each rail that the GPU reports.', 'volt', {
@@ -191,5 +220,18 @@ export const gpu = dashboard('gpu', {
     )
       .span(24)
       .height(4),
+    table(
+      'Firmware',
+      'The version of each component, spelt as in amd-smi.',
+      [
+        { title: 'Component', label: 'component', width: 230 },
+        { title: 'Version', label: 'version' },
+      ],
+      `group by (component, version) (${firmware(scope)})`,
+    )
+      .noValue('This GPU reports no firmware versions')
+      .sortBy(sortedBy('Component'))
+      .span(24)
+      .height(6),
   ],
 });

@@ -2,6 +2,7 @@ import { MappingType } from '@grafana/grafana-foundation-sdk/dashboard';
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
 import { seriesToGpu } from '../parts/links';
+import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
 import { colours, dashed, graph } from '../parts/panels';
 import * as q from '../parts/queries';
@@ -122,6 +123,7 @@ function sideBySide(
       Median: `quantile(0.5, ${whileHeld})`,
     },
   )
+    .noValue('No job or pod is on a GPU that reports this')
     .dataLinks([seriesToGpu])
     .overrideByName('Median', [
       ...dashed,
@@ -130,7 +132,6 @@ function sideBySide(
     ]);
 }
 
-const noCard = 'No RDMA card reports it';
 const retransmitsAre = 'Packets sent again, ACK timeouts or sequence errors, whichever are most.';
 const congestionIs =
   "Congestion notices, ECN marks, pause frames or InfiniBand's ticks of waiting, whichever are most.";
@@ -193,14 +194,11 @@ export const job = dashboard('job', {
     sideBySide('Power', 'A GPU that waits for its peers is busy, but draws little.', 'watt', power, 'lowest', clock),
     sideBySide('Throttled by heat', 'The share of time throttled by heat or PROCHOT.', 'percentunit', heat, 'highest'),
 
-    sideBySide('XGMI traffic', 'Reads and writes over all links to other GPUs.', 'Bps', xgmi, 'lowest', clock).span(12),
-    sideBySide('RDMA traffic', "What the GPU's cards sent and received.", 'Bps', overCards(traffic), 'lowest')
-      .noValue(noCard)
-      .span(12),
-    sideBySide('Retransmits a second', retransmitsAre, 'short', overCards(retransmits), 'highest')
-      .noValue(noCard)
-      .span(12),
-    sideBySide('Congestion a second', congestionIs, 'short', overCards(congestion), 'highest').noValue(noCard).span(12),
+    sideBySide('Memory in use', memory.meaning, 'bytes', (range) => memory.meanUsed(scope, range), 'highest'),
+    sideBySide('XGMI traffic', 'Reads and writes over all links to other GPUs.', 'Bps', xgmi, 'lowest', clock),
+    sideBySide('RDMA traffic', "What the GPU's cards sent and received.", 'Bps', overCards(traffic), 'lowest'),
+    sideBySide('Retransmits a second', retransmitsAre, 'short', overCards(retransmits), 'highest').span(12),
+    sideBySide('Congestion a second', congestionIs, 'short', overCards(congestion), 'highest').span(12),
 
     table(
       'Network cards',
@@ -229,7 +227,7 @@ export const job = dashboard('job', {
         { title: 'Congestion/s', unit: 'locale', expr: congestion(recently), style: perSecond },
       ].map((column) => ({ ...column, expr: ofCard(column.expr) })),
     )
-      .noValue('No RDMA cards')
+      .noValue('No job or pod is on a GPU with an RDMA card')
       .sortBy(sortedBy('Retransmits/s', true))
       .span(24)
       .height(10),

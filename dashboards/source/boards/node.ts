@@ -1,6 +1,8 @@
 import { dashboard } from '../parts/dashboard';
+import { epycPanels } from '../parts/epyc';
 import * as events from '../parts/events';
 import { gpuVariables, link, ofRow, seriesToGpu } from '../parts/links';
+import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
 import { alarm, colours, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
@@ -22,7 +24,7 @@ const health = q.withLabels(q.health(scope), 'device, product_name', `amd_gpu_in
 
 export const node = dashboard('node', {
   title: 'Node',
-  description: "One node's GPUs side by side.",
+  description: "One node's GPUs side by side, and its EPYC sockets.",
   variables: [oneNode, idleFor],
   annotations: [events.gpuFaultMarks(scope), events.applicationFaultMarks(scope)],
   panels: [
@@ -34,7 +36,7 @@ export const node = dashboard('node', {
       'red',
       `sum(1 - amd_exporter_source_up{${scope}})`,
     ),
-    overview.hot(scope).span(2),
+    overview.hot(scope),
     overview.throttled(scope),
     overview
       .idle(scope)
@@ -45,7 +47,7 @@ export const node = dashboard('node', {
 
     table(
       'Each GPU',
-      'Busy time, and time throttled by heat or PROCHOT, are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit.',
+      `Busy time, and time throttled by heat or PROCHOT, are of the last five minutes. Headroom is the degrees left before a sensor reaches its limit. ${memory.meaning}`,
       [...gpuColumns, { title: 'Model', label: 'product_name', width: 230 }],
       [
         {
@@ -67,7 +69,8 @@ export const node = dashboard('node', {
           style: [...tinted(colours('text')), { id: 'mappings', value: actionWords }],
         },
         { title: 'Busy', unit: 'percentunit', expr: q.busy(scope, q.recently), style: shareBar },
-        { title: 'VRAM', unit: 'percentunit', expr: q.vramShare(scope), style: shareBar },
+        { title: 'Memory', unit: 'bytes', expr: memory.used(scope) },
+        { title: 'Memory full', unit: 'percentunit', expr: memory.share(scope), style: shareBar },
         { title: 'Hottest', unit: 'celsius', expr: q.hottest(scope) },
         { title: 'Headroom', unit: 'celsius', expr: q.headroom(scope), style: tinted(overview.headroomColours) },
         {
@@ -87,8 +90,18 @@ export const node = dashboard('node', {
     events.gpuEvents(scope, gpuColumns).span(13).height(6),
 
     eachGpu('Busy over time', 'The share of time in which each GPU had work.', 'percentunit', q.busy(scope, q.step)),
-    eachGpu('VRAM in use', "The share of each GPU's own memory that is in use.", 'percentunit', q.vramShare(scope)),
-    eachGpu('Power drawn', 'The first die of an MI250 reports for both.', 'watt', q.power(scope)),
+    eachGpu(
+      'Memory in use',
+      `The share of each GPU's memory that is in use. ${memory.meaning}`,
+      'percentunit',
+      memory.share(scope),
+    ),
+    eachGpu(
+      'Power drawn',
+      "An APU's figure includes its CPU cores. The first die of an MI250 reports for both.",
+      'watt',
+      q.power(scope),
+    ),
     eachGpu('Temperature', "Each GPU's hottest sensor.", 'celsius', q.hottest(scope)),
     smallShareGraph('Throttled time', 'The share of time throttled by heat or PROCHOT.', {
       'GPU {{device}}': q.numbered(scope, q.throttled(scope, q.step)),
@@ -119,6 +132,9 @@ export const node = dashboard('node', {
       'short',
       `3600 * ${rateByGpu('amd_gpu_pcie_errors_total')}`,
     ).axisSoftMax(1),
+
+    'EPYC sockets',
+    ...epycPanels(scope),
 
     'Exporter',
     graph('Sources working', 'The share of polls in which each source could be read.', 'percentunit', {

@@ -2,6 +2,7 @@ import { accounts, runningWatts } from '../parts/accounts';
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
 import { link, ofRow } from '../parts/links';
+import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
 import { graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
@@ -23,18 +24,19 @@ const workloadName = '{{owner}} {{workload}}';
 
 const held = q.allocations(scope, owners);
 const idle = q.idleAllocations(scope, scheduledOwners);
-const vram = (modifier = '') => `amd_gpu_workload_memory_bytes{${scope}, ${owners}, pool="vram"}${modifier}`;
+const memoryUsed = memory.ofWorkloads(scope, owners);
 const byWorkload = (aggregate: string, series: string) => `${aggregate} by (owner, workload) (${q.named(series)})`;
 
 // Also the workloads that the variables leave out.
 const taken = q.byGpu('count', q.allocations(scope, 'kind!=""'));
 
-const chosen = accounts(`${scope}, ${owners}`);
+const chosen = accounts(scope, owners);
+const estimates = 'On a GPU that does not count energy or busy time, such as an APU, these are estimated from samples.';
 const twoDecimals = [{ id: 'decimals', value: 2 }];
 
 /** Sums the accounts by the labels. `rows` keeps those with the most idle time, or else with the most time. */
 function waste(title: string, description: string, labels: LabelColumn[], only: string, rows?: number) {
-  const { gpuHours, idleGpuHours, kilowattHours, labelled } = accounts(`${scope}, ${owners}, ${only}`);
+  const { gpuHours, idleGpuHours, kilowattHours, labelled } = accounts(scope, `${owners}, ${only}`);
   const by = labels.map(({ label }) => label).join(', ');
   const total = (figure: string) => `sum by (${by}) (${q.withOwner(labelled(figure))})`;
   const worst = rows ? ` and topk(${rows}, ${total(idleGpuHours)} or -1 / (1 + ${total(gpuHours)}))` : '';
@@ -44,7 +46,7 @@ function waste(title: string, description: string, labels: LabelColumn[], only: 
     expr: total(figure) + worst,
     style: twoDecimals,
   });
-  return table(title, `${description} Idle time needs MI200 or later.`, labels, [
+  return table(title, `${description} ${estimates}`, labels, [
     column('Idle GPU-hours', idleGpuHours),
     column('GPU-hours', gpuHours),
     column('kWh', kilowattHours),
@@ -64,7 +66,7 @@ const narrowing = (title: string, label: string) => ({
 const byGpuHeld = (figure: string) =>
   `sum by (instance, pci_address, device, owner, workload) (${q.named(chosen.labelled(figure))})`;
 // A GPU's partitions add up, and a job's runs on it do not.
-const peakVram = `sum without (partition) (max by (instance, pci_address, device, partition, owner, workload) (${q.named(chosen.labelled(chosen.peakVram))}))`;
+const peakMemory = `sum without (partition) (max by (instance, pci_address, device, partition, owner, workload) (${q.named(chosen.labelled(memory.peak(scope, chosen.peak)))}))`;
 const longestHeld = `topk(500, ${byGpuHeld(chosen.gpuHours)})`;
 const ofLongestHeld = (series: string) => `(${series}) and ${longestHeld}`;
 
@@ -87,9 +89,9 @@ export const workloads = dashboard('workloads', {
     overview.idle(scope, scheduledOwners).span(4),
     stat(
       'Power while idle',
-      'What the idle allocations were charged in the last five minutes, on the GPUs that count energy.',
+      'What the idle allocations were charged in the last five minutes. On a GPU that does not count energy, this is their share of its sampled power.',
       'watt',
-      `sum(${runningWatts(`${scope}, ${scheduledOwners}`)} and on (instance, pci_address, partition, namespace, pod, job_id) ${idle}) or (0 * count(${held}) unless count(${idle}))`,
+      `sum(${runningWatts(scope, scheduledOwners)} and on (instance, pci_address, partition, namespace, pod, job_id) ${idle}) or (0 * count(${held}) unless count(${idle}))`,
     ).span(4),
     stat(
       'Workloads',
@@ -146,7 +148,7 @@ export const workloads = dashboard('workloads', {
 
     table(
       'Across nodes',
-      'What each workload used of each GPU in the time range, even if it has ended. Choose a job or pod to see only its GPUs. The 500 rows with the most GPU-hours are listed.',
+      `What each workload used of each GPU in the time range, even if it has ended. Choose a job or pod to see only its GPUs. The 500 rows with the most GPU-hours are listed. ${estimates} ${memory.meaning}`,
       [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, addressColumn],
       [
         { title: 'GPU-hours', unit: 'none', expr: longestHeld, style: twoDecimals },
@@ -156,7 +158,7 @@ export const workloads = dashboard('workloads', {
           expr: ofLongestHeld(`${byGpuHeld(chosen.busy)} / ${byGpuHeld(chosen.held)}`),
           style: shareBar,
         },
-        { title: 'Peak VRAM', unit: 'bytes', expr: ofLongestHeld(peakVram) },
+        { title: 'Peak memory', unit: 'bytes', expr: ofLongestHeld(peakMemory) },
         { title: 'kWh', unit: 'none', expr: ofLongestHeld(byGpuHeld(chosen.kilowattHours)), style: twoDecimals },
       ],
     )
@@ -187,11 +189,14 @@ export const workloads = dashboard('workloads', {
         ),
       },
     ).span(12),
-    graph('VRAM by workload', 'The sum over its GPUs, for the ten workloads that used the most for longest.', 'bytes', {
-      [workloadName]: topTen(byWorkload('sum', vram()), `sum_over_time(${vram(wholeRange)})`),
-    })
-      .noValue("Needs the exporter to see the host's processes")
-      .span(12),
+    graph(
+      'Memory by workload',
+      `The sum over its GPUs, for the ten workloads that used the most for longest. ${memory.meaning}`,
+      'bytes',
+      {
+        [workloadName]: topTen(byWorkload('sum', memoryUsed), memory.ofWorkloadsOver(scope, owners, wholeRange)),
+      },
+    ).span(12),
 
     table(
       'Allocations',
@@ -199,7 +204,7 @@ export const workloads = dashboard('workloads', {
       [overview.ownerColumn, overview.workloadColumn, nodeColumn, gpuColumn, addressColumn, partitionColumn],
       [
         { title: 'Busy', unit: 'percentunit', expr: q.numbered(scope, leastBusy), style: shareBar },
-        { title: 'VRAM', unit: 'bytes', expr: `${allocationRows('sum', vram())} and ${leastBusy}` },
+        { title: 'Memory', unit: 'bytes', expr: `${allocationRows('sum', memoryUsed)} and ${leastBusy}` },
       ],
     )
       .noValue('No workloads')
@@ -223,14 +228,17 @@ export const workloads = dashboard('workloads', {
       .height(7),
     table(
       'Energy by workload',
-      'The 20 of any kind that were charged the most in the time range, on the GPUs that count energy.',
+      "The 20 of any kind that were charged the most in the time range. On a GPU that does not count energy, this is estimated from sampled power. An APU's power includes its CPU cores.",
       [{ title: 'Namespace or user', label: 'owner' }, overview.workloadColumn],
       [
         {
           title: 'kWh',
           unit: 'none',
           expr: `topk(20, ${byWorkload('sum', chosen.labelled(chosen.kilowattHours))})`,
-          style: [...twoDecimals, { id: 'custom.width', value: 100 }],
+          style: [
+            { id: 'decimals', value: 3 },
+            { id: 'custom.width', value: 100 },
+          ],
         },
       ],
     )

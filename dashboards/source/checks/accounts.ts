@@ -1,7 +1,7 @@
 // The demos' history is too short to begin before a range, so promtool runs the panels on accounts over a made-up one.
-import { promtool } from './documented';
-import { place, type Dashboard } from './json';
-import { interpolate } from './prometheus';
+import { refId } from '../parts/panels';
+import type { Dashboard } from './json';
+import { promtool, queryOf } from './promtool';
 
 interface Account {
   labels: string;
@@ -57,6 +57,24 @@ const accounts: Account[] = [
   })),
 ];
 
+/** On a GPU without counters, a job holds half for the range's first 30 minutes. Afterwards another load runs there. */
+const uncounted = [
+  {
+    series: `amd_gpu_workload_held_seconds_total{${gpu('apu', 'a')},${job(5, 'cy')}}`,
+    values: '_x60 0+60x30 1800x4 stale',
+  },
+  {
+    series: `amd_gpu_workload_charged_seconds_total{${gpu('apu', 'a')},${job(5, 'cy')}}`,
+    values: '_x60 0+30x30 900x4 stale',
+  },
+  { series: `amd_gpu_workload_end_time_seconds{${gpu('apu', 'a')},${job(5, 'cy')}}`, values: '_x91 5400x4 stale' },
+  { series: 'amd_gpu_power_watts{instance="apu",pci_address="a"}', values: '80x90 900x29' },
+  { series: 'amd_gpu_busy_ratio{instance="apu",pci_address="a",block="gfx"}', values: '0.2x90 1x29' },
+  // A counter wins over samples.
+  { series: 'amd_gpu_power_watts{instance="n",pci_address="a"}', values: '1x120' },
+  { series: 'amd_gpu_busy_ratio{instance="n",pci_address="a",block="gfx"}', values: '0x120' },
+];
+
 /** The panel, its variables, the label of its rows, and each query's rows in hundredths. */
 const expected: [string, Record<string, string>, string, Record<string, number>[]][] = [
   [
@@ -64,30 +82,28 @@ const expected: [string, Record<string, string>, string, Record<string, number>[
     {},
     'job_user',
     [
-      { ada: 145, bob: 60 },
-      { ada: 220, bob: 110 },
-      { ada: 62, bob: 23 },
+      { ada: 145, bob: 60, cy: 20 },
+      { ada: 220, bob: 110, cy: 25 },
+      { ada: 62, bob: 23, cy: 2 },
     ],
   ],
   ['Waste by namespace', {}, 'namespace', [{ team: 80 }, { team: 100 }, { team: 30 }]],
   ['Across nodes', { job_id: '1' }, 'instance', [{ n: 100, m: 120 }, { n: 75, m: 0 }, {}, { n: 50, m: 12 }]],
-  ['Energy by workload', {}, 'workload', [{ 'job 1': 62, 'job 2': 3, 'job 3': 20, x: 15, y: 15 }]],
+  ['Across nodes', { job_id: '5' }, 'instance', [{ apu: 25 }, { apu: 20 }, {}, { apu: 2 }]],
+  ['Energy by workload', {}, 'workload', [{ 'job 1': 62, 'job 2': 3, 'job 3': 20, 'job 5': 2, x: 15, y: 15 }]],
 ];
 
 export function checkAccounts(dashboards: Dashboard[]): string[] {
-  const cases = expected.flatMap(([title, chosen, label, columns]) => {
-    const dashboard = dashboards.find((each) => place(each, title) === `workloads: ${title}`);
-    const targets = dashboard?.panels.find((panel) => panel.title === title)?.targets;
-    if (!dashboard || !targets) throw new Error(`there is no panel ${title}`);
-    const all = Object.fromEntries(dashboard.templating.list.map(({ name }) => [name, '.*']));
-    return targets.map(({ expr }, index) => ({
-      expr: `round(100 * sum by (${label}) (${interpolate(expr, { ...all, ...chosen, __range: '1h' })}))`,
+  const cases = expected.flatMap(([title, chosen, label, columns]) =>
+    columns.map((rows, index) => ({
+      expr: `round(100 * sum by (${label}) (${queryOf(dashboards, `workloads: ${title}`, refId(index), { ...chosen, __range: '1h' })}))`,
       eval_time: '2h',
-      exp_samples: Object.entries(columns[index] ?? {}).map(([row, value]) => ({
-        labels: `{${label}="${row}"}`,
-        value,
-      })),
-    }));
+      exp_samples: Object.entries(rows).map(([row, value]) => ({ labels: `{${label}="${row}"}`, value })),
+    })),
+  );
+  return promtool({
+    interval: '1m',
+    input_series: [...accounts.flatMap(series), ...uncounted],
+    promql_expr_test: cases,
   });
-  return promtool({ interval: '1m', input_series: accounts.flatMap(series), promql_expr_test: cases });
 }

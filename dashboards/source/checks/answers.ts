@@ -13,7 +13,7 @@ const radeon = { instance: 'radeon' };
 
 /** The panel, its variables, and the bounds of its first query's sum. */
 const answers: [panel: string, variables: Values, least: number, most?: number][] = [
-  ['fleet: GPUs', {}, 23],
+  ['fleet: GPUs', {}, 25],
   ['fleet: Missing', {}, 13],
   ['fleet: Missing', mi300x, 0],
   ['fleet: Missing', short, 4],
@@ -51,6 +51,12 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['fleet: Hot', mi300x, 1],
   ['fleet: Throttled', troubled, 1],
   ['fleet: Throttled', short, 0],
+  // The demo's APU is held back only by its power limits.
+  ['fleet: Throttled', { instance: 'apu' }, 0],
+  ['fleet: Throttled', { instance: 'warm-apu' }, 1],
+  ['workloads: Power while idle', { instance: 'warm-apu' }, 20],
+  // A rate over a history that is shorter than its window falls short of the 100 W.
+  ['node: CPU power', { instance: 'without-hsmp' }, 1, 101],
   ['fleet: Held but idle', troubled, 1],
   ['node: Failing sources', troubled, 1],
   ['workloads: Busy by workload', troubled, 0.89, 0.91],
@@ -92,6 +98,8 @@ const rows: [panel: string, variables: Values, rows: string[]][] = [
     ],
   ],
   ['fleet: Problems', short, []],
+  ['fleet: Odd firmware or driver', troubled, ['driver troubled MI300X 6.16.13 6.8.5']],
+  ['gpu: Firmware', mi300x, ['mec 192', 'sdma 24', 'smc 00.85.127.00']],
   [
     'fleet: Problems',
     mi300x,

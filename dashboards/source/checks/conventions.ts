@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import type * as GrafanaData from '@grafana/data';
-import { documentedQueries, readFromRoot } from './documented';
+import { documentedQueries, readFromRoot } from './pages';
 import { annotationPanels, dataPanels, place, type Dashboard, type Panel } from './json';
 
 function grafanaUnits(): Set<string> {

@@ -1,20 +1,6 @@
-// The queries in docs/, and promtool's verdict on those on workloads across a renumbering.
-import { spawnSync } from 'node:child_process';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { folder } from '../files';
-
-export const readFromRoot = (path: string) => readFileSync(join(folder, '..', path), 'utf8');
-
-export function documentedQueries() {
-  const pages = readdirSync(join(folder, '../docs')).filter((name) => name.endsWith('.md'));
-  return pages.flatMap((name) => {
-    const page = `docs/${name}`;
-    const blocks = [...readFromRoot(page).matchAll(/```promql\n(.*?)```/gs)];
-    return blocks.flatMap(([, block = '']) => block.split('\n\n')).map((query) => ({ page, query }));
-  });
-}
+// promtool's verdict on the documented queries on workloads, across a renumbering.
+import { documentedQueries } from './pages';
+import { promtool } from './promtool';
 
 /** A job's GPU, from minute `from` for an hour, with a sample every 15 seconds. */
 function hour(from: number, labels: Record<string, string>, watts: number, busy: number) {
@@ -59,17 +45,4 @@ export function checkDocumented(): string[] {
   ];
 
   return promtool({ interval: '15s', input_series: history, promql_expr_test: cases });
-}
-
-/** The complaints of promtool about one test. */
-export function promtool(test: object): string[] {
-  const scratch = mkdtempSync(join(tmpdir(), 'amd-exporter-promtool-'));
-  try {
-    const file = join(scratch, 'tests.json');
-    writeFileSync(file, JSON.stringify({ tests: [test] }));
-    const { status, stdout, stderr, error } = spawnSync('promtool', ['test', 'rules', file], { encoding: 'utf8' });
-    return status === 0 ? [] : [error?.message ?? stdout + stderr];
-  } finally {
-    rmSync(scratch, { recursive: true });
-  }
 }

@@ -1,5 +1,5 @@
 // The demos have one card for each GPU, and one kind of outlier. This made-up job has the other cases.
-import { promtool } from './documented';
+import { promtool } from './promtool';
 import type { Dashboard } from './json';
 import { interpolate } from './prometheus';
 

@@ -71,3 +71,12 @@ export const annotationPanels = (dashboard: Dashboard): Panel[] =>
 export const queried = (dashboard: Dashboard) => [...dataPanels(dashboard), ...annotationPanels(dashboard)];
 
 export const place = (dashboard: Dashboard, title: string) => `${dashboard.uid.replace('amd-exporter-', '')}: ${title}`;
+
+/** `where` is as `place` gives it. */
+export function findPanel(dashboards: Dashboard[], where: string) {
+  for (const dashboard of dashboards) {
+    const panel = queried(dashboard).find(({ title }) => place(dashboard, title) === where);
+    if (panel) return { dashboard, panel };
+  }
+  throw new Error(`there is no panel ${where}`);
+}

@@ -3,12 +3,17 @@ import { checkAccounts } from './accounts';
 import { checkAnswers } from './answers';
 import { checkConventions, checkOtherQueries } from './conventions';
 import { checkDocumented } from './documented';
+import { checkEmptyTexts } from './empty';
 import { checkJob } from './job';
 import { parse, readFiles } from './json';
+import { checkManual } from './manual';
+import { checkMemory } from './memory';
 import { checkNames } from './names';
 import { checkQueries } from './queries';
+import { checkReadings } from './readings';
 import { checkSchema } from './schema';
 import { startDemos } from './servers';
+import { checkVersions } from './versions';
 
 function report(subject: string, problems: string[]) {
   console.log(`${problems.length === 0 ? 'ok' : 'FAILED'}: ${subject}`);
@@ -37,9 +42,14 @@ report('checks and kinds of event are those of the reference', checkNames(dashbo
 report('the documented queries on workloads survive a renumbering', checkDocumented());
 report('the panels on accounts give exact figures', checkAccounts(dashboards));
 report("the table of a job's GPUs finds each kind of outlier", checkJob(dashboards));
+report('memory counts GTT only on a Ryzen APU', checkMemory(dashboards));
+report('odd firmware and drivers are found', checkVersions(dashboards));
+report('an empty panel names the setting that may be off', checkEmptyTexts(dashboards, exporter));
 
 const prometheus = await startDemos(exporter);
 report('every query returns data', await checkQueries(prometheus, dashboards));
 report('known cases give the right values', await checkAnswers(prometheus, dashboards));
+report("panels on the APU and the EPYC show the demos' readings", await checkReadings(prometheus, dashboards));
+report('every query in the manual returns data', await checkManual(prometheus));
 // Exiting stops the servers.
 process.exit();

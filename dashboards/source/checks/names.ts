@@ -1,6 +1,6 @@
 // A misspelt check or kind of event matches nothing and fails nowhere, so they are compared with the reference.
 import { kindsByCause } from '../parts/events';
-import { readFromRoot } from './documented';
+import { readFromRoot } from './pages';
 import type { Dashboard } from './json';
 
 /** The first two cells of each table row under a heading of docs/metrics.md. */

@@ -6,6 +6,9 @@ export interface Series {
   values: [time: number, value: string][];
 }
 
+export const hasNumbers = (result: Series[]) =>
+  result.some(({ values }) => values.some(([, value]) => Number.isFinite(Number(value))));
+
 export type Values = Record<string, string>;
 
 export interface TimeRange {

@@ -1,13 +1,10 @@
 import { absent } from './absent';
 import { place, queried, type Dashboard, type Panel } from './json';
-import type { Prometheus, Series } from './prometheus';
+import { hasNumbers, type Prometheus, type Series } from './prometheus';
 import { demos, lastScrapes, shortWindows, type Demo } from './servers';
 
 /** On the Instinct demos, the GPU that is both busy and unhealthy, and so fills every panel. */
-const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', troubled: '0' };
-
-const hasNumbers = (result: Series[]) =>
-  result.some(({ values }) => values.some(([, value]) => Number.isFinite(Number(value))));
+const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', apu: '0', troubled: '0' };
 
 function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
   const columns = panel.transformations?.find(({ id }) => id === 'organize')?.options.indexByName;
@@ -73,7 +70,7 @@ export async function checkQueries(prometheus: Prometheus, dashboards: Dashboard
       `${demo}: ${outcomes.filter(({ returned }) => returned).length} of ${outcomes.length} queries apply and return data`,
     );
   }
-  // No demo has a health warning.
+  // No demo has a health warning or an odd version.
   for (const { names, returned } of await runAll(prometheus, dashboards, 'troubled', problems)) {
     if (returned) proven.add(names[1]);
   }

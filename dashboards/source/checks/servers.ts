@@ -8,7 +8,7 @@ import { Prometheus, type TimeRange } from './prometheus';
 import { serveTroubles } from './troubles';
 
 /** Each demo is scraped as a node of that name. */
-export const demos = ['mi300x', 'mi300x-cpx', 'radeon'] as const;
+export const demos = ['mi300x', 'mi300x-cpx', 'radeon', 'apu'] as const;
 export type Demo = (typeof demos)[number];
 
 const demoFlags: Record<Demo, string[]> = {
@@ -16,6 +16,7 @@ const demoFlags: Record<Demo, string[]> = {
   // One more than it has.
   'mi300x-cpx': ['--demo=mi300x-cpx', '--health.expected-gpus=9'],
   radeon: ['--demo=radeon'],
+  apu: ['--demo=apu'],
 };
 
 const scrapeSeconds = 3;
@@ -26,6 +27,8 @@ export const shortWindows = {
   __rate_interval: '1m',
   __range: '10m',
   __interval: '10m',
+  // Only the means of samples use this, and they need several within the short history.
+  __interval_ms: String(1000 * scrapeSeconds),
   idle_for: `${4 * scrapeSeconds}s`,
 };
 

@@ -7,9 +7,10 @@ const alive = 'amd_exporter_build_info 1\n';
 
 const gpu = (number: number, address = 'abc'.charAt(number)) => `device="${number}",pci_address="${address}"`;
 
-// GPU 0 is hot and throttled and has two warnings, 1 has never answered, and 2 sleeps while a pod holds it.
+// GPU 0 is hot and throttled and has two warnings and an odd driver, 1 has never answered, and 2 sleeps while a pod holds it.
 const troubled = `${alive}amd_exporter_source_up{source="kubelet"} 0
 amd_gpu_up{${gpu(0)}} 1
+amd_gpu_info{${gpu(0)},product_name="MI300X",pci_device_id="0x74a1",driver_version="6.8.5"} 1
 amd_gpu_healthy{${gpu(0)}} 1
 amd_gpu_health_warning{${gpu(0)},check="pcie_width"} 1
 amd_gpu_health_warning{${gpu(0)},check="pcie_replays"} 1
@@ -84,6 +85,25 @@ amd_gpu_health_action{${labels},action="${scrape < 3 ? 'watch' : 'reset'}"} 1
   return (alive + page.join('')).replaceAll('\n', ` ${Date.now()}\n`);
 }
 
+/** An APU that heat throttles, on which a job idles at 20 W. */
+function warmApu(scrape: number) {
+  const job = `${gpu(0)},kind="job",job_id="7"`;
+  return `${alive}amd_gpu_up{${gpu(0)}} 1
+amd_gpu_throttle_ticks_total{${gpu(0)},reason="gfx_thermal"} ${scrape}
+amd_gpu_busy_ratio{${gpu(0)},block="gfx"} 0
+amd_gpu_power_watts{${gpu(0)}} 20
+amd_gpu_workload_info{${job}} 1
+amd_gpu_workload_held_seconds_total{${job},started="1"} ${scrape + 1}
+amd_gpu_workload_charged_seconds_total{${job},started="1"} ${scrape + 1}
+`;
+}
+
+/** An EPYC without HSMP, which has only its energy counter. */
+const withoutHsmp = () => `${alive}amd_cpu_socket_energy_joules_total{socket="0"} ${Date.now() / 10}\n`;
+
+/** What the manual's queries join from kube-state-metrics. */
+const podLabels = 'kube_pod_labels{namespace="training",pod="llm-pretrain-0",label_team="research"} 1\n';
+
 /** Each node's page for a scrape, if it answers. */
 const pages: Record<string, (scrape: number) => string | undefined> = {
   troubled: (scrape) => troubled + faults(scrape),
@@ -91,6 +111,9 @@ const pages: Record<string, (scrape: number) => string | undefined> = {
   short: () => short,
   empty: () => empty,
   renumbered,
+  'warm-apu': warmApu,
+  'without-hsmp': withoutHsmp,
+  'kube-state-metrics': () => podLabels,
 };
 
 export const troubledNodes = Object.keys(pages);

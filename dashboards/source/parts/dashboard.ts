@@ -9,6 +9,7 @@ import {
   type Panel,
   type VariableModel,
 } from '@grafana/grafana-foundation-sdk/dashboard';
+import { explained } from './empty';
 import { uid, type Board } from './links';
 import { datasourceVariable } from './variables';
 
@@ -46,7 +47,7 @@ export function dashboard(board: Board, { title, description, variables, annotat
     if (typeof panel === 'string') {
       builder.withRow(new RowBuilder(panel).id(id));
     } else {
-      builder.withPanel({ build: () => ({ ...panel.build(), id }) });
+      builder.withPanel({ build: () => ({ ...explained(panel.build()), id }) });
     }
   }
   return builder.build();

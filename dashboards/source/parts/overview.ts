@@ -4,8 +4,9 @@ import { alarm, colours, stat } from './panels';
 import * as q from './queries';
 import { nodeColumn, sortedBy, table, words, type LabelColumn } from './tables';
 
-export const throttleColours = colours('green', [q.throttledFrom, 'orange']);
-export const headroomColours = colours('red', [1, 'orange'], [q.hotWithinDegrees, 'green']);
+// An empty stat takes the first colour, which must be neither good nor bad news.
+export const throttleColours = colours('text', [0, 'green'], [q.throttledFrom, 'orange']);
+export const headroomColours = colours('text', [-273, 'red'], [1, 'orange'], [q.hotWithinDegrees, 'green']);
 
 const orZero = (scope: string, count: string) => `${count} or 0 * count(${q.missingByNode(scope)})`;
 
@@ -23,7 +24,7 @@ export const broken = (scope: string) =>
     'GPUs that are present, and are unfit for work or do not answer.',
     'red',
     orZero(scope, `sum(${q.broken(scope)})`),
-  );
+  ).span(2);
 
 export const hot = (scope: string) =>
   alarm(
@@ -36,9 +37,9 @@ export const hot = (scope: string) =>
 export const throttled = (scope: string) =>
   alarm(
     'Throttled',
-    `GPUs that heat or PROCHOT throttled for at least ${q.throttledFrom * 100} % of the last five minutes. Sitting at the power cap is normal, and does not count.`,
+    `GPUs that heat or PROCHOT throttled for at least ${q.throttledFrom * 100} % of the last five minutes. A Strix or later APU counts if they throttled it at all. Sitting at the power cap is normal, and does not count.`,
     'orange',
-    `sum(${q.throttled(scope, q.recently)} >= bool ${q.throttledFrom})`,
+    `sum(${q.isThrottled(scope)})`,
   );
 
 const idleMeans = `that a pod or job has held for the "Idle for" time, in which they were under ${q.idleBelow * 100} % busy`;

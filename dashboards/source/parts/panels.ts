@@ -13,8 +13,6 @@ import * as timeseries from '@grafana/grafana-foundation-sdk/timeseries';
 import { step } from './queries';
 import { datasource } from './variables';
 
-export const notReported = 'Not reported';
-
 /** A base colour, then the value at which each further colour starts. */
 export function colours(base: string, ...steps: [number, string][]) {
   return new ThresholdsConfigBuilder()
@@ -38,7 +36,6 @@ export function stat(title: string, description: string, unit: string, expr: str
     .height(3)
     .unit(unit)
     .decimals(0)
-    .noValue('–')
     .thresholds(colours('text'))
     .colorMode(common.BigValueColorMode.Value)
     .graphMode(common.BigValueGraphMode.None)
@@ -67,7 +64,6 @@ function lineGraph(title: string, description: string, unit: string, lines: Reco
     .span(8)
     .height(8)
     .unit(unit)
-    .noValue(notReported)
     .colorScheme(new FieldColorBuilder().mode(FieldColorModeId.PaletteClassic))
     .lineWidth(2)
     .showPoints(common.VisibilityMode.Never)
@@ -113,7 +109,6 @@ export function bars(title: string, description: string, unit: string, legend: s
       .height(8)
       .unit(unit)
       .min(0)
-      .noValue(notReported)
       .thresholds(colours('blue'))
       // Without a display name, Grafana leaves a lone bar unnamed.
       .displayName(legend.replace(/\{\{(\w+)\}\}/g, '${__field.labels.$1}'))

@@ -9,6 +9,8 @@ export const throttledFrom = 0.1;
 export const step = '$__rate_interval';
 /** The window of a present value. It holds several pushes at OTLP's default interval. */
 export const recently = '5m';
+/** The distance between the samples of a mean over the time range. It grows with the range, which bounds the cost. */
+export const sampleStep = '${__interval_ms}ms';
 
 export const byGpu = (aggregate: string, series: string) => `${aggregate} by (instance, pci_address) (${series})`;
 
@@ -59,6 +61,12 @@ export const heat = 'reason=~".*thermal|prochot"';
 export const throttled = (scope: string, window: string) =>
   byGpu('max', throttledByReason(`${scope}, ${heat}`, window));
 
+/** 1 or 0 for each GPU. An APU's ticks have no stated length, so any rise counts. */
+export function isThrottled(scope: string) {
+  const ticks = byGpu('max', `rate(amd_gpu_throttle_ticks_total{${scope}, ${heat}}[${recently}])`);
+  return `${throttled(scope, recently)} >= bool ${throttledFrom} or ${ticks} > bool 0`;
+}
+
 export const hottest = (scope: string) => byGpu('max', `amd_gpu_temperature_celsius{${scope}}`);
 
 /** Degrees between a GPU's most pressed sensor and that sensor's own limit. */
@@ -69,9 +77,6 @@ export function headroom(scope: string) {
 
 export const power = (scope: string) => byGpu('max', `amd_gpu_power_watts{${scope}}`);
 export const powerCap = (scope: string) => byGpu('max', `amd_gpu_power_cap_watts{${scope}}`);
-export const vramUsed = (scope: string) => byGpu('max', `amd_gpu_memory_used_bytes{${scope}, pool="vram"}`);
-export const vramSize = (scope: string) => byGpu('max', `amd_gpu_memory_size_bytes{${scope}, pool="vram"}`);
-export const vramShare = (scope: string) => `${vramUsed(scope)} / ${vramSize(scope)}`;
 
 /** 1 for a GPU that answers and has no problem, else 0. One that has never answered has no verdict of its own. */
 export const working = (scope: string) =>

@@ -3,8 +3,8 @@ import { MappingType, type DynamicConfigValue } from '@grafana/grafana-foundatio
 import { PromQueryFormat } from '@grafana/grafana-foundation-sdk/prometheus';
 import { PanelBuilder } from '@grafana/grafana-foundation-sdk/table';
 import { rowToGpu, rowToNode, type Link } from './links';
-import { colours, notReported, query, refId } from './panels';
-import { actions } from './queries';
+import { colours, query, refId } from './panels';
+import { actions, sampleStep } from './queries';
 import { datasource } from './variables';
 
 export interface LabelColumn {
@@ -89,11 +89,13 @@ export function emptyTable(title: string, description: string) {
     .datasource(datasource)
     .span(12)
     .height(8)
-    .noValue(notReported)
     .minWidth(70);
 }
 
-export const tableQuery = (expr: string, index = 0) => query(expr, index).instant().format(PromQueryFormat.Table);
+export function tableQuery(expr: string, index = 0) {
+  const target = query(expr, index).instant().format(PromQueryFormat.Table);
+  return expr.includes(sampleStep) ? target.interval('1m') : target;
+}
 
 /** A column for each label and for each query. Rows are joined on their labels. A lone string lists only labels. */
 export function table(title: string, description: string, labels: LabelColumn[], values: ValueColumn[] | string) {

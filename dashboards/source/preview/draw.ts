@@ -18,6 +18,7 @@ const end = Math.floor(Date.now() / 1000);
 const range = { start: end - Number(minutes) * 60, end, step: 15 };
 const chosen = {
   __rate_interval: '4m',
+  __interval_ms: '60000',
   __range: `${minutes}m`,
   ...(Object.fromEntries(settings.map((setting) => setting.split('='))) as Values),
 };

@@ -16,7 +16,8 @@ interface Props {
 export function Visualization({ panel, frames, range, width, height }: Props) {
   const theme = useTheme2();
   const [frame] = frames;
-  if (!frame) {
+  // A stat draws its text for "no data" as it does a value, shrunk to fit.
+  if (!frame && panel.type !== 'stat') {
     const style = {
       width,
       height,
@@ -42,7 +43,7 @@ export function Visualization({ panel, frames, range, width, height }: Props) {
       />
     );
   }
-  if (panel.type === 'table') {
+  if (frame && panel.type === 'table') {
     const sortBy = panel.options?.sortBy as ComponentProps<typeof Table>['initialSortBy'];
     return <Table data={frame} width={width} height={height} initialSortBy={sortBy} />;
   }
@@ -50,7 +51,7 @@ export function Visualization({ panel, frames, range, width, height }: Props) {
   const values = getFieldDisplayValues({
     data: frames,
     reduceOptions: { calcs: ['lastNotNull'] },
-    fieldConfig: { defaults: {}, overrides: [] },
+    fieldConfig: { defaults: frame ? {} : (panel.fieldConfig?.defaults ?? {}), overrides: [] },
     replaceVariables: (text) => text,
     theme,
   });

@@ -1,0 +1,64 @@
+// The firmware and driver versions in a fleet, and the nodes whose versions are the odd ones out.
+import * as q from './queries';
+import { nodeColumn, sortedBy, table, words } from './tables';
+
+const copy = (series: string, to: string, from: string) => `label_replace(${series}, "${to}", "$1", "${from}", "(.+)")`;
+const set = (series: string, label: string, value: string) =>
+  `label_replace(${series}, "${label}", "${value}", "", "")`;
+
+/** A pushed series lingers beside the one that replaced it. */
+const newest = (series: string) => `topk by (instance, pci_address, component) (1, timestamp(${series}))`;
+
+/** Each GPU's firmware, as amd-smi spells the version where it has a spelling. */
+export const firmware = (scope: string) => copy(newest(`amd_gpu_firmware_info{${scope}}`), 'version', 'amdsmi_version');
+
+/** A series for each component of each GPU that answers. */
+function versions(scope: string) {
+  const info = `amd_gpu_info{${scope}}`;
+  // A node without a version is unlike the nodes that have one.
+  const driver = copy(set(newest(info), 'version', 'not reported'), 'version', 'driver_version');
+  // The VBIOS of a Radeon differs with the maker of the card.
+  const instincts = `amd_gpu_info{${scope}, product_name=~".*Instinct.*", vbios_version!=""}`;
+  const all = [
+    q.withLabels(`0 * ${firmware(scope)}`, 'pci_device_id, product_name', info),
+    set(driver, 'component', 'driver'),
+    set(copy(newest(instincts), 'version', 'vbios_version'), 'component', 'vbios'),
+  ];
+  return `((${all.join(' or ')}) and on (instance, pci_address) amd_gpu_up{${scope}} == 1)`;
+}
+
+// The device id stands for the model, since a product's name can change with the driver.
+const peers = 'pci_device_id, component';
+
+function oddOnesOut(scope: string) {
+  // The whole fleet sets the usual version, so a node stays odd when it is the only one chosen.
+  const counts = `count by (${peers}, version) (${versions('pci_address!=""')})`;
+  const commonest = `(${counts} == on (${peers}) group_left () max by (${peers}) (${counts}))`;
+  const usual = `(${commonest} and on (${peers}) count by (${peers}) ${commonest} == 1)`;
+  const gpus = `count by (instance, product_name, ${peers}, version) (${versions(scope)})`;
+  const odd = `(${gpus} unless on (${peers}, version) ${usual})`;
+  const usualOrTie = `${copy(usual, 'usual', 'version')} or on (${peers}) ${set(`group by (${peers}) (${gpus})`, 'usual', 'tie')}`;
+  return `${odd} * on (${peers}) group_left (usual) group by (${peers}, usual) (${usualOrTie})`;
+}
+
+const columns = [
+  { title: 'Model', label: 'product_name' },
+  { title: 'Component', label: 'component', width: 115 },
+  { title: 'Version', label: 'version', width: 150 },
+];
+const gpuCount = (expr: string) => ({ title: 'GPUs', unit: 'none', expr, style: [{ id: 'custom.width', value: 60 }] });
+
+export const oddVersions = (scope: string) =>
+  table(
+    'Odd firmware or driver',
+    'Up to 100 versions that differ from the commonest among all GPUs of the same model. If no version is the commonest, all are listed as a tie. Firmware versions are spelt as in amd-smi.',
+    [nodeColumn, ...columns, { title: 'Usual', label: 'usual', width: 150, style: words({ tie: 'orange' }) }],
+    [gpuCount(`topk(100, sum without (pci_device_id) (${oddOnesOut(scope)}))`)],
+  )
+    .noValue('All GPUs of each model have the same versions')
+    .sortBy(sortedBy('Node'));
+
+export const versionsInUse = (scope: string) =>
+  table('Versions in use', 'How many GPUs have each version. Firmware versions are spelt as in amd-smi.', columns, [
+    gpuCount(`count by (product_name, component, version) (${versions(scope)})`),
+  ]).sortBy([...sortedBy('Model'), ...sortedBy('Component')]);
