@@ -1,18 +1,16 @@
 //! RDMA cards, and the GPUs next to them.
 
-use std::sync::Arc;
-
 use smol_str::ToSmolStr;
 
 use super::{Metric, Samples, Values, metric};
-use crate::model::{Group, Nic, PortReading, Readings, Traffic};
+use crate::model::{Group, Nics, PortReading, Readings, Traffic};
 
 #[rustfmt::skip]
 pub const METRICS: &[Metric] = &[
     metric("amd_rdma_nic_info", &[Group::Rdma], &["nic", "vendor", "driver", "firmware_version", "nic_pci_address"],
         "Each RDMA card's identity.",
         Values::Node(|poll, out| {
-            for nic in poll.found.items::<Arc<Nic>>() {
+            for nic in poll.found.all::<Nics>().flat_map(|nics| &nics.listed) {
                 out.label("nic", &nic.name)
                     .known("vendor", &nic.vendor)
                     .known("driver", &nic.driver)

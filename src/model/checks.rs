@@ -212,7 +212,7 @@ pub const CHECKS: &[Check] = {
                 Some(IfItLasts(format!("{gibibytes:.0} GiB of its VRAM are in use, and no process has it")))
             })),
         warning("nic_down", Inspect,
-            "a port of its nearest RDMA card has been up, and is down",
+            "a port of its nearest RDMA card has been up, and is down or gone with its card",
             "check the cable and the switch's port; if it was unplugged on purpose, run `amd-exporter forget` with this GPU",
             History(|of| of_nic(of, EventKind::NicDown))),
         warning("nic_flapping", Inspect,

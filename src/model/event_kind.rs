@@ -200,7 +200,7 @@ impl EventKind {
                 wordings: &["ERROR: System is going to shutdown due to GPU", "ERROR: GPU over temperature range(SW CTF)",
                     "ERROR: GPU HW Critical Temperature Fault"] },
             Self::NicDown => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
-                meaning: "A port of the GPU's RDMA card has gone down.",
+                meaning: "A port of the GPU's RDMA card has gone down, or the card has disappeared.",
                 advice: "Check its cable, its transceiver and the switch's port.",
                 wordings: &[] },
             Self::NicFlapping => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,

@@ -50,7 +50,7 @@ pub use fault::Fault;
 pub use group::{Group, Groups};
 pub use health::{Action, HealthHistory, HealthLimits, Presence, Symptom, Tally, Traits, Verdict};
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
-pub use nic::{Nic, PortReading, Traffic};
+pub use nic::{Nic, Nics, PortReading, Traffic};
 pub use pcie::LinkShortfall;
 pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Limits, Part, Parts, TableClock};

@@ -20,6 +20,13 @@ pub struct Nic {
     pub gpus: Vec<PciAddress>,
 }
 
+/// The node's cards, as last listed.
+pub struct Nics {
+    pub listed: Vec<Arc<Nic>>,
+    /// Functions that may be missing from `listed` only because a pod or a virtual machine has them.
+    pub handed_out: Vec<PciAddress>,
+}
+
 #[derive(Debug)]
 pub struct PortReading {
     pub nic: Arc<Nic>,

@@ -102,6 +102,8 @@ pub struct ChosenGpu {
     pub is_identified: bool,
     /// Its last read gave values, and none hangs now.
     pub answers: bool,
+    /// A pod or job may be paying for it.
+    pub may_have_job: bool,
 }
 
 #[derive(Clone, Debug)]

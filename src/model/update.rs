@@ -17,6 +17,11 @@ impl Moment {
     pub fn unix_at_boot(&self) -> f64 {
         self.unix_seconds - self.seconds_since_boot
     }
+
+    /// Another moment of this boot.
+    pub fn earlier(&self, seconds_since_boot: f64) -> Self {
+        Self { seconds_since_boot, unix_seconds: self.unix_at_boot() + seconds_since_boot, ..self.clone() }
+    }
 }
 
 pub enum Update {

@@ -120,6 +120,8 @@ pub struct Allocation {
     pub device: DeviceName,
     pub owner: Owner,
     pub job: JobDetails,
+    /// In Unix seconds. Only a prolog's file tells it.
+    pub given_at: Option<f64>,
 }
 
 /// The ways in which schedulers name a GPU or partition.
@@ -158,6 +160,8 @@ pub struct Workload {
     pub pids: Vec<u32>,
     /// A scheduler has given it the GPU or partition.
     pub is_allocated: bool,
+    /// As in [`Allocation`].
+    pub given_at: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,9 @@
 
 mod advice;
 mod client;
+mod nodes;
 mod prometheus;
+mod spans;
 mod totals;
 mod workload;
 
@@ -57,9 +59,18 @@ impl Row {
         accounts.into_iter().filter(|(.., account)| includes(subject, account)).map(row).collect()
     }
 
+    /// Its node, GPU and partition.
+    fn gpu(&self) -> (Text, PciAddress, Option<u16>) {
+        (self.node.clone(), self.address, self.account.partition.map(|(number, _)| number))
+    }
+
+    fn start(&self) -> f64 {
+        self.account.started as f64
+    }
+
     /// In Unix seconds: its end, or how far its figures go.
     pub fn last_known(&self) -> f64 {
-        self.account.ended.unwrap_or(self.account.started as f64 + self.account.charges.held_seconds)
+        self.account.ended.unwrap_or(self.start() + self.account.charges.held_seconds)
     }
 
     fn busy_ratio(&self) -> Option<f64> {

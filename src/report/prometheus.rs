@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{
     Found, Row,
     client::{Client, Labels},
+    nodes::Nodes,
 };
 use crate::{
     config::{Grouping, QueryServer, ReportRequest, Subject},
@@ -32,8 +33,6 @@ const METRICS: [(&str, Field); 7] = [
     }),
     ("memory_peak_bytes", |figures, labels| Some(&mut figures.peak[pool(labels)?])),
 ];
-/// Pushed data has the node under one of the later ones. A node that is both scraped and pushed counts once.
-const NODE_LABELS: [&str; 3] = ["instance", "service_instance_id", "host_name"];
 /// The longest that a series goes without a sample while its exporter runs.
 const LOOK_BACK_SECONDS: u64 = 600;
 const COVERAGE_STEPS: u64 = 200;
@@ -57,15 +56,16 @@ type Key = (Text, [Option<Text>; 7]);
 pub async fn fetch(request: &ReportRequest, server: &QueryServer) -> anyhow::Result<Found> {
     let (mut client, now, range) = (Client::new(server)?, clock::unix_seconds(), request.since.as_secs());
     let (selector, is_totals) = (selector(&request.subject), matches!(request.subject, Subject::Totals(_)));
-    let mut accounts = BTreeMap::<Key, Figures>::new();
+    let (mut accounts, mut nodes) = (BTreeMap::<Key, Figures>::new(), Nodes::default());
     for (index, (name, field)) in METRICS.into_iter().enumerate().take(if is_totals { 4 } else { METRICS.len() }) {
         let series = format!("amd_gpu_workload_{name}{{{selector}}}");
-        for (labels, value) in client.query(&format!("max_over_time({series}[{range}s])"), now).await? {
-            let figures = if index == 0 {
-                Some(accounts.entry(key(&labels)).or_default())
-            } else {
-                accounts.get_mut(&key(&labels))
-            };
+        let highest = client.query(&format!("max_over_time({series}[{range}s])"), now).await?;
+        if index == 0 {
+            nodes = Nodes::of(&highest, &mut client, now, range).await?;
+        }
+        for (labels, value) in highest {
+            let key = key(&labels, &nodes);
+            let figures = if index == 0 { Some(accounts.entry(key).or_default()) } else { accounts.get_mut(&key) };
             let Some(figures) = figures else { continue };
             let Some(known) = field(figures, &labels).filter(|known| **known <= Some(value)) else { continue };
             *known = Some(value);
@@ -74,20 +74,20 @@ pub async fn fetch(request: &ReportRequest, server: &QueryServer) -> anyhow::Res
             }
         }
         if is_totals {
-            for (key, earlier) in before_range(&mut client, &series, now, range).await? {
+            for (key, earlier) in before_range(&mut client, &nodes, &series, now, range).await? {
                 let known = accounts.get_mut(&key).and_then(|figures| field(figures, &Labels::new())?.as_mut());
                 known.into_iter().for_each(|known| *known = (*known - earlier).max(0.0));
             }
         }
     }
-    let mut rows = Vec::from_iter(accounts.into_values().filter_map(row));
+    let mut rows = Vec::from_iter(accounts.into_iter().filter_map(|((node, _), figures)| row(node, figures)));
     let mut notes = Vec::new();
     let data_ratio = if is_totals { Some(coverage(&mut client, now, range).await?) } else { None };
     if rows.is_empty() {
         notes.push("Prometheus keeps 15 days by default, and --since says how far back to look.".into());
     } else if !is_totals {
-        add_events(&mut client, &selector, now, range, &mut rows).await?;
-        add_sizes(&mut client, &mut rows).await?;
+        add_events(&mut client, &nodes, &selector, now, range, &mut rows).await?;
+        add_sizes(&mut client, &nodes, &mut rows).await?;
     }
     notes.extend(
         client.warnings.iter().map(|warning| format!("The server warns, so figures may be missing: {warning}")),
@@ -111,16 +111,22 @@ fn selector(subject: &Subject) -> String {
 }
 
 /// What the accounts that began before the range had at its start, or else in their first sample.
-async fn before_range(client: &mut Client, series: &str, now: f64, range: u64) -> anyhow::Result<BTreeMap<Key, f64>> {
+async fn before_range(
+    client: &mut Client,
+    nodes: &Nodes,
+    series: &str,
+    now: f64,
+    range: u64,
+) -> anyhow::Result<BTreeMap<Key, f64>> {
     let (start, mut earlier) = (now - range as f64, BTreeMap::<Key, f64>::new());
     for (labels, value) in client.query(&format!("min_over_time({series}[{range}s])"), now).await? {
         if number::<f64>(&labels, "started").is_some_and(|started| started < start - LOOK_BACK_SECONDS as f64) {
-            earlier.entry(key(&labels)).and_modify(|least| *least = least.min(value)).or_insert(value);
+            earlier.entry(key(&labels, nodes)).and_modify(|least| *least = least.min(value)).or_insert(value);
         }
     }
     let mut at_start = client.query(&format!("max_over_time({series}[{LOOK_BACK_SECONDS}s])"), start).await?;
     at_start.sort_by(|one, other| one.1.total_cmp(&other.1));
-    earlier.extend(at_start.iter().map(|(labels, value)| (key(labels), *value)));
+    earlier.extend(at_start.iter().map(|(labels, value)| (key(labels, nodes), *value)));
     Ok(earlier)
 }
 
@@ -133,11 +139,23 @@ async fn coverage(client: &mut Client, now: f64, range: u64) -> anyhow::Result<f
     Ok((steps / (range / step) as f64).min(1.0))
 }
 
-async fn add_events(client: &mut Client, selector: &str, now: f64, range: u64, rows: &mut [Row]) -> anyhow::Result<()> {
+async fn add_events(
+    client: &mut Client,
+    nodes: &Nodes,
+    selector: &str,
+    now: f64,
+    range: u64,
+    rows: &mut [Row],
+) -> anyhow::Result<()> {
     let expression = format!("max_over_time(amd_gpu_workload_events_total{{{selector}}}[{range}s]) > 0");
     for (labels, count) in client.query(&expression, now).await? {
         let kind = labels.get("event").and_then(|name| serde_json::from_value(name.as_str().into()).ok());
-        if let Some((row, kind)) = rows.iter_mut().find(|row| is_on(row, &labels, true)).zip(kind) {
+        let is_its_own = |row: &&mut Row| {
+            is_on(row, nodes, &labels, true)
+                && number(&labels, "started") == Some(row.account.started)
+                && labels.get("container") == row.account.owner.pod.as_ref().map(|pod| &pod.container)
+        };
+        if let Some((row, kind)) = rows.iter_mut().find(is_its_own).zip(kind) {
             let known = row.account.events.entry(kind).or_default();
             *known = (count as u64).max(*known);
         }
@@ -145,27 +163,27 @@ async fn add_events(client: &mut Client, selector: &str, now: f64, range: u64, r
     Ok(())
 }
 
-async fn add_sizes(client: &mut Client, rows: &mut [Row]) -> anyhow::Result<()> {
+async fn add_sizes(client: &mut Client, nodes: &Nodes, rows: &mut [Row]) -> anyhow::Result<()> {
     let end = rows.iter().map(Row::last_known).fold(0.0, f64::max) + LOOK_BACK_SECONDS as f64 / 2.0;
     for (name, of_partition) in [("amd_gpu_memory_size_bytes", false), ("amd_gpu_partition_memory_size_bytes", true)] {
         let expression = format!("max_over_time({name}[{LOOK_BACK_SECONDS}s])");
         for (labels, bytes) in client.query(&expression, end.min(clock::unix_seconds())).await? {
             let Some(pool) = pool(&labels) else { continue };
-            let fits = |row: &&mut Row| is_on(row, &labels, of_partition || pool == 0);
+            let fits = |row: &&mut Row| is_on(row, nodes, &labels, of_partition || pool == 0);
             rows.iter_mut().filter(fits).for_each(|row| row.size_bytes[pool] = Some(bytes as u64));
         }
     }
     Ok(())
 }
 
-fn is_on(row: &Row, labels: &Labels, by_partition: bool) -> bool {
+fn is_on(row: &Row, nodes: &Nodes, labels: &Labels, by_partition: bool) -> bool {
     let is_same_partition = row.account.partition.map(|(number, _)| number) == number(labels, "partition");
-    row.node == node(labels)
+    row.node == nodes.name(labels)
         && number(labels, "pci_address") == Some(row.address)
         && (is_same_partition || !by_partition)
 }
 
-fn row(Figures { labels, held, charged, joules, busy, ended, throttled, peak }: Figures) -> Option<Row> {
+fn row(node: Text, Figures { labels, held, charged, joules, busy, ended, throttled, peak }: Figures) -> Option<Row> {
     let label = |name: &str| labels.get(name).cloned();
     let pod = || {
         Some(Pod {
@@ -195,18 +213,12 @@ fn row(Figures { labels, held, charged, joules, busy, ended, throttled, peak }: 
     // A job that is requeued goes on in its account, past an earlier end.
     account.ended = ended.filter(|ended| *ended + 1.0 >= account.started as f64 + held.unwrap_or(0.0));
     let address: PciAddress = number(&labels, "pci_address")?;
-    Some(Row { node: node(&labels), device: number(&labels, "device"), address, account, size_bytes: [None; 2] })
+    Some(Row { node, device: number(&labels, "device"), address, account, size_bytes: [None; 2] })
 }
 
-fn key(labels: &Labels) -> Key {
+fn key(labels: &Labels, nodes: &Nodes) -> Key {
     let names = ["pci_address", "partition", "started", "job_id", "namespace", "pod", "container"];
-    (node(labels), names.map(|name| labels.get(name).cloned()))
-}
-
-/// Without a scrape's port.
-fn node(labels: &Labels) -> Text {
-    let name = NODE_LABELS.iter().find_map(|name| labels.get(*name)).map_or("", Text::as_str);
-    name.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(name, |(host, _)| host).into()
+    (nodes.name(labels), names.map(|name| labels.get(name).cloned()))
 }
 
 fn pool(labels: &Labels) -> Option<usize> {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Found, JOULES_PER_KWH, Row,
     advice::{self, Figures},
-    amount, or_dash, percent, sum_of_known, table,
+    amount, or_dash, percent, spans, sum_of_known, table,
 };
 use crate::{
     host::clock,
@@ -16,8 +16,6 @@ use crate::{
 
 /// A workload whose figures are older than this, and that has no end, is not known to be running.
 const FRESH_SECONDS: f64 = 300.0;
-/// A start is known to the second, and each GPU's owner is noticed apart.
-const SLACK_SECONDS: f64 = 2.0;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -28,7 +26,7 @@ pub struct Report {
     /// Or how far the figures go.
     end: String,
     is_running: bool,
-    /// The share of the time from start to end, over all its GPUs, that the figures cover.
+    /// The share of its time, over all its GPUs, that the figures cover.
     data_ratio: f64,
     #[serde(flatten)]
     total: Figures,
@@ -49,10 +47,10 @@ struct GpuPart {
 
 impl Report {
     pub fn new(subject: String, Found { rows, mut notes, .. }: Found) -> Self {
+        let rows = spans::join_containers(rows);
         let (mut by_gpu, mut job) = (BTreeMap::<_, Vec<&Row>>::new(), JobDetails::default());
         for row in &rows {
-            let partition = row.account.partition.map(|(number, _)| number);
-            by_gpu.entry((row.node.clone(), row.address, partition)).or_default().push(row);
+            by_gpu.entry(row.gpu()).or_default().push(row);
             job.fill_gaps(&row.account.job);
         }
         let part = |((node, pci_address, partition), rows): (_, Vec<&Row>)| GpuPart {
@@ -65,8 +63,7 @@ impl Report {
         let gpus = Vec::from_iter(by_gpu.into_iter().map(part));
         let (total, start) = (figures(&Vec::from_iter(&rows)), rows.iter().map(|row| row.account.started).min());
         let (start, end) = (start.unwrap_or(0) as f64, rows.iter().map(Row::last_known).fold(0.0, f64::max));
-        let covered = |gpu: &GpuPart| ((gpu.figures.held_seconds + SLACK_SECONDS) / (end - start).max(0.0)).min(1.0);
-        let data_ratio = gpus.iter().map(covered).sum::<f64>() / gpus.len() as f64;
+        let data_ratio = spans::data_ratio(&rows);
 
         let open = Vec::from_iter(rows.iter().filter(|row| row.account.ended.is_none()));
         let is_fresh = |row: &&Row| clock::unix_seconds() - row.last_known() < FRESH_SECONDS;
@@ -89,7 +86,9 @@ impl Report {
 
     pub fn text(&self) -> anyhow::Result<String> {
         let Self { subject, job, start, end, .. } = self;
-        let details = [("", &job.name), ("user ", &job.user), ("account ", &job.account)];
+        // One task of an array has the array's own id as its job id, and is not the whole array.
+        let task = job.array_task.clone().filter(|task| !subject.ends_with(task.as_str()));
+        let details = [("array task ", &task), ("", &job.name), ("user ", &job.user), ("account ", &job.account)];
         let details =
             String::from_iter(details.iter().filter_map(|(word, text)| Some(format!(", {word}{}", text.as_ref()?))));
         let end = if self.is_running { "now (still running)" } else { end };
@@ -103,7 +102,7 @@ impl Report {
         let (hours, share) = (amount(self.total.gpu_seconds / 3600.0), percent(self.data_ratio));
         let remarks = String::from_iter(self.advice.iter().chain(&self.notes).map(|remark| format!("- {remark}\n")));
         Ok(format!(
-            "GPU report for {subject}{details}\nFrom {start} to {end}: {hours} GPU-hours. There is data for {share} of that time.\n\n{}{}{remarks}",
+            "GPU report for {subject}{details}\nFrom {start} to {end}: {hours} GPU-hours. There is data for {share} of its time.\n\n{}{}{remarks}",
             table(&lines)?,
             if remarks.is_empty() { "" } else { "\n" }
         ))

@@ -15,6 +15,8 @@ const JOBS: [(u32, &str, &[usize]); 2] = [(4711, "cfd-group", &[5, 6]), (4712, "
 const STRAGGLER_GPU: usize = 2;
 const SICK_GPU: usize = 6;
 const IDLE_GPU: usize = 7;
+/// A language model, which an APU keeps in the host's memory.
+const APU_MODEL_BYTES: u64 = 42 << 30;
 
 impl Node {
     /// A preset, whose server has one GPU that lags, one that is sick and one that is idle.
@@ -76,7 +78,13 @@ impl Node {
                 Process { pid, uid: 1000, name: name.into(), cgroup: session.into(), clients, ..Process::default() };
             self.write_process(root, &process)?;
         }
-        let model = [(0, 0, gpu.vram_bytes() / 16)];
-        self.write_process(root, &self.rocm_process(900, "ollama", "/system.slice/ollama.service", &model))
+        let bytes = if gpu.model == Model::Apu { APU_MODEL_BYTES } else { gpu.vram_bytes() / 16 };
+        let mut ollama = self.rocm_process(900, "ollama", "/system.slice/ollama.service", &[(0, 0, bytes)]);
+        if gpu.model == Model::Apu {
+            (ollama.clients[0].vram_bytes, ollama.clients[0].gtt_bytes) = (0, bytes);
+            let folder = format!("sys/bus/pci/devices/{}", gpu.address());
+            Tree(root).files(&folder, &[("mem_info_gtt_used", &(bytes + (20 << 20)))])?;
+        }
+        self.write_process(root, &ollama)
     }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::Settings,
     host::clock,
-    model::{Account, ChosenGpu, Event, Finding, Groups, Lifetime, Moment, PciAddress, Readings, Text, Update},
+    model::{Account, ChosenGpu, Event, Finding, Group, Groups, Lifetime, Moment, PciAddress, Readings, Text, Update},
     sync::lock,
 };
 
@@ -78,10 +78,11 @@ impl Node {
     pub fn chosen_gpus(&self) -> Vec<ChosenGpu> {
         let overdue_from = clock::seconds_since_boot() - self.settings.collect.timeout.as_secs_f64();
         let is_chosen = |gpu: &&GpuRecord| gpu.is_bound() && self.settings.devices.includes(gpu.number, gpu.address);
-        let chosen = |GpuRecord { address, unsaved, .. }: &GpuRecord| ChosenGpu {
+        let chosen = |GpuRecord { address, unsaved, ledger, .. }: &GpuRecord| ChosenGpu {
             address: *address,
             is_identified: unsaved.identity.is_some(),
             answers: unsaved.answered && unsaved.asked_at.is_none_or(|at| at > overdue_from),
+            may_have_job: self.settings.groups.has(Group::Workload) && ledger.may_have_job(),
         };
         lock(&self.state).gpus.iter().filter(is_chosen).map(chosen).collect()
     }

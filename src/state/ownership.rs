@@ -22,9 +22,9 @@ impl Topology<'_> {
         for Use { slot, owner, job, usage, pids } in findings.items().cloned() {
             let Some((gpu, partition)) = locate(gpus, slot) else { continue };
             let list = if pids.is_empty() { &mut ended } else { &mut found };
-            list.push((gpu, Workload { partition, owner, job, usage, pids, is_allocated: false }));
+            list.push((gpu, Workload { partition, owner, job, usage, pids, is_allocated: false, given_at: None }));
         }
-        for Allocation { device, owner, job } in findings.items() {
+        for &Allocation { ref device, ref owner, ref job, given_at } in findings.items() {
             let Some(slot) = self.slot_of(device).filter(|slot| self.indices.iter().any(|gpu| gpu.0 == slot.0)) else {
                 faults.push(unplaced(device, owner));
                 continue;
@@ -34,9 +34,13 @@ impl Topology<'_> {
             let is_its_own = |(other, used): &&mut (usize, Workload)| {
                 *other == gpu && (partition.is_none() || used.partition == partition) && covers(owner, &used.owner)
             };
-            if found.iter_mut().filter(is_its_own).map(|(_, used)| used.is_allocated = true).count() == 0 {
+            let give = |(_, used): &mut (usize, Workload)| (used.is_allocated, used.given_at) = (true, given_at);
+            if found.iter_mut().filter(is_its_own).map(give).count() == 0 {
                 let (owner, job, usage) = (owner.clone(), job.clone(), Usage::default());
-                found.push((gpu, Workload { partition, owner, job, usage, pids: Vec::new(), is_allocated: true }));
+                found.push((
+                    gpu,
+                    Workload { partition, owner, job, usage, pids: Vec::new(), is_allocated: true, given_at },
+                ));
             }
         }
         if found.len() > limit {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{EventKind, Findings, Nic, PciAddress, PortReading, Sighting, Span, Text, Witness};
+use crate::model::{EventKind, Findings, Nic, Nics, PciAddress, PortReading, Sighting, Span, Text, Witness};
 
 const FLAPS_HALF_LIFE_SECONDS: f64 = 3600.0;
 /// Three within about an hour.
@@ -33,7 +33,7 @@ struct PortHistory {
 
 impl Ports {
     /// Returns the troubles that have begun, and whether anything has changed that a restart must not lose.
-    pub fn follow(&mut self, found: &Findings, patience: f64, now: f64) -> (Vec<Sighting>, bool) {
+    pub fn follow(&mut self, nics: &Nics, found: &Findings, patience: f64, now: f64) -> (Vec<Sighting>, bool) {
         let (mut sightings, mut has_changed) = (Vec::new(), false);
         // A virtual function's port comes and goes with its pod.
         let ports = Vec::from_iter(found.items::<PortReading>().filter(|port| !port.nic.is_virtual));
@@ -45,21 +45,24 @@ impl Ports {
             }
             let Some((history, is_up)) = self.0.get_mut(&key).zip(port.is_up) else { continue };
             let troubles = history.follow(port, is_up, usual_speed(port, &ports), patience, now);
-            let before = std::mem::replace(&mut history.troubles, troubles.clone());
-            has_changed |= !before.keys().eq(troubles.keys());
-            for (kind, seen) in troubles.into_iter().filter(|(kind, _)| !before.contains_key(kind)) {
-                let gpus = port.nic.gpus.iter().copied().map(Some).chain(port.nic.gpus.is_empty().then_some(None));
-                sightings
-                    .extend(gpus.map(|gpu| Sighting::new(kind, gpu, Witness::Reading, Span::at(now), seen.clone())));
-            }
+            has_changed |= history.set_troubles(troubles, now, &mut sightings);
+        }
+        let listed = Vec::from_iter(nics.listed.iter().map(|nic| prefix(nic)));
+        for (key, history) in self.0.iter_mut().filter(|(key, _)| !listed.iter().any(|card| key.starts_with(card))) {
+            // A software device has no address, and is only ever removed on purpose.
+            let address = key.split('/').next().and_then(|card| card.parse::<PciAddress>().ok());
+            let lost =
+                address.filter(|address| !nics.handed_out.contains(address) && history.is_down(false, patience, now));
+            let trouble =
+                lost.map(|address| (EventKind::NicDown, format!("the card at {address} was up, and is gone").into()));
+            has_changed |= history.set_troubles(trouble.into_iter().collect(), now, &mut sightings);
         }
         (sightings, has_changed)
     }
 
     /// A card that has not answered keeps those that it had.
-    pub fn troubles_of(&self, nic: &Nic) -> impl Iterator<Item = (EventKind, Text)> {
-        let own = self.0.iter().filter(|(key, port)| !port.troubles.is_empty() && key.starts_with(&prefix(nic)));
-        own.flat_map(|(_, port)| port.troubles.clone())
+    pub fn troubles_of(&self, gpu: PciAddress) -> impl Iterator<Item = (EventKind, Text)> {
+        self.0.values().filter(move |port| port.gpus.contains(&gpu)).flat_map(|port| port.troubles.clone())
     }
 
     pub fn forget_those_of(&mut self, gpus: &BTreeSet<PciAddress>) {
@@ -81,9 +84,7 @@ impl PortHistory {
         now: f64,
     ) -> BTreeMap<EventKind, Text> {
         self.gpus.clone_from(&port.nic.gpus);
-        let was_up = self.is_up.replace(is_up);
-        self.was_up_in_this_boot |= is_up;
-        self.down_since = if was_up == Some(false) { self.down_since } else { now };
+        let (was_up, is_down) = (self.is_up, self.is_down(is_up, patience, now));
         let counted = port.flaps.zip(self.flaps).map(|(count, before)| count.saturating_sub(before));
         self.flaps = port.flaps.filter(|_| self.was_up_in_this_boot);
         let (earlier, at) = self.recent_flaps;
@@ -92,8 +93,6 @@ impl PortHistory {
         self.recent_flaps = (flaps, now);
 
         let name = || format!("port {} of {}", port.number, port.nic.name);
-        // After a boot, a link takes a while to come up.
-        let is_down = !is_up && (self.was_up_in_this_boot || now - self.down_since >= patience);
         let slow = |(own, usual): (f64, f64)| {
             format!("{} runs at {} Gb/s, and its siblings at {}", name(), own / 1.25e8, usual / 1.25e8)
         };
@@ -106,6 +105,23 @@ impl PortHistory {
             (EventKind::NicSlow, port.bytes_per_second.zip(usual).map(slow)),
         ];
         troubles.into_iter().filter_map(|(kind, seen)| Some((kind, seen?.into()))).collect()
+    }
+
+    /// Takes the port's state. After a boot, a link has `patience` seconds to come up.
+    fn is_down(&mut self, is_up: bool, patience: f64, now: f64) -> bool {
+        self.down_since = if self.is_up.replace(is_up) == Some(false) { self.down_since } else { now };
+        self.was_up_in_this_boot |= is_up;
+        !is_up && (self.was_up_in_this_boot || now - self.down_since >= patience)
+    }
+
+    /// Adds those that have begun to `sightings`, and returns whether any has begun or ended.
+    fn set_troubles(&mut self, troubles: BTreeMap<EventKind, Text>, now: f64, sightings: &mut Vec<Sighting>) -> bool {
+        let before = std::mem::replace(&mut self.troubles, troubles);
+        for (&kind, seen) in self.troubles.iter().filter(|(kind, _)| !before.contains_key(kind)) {
+            let gpus = self.gpus.iter().copied().map(Some).chain(self.gpus.is_empty().then_some(None));
+            sightings.extend(gpus.map(|gpu| Sighting::new(kind, gpu, Witness::Reading, Span::at(now), seen.clone())));
+        }
+        !before.keys().eq(self.troubles.keys())
     }
 }
 

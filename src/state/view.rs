@@ -1,7 +1,5 @@
 //! One poll's findings, joined with the state into what the outputs see.
 
-use std::sync::Arc;
-
 use super::{
     devices,
     faults::FaultLog,
@@ -14,7 +12,7 @@ use crate::{
     config::Settings,
     model::{
         BusGpu, Check, CounterReading, CounterReport, CounterStatus, Driver, Event, Fault, Gpu, GpuCount, GpuReading,
-        Group, Groups, Lifetime, Moment, Nic, Readings, Symptom, Text, Usage,
+        Group, Groups, Lifetime, Moment, Nics, Readings, Symptom, Text, Usage,
     },
 };
 
@@ -111,15 +109,13 @@ fn follow_owners(readings: &Readings, state: &mut NodeState, settings: &Settings
 }
 
 fn follow_cards(readings: &mut Readings, state: &mut NodeState, settings: &Settings, now: &Moment) {
-    let Some(nics) = readings.found.all::<Vec<Arc<Nic>>>().next() else { return };
+    let Some(nics) = readings.found.all::<Nics>().next() else { return };
     let (sightings, has_changed) =
-        state.ports.follow(&readings.found, settings.health.sustain.as_secs_f64(), now.seconds_since_boot);
+        state.ports.follow(nics, &readings.found, settings.health.sustain.as_secs_f64(), now.seconds_since_boot);
     state.needs_saving |= has_changed;
     sightings.into_iter().for_each(|sighting| state.see(sighting, now));
-    let of_gpu = |address| nics.iter().filter(move |nic| nic.gpus.contains(&address));
-    for gpu in &mut state.gpus {
-        gpu.health.of_nics = of_gpu(gpu.address).flat_map(|nic| state.ports.troubles_of(nic)).collect();
-    }
+    state.gpus.iter_mut().for_each(|gpu| gpu.health.of_nics = state.ports.troubles_of(gpu.address).collect());
+    let of_gpu = |address| nics.listed.iter().filter(move |nic| nic.gpus.contains(&address));
     readings.gpus.iter_mut().for_each(|gpu| gpu.nics = of_gpu(gpu.address).map(|nic| nic.name.clone()).collect());
 }
 

@@ -196,6 +196,35 @@ fn a_port_that_goes_down_slows_or_flaps_warns_on_its_gpu_and_one_that_was_never_
 }
 
 #[test]
+fn a_card_that_disappears_is_down_unless_a_pod_has_it() {
+    let machine = with_cards(3);
+    let server = machine.serve(&[]);
+    for gpu in [0, 1] {
+        let class = machine.root().join(format!("sys/class/infiniband/ionic_{gpu}"));
+        let (card, function) = (class.canonicalize().unwrap(), class.join("device").canonicalize().unwrap());
+        // The bus lists the function in either case.
+        _ = symlink(&function, machine.root().join("sys/bus/pci/devices").join(function.file_name().unwrap()));
+        fs::remove_dir_all(if gpu == 0 { &card } else { card.parent().unwrap() }).unwrap();
+        fs::remove_file(class).unwrap();
+    }
+    let scrape = server.scrape();
+    assert_eq!(
+        (warnings(&scrape), scrape.values("amd_gpu_events_total").iter().sum::<f64>()),
+        (vec!["1 nic_down".into()], 1.0)
+    );
+}
+
+#[test]
+fn flaps_are_still_counted_after_udev_has_renamed_the_interface() {
+    let machine = with_cards(1);
+    let server = machine.serve(&[]);
+    let net = machine.root().join("sys/class/infiniband/ionic_0/device/net");
+    fs::rename(net.join("benic0"), net.join("ens1")).unwrap();
+    fs::write(net.join("ens1/carrier_down_count"), "9").unwrap();
+    assert_eq!(server.scrape().values("amd_rdma_port_flaps_total"), [9.0]);
+}
+
+#[test]
 fn dmes_names_are_served_for_pollara_cards() {
     let machine = with_cards(1);
     [("tx_rdma_cnp_pkts", "5"), ("req_rx_dup_response", "34")]

@@ -9,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::Signal;
+use rustix::{
+    process::Signal,
+    time::{ClockId, clock_gettime},
+};
 use serde_json::Value;
 
 use crate::support::{Machine, Model, Server, State, Watch, assert_close, eventually, exporter};
@@ -236,4 +239,28 @@ fn a_file_of_format_1_opens_whole() {
     let scrape = state.serve(&machine, &flags).scrape();
     assert_close(scrape.value(r#"amd_gpu_energy_joules_total{device="2"}"#), (140.0 + 600.0 * 0.8) * 190.0);
     assert_close(scrape.value(r#"amd_gpu_busy_seconds_total{device="2",block="gfx"}"#), 0.8 * 190.0);
+}
+
+/// Like `state-1.json`, this fixture must never change.
+#[test]
+fn the_accounts_events_and_ports_of_format_1_open_whole() {
+    let (machine, state) = (Machine::mi300x(1, (1, 9), 1), State::new());
+    machine.boot(1);
+    machine.node.write_nics(machine.root()).unwrap();
+    let mut saved: Value = serde_json::from_str(include_str!("state-1-accounts.json")).unwrap();
+    // An old account would be dropped, so the job is made to have ended just now.
+    let ledger = &mut saved["node"]["gpus"][0]["ledger"];
+    let [since_boot, unix] = [ClockId::Boottime, ClockId::Realtime].map(|clock| clock_gettime(clock).tv_sec);
+    (ledger["at"], ledger["entries"][0]["ended"]) = (since_boot.into(), since_boot.into());
+    ledger["entries"][0]["account"]["ended"] = unix.into();
+    fs::write(state.file(), saved.to_string()).unwrap();
+    machine.write(&format!("{}/state", machine.node.gpus[0].nic_port()), "1: DOWN");
+
+    let server = state.serve(&machine, &[]);
+    server.scrape().expect(r#"amd_gpu_health_warning{check="nic_down"} 1"#);
+    let report = state.run(&machine, &["report", "--job", "4", "--json"]);
+    let report: Value = serde_json::from_str(report.succeeded()).unwrap();
+    assert_close(report["energy_joules"].as_f64().unwrap(), 36_000.0);
+    assert_eq!((&report["account"], &report["events"]["page_fault"]), (&"physics".into(), &1.into()));
+    assert!(state.run(&machine, &["events"]).succeeded().contains("job 4 of ada"));
 }

@@ -30,7 +30,7 @@ use crate::{
     state::Node,
 };
 
-/// Of the layout, which docs/capture.md describes.
+/// Of the layout, which docs/maintainers/formats.md describes.
 const FORMAT: u32 = 1;
 const TOP: &str = "amd-exporter-capture";
 /// The folder of each poll.

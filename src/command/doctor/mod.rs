@@ -12,7 +12,7 @@ use report::{Report, Verdict};
 use super::{Started, list, print};
 use crate::{
     config::{BackendChoice, Listed, Settings},
-    model::{CounterReport, CounterStatus, Group, Groups, Lifetime, Nic, PortReading, Readings, SourceStatus},
+    model::{CounterReport, CounterStatus, Group, Groups, Lifetime, Nics, PortReading, Readings, SourceStatus},
     output::summary::GpuSummary,
     source::{amdsmi, gpu::wants_table, sysfs::SCAN},
 };
@@ -166,7 +166,7 @@ impl Doctor {
 
     async fn network(&mut self) -> anyhow::Result<()> {
         let readings = self.poll_files(&[Group::Rdma]).await?;
-        for nic in readings.found.items::<Arc<Nic>>() {
+        for nic in readings.found.all::<Nics>().flat_map(|nics| &nics.listed) {
             let ports = Vec::from_iter(readings.found.items::<PortReading>().filter(|port| port.nic == *nic));
             let up = ports.iter().filter(|port| port.is_up == Some(true)).count();
             let gpus = Vec::from_iter(

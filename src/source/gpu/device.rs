@@ -22,6 +22,8 @@ use crate::{
 
 /// DME's percentages cover the last minute, which takes a reading in each.
 const THROTTLING_WINDOW: Duration = Duration::from_secs(60);
+/// A reset clears the firmware's counts, so a job loses what was counted since the last reading.
+const LONGEST_GAP_IN_A_JOB: Duration = Duration::from_secs(60);
 const ENGINE_GROUPS: &[Group] = &[Group::Busy, Group::VcnActivity, Group::JpegActivity, Group::Throttle];
 const OTHER_TABLE_GROUPS: &[Group] = &[Group::Temp, Group::Power, Group::Clock, Group::Fan, Group::Pcie, Group::Xgmi];
 
@@ -86,7 +88,7 @@ impl Source for GpuSource {
         if reading.as_ref().is_none_or(|reading| reading.refused || reading.suspended == Some(true)) {
             self.slow_files.forget();
         }
-        if let Some(gap) = reading.as_ref().and_then(|reading| self.longest_gap(reading, context.groups())) {
+        if let Some(gap) = reading.as_ref().and_then(|reading| self.longest_gap(reading, context)) {
             context.read_again_within(gap);
         }
         context.send(Update::GpuAnswered(self.address, reading.map(Box::new), context.groups()));
@@ -160,12 +162,17 @@ impl GpuSource {
         Some(reading)
     }
 
-    /// How soon to read the table again if nobody scrapes: before a count can wrap unseen, with room for a failed read.
-    fn longest_gap(&self, reading: &GpuReading, groups: Groups) -> Option<Duration> {
+    /// How soon to read the table again if nobody scrapes.
+    fn longest_gap(&self, reading: &GpuReading, context: &dyn Context) -> Option<Duration> {
         if self.options.has_percentages && reading.clock.cycles.is_some() {
-            return groups.has(Group::Throttle).then_some(THROTTLING_WINDOW);
+            return context.groups().has(Group::Throttle).then_some(THROTTLING_WINDOW);
         }
-        Some(reading.accumulators.iter().filter_map(|each| each.scale.longest_gap()).min()? / 4)
+        // A quarter of the time in which a count can wrap unseen leaves room for a failed read.
+        let for_wraps =
+            reading.accumulators.iter().filter_map(|each| each.scale.longest_gap()).min().map(|gap| gap / 4);
+        let has_job = || context.chosen_gpus().iter().any(|gpu| gpu.address == self.address && gpu.may_have_job);
+        let for_job = (!reading.accumulators.is_empty() && has_job()).then_some(LONGEST_GAP_IN_A_JOB);
+        for_wraps.into_iter().chain(for_job).min()
     }
 }
 

@@ -28,7 +28,7 @@ use crate::{
         file,
         recorder::{self, Seen},
     },
-    model::{Bus, Fault, Group, Nic, PciAddress, Text, Update},
+    model::{Bus, Fault, Group, Nic, Nics, PciAddress, Text, Update},
     sync::lock,
 };
 
@@ -45,6 +45,7 @@ pub struct RdmaCards {
     cards: Cards,
     /// What `cards` was made from.
     listed: Option<([Vec<String>; 2], Arc<Bus>, Instant)>,
+    handed_out: Vec<PciAddress>,
     with_source: BTreeSet<Text>,
     has_too_many: bool,
 }
@@ -61,11 +62,12 @@ impl Source for RdmaCards {
         };
         if !self.listed.as_ref().is_some_and(is_current) {
             self.list(&names, &bus, context);
+            self.handed_out = handed_out(&self.root);
             self.listed = Some((names, bus, Instant::now()));
         }
         let nics = Vec::from_iter(lock(&self.cards).iter().map(|card| card.nic.clone()));
         let status = if nics.is_empty() { Status::Unused } else { Status::Working };
-        context.send(Update::other(nics));
+        context.send(Update::other(Nics { listed: nics, handed_out: self.handed_out.clone() }));
         status
     }
 
@@ -78,9 +80,9 @@ impl Source for RdmaCards {
 impl RdmaCards {
     pub fn new(settings: &Settings, scan: &LatestScan) -> Self {
         let further_files = settings.dme.table.rdma.iter().map(|&(_, file)| file).collect();
-        let (cards, listed, with_source) = Default::default();
+        let (cards, listed, handed_out, with_source) = Default::default();
         let (root, scan) = (settings.path.rootfs.clone(), scan.clone());
-        Self { root, scan, further_files, cards, listed, with_source, has_too_many: false }
+        Self { root, scan, further_files, cards, listed, handed_out, with_source, has_too_many: false }
     }
 
     fn list(&mut self, names: &[Vec<String>; 2], bus: &Bus, context: &mut dyn Context) {
@@ -132,6 +134,17 @@ fn identify(name: Text, folder: &Path, is_slingshot: bool) -> (Nic, Maker, Optio
     let bridges = real.ancestors().skip(1).map_while(as_address).collect();
     let place = address.map(|_| Place { bridges, numa_node: numa_node(&device) });
     (Nic { name, address, ids, vendor, driver, firmware, is_virtual, gpus: Vec::new() }, maker, place)
+}
+
+/// A card in a pod's network namespace leaves an empty folder behind.
+fn handed_out(root: &Path) -> Vec<PciAddress> {
+    let (devices, mut names) = (root.join("sys/bus/pci/devices"), Vec::new());
+    if root.join(CLASSES[0]).exists() {
+        names.extend(fs::read_dir(&devices).into_iter().flatten().flatten());
+        names.retain(|entry| entry.path().join("infiniband").exists());
+    }
+    names.extend(fs::read_dir(root.join("sys/bus/pci/drivers/vfio-pci")).into_iter().flatten().flatten());
+    names.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 fn numa_node(device: &Path) -> Option<u32> {

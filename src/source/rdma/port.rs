@@ -1,6 +1,10 @@
 //! One port's files: those of the kernel's RDMA core, or Slingshot's.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
     counters::{Folder, Maker, ROWS, Row},
@@ -19,6 +23,8 @@ pub struct Port {
     number: u16,
     maker: Maker,
     is_infiniband: bool,
+    /// Its function's folder of network interfaces. Slingshot has none that we need.
+    net: Option<PathBuf>,
     interface: Option<Text>,
     link: Files,
     /// By [`Folder`].
@@ -44,22 +50,31 @@ impl Port {
             let (number, folder): (u16, _) = (name.parse().ok()?, card.join("ports").join(name));
             let folders = [folder.clone(), folder.join("hw_counters"), folder.join("counters")].map(Files::new);
             let is_infiniband = file::text(&folder.join("link_layer")).as_deref() == Some("InfiniBand");
-            let interface = interface(&device, number);
-            let flaps =
-                interface.as_ref().filter(|_| !is_infiniband).map(|name| Files::new(device.join("net").join(&**name)));
-            Some(Self { is_infiniband, interface, flaps, ..Self::new(number, maker, folders) })
+            Some(Self { is_infiniband, net: Some(device.join("net")), ..Self::new(number, maker, folders) })
         };
         file::names_in(&card.join("ports")).iter().filter_map(port).collect()
     }
 
     fn new(number: u16, maker: Maker, [link, own, standard]: [Files; 3]) -> Self {
-        let (interface, flaps, restarts, plan) = Default::default();
-        Self { number, maker, is_infiniband: false, interface, link, counters: [own, standard], flaps, restarts, plan }
+        let (net, interface, flaps, restarts, plan) = Default::default();
+        Self {
+            number,
+            maker,
+            is_infiniband: false,
+            net,
+            interface,
+            link,
+            counters: [own, standard],
+            flaps,
+            restarts,
+            plan,
+        }
     }
 
     /// `further` names files of `hw_counters` to read besides.
     pub fn read(&mut self, nic: &Arc<Nic>, further: &[&'static str]) -> PortReading {
         self.link.folder.refresh();
+        self.follow_interface();
         if self.counters.each_mut().map(|files| files.folder.refresh()).contains(&true) {
             self.plan();
         }
@@ -87,6 +102,16 @@ impl Port {
                 .remedy("mount the host's /sys")
         };
         self.counters.iter().chain([&self.link]).flat_map(|files| files.folder.faults()).chain(has_none.then(none))
+    }
+
+    /// An interface can appear after its card, and udev renames it.
+    fn follow_interface(&mut self) {
+        self.flaps.iter_mut().for_each(|files| _ = files.folder.refresh());
+        let is_there = self.flaps.as_ref().is_some_and(|files| files.folder.exists());
+        let Some(net) = self.net.as_ref().filter(|_| !is_there) else { return };
+        self.interface = interface(net, self.number);
+        self.flaps = self.interface.as_ref().map(|name| Files::new(net.join(&**name)));
+        self.flaps.iter_mut().for_each(|files| _ = files.folder.refresh());
     }
 
     fn plan(&mut self) {
@@ -122,10 +147,9 @@ impl Port {
 
     fn flaps(&mut self) -> Option<u64> {
         let [own, standard] = &mut self.counters;
-        let Some(files) = &mut self.flaps else {
+        let Some(files) = self.flaps.as_mut().filter(|_| !self.is_infiniband) else {
             return if self.is_infiniband { standard.count("link_downed", 8) } else { own.count("link_downed", 64) };
         };
-        files.folder.refresh();
         if self.maker != Maker::Slingshot {
             return files.count("carrier_down_count", 64);
         }
@@ -141,12 +165,12 @@ impl Port {
 }
 
 /// A function with two ports tells their interfaces apart by `dev_port`, from 0.
-fn interface(device: &Path, port: u16) -> Option<Text> {
+fn interface(net: &Path, port: u16) -> Option<Text> {
     let is_its_own = |name: &String| {
-        let number = file::text(&device.join("net").join(name).join("dev_port"));
+        let number = file::text(&net.join(name).join("dev_port"));
         number.and_then(|number| number.parse::<u16>().ok()).unwrap_or(0).checked_add(1) == Some(port)
     };
-    file::label(&file::names_in(&device.join("net")).into_iter().find(is_its_own)?)
+    file::label(&file::names_in(net).into_iter().find(is_its_own)?)
 }
 
 /// Such as `4: ACTIVE`.

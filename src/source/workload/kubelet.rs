@@ -207,7 +207,12 @@ pub(super) fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> 
         let of_claims =
             claims.filter(|claim| claim.driver_name.starts_with("gpu.amd.com")).map(|claim| &claim.device_name);
         let devices = of_plugin.chain(of_claims).map(|id| device_name(id));
-        found.extend(devices.map(|device| Allocation { device, owner: owner.clone(), job: JobDetails::default() }));
+        found.extend(devices.map(|device| Allocation {
+            device,
+            owner: owner.clone(),
+            job: JobDetails::default(),
+            given_at: None,
+        }));
     }
     found
 }

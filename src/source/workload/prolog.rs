@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::ErrorKind,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -22,8 +23,9 @@ pub struct Prolog {
     faults: Vec<Fault>,
 }
 
+type Parsed = Result<Vec<Allocation>, String>;
 /// From a file's number and text.
-type Parse = fn(u32, &str) -> Result<Vec<Allocation>, String>;
+type Parse = fn(u32, &str) -> Parsed;
 
 impl Prolog {
     pub fn new(root: &Path) -> Self {
@@ -51,10 +53,8 @@ impl Source for Prolog {
                         let Some(number) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
                             continue;
                         };
-                        match read_file(&entry.path())
-                            .and_then(|text| text.map(|text| parse(number, &text)).transpose())
-                        {
-                            Ok(found) => allocations.extend(found.into_iter().flatten()),
+                        match allocations_in(&entry.path(), |text| parse(number, text)) {
+                            Ok(found) => allocations.extend(found),
                             Err(why) => self.faults.push(fault(&entry.path(), why)),
                         }
                     }
@@ -71,26 +71,28 @@ impl Source for Prolog {
     }
 }
 
-/// `None` for a file that the epilog has just removed, or that the prolog has yet to fill.
-fn read_file(path: &Path) -> Result<Option<String>, String> {
-    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+/// There are none in a file that the epilog has just removed, or that the prolog has yet to fill.
+fn allocations_in(path: &Path, parse: impl Fn(&str) -> Parsed) -> Parsed {
+    let metadata = fs::metadata(path).ok();
+    if metadata.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         return Err("it is not a plain file".into());
     }
-    match file::read(path, file::ATTRIBUTE_LIMIT) {
-        Ok(bytes) if bytes.is_empty() => Ok(None),
-        Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into())),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error.to_string()),
-    }
+    let allocations = match file::read(path, file::ATTRIBUTE_LIMIT) {
+        Ok(bytes) if !bytes.is_empty() => parse(&String::from_utf8_lossy(&bytes))?,
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.to_string()),
+        _ => Vec::new(),
+    };
+    let given_at = metadata.map(|metadata| metadata.mtime() as f64 + metadata.mtime_nsec() as f64 / 1e9);
+    Ok(allocations.into_iter().map(|allocation| Allocation { given_at, ..allocation }).collect())
 }
 
 /// Lines of `NAME=value`. The first with a name counts, so a job's own name, which is last, cannot set another.
-pub(super) fn parse_own(text: &str) -> Result<Vec<Allocation>, String> {
+pub(super) fn parse_own(text: &str) -> Parsed {
     let field = |name: &str| file::printable(file::property(file::trim(text), name)?);
     let (owner, job) = job(field)?;
     let allocation = |index: &str| {
         let index = index.parse().map_err(|_| format!("SLURM_JOB_GPUS has {index:?}, which is no number"))?;
-        Ok(Allocation { device: DeviceName::Index(index), owner: owner.clone(), job: job.clone() })
+        Ok(Allocation { device: DeviceName::Index(index), owner: owner.clone(), job: job.clone(), given_at: None })
     };
     words(file::property(text, "SLURM_JOB_GPUS").unwrap_or_default()).map(allocation).collect()
 }
@@ -103,7 +105,7 @@ pub(super) fn parse_amds(index: u32, text: &str) -> Result<Allocation, String> {
         Value::Number(number) => Some(number.to_string().into()),
         _ => None,
     })?;
-    Ok(Allocation { device: DeviceName::bare(index), owner, job })
+    Ok(Allocation { device: DeviceName::bare(index), owner, job, given_at: None })
 }
 
 fn job(field: impl Fn(&str) -> Option<Text>) -> Result<(Owner, JobDetails), String> {

@@ -59,21 +59,29 @@ impl Silent {
     }
 }
 
-/// Each claim's share of the whole GPU. A claim comes with its partition, or else is on all of them.
-pub fn shares(claims: &[(Option<(u16, u16)>, Claim)]) -> Vec<f64> {
-    let count = claims.iter().filter_map(|(partition, _)| Some(partition.as_ref()?.1)).max().unwrap_or(1).max(1);
+/// Each claim's share of the whole GPU. An account without a partition is on all of them.
+pub fn shares(claims: &[(&Account, Claim)]) -> Vec<f64> {
+    let count = claims.iter().filter_map(|(account, _)| Some(account.partition?.1)).max().unwrap_or(1).max(1);
     let mut shares = vec![0.0; claims.len()];
     for number in 0..count {
-        let here =
-            claims.iter().map(|(partition, claim)| partition.is_none_or(|(own, _)| own == number).then_some(claim));
-        let highest = here.clone().flatten().map(|claim| claim.rank).max();
-        let weights = here.map(|claim| match claim.filter(|claim| Some(claim.rank) == highest) {
-            Some(Claim { rank: Rank::Other, bytes }) => (*bytes).max(1) as f64,
-            Some(_) => 1.0,
-            None => 0.0,
-        });
-        let total = weights.clone().sum::<f64>().max(1.0) * f64::from(count);
+        let is_here = |account: &Account| account.partition.is_none_or(|(own, _)| own == number);
+        let highest = claims.iter().filter(|(account, _)| is_here(account)).map(|(_, claim)| claim.rank).max();
+        let pays = |(account, claim): &&(&Account, Claim)| is_here(account) && Some(claim.rank) == highest;
+        let weights = Vec::from_iter(claims.iter().map(|each| match each {
+            _ if !pays(&each) => 0.0,
+            (_, Claim { rank: Rank::Other, bytes }) => (*bytes).max(1) as f64,
+            // A pod's containers divide one share.
+            (own, _) => {
+                1.0 / claims.iter().filter(pays).filter(|(other, _)| is_same_pod(own, other)).count().max(1) as f64
+            }
+        }));
+        let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE) * f64::from(count);
         shares.iter_mut().zip(weights).for_each(|(share, weight)| *share += weight / total);
     }
     shares
+}
+
+fn is_same_pod(one: &Account, other: &Account) -> bool {
+    let pods = one.owner.pod.as_ref().zip(other.owner.pod.as_ref());
+    pods.is_some_and(|(one, other)| (&one.namespace, &one.name) == (&other.namespace, &other.name))
 }

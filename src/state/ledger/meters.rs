@@ -58,10 +58,8 @@ impl Ledger {
 
     /// For the readings that came before the owners were known.
     pub(super) fn bill_early_readings(&mut self) {
-        if self.joules.as_ref().is_some_and(|unbilled| unbilled.amount > 0.0) {
+        if self.read_at > 0.0 {
             self.bill_energy();
-        }
-        if self.times.as_mut().is_some_and(|unbilled| unbilled.amount.values().any(|seconds| *seconds > 0.0)) {
             self.bill_times();
         }
     }

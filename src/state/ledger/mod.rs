@@ -6,6 +6,7 @@
 mod blame;
 mod claims;
 mod meters;
+mod resume;
 #[cfg(test)]
 mod tests;
 
@@ -22,8 +23,6 @@ const SERVED_SECONDS: f64 = 300.0;
 const KEPT_SECONDS: f64 = 86_400.0;
 /// While a pod or job runs, so that a crash during which it ends loses no more.
 const SECONDS_BETWEEN_SAVES: f64 = 60.0;
-/// An owner that left while we were stopped pays until we are back, unless it is longer than this since the last save.
-const LONGEST_RESTART_SECONDS: f64 = 90.0;
 /// An owner is taken to be there for this long after its source has fallen silent.
 const LONGEST_DOUBT_SECONDS: f64 = 120.0;
 /// Shares that follow memory move a little in every poll, and each change costs a reading and a save.
@@ -45,6 +44,9 @@ pub struct Ledger {
     /// False until this process has seen the owners. Until then nothing is charged.
     #[serde(skip)]
     is_current: bool,
+    /// When this process first asked for the owners.
+    #[serde(skip)]
+    resumed_at: Option<f64>,
     #[serde(skip)]
     saved_at: f64,
     #[serde(skip)]
@@ -85,31 +87,23 @@ impl Ledger {
     /// Takes the owners of this moment. Returns whether that changed what a crash must not lose.
     pub fn follow(&mut self, workloads: &[Workload], silent: Silent, most_ended: usize, moment: &Moment) -> bool {
         let now = moment.seconds_since_boot;
-        let is_long_stop = !std::mem::replace(&mut self.is_current, true) && now - self.at > LONGEST_RESTART_SECONDS;
-        if is_long_stop {
-            self.close_those_gone_since_save(workloads, moment);
+        if !self.is_current && !self.resume(workloads, silent, moment) {
+            return false;
         }
         self.advance(now);
-        self.bill_early_readings();
-        // Another exporter may have served this node since, so the count must not go on.
-        self.unattributed_joules *= f64::from(!is_long_stop);
 
         let (mut has_changed, mut has_new_facts) = (false, false);
-        for entry in self.entries.iter_mut().filter(|entry| entry.ended.is_none()) {
+        for entry in self.open_entries() {
             let is_in_doubt =
                 silent.hides(&entry.claim, &entry.account) && now - entry.last_seen < LONGEST_DOUBT_SECONDS;
-            if !is_in_doubt && !workloads.iter().any(|workload| entry.is_of(workload)) {
-                entry.close(now, moment);
+            if !is_in_doubt && entry.is_gone_from(workloads) {
+                entry.close(moment);
                 has_changed = true;
             }
         }
         for (index, first) in workloads.iter().enumerate() {
-            let known = self.entries.iter().position(|entry| !entry.has_left_page && entry.is_of(first));
-            has_changed |= known.is_none_or(|known| self.entries[known].ended.is_some());
-            let entry = match known {
-                Some(known) => &mut self.entries[known],
-                None => self.entries.push_mut(Entry::new(first, moment)),
-            };
+            has_changed |= !self.open_entries().any(|entry| entry.is_of(first));
+            let entry = self.entry_for(first, moment);
             if !workloads[..index].iter().any(|earlier| entry.is_of(earlier)) {
                 let all = Vec::from_iter(workloads[index..].iter().filter(|other| entry.is_of(other)));
                 has_new_facts |= entry.see(&all, silent, now);
@@ -122,8 +116,8 @@ impl Ledger {
         self.start_figures();
         self.drop_old(most_ended, now);
 
-        let has_job = self.entries.iter().any(|entry| entry.ended.is_none() && entry.account.owner.is_scheduled());
-        let needs_saving = has_changed || has_new_facts || has_job && now - self.saved_at > SECONDS_BETWEEN_SAVES;
+        let needs_saving =
+            has_changed || has_new_facts || self.may_have_job() && now - self.saved_at > SECONDS_BETWEEN_SAVES;
         self.saved_at = if needs_saving { now } else { self.saved_at };
         needs_saving
     }
@@ -155,22 +149,27 @@ impl Ledger {
         self.entries.iter().map(|entry| &entry.account)
     }
 
-    /// Nobody knows when they left, so they pay only for what was saved.
-    fn close_those_gone_since_save(&mut self, workloads: &[Workload], moment: &Moment) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.ended.is_none()) {
-            if !workloads.iter().any(|workload| entry.is_of(workload)) {
-                entry.close(self.at, moment);
-                // A scrape may have had later figures than the saved ones.
-                entry.has_left_page = true;
-            }
+    /// Whether a pod or job is paying, or the owners are not known yet.
+    pub fn may_have_job(&self) -> bool {
+        !self.is_current || self.entries.iter().any(|entry| entry.ended.is_none() && entry.account.owner.is_scheduled())
+    }
+
+    fn open_entries(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.entries.iter_mut().filter(|entry| entry.ended.is_none())
+    }
+
+    /// An owner that comes back while its account is on the page goes on in that account.
+    fn entry_for(&mut self, workload: &Workload, moment: &Moment) -> &mut Entry {
+        match self.entries.iter().position(|entry| !entry.has_left_page && entry.is_of(workload)) {
+            Some(known) => &mut self.entries[known],
+            None => self.entries.push_mut(Entry::new(workload, moment)),
         }
-        self.share_out(true);
     }
 
     /// Returns whether any share has changed.
     fn share_out(&mut self, is_forced: bool) -> bool {
-        let open = Vec::from_iter(self.entries.iter_mut().filter(|entry| entry.ended.is_none()));
-        let shares = claims::shares(&Vec::from_iter(open.iter().map(|entry| (entry.account.partition, entry.claim))));
+        let open = Vec::from_iter(self.open_entries());
+        let shares = claims::shares(&Vec::from_iter(open.iter().map(|entry| (&entry.account, entry.claim))));
         let differs = |(entry, share): (&&mut Entry, &f64)| {
             (entry.share - share).abs() > LEAST_CHANGE_OF_SHARE || (entry.share > 0.0) != (*share > 0.0)
         };
@@ -232,7 +231,12 @@ impl Entry {
         self.account.owner.is_scheduled() && (job != self.account.job || has_grown(0) || has_grown(1))
     }
 
-    fn close(&mut self, at: f64, moment: &Moment) {
-        (self.ended, self.account.ended, self.share) = (Some(at), Some(moment.unix_at_boot() + at), 0.0);
+    fn is_gone_from(&self, workloads: &[Workload]) -> bool {
+        !workloads.iter().any(|workload| self.is_of(workload))
+    }
+
+    fn close(&mut self, moment: &Moment) {
+        (self.ended, self.account.ended, self.share) =
+            (Some(moment.seconds_since_boot), Some(moment.unix_seconds), 0.0);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::model::{DimensionKind, JobDetails, Owner, Usage};
+use crate::model::{DimensionKind, JobDetails, Owner, Pod, Usage};
 
 const WATTS: f64 = 500.0;
 
@@ -16,12 +16,17 @@ fn at(seconds: f64) -> Moment {
 fn job(id: u32) -> Workload {
     let owner = Owner { job_id: Some(id.to_string().into()), ..Owner::default() };
     let (job, usage) = (JobDetails::default(), Usage::default());
-    Workload { partition: None, owner, job, usage, pids: Vec::new(), is_allocated: true }
+    Workload { partition: None, owner, job, usage, pids: Vec::new(), is_allocated: true, given_at: None }
 }
 
 fn daemon(name: &str, gibibytes: u64) -> Workload {
     let usage = Usage { vram_bytes: Some(gibibytes << 30), ..Usage::default() };
     Workload { owner: Owner { unit: Some(name.into()), ..Owner::default() }, usage, is_allocated: false, ..job(0) }
+}
+
+fn container(pod: &str, name: &str) -> Workload {
+    let pod = Some(Pod { namespace: "a".into(), name: pod.into(), container: name.into() });
+    Workload { owner: Owner { pod, ..Owner::default() }, ..job(0) }
 }
 
 fn started(workloads: &[Workload]) -> Ledger {
@@ -81,6 +86,7 @@ fn whoever_was_given_the_gpu_pays_and_sharers_split_it() {
         (vec![daemon("a", 100), by_process(1), job(2)], vec![0.0, 0.0, 1200.0]),
         (vec![daemon("a", 100), by_process(1)], vec![0.0, 1200.0]),
         (vec![job(1), job(2), job(3)], vec![400.0; 3]),
+        (vec![container("a", "x"), container("a", "y"), container("b", "x")], vec![300.0, 300.0, 600.0]),
         (vec![daemon("a", 1), daemon("b", 11)], vec![100.0, 1100.0]),
         (vec![on(0, job(1)), on(1, job(2)), on(1, job(3)), on(2, daemon("a", 1))], vec![300.0, 150.0, 150.0, 300.0]),
     ] {
@@ -107,6 +113,25 @@ fn after_a_long_stop_only_an_owner_that_is_still_there_pays_for_it() {
     ledger.add_energy(5000.0, 0.0, 5000.0);
     ledger.follow(&[job(2), job(3)], Silent::default(), 9, &at(5000.0));
     assert_eq!((joules(&ledger), ledger.served(true).recent.len()), (vec![100.0, 5100.0, 0.0], 2));
+}
+
+#[test]
+fn a_job_that_began_during_a_stop_pays_from_the_time_of_its_prologs_file() {
+    for (back_at, expected) in [(1040.0, [1000.0, 3000.0]), (1160.0, [0.0, 3750.0])] {
+        let mut ledger = reloaded(&started(&[job(1)]));
+        ledger.add_energy(4000.0, 0.0, back_at);
+        ledger.follow(&[Workload { given_at: Some(1e9 + 1010.0), ..job(2) }], Silent::default(), 9, &at(back_at));
+        assert_eq!((joules(&ledger), ledger.entries[1].account.started), (expected.into(), 1_000_001_010));
+    }
+}
+
+#[test]
+fn after_a_stop_a_pod_keeps_its_account_until_the_kubelet_answers() {
+    let mut ledger = reloaded(&started(&[container("a", "x")]));
+    ledger.add_energy(4000.0, 0.0, 5000.0);
+    ledger.follow(&[], Silent { kubelet: true, ..Silent::default() }, 9, &at(5000.0));
+    ledger.follow(&[container("a", "x")], Silent::default(), 9, &at(5030.0));
+    assert_eq!(joules(&ledger), [4000.0]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The state file: its format, and reading and replacing it. docs/state.md describes the format.
+//! The state file: its format, and reading and replacing it. docs/maintainers/formats.md describes the format.
 
 use std::{
     fs::{self, File, Permissions, TryLockError},

@@ -1,0 +1,105 @@
+//! How a workload's accounts lie in time: containers that ran side by side, and the runs of a requeued job.
+
+use std::collections::BTreeMap;
+
+use super::{Row, sum_of_known};
+
+/// A start is known to the second, and each GPU's owner is noticed apart.
+const SLACK_SECONDS: f64 = 2.0;
+
+/// Makes one row of a pod's containers that had the same GPU at the same time, so that the time counts once.
+pub fn join_containers(mut rows: Vec<Row>) -> Vec<Row> {
+    rows.sort_by_key(|row| (row.gpu(), row.account.started));
+    rows.dedup_by(|later, row| {
+        let is_beside = later.gpu() == row.gpu()
+            && later.account.owner.pod != row.account.owner.pod
+            && later.start() + SLACK_SECONDS < row.last_known();
+        if is_beside {
+            add(row, later);
+        }
+        is_beside
+    });
+    rows
+}
+
+/// The times held, busy and throttled are the GPU's own, so those of the container that ran longer stand for both.
+fn add(row: &mut Row, other: &Row) {
+    let ended = row.account.ended.zip(other.account.ended).map(|(own, other)| own.max(other));
+    let (own, other) = (&mut row.account, &other.account);
+    let (gpu_seconds, joules) = (
+        own.charges.gpu_seconds + other.charges.gpu_seconds,
+        sum_of_known([own.charges.joules, other.charges.joules].into_iter()),
+    );
+    if other.charges.held_seconds > own.charges.held_seconds {
+        own.charges = other.charges;
+    }
+    (own.charges.gpu_seconds, own.charges.joules, own.ended) = (gpu_seconds, joules, ended);
+    own.peak_bytes =
+        [0, 1].map(|pool| own.peak_bytes[pool].into_iter().chain(other.peak_bytes[pool]).reduce(u64::saturating_add));
+    other.events.iter().for_each(|(&kind, count)| *own.events.entry(kind).or_default() += count);
+}
+
+/// The share of a workload's time, over all its GPUs, that the rows cover. The wait between two runs is not its time.
+pub fn data_ratio(rows: &[Row]) -> f64 {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|row| row.account.started);
+    let (mut covered, mut in_all, mut rest) = (0.0, 0.0, &rows[..]);
+    while !rest.is_empty() {
+        let run;
+        (run, rest) = rest.split_at(length_of_run(rest));
+        let seconds = (run.iter().map(|row| row.last_known()).fold(0.0, f64::max) - run[0].start()).max(SLACK_SECONDS);
+        let mut by_gpu = BTreeMap::new();
+        run.iter().for_each(|row| *by_gpu.entry(row.gpu()).or_insert(SLACK_SECONDS) += row.last_known() - row.start());
+        covered += by_gpu.values().map(|known| known.min(seconds)).sum::<f64>();
+        in_all += seconds * by_gpu.len() as f64;
+    }
+    covered / in_all
+}
+
+/// How many of the rows, which are in order of their start, come before all are known to have ended.
+fn length_of_run(rows: &[&Row]) -> usize {
+    let mut end = f64::MIN;
+    let is_last = |pair: &[&Row]| {
+        end = end.max(pair[0].account.ended.unwrap_or(f64::MAX));
+        end < pair[1].start()
+    };
+    rows.windows(2).position(is_last).map_or(rows.len(), |last| last + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Charges, Pod};
+
+    fn row(node: &str, container: &str, started: u64, seconds: f64, has_ended: bool) -> Row {
+        let mut row = Row { node: node.into(), ..Row::default() };
+        let account = &mut row.account;
+        account.owner.pod = Some(Pod { namespace: "a".into(), name: "b".into(), container: container.into() });
+        (account.started, account.ended) = (started, has_ended.then_some(started as f64 + seconds));
+        account.charges =
+            Charges { held_seconds: seconds, gpu_seconds: seconds / 2.0, joules: Some(10.0), ..Charges::default() };
+        account.peak_bytes[0] = Some(3);
+        row
+    }
+
+    #[test]
+    fn a_wait_in_the_queue_is_no_gap_in_the_data_but_a_lost_end_or_a_late_start_is() {
+        for (rows, expected) in [
+            ([row("a", "", 0, 100.0, true), row("b", "", 900, 100.0, true)], 1.0),
+            ([row("a", "", 0, 98.0, false), row("a", "", 900, 100.0, true)], 0.2),
+            ([row("a", "", 0, 1000.0, true), row("b", "", 502, 498.0, true)], 0.75),
+        ] {
+            assert_eq!(data_ratio(&rows), expected);
+        }
+    }
+
+    #[test]
+    fn containers_side_by_side_count_their_time_once_and_add_up_the_rest() {
+        let rows = vec![row("a", "x", 0, 90.0, true), row("a", "y", 1, 100.0, true), row("a", "z", 101, 10.0, true)];
+        let figures = |Row { account, .. }| {
+            (account.charges.held_seconds, account.charges.gpu_seconds, account.charges.joules, account.peak_bytes[0])
+        };
+        let joined = Vec::from_iter(join_containers(rows).into_iter().map(figures));
+        assert_eq!(joined, [(100.0, 95.0, Some(20.0), Some(6)), (10.0, 5.0, Some(10.0), Some(3))]);
+    }
+}
