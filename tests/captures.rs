@@ -20,7 +20,8 @@ use tempfile::TempDir;
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 
 fn data(path: &str) -> PathBuf {
-    Path::new(&env::var_os("AMD_TEST_DATA").expect("AMD_TEST_DATA is not set; see docs/maintainers/testing.md")).join(path)
+    Path::new(&env::var_os("AMD_TEST_DATA").expect("AMD_TEST_DATA is not set; see docs/maintainers/testing.md"))
+        .join(path)
 }
 
 fn unpack() -> TempDir {

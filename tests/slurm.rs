@@ -16,6 +16,7 @@ use std::{
 use serde_json::{Value, json};
 use support::{
     BINARY, Load, Machine, Run, State, assert_close, eventually,
+    manual::{CHECKOUT, Terminal, blocks},
     service::{Service, free_address, query},
 };
 
@@ -162,4 +163,47 @@ fn short_jobs_an_array_and_a_requeued_job_are_charged_their_energy_here_and_in_a
     );
     let by_user = report(&["--by", "user", "--since", "1h", "--prometheus", &address]);
     assert_close(by_user["totals"][0]["kwh"].as_f64().unwrap() * 3.6e6, total);
+}
+
+/// It is last by name, since it changes Slurm's settings and this namespace's system folders for good.
+#[test]
+fn walk_through_from_the_package_to_a_report() {
+    let (machine, terminal) = (machine(), Terminal::new());
+    let layers = tempfile::TempDir::new_in("/run").unwrap().keep();
+    for folder in ["usr", "etc", "var"] {
+        let layer = layers.join(folder).display().to_string();
+        slurm(&format!(
+            "mkdir {layer} {layer}.work && mount -t overlay overlay -o lowerdir=/{folder},upperdir={layer},workdir={layer}.work /{folder}"
+        ));
+    }
+    // The overlay hides the lab's own file.
+    fs::write("/etc/hosts", "127.0.0.1 localhost node1\n").unwrap();
+    for folder in ["bus", "class", "devices", "module"] {
+        slurm(&format!("mount --bind {}/sys/{folder} /sys/{folder}", machine.root().display()));
+    }
+    // tests/ship runs the real script, which builds the program anew.
+    terminal.stand_in(
+        "packaging/release",
+        &format!(r#"DPKG_DEB_COMPRESSOR_LEVEL=0 {CHECKOUT}/packaging/build-deb {BINARY} "$1""#),
+    );
+
+    let mut service = None;
+    for block in blocks("docs/start/slurm.md") {
+        if block.language == "ini" {
+            let before = fs::read_to_string("/run/lab/slurm.conf").unwrap();
+            let others = before.lines().filter(|line| !line.starts_with("Prolog=") && !line.starts_with("Epilog="));
+            let settings = String::from_iter(others.map(|line| format!("{line}\n"))) + &block.text;
+            fs::write("/run/lab/slurm.conf", settings).unwrap();
+            continue;
+        }
+        terminal.follow(&block);
+        // No systemd runs here, so the unit's part is played by hand.
+        service.get_or_insert_with(|| {
+            let mut unit = Command::new("setpriv");
+            unit.args(["--reuid=amd-exporter", "--regid=amd-exporter", "--init-groups", "/usr/bin/amd-exporter"]);
+            slurm("install -d -o amd-exporter /var/lib/amd-exporter");
+            unit.env("STATE_DIRECTORY", "/var/lib/amd-exporter").arg("--events.kernel-log=none");
+            Service::start(&mut unit, "127.0.0.1:9450")
+        });
+    }
 }

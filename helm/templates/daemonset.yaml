@@ -67,11 +67,7 @@ spec:
           image: {{ $image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - --config.file=/etc/amd-exporter/config/config.toml
             - --web.listen-address=:{{ include "amd-exporter.port" . }}
-            {{- if not (.Values.config).demo }}
-            - --path.rootfs=/host
-            {{- end }}
             {{- if .Values.dme.enabled }}
             - --dme.config=/etc/amd-exporter/config/dme.json
             {{- end }}
@@ -93,6 +89,11 @@ spec:
               valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: headers}}
             {{- end }}
             - {name: STATE_DIRECTORY, value: /var/lib/amd-exporter}
+            {{- /* Variables rather than flags, so that commands run by `kubectl exec` have them too. */}}
+            - {name: AMD_EXPORTER_CONFIG_FILE, value: /etc/amd-exporter/config/config.toml}
+            {{- if not (.Values.config).demo }}
+            - {name: AMD_EXPORTER_PATH_ROOTFS, value: /host}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

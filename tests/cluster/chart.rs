@@ -284,10 +284,8 @@ fn a_pod_gets_its_report() {
     let mut loads = Vec::from_iter((0..8).map(|gpu| Load::new(&machine, gpu)));
     let release = Release(&machine);
     let (pod, owner) = (release.apply("exporter", json!({})), GpuPod::start());
-    let flags = "--path.rootfs=/host --config.file=/etc/amd-exporter/config/config.toml";
     let report = || -> Value {
-        serde_json::from_str(&inside(&pod, &format!("amd-exporter report --pod default/two-gpus --json {flags}")))
-            .unwrap()
+        serde_json::from_str(&inside(&pod, "amd-exporter report --pod default/two-gpus --json")).unwrap()
     };
     assert_eq!(report()["is_running"], true);
     loads.iter_mut().for_each(|load| load.run(100.0, 500.0, 1.0));

@@ -7,3 +7,4 @@ mod kubelet;
 mod rendering;
 #[path = "../support/mod.rs"]
 mod support;
+mod walk_through;

@@ -90,9 +90,11 @@ fn the_values_cover_every_setting_and_the_chart_is_of_this_version() {
             .iter()
             .map(|flag| flag.as_str().unwrap()[2..].split('=').next().unwrap().into()),
     );
-    assert_eq!(container["env"][1]["name"], "AMD_EXPORTER_OTLP_HEADERS");
-    assert_eq!(container["env"][2]["name"], "STATE_DIRECTORY");
-    covered.extend(["otlp.headers", "state.folder"].map(Into::into));
+    assert_eq!(
+        [1, 2, 3, 4].map(|index| &container["env"][index]["name"]),
+        ["AMD_EXPORTER_OTLP_HEADERS", "STATE_DIRECTORY", "AMD_EXPORTER_CONFIG_FILE", "AMD_EXPORTER_PATH_ROOTFS"]
+    );
+    covered.extend(["otlp.headers", "state.folder", "config.file", "path.rootfs"].map(Into::into));
 
     let help = Run::of(&mut exporter(&["--help"]));
     let flags = help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next());

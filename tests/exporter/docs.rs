@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, env, fs, path::Path};
 
-use crate::support::{Machine, Receiver, Run, Server, eventually, exporter};
+use crate::support::{Machine, Receiver, Run, Server, eventually, exporter, manual};
 
 const METRICS: &str = include_str!("../../docs/metrics.md");
 const COUNTERS: &str = include_str!("../../docs/counters.md");
@@ -89,4 +89,39 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     fs::write(&path, CONFIGURATION.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0).unwrap();
     let scrape = machine.run(&["once", "--config.file", path.to_str().unwrap()]).scrape();
     assert_eq!([scrape.count("amd_gpu_power_watts"), scrape.count("amd_cpu_info")], [1, 0]);
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let kept = heading.trim().chars().filter(|each| each.is_alphanumeric() || "-_ ".contains(*each));
+        String::from_iter(kept).to_lowercase().replace(' ', "-")
+    };
+    let mut broken = Vec::new();
+    for page in manual::pages().into_iter().chain(["CHANGELOG.md".into()]) {
+        let (text, path) = (manual::text_of(&page), Path::new(manual::CHECKOUT).join(&page));
+        for link in
+            text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading = |text: String| {
+                text.lines().any(|line| line.starts_with('#') && anchor(line.trim_start_matches('#')) == heading)
+            };
+            if !target.exists() || !heading.is_empty() && !fs::read_to_string(target).is_ok_and(has_heading) {
+                broken.push(format!("{page}: {link}"));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+#[test]
+fn every_example_of_a_config_file_is_accepted() {
+    let machine = Machine::mi300x(4, (1, 9), 1);
+    let blocks = manual::pages().into_iter().flat_map(|page| manual::blocks(&page));
+    for block in blocks.filter(|block| block.language == "toml") {
+        machine.write("example.toml", &block.text);
+        machine.run(&["list", "--config.file", machine.root().join("example.toml").to_str().unwrap()]).succeeded();
+    }
 }

@@ -5,6 +5,7 @@
 mod kubelet;
 mod load;
 mod machine;
+pub mod manual;
 mod node;
 mod pki;
 mod program;

@@ -16,9 +16,9 @@ impl Service {
     /// Waits until it listens on `address`.
     pub fn start(command: &mut Command, address: &str) -> Self {
         let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let mut service = Self(
-            child.unwrap_or_else(|_| panic!("{:?} is not on the PATH; see docs/maintainers/testing.md", command.get_program())),
-        );
+        let mut service = Self(child.unwrap_or_else(|_| {
+            panic!("{:?} is not on the PATH; see docs/maintainers/testing.md", command.get_program())
+        }));
         eventually("the program listens", || {
             assert_eq!(service.0.try_wait().unwrap(), None, "{command:?} has ended");
             TcpStream::connect(address).ok()
