@@ -12,6 +12,10 @@ pub const METRICS: &[Metric] = &[
         "Busy time of the whole GPU (gfx) or its memory controller (umc). Its rate is the exact average. MI200 and \
          later.",
         Values::Reading(|gpu, out| out.totals("block", gpu, Counted::Busy))),
+    metric("amd_gpu_memory_traffic_floor_bytes_per_second", &[Group::Busy], &["direction"],
+        "An APU reads or writes at least this much memory, its CPU cores included. It is exact below 65.5 GB/s, where \
+         the firmware's field wraps to 0. Strix Point and later.",
+        Values::Reading(|gpu, out| out.parts("direction", &gpu.least_memory_traffic))),
     metric("amd_gpu_engine_busy_ratio", &[Group::Busy, Group::VcnActivity, Group::JpegActivity],
         &["block", "xcc", "block_instance", "partition"],
         "How busy each XCC (gfx), video engine (vcn), JPEG engine (jpeg) and column of an APU's NPU (npu) is at this moment. A Radeon reports only \

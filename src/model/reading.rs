@@ -70,6 +70,8 @@ pub struct GpuReading {
     pub temperatures: Parts,
     pub power: Option<f64>,
     pub block_power: Parts,
+    /// In bytes a second. The firmware's field wraps, so the true rate may be higher.
+    pub least_memory_traffic: Parts,
     pub voltages: Parts,
     pub memory_used: Parts,
     pub memory_size: Parts,

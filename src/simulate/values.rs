@@ -117,6 +117,8 @@ impl Gpu {
             .set("average_socket_power", level(4000.0, 45000.0))
             .set("average_gfx_power", level(300.0, 28000.0))
             .set("average_ipu_power", 250)
+            .set("average_dram_reads", level(900.0, 52000.0))
+            .set("average_dram_writes", level(300.0, 6000.0))
             .set_all("average_ipu_activity", (0..8).map(|column| level(0.0, f64::from(column))))
             .set_all("throttle_residency", [0.0, 40.0, 2.0, 5.0, 0.0, 0.0, 0.0].map(|rate| busy.accumulated(rate)))
             .set("average_gfxclk_frequency", level(600.0, 2900.0))

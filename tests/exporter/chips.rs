@@ -164,15 +164,18 @@ fn an_impossible_limit_or_amount_of_memory_is_no_sample() {
 }
 
 #[test]
-fn a_strix_has_its_graphics_power_npu_and_throttle_counts() {
+fn a_strix_has_its_graphics_power_npu_memory_traffic_and_throttle_counts() {
     let machine = chip(Model::Apu, 0x1586, (3, 0), &[]);
     machine.edit(0, |values| {
         values.set("average_gfx_power", 81_500).set("average_ipu_power", 1500);
+        values.set("average_dram_reads", 48_000).set("average_dram_writes", 700);
         values.set_all("average_ipu_activity", 10..18).set_all("throttle_residency", 1..8);
     });
     machine.once().expect(
         r#"amd_gpu_block_power_watts{block="gfx"} 81.5
         amd_gpu_block_power_watts{block="npu"} 1.5
+        amd_gpu_memory_traffic_floor_bytes_per_second{direction="read"} 48e9
+        amd_gpu_memory_traffic_floor_bytes_per_second{direction="write"} 7e8
         amd_gpu_engine_busy_ratio{block="npu",block_instance="7"} 0.17
         amd_gpu_throttle_ticks_total{reason="sustained_power"} 2
         amd_gpu_throttle_ticks_total{reason="gfx_thermal"} 6"#,

@@ -46,6 +46,8 @@ pub enum Field {
     AverageFabricClock,
     AverageVideoClock,
     MaxMemoryBandwidth,
+    MemoryReads,
+    MemoryWrites,
     FanSpeed,
     ThrottleStatus,
     PortableThrottleStatus,

@@ -148,6 +148,9 @@ fn sensors(table: &Table, chip: &Chip, reading: &mut GpuReading) {
     for (field, block) in [(GfxPower, "gfx"), (NpuPower, "npu")] {
         reading.block_power.fill(block, || Some(table.value(field)? as f64 / 1e3));
     }
+    for (field, direction) in [(MemoryReads, "read"), (MemoryWrites, "write")] {
+        reading.least_memory_traffic.fill(direction, || Some(table.value(field)? as f64 * 1e6));
+    }
     reading.max_memory_bandwidth = nonzero(table, MaxMemoryBandwidth).map(|giga| giga * 1e9);
     // A Radeon's fan may stand still; a passively cooled card reports 0 too.
     reading.fan_rpm =

@@ -185,7 +185,6 @@ const V2_4: &[Slot] = &[
     one(VoltageCpu, 152, 2), one(VoltageSoc, 154, 2), one(VoltageGfx, 156, 2),
 ];
 
-/// Its memory traffic is left out, since it wraps at 65.5 GB/s.
 #[rustfmt::skip]
 const V3_0: &[Slot] = &[
     one(TemperatureEdge, 4, 2), one(TemperatureSoc, 6, 2), array(TemperatureCore, 8, 2, 16),
@@ -193,4 +192,5 @@ const V3_0: &[Slot] = &[
     one(Power, 112, 4), one(AverageGfxClock, 174, 2), one(AverageSocClock, 176, 2), one(AverageFabricClock, 182, 2),
     one(AverageVideoClock, 184, 2), one(AverageMemoryClock, 186, 2), array(NpuBusy, 46, 2, 8),
     one(NpuPower, 116, 2), one(GfxPower, 124, 4), array(ThrottleTicks, 228, 4, 7),
+    one(MemoryReads, 94, 2), one(MemoryWrites, 96, 2),
 ];
