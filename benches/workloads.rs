@@ -35,8 +35,7 @@ fn main() {
         machine.start_rocm(FIRST_SIMULATED_PID + rank, &cgroup, &[(rank as usize % 8, 0, 9 << 30)]);
     }
     println!(
-        "{:>7} {:>10} {:>10} {:>22} {:>18}",
-        "others", "group off", "group on", "watching, with Slurm", "with a kubelet"
+        "| other processes | scrape, group off | group on | with Slurm: watchers | all | with a kubelet: watchers | all |"
     );
     let mut others = Vec::new();
     for count in [0, 5000] {
@@ -69,7 +68,7 @@ fn main() {
         let with_kubelet = percent_of_core_without_scrapes(&machine);
         drop(kubelet);
         fs::remove_dir_all(machine.root().join("var/lib/kubelet")).unwrap();
-        println!("{count:>7} {off:>7.1} ms {on:>7.1} ms {with_slurm:>20.3} % {with_kubelet:>16.3} %");
+        println!("| {count} | {off:.1} ms | {on:.1} ms | {with_slurm} | {with_kubelet} |");
     }
 }
 
@@ -80,11 +79,23 @@ fn settled(machine: &Machine, groups: &str) -> Server {
     server
 }
 
-/// All of the exporter's, over one scan interval. The kernel log is watched too.
-fn percent_of_core_without_scrapes(machine: &Machine) -> f64 {
+/// What the watchers of owners take over one scan interval, and what the whole exporter takes.
+fn percent_of_core_without_scrapes(machine: &Machine) -> String {
     const TIME: Duration = Duration::from_secs(60);
     let server = settled(machine, "all");
-    let before = server.cpu_time();
+    let times = || [cpu_time_of_watchers(&server), server.cpu_time()];
+    let before = times();
     sleep(TIME);
-    100.0 * (server.cpu_time() - before).div_duration_f64(TIME)
+    let after = times();
+    let [watchers, all] = [0, 1].map(|part| 100.0 * (after[part] - before[part]).div_duration_f64(TIME));
+    assert!(watchers > 0.0, "no thread is named as a watcher");
+    format!("{watchers:.3} % | {all:.3} %")
+}
+
+fn cpu_time_of_watchers(server: &Server) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{}/task", server.id())).unwrap().map(|entry| entry.unwrap().path());
+    let watchers =
+        threads.filter(|own| fs::read_to_string(own.join("comm")).is_ok_and(|name| name.starts_with("watch_")));
+    let stats = watchers.map(|own| fs::read_to_string(own.join("schedstat")).unwrap());
+    stats.map(|stats| Duration::from_nanos(stats.split(' ').next().unwrap().parse().unwrap())).sum()
 }

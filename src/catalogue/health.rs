@@ -30,7 +30,7 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
         "How many of the expected GPUs the driver does not have.",
         Values::Node(|poll, out| out.value(poll.gpu_count.map(|count| count.missing as f64)))),
     metric("amd_node_gpu_released", &[Group::Health], &["pci_address"],
-        "1 for each address at which no GPU is missed, since it was forgotten, has moved, or another driver has it.",
+        "1 for each address whose GPU no longer counts as missing, because it was forgotten, has moved, or has another driver.",
         Values::Node(|poll, out| {
             poll.released.iter().for_each(|address| out.label("pci_address", address.to_smolstr()).value(1.0));
         })),

@@ -15,7 +15,7 @@ pub const METRICS: &[Metric] = &[
         "The highest limit that can be set.",
         Values::Node(|poll, out| each(poll, out, |socket| socket.max_power_cap))),
     metric("amd_cpu_socket_energy_joules_total", &[Group::CpuPower], &["socket"],
-        "The socket's energy, from powercap. Only root can read it.",
+        "The socket's energy, from powercap. Reading it takes root or CAP_DAC_READ_SEARCH.",
         Values::Node(|poll, out| {
             poll.found.items().for_each(|SocketEnergy { socket, energy }| at(out, poll, *socket).value(energy.total))
         })),
