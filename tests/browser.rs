@@ -29,7 +29,8 @@ fn each_reading_gets_a_point_every_ten_seconds_and_markup_in_names_stays_text() 
     let paths = Vec::from_iter(document.split("<path d=\"").skip(1).map(|rest| rest.split('"').next().unwrap()));
     assert_eq!(Vec::from_iter(paths.iter().map(|path| path.matches(['M', 'L']).count())), [4; 4], "{document}");
     for part in [
-        "<title>amd-exporter</title>",
+        " · amd-exporter</title>",
+        "charts of the last 1 min",
         "&lt;/main&gt;&lt;script&gt;document.title='run'&lt;/script&gt; é</h3>",
         "<li>&lt;img src=x&gt;, 1.0 GiB",
         r#"<p id="gone" role="alert" hidden="">"#,
@@ -77,6 +78,17 @@ fn a_hidden_page_asks_for_nothing() {
 }
 
 #[test]
+fn selected_text_stays_selected_when_a_reading_changes() {
+    let server = Server::start(&mut exporter(&["--demo=apu"]));
+    let script = "const page = document.querySelector('main').outerHTML.replace(/<svg.*?<.svg>/g, '').replace('Busy<', 'Changed<');
+        window.fetch = async () => ({ok: true, text: async () => page});
+        getSelection().selectAllChildren(document.querySelector('section li'));
+        setTimeout(() => document.title = getSelection(), 25000)";
+    let document = saved_page(&server, "", script);
+    assert!(document.contains("<title>Healthy.</title>") && document.contains("<dt>Changed<"), "{document}");
+}
+
+#[test]
 fn nothing_overflows_a_phone_or_a_laptop_with_64_partitions() {
     let server = Server::start(&mut exporter(&["--demo=mi300x-cpx"]));
     // A frame can be narrower than Chromium's window.
@@ -87,5 +99,5 @@ fn nothing_overflows_a_phone_or_a_laptop_with_64_partitions() {
             document.body.append(frame);
         }";
     let document = saved_page(&server, "", measure);
-    assert!(document.contains("<title>amd-exporter fits fits</title>"), "{document}");
+    assert!(document.contains("amd-exporter fits fits</title>"), "{document}");
 }

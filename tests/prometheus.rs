@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::Value;
 use support::{
-    Kubelet, Load, Machine, Model, Run, Server, assert_close, eventually, exporter,
+    Client, Kubelet, Load, Machine, Model, Run, Server, State, assert_close, eventually, exporter,
     service::{Service, api, free_address, query},
 };
 use tempfile::{NamedTempFile, TempDir};
@@ -218,5 +218,23 @@ fn queries_in_the_style_of_dmes_dashboards_have_data() {
         ] {
             eventually(&query, || (prometheus.query(&query).len() == series).then_some(()));
         }
+    }
+}
+
+#[test]
+fn a_report_adds_an_apus_two_pools_whether_it_asks_the_node_or_prometheus() {
+    let (machine, state) = (Machine::one(Model::Apu), State::new());
+    for name in ["mem_info_vram_total", "mem_info_gtt_total"] {
+        machine.put(0, name, (32u64 << 30).to_string());
+    }
+    let mut process = machine.node.rocm_process(10, "ollama", "/slurm/uid_1001/job_7/step_0", &[]);
+    process.clients = vec![Client { id: 1, vram_bytes: 31 << 30, gtt_bytes: 29 << 30, ..Default::default() }];
+    machine.start(&process);
+    let server = state.serve(&machine, &[]);
+    let prometheus = Prometheus::scraping(&server);
+    prometheus.await_scrapes(3);
+    for more in [&[][..], &["--prometheus", &prometheus.address]] {
+        let run = state.run(&machine, &[&["report", "--job", "7"], more].concat());
+        assert!(run.succeeded().contains("60.0 of 64.0 GiB") && !run.output.contains("It filled"), "{}", run.output);
     }
 }

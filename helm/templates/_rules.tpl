@@ -9,13 +9,16 @@
     {{- if dig "enabled" true $own }}
       {{- $kept = append $kept $rule }}
       {{- if $rule.alert }}
-        {{- $labels := mergeOverwrite (dict) ($.Values.prometheusRule.alertLabels | default dict) ($own.labels | default dict) }}
+        {{- $common := deepCopy ($.Values.prometheusRule.alertLabels | default dict) }}
+        {{- $labels := $own.labels | default dict }}
         {{- /* The first `by` names the labels that tell one GPU's or job's alert from another's. */}}
         {{- range regexFindAll `\w+` (regexFind `by \(.*?\)` $rule.expr) -1 | rest | concat (list "alertname" "alertstate") }}
           {{- if hasKey $labels . }}
             {{- fail (printf "prometheusRule: %s sets the label %s itself; choose another name" $rule.alert .) }}
           {{- end }}
+          {{- $_ := unset $common . }}
         {{- end }}
+        {{- $labels = mergeOverwrite $common $labels }}
         {{- $_ := mergeOverwrite $rule (pick $own "for" "annotations") (dict "labels" $labels) }}
       {{- end }}
     {{- end }}
@@ -68,7 +71,9 @@
 {{- $text }}
 {{- end }}
 
-{{/* Takes a duration such as 1h30m. */}}
+{{/* Takes a duration such as 1d or 1h30m. Go's durations have no days. */}}
 {{- define "amd-exporter.seconds" -}}
-{{ mustToDate "2006-01-02Z07" "1970-01-01Z" | mustDateModify . | unixEpoch }}
+{{- $days := regexFind `^\d+d` . }}
+{{- $rest := trimPrefix $days . | default "0s" -}}
+{{ mustToDate "2006-01-02Z07" "1970-01-01Z" | mustDateModify $rest | unixEpoch | add (trimSuffix "d" $days | atoi | mul 86400) }}
 {{- end }}

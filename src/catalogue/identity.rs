@@ -19,7 +19,8 @@ pub const METRICS: &[Metric] = &[
             out.known("pci_device_id", &gpu.pci_device_id()).mark_if_simulated().info();
         })),
     metric("amd_gpu_firmware_info", &[], &["component", "version", "amdsmi_version"],
-        "The version of each firmware component, as the driver prints it and as amd-smi does.",
+        "The version of each firmware component, as the driver prints it and as amd-smi does. amd-smi calls smc PM, and sos \
+         PSP_SOSDRV.",
         Values::Identity(|gpu, out| {
             for (component, version) in &gpu.firmware {
                 out.label("component", component).label("version", version).known("amdsmi_version", &as_amdsmi_prints(component, version)).info();
@@ -45,7 +46,6 @@ pub const METRICS: &[Metric] = &[
         Values::Reading(|gpu, out| out.value(gpu.suspended.map(f64::from)))),
 ];
 
-/// amd-smi calls the component smc PM.
 fn as_amdsmi_prints(component: &str, version: &str) -> Option<Text> {
     let number = u32::from_str_radix(version.strip_prefix("0x")?, 16).ok()?;
     let [a, b, c, d] = number.to_be_bytes();

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use ChipFamily::*;
 use Quirk::*;
 
-use super::Scale;
+use super::{Scale, Text};
 
 #[derive(Debug)]
 pub struct Chip {
@@ -88,6 +88,9 @@ const CHIPS: &[Chip] = &[
     // The MI350P, and any other product of these families
     Chip { device_ids: &[0x75a0..=0x75bf], targets: &["gfx94", "gfx95", "gfx125"], ..INSTINCT },
 
+    // Carrizo and Stoney; Raven and Picasso
+    Chip { device_ids: &[0x9870..=0x9877, 0x98e4..=0x98e4, 0x15d8..=0x15d8, 0x15dd..=0x15dd],
+        targets: &["gfx801", "gfx810", "gfx902", "gfx909"], ..APU },
     // Renoir, Lucienne, Cezanne and Barcelo
     Chip { device_ids: &[0x15e7..=0x15e7, 0x1636..=0x1638, 0x164c..=0x164c], targets: &["gfx90c"],
         quirks: &[MemoryClockIsFabricClock, BusyInHundredths, PowerMayBeWatts], ..APU },
@@ -126,6 +129,17 @@ impl Chip {
         let by_target =
             |target: &str| CHIPS.iter().find(|chip| chip.targets.iter().any(|start| target.starts_with(start)));
         device_id.and_then(by_id).or_else(|| by_target(gfx_target?)).unwrap_or(&OTHER)
+    }
+
+    /// By the labels of `amd_gpu_info`.
+    pub fn of_info(label: impl Fn(&str) -> Option<Text>) -> &'static Self {
+        let device_id = label("pci_device_id").and_then(|id| u16::from_str_radix(id.strip_prefix("0x")?, 16).ok());
+        Self::of(device_id, label("gfx_target").as_deref())
+    }
+
+    /// Whether its memory is VRAM and GTT together. An MI300A's is all served as VRAM.
+    pub fn shares_host_memory(&self) -> bool {
+        self.family == Apu
     }
 
     /// Only Instincts have tables from 1.4 on, and the kernel's header gives their units.

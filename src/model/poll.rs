@@ -35,6 +35,7 @@ pub struct Readings {
     pub sources: Vec<SourceStatus>,
     pub faults: Vec<Fault>,
     pub simulated: bool,
+    pub host_name: Text,
 }
 
 impl Readings {

@@ -6,13 +6,14 @@ use std::{
 };
 
 use crate::model::{
-    Backend, ChipFamily, CounterStatus, Event, Fault, Gpu, Parts, PciAddress, Presence, Readings, SourceStatus, Text,
+    Backend, CounterStatus, Event, Fault, Gpu, POOLS, Parts, PciAddress, Presence, Readings, SourceStatus, Text,
     Verdict,
 };
 
 const EVENTS_SHOWN: usize = 20;
 
 pub struct NodeSummary {
+    pub host_name: Text,
     pub is_simulated: bool,
     pub gpus: Vec<GpuSummary>,
     pub why_no_gpus: Option<Text>,
@@ -20,6 +21,7 @@ pub struct NodeSummary {
     pub gpus_never_seen: usize,
     /// The newest first.
     pub events: Vec<Event>,
+    pub events_omitted: usize,
     pub sources: Vec<SourceStatus>,
     /// The faults that cost readings or owners, and are no one GPU's.
     pub gaps: Vec<Fault>,
@@ -39,7 +41,8 @@ pub struct GpuSummary {
     pub power: Share,
     /// VRAM, with GTT if it shares the host's memory.
     pub memory: Share,
-    pub shares_host_memory: bool,
+    /// VRAM and GTT apart, if `memory` is their sum. A program can run out of one while the other is empty.
+    pub shared_pools: Option<[Share; 2]>,
     pub partitions: usize,
     /// Each once, however many partitions it holds. Those with the most memory come first.
     pub owners: Vec<OwnerSummary>,
@@ -71,19 +74,21 @@ pub struct Share {
 
 impl NodeSummary {
     pub fn new(readings: &Readings) -> Self {
+        let no_programs = readings.source("processes").is_none().then(|| {
+            Fault::note("the programs on each GPU are not shown", "the exporter does not look at processes")
+                .remedy("switch on --workload.processes and the group workload, or set the chart's features.processes")
+        });
+        let gaps = readings.faults.iter().filter(|fault| fault.gpu.is_none()).cloned().chain(no_programs);
         Self {
+            host_name: readings.host_name.clone(),
             is_simulated: readings.simulated,
             gpus: readings.gpus.iter().map(GpuSummary::new).collect(),
             why_no_gpus: readings.why_no_gpus.clone(),
             gpus_never_seen: readings.gpu_count.map_or(0, |count| count.expected - readings.gpus.len()),
             events: readings.events.iter().rev().take(EVENTS_SHOWN).cloned().collect(),
             sources: readings.sources.clone(),
-            gaps: readings
-                .faults
-                .iter()
-                .filter(|fault| fault.gpu.is_none() && !readings.gpus.is_empty())
-                .cloned()
-                .collect(),
+            events_omitted: readings.events.len().saturating_sub(EVENTS_SHOWN),
+            gaps: gaps.filter(|_| !readings.gpus.is_empty()).collect(),
         }
     }
 }
@@ -92,10 +97,10 @@ impl GpuSummary {
     pub fn new(gpu: &Gpu) -> Self {
         let reading = gpu.reading.clone().unwrap_or_default();
         let counts = gpu.counters.iter().flat_map(|counters| &counters.counts);
-        let shares_host_memory =
-            gpu.identity.as_ref().is_some_and(|identity| identity.chip().family == ChipFamily::Apu);
+        let shares_host_memory = gpu.identity.as_ref().is_some_and(|identity| identity.chip().shares_host_memory());
         let memory =
             |pools: &Parts| Some(pools.get("vram")? + if shares_host_memory { pools.get("gtt")? } else { 0.0 });
+        let of_pool = |pool| Share { used: reading.memory_used.get(pool), limit: reading.memory_size.get(pool) };
         Self {
             number: gpu.number,
             address: gpu.address,
@@ -115,7 +120,7 @@ impl GpuSummary {
                 .find_map(|name| Some((name, reading.temperatures.get(name)?))),
             power: Share { used: reading.power, limit: reading.limits.power_cap },
             memory: Share { used: memory(&reading.memory_used), limit: memory(&reading.memory_size) },
-            shares_host_memory,
+            shared_pools: shares_host_memory.then(|| POOLS.map(of_pool)),
             partitions: gpu.identity.as_ref().map_or(0, |identity| identity.partitions.len()),
             owners: owners(gpu, shares_host_memory),
             owners_omitted: gpu.workloads.as_ref().map_or(0, |workloads| workloads.omitted),

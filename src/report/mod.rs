@@ -30,6 +30,7 @@ pub struct Row {
     account: Account,
     /// Of VRAM and of GTT.
     size_bytes: [Option<u64>; 2],
+    shares_host_memory: bool,
 }
 
 #[derive(Default)]
@@ -54,7 +55,9 @@ impl Row {
         let row = |(device, address, account): (_, _, Account)| {
             let gpu = readings.gpus.iter().find(|gpu| gpu.address == address);
             let size_bytes = POOLS.map(|pool| memory_size(gpu?, &account, pool));
-            Self { node: node.into(), device: Some(device), address, account, size_bytes }
+            let shares_host_memory =
+                gpu.and_then(|gpu| gpu.identity.as_ref()).is_some_and(|identity| identity.chip().shares_host_memory());
+            Self { node: node.into(), device: Some(device), address, account, size_bytes, shares_host_memory }
         };
         accounts.into_iter().filter(|(.., account)| includes(subject, account)).map(row).collect()
     }
@@ -71,6 +74,17 @@ impl Row {
     /// In Unix seconds: its end, or how far its figures go.
     pub fn last_known(&self) -> f64 {
         self.account.ended.unwrap_or(self.start() + self.account.charges.held_seconds)
+    }
+
+    /// Its peak of memory, the pool of that, and the pool's size. On an APU both pools count, and elsewhere the fuller.
+    fn memory(&self) -> Option<(u64, &'static str, Option<u64>)> {
+        let (peaks, [vram_size, gtt_size]) = (self.account.peak_bytes, self.size_bytes);
+        if self.shares_host_memory {
+            let size = vram_size.zip(gtt_size).map(|(vram, gtt)| vram.saturating_add(gtt));
+            return Some((peaks.into_iter().flatten().reduce(u64::saturating_add)?, "shared", size));
+        }
+        let of_pool = |pool: usize| Some((peaks[pool]?, POOLS[pool], self.size_bytes[pool]));
+        [1, 0].into_iter().filter_map(of_pool).max_by_key(|(bytes, ..)| *bytes)
     }
 
     fn busy_ratio(&self) -> Option<f64> {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::{Grouping, QueryServer, ReportRequest, Subject},
     host::clock,
-    model::{Account, JobDetails, Owner, POOLS, PciAddress, Pod, Text},
+    model::{Account, Chip, JobDetails, Owner, POOLS, PciAddress, Pod, Text},
 };
 
 /// Where the value of a series goes, by its labels.
@@ -165,13 +165,20 @@ async fn add_events(
 
 async fn add_sizes(client: &mut Client, nodes: &Nodes, rows: &mut [Row]) -> anyhow::Result<()> {
     let end = rows.iter().map(Row::last_known).fold(0.0, f64::max) + LOOK_BACK_SECONDS as f64 / 2.0;
+    let end = end.min(clock::unix_seconds());
     for (name, of_partition) in [("amd_gpu_memory_size_bytes", false), ("amd_gpu_partition_memory_size_bytes", true)] {
         let expression = format!("max_over_time({name}[{LOOK_BACK_SECONDS}s])");
-        for (labels, bytes) in client.query(&expression, end.min(clock::unix_seconds())).await? {
+        for (labels, bytes) in client.query(&expression, end).await? {
             let Some(pool) = pool(&labels) else { continue };
             let fits = |row: &&mut Row| is_on(row, nodes, &labels, of_partition || pool == 0);
             rows.iter_mut().filter(fits).for_each(|row| row.size_bytes[pool] = Some(bytes as u64));
         }
+    }
+    for (labels, _) in client.query(&format!("max_over_time(amd_gpu_info[{LOOK_BACK_SECONDS}s])"), end).await? {
+        let is_shared = Chip::of_info(|name| labels.get(name).cloned()).shares_host_memory();
+        rows.iter_mut()
+            .filter(|row| is_on(row, nodes, &labels, false))
+            .for_each(|row| row.shares_host_memory |= is_shared);
     }
     Ok(())
 }
@@ -213,7 +220,7 @@ fn row(node: Text, Figures { labels, held, charged, joules, busy, ended, throttl
     // A job that is requeued goes on in its account, past an earlier end.
     account.ended = ended.filter(|ended| *ended + 1.0 >= account.started as f64 + held.unwrap_or(0.0));
     let address: PciAddress = number(&labels, "pci_address")?;
-    Some(Row { node, device: number(&labels, "device"), address, account, size_bytes: [None; 2] })
+    Some(Row { node, device: number(&labels, "device"), address, account, ..Row::default() })
 }
 
 fn key(labels: &Labels, nodes: &Nodes) -> Key {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     host::clock,
-    model::{EventCounts, JobDetails, POOLS, PciAddress, Text, date},
+    model::{EventCounts, JobDetails, PciAddress, Text, date},
 };
 
 /// A workload whose figures are older than this, and that has no end, is not known to be running.
@@ -113,10 +113,7 @@ fn figures(rows: &[&Row]) -> Figures {
     let sum = |figure: fn(&Row) -> Option<f64>| sum_of_known(rows.iter().map(|row| figure(row)));
     let busy = sum(|row| Some(row.busy_ratio()? * row.account.charges.gpu_seconds));
     let of_known_busy = sum(|row| row.busy_ratio().and(Some(row.account.charges.gpu_seconds)));
-    // An APU's workloads use the host's memory, which is the pool gtt.
-    let peaks =
-        rows.iter().flat_map(|row| [1, 0].map(|pool| (row.account.peak_bytes[pool], pool, row.size_bytes[pool])));
-    let peak = peaks.filter(|(bytes, ..)| bytes.is_some()).max_by_key(|(bytes, ..)| *bytes);
+    let peak = rows.iter().filter_map(|row| row.memory()).max_by_key(|(bytes, ..)| *bytes);
     let mut events = EventCounts::new();
     for (&kind, count) in rows.iter().flat_map(|row| &row.account.events).filter(|(_, count)| **count > 0) {
         *events.entry(kind).or_default() += count;
@@ -126,8 +123,8 @@ fn figures(rows: &[&Row]) -> Figures {
         gpu_seconds: rows.iter().map(|row| row.account.charges.gpu_seconds).sum(),
         energy_joules: sum(|row| row.account.charges.joules),
         busy_ratio: busy.zip(of_known_busy).map(|(busy, seconds)| busy / seconds),
-        memory_peak_bytes: peak.and_then(|(bytes, ..)| bytes),
-        memory_pool: peak.map(|(_, pool, _)| POOLS[pool]),
+        memory_peak_bytes: peak.map(|(bytes, ..)| bytes),
+        memory_pool: peak.map(|(_, pool, _)| pool),
         memory_size_bytes: peak.and_then(|(.., size)| size),
         power_throttled_seconds: sum(|row| row.account.charges.power_throttled_seconds),
         thermal_throttled_seconds: sum(|row| row.account.charges.thermal_throttled_seconds),

@@ -41,6 +41,7 @@ impl Node {
     /// owners have changed.
     pub fn complete(&self, readings: &mut Readings, groups: Groups) -> Vec<PciAddress> {
         readings.simulated = self.settings.demo.is_some();
+        readings.host_name = self.settings.host_name.clone();
         let (new_events, unsettled) = self.change(|state, now| {
             let new_events = view::complete(readings, state, &self.settings, groups, self.lifetime, now, &self.faults);
             (new_events, state.take_unsettled())

@@ -270,6 +270,18 @@ fn an_alert_takes_its_own_values_over_the_common_ones_and_text_stays_text() {
 }
 
 #[test]
+fn a_label_for_all_alerts_gives_way_to_an_alerts_own_and_values_may_be_written_as_prometheus_takes_them() {
+    let hung = json!({"for": "1d2h", "thresholds": {"busyRatio": ".5", "trafficBytesPerSecond": "1e10"}});
+    let mut values = with_alerts(json!({"AmdGpuWorkloadHung": hung}));
+    values["prometheusRule"]["alertLabels"] = json!({"namespace": "ops"});
+    let run = render(values);
+    let rule = |name| run.succeeded().split("- alert: ").find(|rule| rule.starts_with(&format!("{name}\n"))).unwrap();
+    assert!(rule("AmdGpuThrottled").contains("namespace: ops"));
+    let hung = rule("AmdGpuWorkloadHung");
+    assert!(!hung.contains("namespace: ops") && hung.contains("for: 1d2h") && hung.contains("1e10"), "{hung}");
+}
+
+#[test]
 fn wrong_values_for_an_alert_are_refused() {
     for (alert, values, cause) in [
         ("AmdGpuHot", json!({}), "The alerts are: AmdExporterDown, AmdExporterPushFailing, "),
@@ -287,6 +299,7 @@ fn wrong_values_for_an_alert_are_refused() {
         ("AmdGpuThrottled", json!({"labels": {"pci_address": "a"}}), "sets the label pci_address itself"),
         ("AmdGpuWorkloadFault", json!({"labels": {"namespace": "a"}}), "sets the label namespace itself"),
         ("AmdGpuWorkloadFault", json!({"for": "10m"}), "AmdGpuWorkloadFault.for is at most 3m"),
+        ("AmdGpuMissing", json!({"for": "1d"}), "AmdGpuMissing.for is at most 23h"),
     ] {
         let run = render(with_alerts(json!({alert: values})));
         assert!(!run.status.success() && run.log.contains(cause), "{cause}: {}", run.log);

@@ -8,7 +8,7 @@ use crate::{
     cluster::{CHART, GpuPod, kubectl, machine, object, with_file},
     support::{
         Run,
-        manual::{Terminal, blocks},
+        manual::{Block, Terminal, blocks},
     },
 };
 
@@ -42,14 +42,15 @@ fn it_ends_in_a_page_and_in_objects_that_the_stack_selects() {
     terminal.stand_in("docker", r#"[ "$1" = build ] || ctr -n k8s.io images tag localhost/amd-exporter:exporter "$2""#);
     terminal.stand_in("helm", &format!(r#"exec helm "$@" --set hostPaths.sys={}/sys"#, machine.root().display()));
 
-    let mut blocks = blocks("docs/start/kubernetes.md");
-    let forward = blocks.pop().unwrap().text;
-    for mut block in blocks {
-        block.text = block.text.replace("$REGISTRY", "localhost");
-        terminal.follow(&block);
-    }
+    // One shell runs them all, since later blocks use the variables of earlier ones.
+    let blocks = blocks("docs/start/kubernetes.md");
+    let script = String::from_iter(blocks.iter().filter_map(Block::script));
     let open = "curl -sf --noproxy '*' --retry 20 --retry-all-errors --retry-delay 1 http://localhost:9450";
-    let page = Run::of(&mut terminal.command(&format!("{} &\n{open}", forward.trim())));
+    let node = object(&["nodes"])["items"][0]["metadata"]["name"].as_str().unwrap().to_owned();
+    let mut shell = terminal.command(&format!("{} &\n{open}", script.trim()));
+    let page = Run::of(shell.env("REGISTRY", "localhost").env("NODE", &node));
+    blocks.iter().for_each(|block| block.assert_shows(page.succeeded()));
+    assert!(page.output.contains(&format!("<h1>{node} ")), "{}", page.output);
     assert!(page.succeeded().contains("pod default/two-gpus"), "{}", page.output);
 
     let count = |kinds, selector| {

@@ -219,3 +219,12 @@ fn the_resource_names_the_service_the_host_and_the_node() {
     let attributes = ("OTEL_RESOURCE_ATTRIBUTES", "k8s.node.name=n8, team=a%2Cb,service.name=weaker");
     assert_eq!(resource(&[in_pod, attributes, ("OTEL_SERVICE_NAME", "gpus")]), ("gpus n8 n8 n8 a,b".into(), 0));
 }
+
+#[test]
+fn an_apus_memory_under_the_conventions_includes_what_it_takes_from_the_host() {
+    let (machine, receiver) = (Machine::one(Model::Apu), Receiver::start());
+    machine.put(0, "mem_info_vram_used", "1000");
+    machine.put(0, "mem_info_gtt_used", "60000");
+    let _server = Server::start(&mut machine.pushing(&receiver.url, &["--otlp.names", "semconv"]));
+    receiver.next().points().expect("hw.gpu.memory.usage 61000\nhw.gpu.memory.limit 69256347648");
+}

@@ -36,13 +36,32 @@ fn each_gpu_has_its_own_readings_health_advice_and_programs() {
 
 #[test]
 fn an_apu_shows_the_hosts_memory_that_it_uses() {
+    // A Strix Halo, and a Picasso.
+    for device_id in ["0x1586", "0x15d8"] {
+        let machine = Machine::one(Model::Apu);
+        machine.put(0, "device", device_id);
+        machine.put(0, "mem_info_vram_used", (1u64 << 29).to_string());
+        machine.put(0, "mem_info_gtt_used", (60u64 << 30).to_string());
+        let mut process = machine.node.rocm_process(10, "llama-server", "/", &[(0, 0, 60 << 30)]);
+        process.clients = vec![Client { id: 1, gtt_bytes: 60 << 30, ..Client::default() }];
+        machine.start(&process);
+        let parts = [
+            "Shared memory",
+            "60.5 of 64.5 GiB",
+            "VRAM 0.5 of 0.5 GiB",
+            "GTT 60.0 of 64.0 GiB",
+            "llama-server, 60.0 GiB",
+        ];
+        assert_has(&gpu(&machine.serve(&[]), 0), &parts);
+    }
+}
+
+#[test]
+fn it_names_its_node_and_says_when_programs_are_not_looked_at() {
     let machine = Machine::one(Model::Apu);
-    machine.put(0, "mem_info_vram_used", (1u64 << 29).to_string());
-    machine.put(0, "mem_info_gtt_used", (60u64 << 30).to_string());
-    let mut process = machine.node.rocm_process(10, "llama-server", "/", &[(0, 0, 60 << 30)]);
-    process.clients = vec![Client { id: 1, gtt_bytes: 60 << 30, ..Client::default() }];
-    machine.start(&process);
-    assert_has(&gpu(&machine.serve(&[]), 0), &["Shared memory", "60.5 of 64.5 GiB", "llama-server, 60.0 GiB"]);
+    let server = Server::start(machine.command(&["--workload.processes=false"]).env("NODE_NAME", "<b>node7"));
+    assert_has(&page(&server), &["<title>&lt;b&gt;node7 ·", "<h1>&lt;b&gt;node7", "the chart's features.processes"]);
+    assert!(!page(&machine.serve(&[])).contains("features.processes"));
 }
 
 #[test]

@@ -135,6 +135,12 @@ export const gpu = dashboard('gpu', {
         NPU: blockPower('npu'),
       },
     ),
+    graph(
+      'APU memory traffic',
+      "What the whole chip reads and writes, at least. The firmware's figure wraps to 0 at 65.5 GB/s, which a language model can exceed.",
+      'Bps',
+      { '{{direction}}': `max by (direction) (amd_gpu_memory_traffic_floor_bytes_per_second{${scope}})` },
+    ),
     graph('NPU activity', "How busy the NPU's columns are: their average, and the busiest.", 'percentunit', {
       Average: `avg(${npuColumns})`,
       Busiest: `max(${npuColumns})`,

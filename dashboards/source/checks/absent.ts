@@ -1,7 +1,7 @@
 // What each demo's hardware or story lacks. These must be empty, and everything else must return data.
 import type { Demo } from './servers';
 
-const apuPanels = ['gpu: APU power', 'gpu: NPU activity', 'gpu: APU throttling'];
+const apuPanels = ['gpu: APU power', 'gpu: APU memory traffic', 'gpu: NPU activity', 'gpu: APU throttling'];
 
 const instinct = [
   ...apuPanels,

@@ -26,6 +26,7 @@ const comparisons: Partial<Record<Demo, Comparison[]>> = {
     ['fleet: Power', 'A', 'amd_gpu_power_watts{NODE}'],
     ['gpu: APU power', 'A', 'amd_gpu_block_power_watts{NODE, block="gfx"}'],
     ['gpu: APU power', 'B', 'amd_gpu_block_power_watts{NODE, block="npu"}'],
+    ['gpu: APU memory traffic', 'A', 'amd_gpu_memory_traffic_floor_bytes_per_second{NODE}'],
     ['gpu: NPU activity', 'A', 'avg(amd_gpu_engine_busy_ratio{NODE, block="npu"})'],
     ['gpu: Video engines', 'A', 'amd_gpu_engine_busy_ratio{NODE, block="vcn"}'],
     ['gpu: APU throttling', 'A', 'rate(amd_gpu_throttle_ticks_total{NODE}[1m])'],

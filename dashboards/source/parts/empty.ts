@@ -38,6 +38,7 @@ const reasons: Reason[] = [
     lacks: 'The GPU does not time throttling (for an APU, see "APU throttling" on the GPU dashboard)' },
   { metrics: 'gpu_temperature_limit', group: 'temp', lacks: 'The GPU reports no temperature limit', briefly: 'No limit' },
   { metrics: 'gpu_temperature', group: 'temp', lacks: 'The GPU reports no temperature' },
+  { metrics: 'gpu_memory_traffic', group: 'busy', lacks: 'This GPU is not a Strix or later APU' },
   { metrics: 'gpu_block_power', group: 'power', lacks: 'This GPU is not a Strix or later APU' },
   { metrics: 'gpu_power', group: 'power', lacks: 'The GPU reports no power' },
   { metrics: 'gpu_voltage', group: 'power', lacks: 'This GPU reports no voltage' },

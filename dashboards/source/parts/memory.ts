@@ -4,8 +4,8 @@ import { byGpu } from './queries';
 
 /** No label says that a GPU is an APU, so these repeat the family Apu of src/model/chip.rs. A check compares them. */
 export const apuDeviceIds =
-  '0x(1114|13c0|13db|13f[9a-e]|143[5f]|150[6e]|1586|15bf|15c8|15e7|163[678f]|164[cde]|1681|190[0-2])';
-export const apuTargets = 'gfx(90c|1013|103[3567]|1103|115|117).*';
+  '0x(1114|13c0|13db|13f[9a-e]|143[5f]|150[6e]|1586|15bf|15c8|15d[8d]|15e7|163[678f]|164[cde]|1681|190[0-2]|987[0-7]|98e4)';
+export const apuTargets = 'gfx(801|810|90[29c]|1013|103[3567]|1103|115|117).*';
 
 /** Keeps the pools that count. With a range, the GPU need not be there any more. */
 function ownPools(scope: string, ofPool: (pool: string) => string, range?: string) {

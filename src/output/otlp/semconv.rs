@@ -7,7 +7,7 @@ use super::{
     Point, Stream,
     names::{self, attribute},
 };
-use crate::model::{Family, Label, LabelValue, Sample, Snapshot};
+use crate::model::{Chip, Family, Label, LabelValue, Sample, Snapshot, Text};
 
 /// These conventions are still in development, so their version is stated.
 pub const SCHEMA_URL: &str = "https://opentelemetry.io/schemas/1.44.0";
@@ -78,9 +78,7 @@ const GPU_ATTRIBUTES: [(&str, &str); 6] = [
 
 impl Convention {
     fn covers(&self, family: &Family, sample: &Sample) -> bool {
-        let has =
-            |(name, value)| family.labels_of(sample).iter().any(|label| label.name == name && label.text() == value);
-        self.family == family.name && self.only.is_none_or(has)
+        self.family == family.name && self.only.is_none_or(|(name, value)| has(family, sample, name, value))
     }
 }
 
@@ -91,9 +89,14 @@ pub fn streams(snapshot: &Snapshot) -> Vec<Stream> {
         let family = snapshot.family(convention.family)?;
         let point = |sample: &Sample| {
             let gpu = sample.device.map_or(&[][..], |index| &gpus[usize::from(index)]);
-            Point { attributes: attributes(convention, gpu, family.labels_of(sample)), value: sample.value }
+            let shared = if convention.only == VRAM { shared_memory(snapshot, family, sample)? } else { 0.0 };
+            Some(Point {
+                attributes: attributes(convention, gpu, family.labels_of(sample)),
+                value: sample.value + shared,
+            })
         };
-        let points = family.samples.iter().filter(|sample| convention.covers(family, sample)).map(point).collect();
+        let points =
+            family.samples.iter().filter(|sample| convention.covers(family, sample)).filter_map(point).collect();
         let Convention { name, unit, instrument, .. } = *convention;
         Some(Stream { name: name.into(), unit, description: family.help, instrument, points })
     };
@@ -101,13 +104,30 @@ pub fn streams(snapshot: &Snapshot) -> Vec<Stream> {
     CONVENTIONS.iter().filter_map(stream).chain(own).collect()
 }
 
+fn has(family: &Family, sample: &Sample, name: &str, value: &str) -> bool {
+    family.labels_of(sample).iter().any(|label| label.name == name && label.text() == value)
+}
+
+/// What to add to a sample of VRAM: on an APU its GTT, if that is known, and elsewhere nothing.
+fn shared_memory(snapshot: &Snapshot, family: &Family, vram: &Sample) -> Option<f64> {
+    let index = usize::from(vram.device?);
+    if !Chip::of_info(|name| info(snapshot, index, name)).shares_host_memory() {
+        return Some(0.0);
+    }
+    Some(family.samples.iter().find(|each| each.device == vram.device && has(family, each, "pool", "gtt"))?.value)
+}
+
+/// A label of the GPU's `amd_gpu_info`.
+fn info(snapshot: &Snapshot, index: usize, name: &str) -> Option<Text> {
+    let family = snapshot.family("amd_gpu_info")?;
+    let sample = family.samples.iter().find(|sample| sample.device == Some(index as u16))?;
+    Some(family.labels_of(sample).iter().find(|label| label.name == name)?.text())
+}
+
 /// With `hw.id` first.
 fn describe_gpu(snapshot: &Snapshot, index: usize) -> Vec<KeyValue> {
     let [_, address] = &snapshot.devices[index].labels;
-    let info = snapshot.family("amd_gpu_info").and_then(|family| {
-        Some(family.labels_of(family.samples.iter().find(|sample| sample.device == Some(index as u16))?))
-    });
-    let string = |&(name, key): &(_, _)| Some(attribute(key, &info?.iter().find(|label| label.name == name)?.text()));
+    let string = |&(name, key): &(_, _)| Some(attribute(key, &info(snapshot, index, name)?));
     [attribute("hw.id", &address.text())].into_iter().chain(GPU_ATTRIBUTES.iter().filter_map(string)).collect()
 }
 

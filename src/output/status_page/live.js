@@ -2,21 +2,24 @@
 "use strict";
 // A laptop's GPU falls asleep 5 s after it was last read.
 const PAUSE_MS = 10000;
-const HISTORY_MS = 600000;
+const MINUTE_MS = 60000;
+const HISTORY_MS = 10 * MINUTE_MS;
 const SVG = "http://www.w3.org/2000/svg";
 const histories = new Map();
 const gone = document.getElementById("gone");
+const opened = Date.now();
 let timer, lastAnswer = Date.now(), isFetching = false;
 
 function draw() {
   const now = Date.now();
+  // The charts start with a minute, and grow by a minute at a time.
+  const span = Math.min(Math.max(Math.ceil((now - opened) / MINUTE_MS), 1) * MINUTE_MS, HISTORY_MS);
+  document.getElementById("span").textContent = ` · charts of the last ${span / MINUTE_MS} min`;
   for (const reading of document.querySelectorAll("[data-value]")) {
     const { key, value, most } = reading.dataset;
     const points = [...(histories.get(key) ?? []), [now, Number(value)]].filter(([time]) => now - time <= HISTORY_MS);
     histories.set(key, points);
     const top = Math.max(Number(most), ...points.map(([, value]) => (Number(most) ? value : 1.5 * value))) || 1;
-    // A new chart shows a minute, and grows from there.
-    const span = Math.max(now - points[0][0], 6 * PAUSE_MS);
     const step = ([time, value], index) => {
       const isAfterGap = index === 0 || time - points[index - 1][0] > 3 * PAUSE_MS;
       const place = `${100 - (100 * (now - time)) / span} ${100 - (100 * value) / top}`;
@@ -31,6 +34,13 @@ function draw() {
   }
 }
 
+// Replaces only what has changed, so that text which the reader has selected stays selected.
+function update(shown, fresh) {
+  const [before, after] = [[...shown.childNodes], [...fresh.childNodes]];
+  if (before.length !== after.length || !shown.cloneNode().isEqualNode(fresh.cloneNode())) shown.replaceWith(fresh);
+  else before.forEach((child, index) => update(child, after[index]));
+}
+
 async function refresh() {
   isFetching = true;
   try {
@@ -38,7 +48,8 @@ async function refresh() {
     const reply = await fetch(location.origin + location.pathname, { cache: "no-store", signal: AbortSignal.timeout(2 * PAUSE_MS) });
     const main = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main#node");
     if (!reply.ok || !main) throw new Error(reply.status);
-    document.querySelector("main").replaceWith(main);
+    document.querySelectorAll("svg").forEach((chart) => chart.remove());
+    update(document.querySelector("main"), main);
     lastAnswer = Date.now();
     gone.hidden = true;
     draw();

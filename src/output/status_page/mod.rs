@@ -22,20 +22,22 @@ pub static CONTENT_SECURITY_POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn html(node: &NodeSummary) -> String {
-    let version = env!("CARGO_PKG_VERSION");
+    let (version, host) = (env!("CARGO_PKG_VERSION"), text(&node.host_name));
     let simulated = node.is_simulated.then(|| "<strong>These GPUs and CPUs are simulated.</strong>".into());
     let never_seen = (node.gpus_never_seen > 0)
         .then(|| format!("<strong>Expected GPUs that were never seen: {}.</strong>", node.gpus_never_seen));
     let no_gpus = node.why_no_gpus.as_ref().map(|why| format!("No GPU metrics: {}.", text(why)));
     let remarks = list([simulated, never_seen, no_gpus].into_iter().flatten());
     let gpus = String::from_iter(node.gpus.iter().map(gpu));
-    let events = section("Recent events", node.events.iter().map(event));
+    let older = (node.events_omitted > 0)
+        .then(|| format!("and {} older, which <code>amd-exporter events</code> lists", node.events_omitted));
+    let events = section("Recent events", node.events.iter().map(event).chain(older));
     let notes = section("What is not shown", node.gaps.iter().map(text));
     let sources = Vec::from_iter(node.sources.iter().map(source)).join(", ");
     format!(
         "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\n\
-         <title>amd-exporter</title><style>{STYLE}</style>\n\
-         <h1>amd-exporter <small>{version} · <a href=metrics>Metrics</a></small></h1>\n\
+         <title>{host} · amd-exporter</title><style>{STYLE}</style>\n\
+         <h1>{host} <small>amd-exporter {version} · <a href=metrics>Metrics</a><span id=span></span></small></h1>\n\
          <p id=gone role=alert hidden></p>\n\
          <main id=node>\n{remarks}<h2>GPUs</h2>\n<div class=gpus>\n{gpus}</div>\n{events}{notes}\
          <h2>Sources</h2>\n<p>{sources}</p>\n</main>\n<script>{SCRIPT}</script>\n"
@@ -68,10 +70,16 @@ fn gpu(gpu: &GpuSummary) -> String {
 fn readings(gpu: &GpuSummary) -> String {
     let busy = Share { used: gpu.busy, limit: Some(1.0) };
     let heat = Share { used: gpu.temperature.map(|(_, celsius)| celsius), limit: Some(HOT_CELSIUS) };
-    let memory = if gpu.shares_host_memory { "Shared memory" } else { "Memory" };
+    let (memory, pools) = match &gpu.shared_pools {
+        Some(pools) => {
+            let apart = |(name, pool)| Some(format!("<br><small>{name} {}</small>", share(pool, GIB, 1, "GiB")?));
+            ("Shared memory", ["VRAM", "GTT"].into_iter().zip(pools).filter_map(apart).collect())
+        }
+        None => ("Memory", String::new()),
+    };
     let all = [
         ("Busy", &busy, gpu.busy.map(|ratio| format!("{:.0} %", ratio * 100.0))),
-        (memory, &gpu.memory, share(&gpu.memory, GIB, 1, "GiB")),
+        (memory, &gpu.memory, share(&gpu.memory, GIB, 1, "GiB").map(|sum| sum + &pools)),
         ("Power", &gpu.power, share(&gpu.power, 1.0, 0, "W")),
         ("Temperature", &heat, gpu.temperature.map(|(sensor, celsius)| format!("{celsius:.0} °C {sensor}"))),
     ];

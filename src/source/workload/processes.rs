@@ -101,9 +101,14 @@ impl Source for Processes {
             )
         };
         let denied = || {
-            Fault::note("of other users' processes, only ROCm's VRAM is seen", "their descriptors are closed to us")
-                .remedy("their graphics, video and GTT need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH: run as root, add the package's \
-                     drop-in all-processes.conf, or set the chart's features.processes")
+            Fault::note(
+                "other users' programs are hidden, unless they use ROCm",
+                "the exporter may not read their open files",
+            )
+            .remedy(
+                "start it with sudo \"$(which amd-exporter)\", add the package's drop-in all-processes.conf, or set \
+                     the chart's features.processes; it needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+            )
         };
         let faults = [(!self.sees_all).then(unnamed), (!self.places_all).then(hidden), self.was_denied.then(denied)];
         faults.into_iter().flatten().chain(self.naming.fault.clone()).chain(self.reader.fault()).collect()
