@@ -25,8 +25,9 @@ use crate::{
 
 const PATIENT: Duration = Duration::from_secs(60);
 const IMPATIENT: Duration = Duration::from_millis(20);
-/// A leak of 32 bytes for each fault would be twice this.
-const MOST_HEAP_GROWTH: usize = 32 << 10;
+const EVENTS_KEPT: usize = 500;
+/// A leak of 32 bytes for each fault would be four times this.
+const MOST_HEAP_GROWTH: usize = 16 << 10;
 /// Resident memory also grows a little as each thread meets a larger poll than before.
 const MOST_RESIDENT_GROWTH_KB: usize = 2048;
 
@@ -58,6 +59,8 @@ impl Rig {
             ("path.rootfs", root.path().display().to_string()),
             ("backend", "sysfs".into()),
             ("collect.timeout", "1m".into()),
+            // So that the warm-up fills the store of ended accounts.
+            ("workload.limit", "4".into()),
         ];
         let settings = config::load(flags.into(), std::iter::empty()).unwrap();
         let sources = sources(&settings, Lifetime::Server, None, None).unwrap();
@@ -96,9 +99,11 @@ impl Rig {
 
     /// Once every GPU is whole again.
     async fn size(&mut self) -> Size {
-        // A GPU without its table has its partitions' tables opened, and they stay open.
-        tokio::time::sleep(5 * IMPATIENT).await;
-        self.poll_without(&self.file(0, "gpu_metrics"), PATIENT, |_| ()).await;
+        // A GPU without its table has its partitions' tables and its power file opened, and they stay open.
+        for gpu in [0, 1] {
+            tokio::time::sleep(5 * IMPATIENT).await;
+            self.poll_without(&self.file(gpu, "gpu_metrics"), PATIENT, |_| ()).await;
+        }
         for gpu in [0, 1, 0, 1] {
             tokio::time::sleep(5 * IMPATIENT).await;
             // Files that stood in during a fault stay open until their folder, the GPU's or its bridge's, is listed again.
@@ -166,7 +171,11 @@ fn expect_flat(before: &Size, after: &Size) {
 #[ignore = "takes minutes, and must run alone"]
 async fn nothing_grows_in_100_000_polls_with_faults() {
     let (mut rig, mut random, mut sizes) = (Rig::new(), fastrand::Rng::with_seed(8), Vec::new());
-    for end in (10_000..=110_000).step_by(10_000) {
+    // The history of events grows up to its bound, and that is no leak.
+    while rig.poll(PATIENT).await.events.len() < EVENTS_KEPT {
+        rig.play_fault(&mut random).await;
+    }
+    for end in (15_000..=115_000).step_by(10_000) {
         while rig.polls < end {
             match random.u8(..50) {
                 0 => rig.play_fault(&mut random).await,
