@@ -152,9 +152,10 @@ fn a_table_that_stops_being_readable_gives_no_old_or_borrowed_values() {
             on_node(suite, &machine, &["bash", "-c", SCRIPT, BINARY, table.to_str().unwrap(), length]).scrape();
         assert_eq!(scrape.labels(r#"amd_gpu_backend_info{backend="amdsmi"}"#, "device"), ["0", "2"]);
         let mut differences = scrape.gpu_differences(&machine.once());
-        // A server's totals start at 0, and it remembers the order of the links.
+        // A server's totals start at 0. Only a server remembers the order of the links, and keeps accounts.
         differences.retain(|series| !series.contains("_total{") || !series.contains(": Some(0.0), Some("));
-        differences.retain(|series| !series.contains("xgmi_link_info"));
+        let of_server = ["xgmi_link_info", "unattributed_energy", "accounts_dropped"];
+        differences.retain(|series| !of_server.iter().any(|name| series.contains(name)));
         assert_eq!(differences, [""; 0]);
     }
 }
