@@ -242,6 +242,8 @@ fn each_of_dmes_fields_is_served_or_is_listed_as_left_out() {
         let is_left_out = left_out.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end));
         assert!(served.remove(name) != is_left_out, "{name}");
     }
+    // These are the names of AMD's exporter for network cards, which that list does not cover.
+    served.retain(|name| !name.starts_with("rdma_"));
     assert_eq!(served, [].into());
 }
 

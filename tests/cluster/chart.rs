@@ -29,10 +29,11 @@ impl Release<'_> {
     /// Installs or upgrades, and returns the pod.
     #[track_caller]
     fn apply(&self, image: &str, values: Value) -> Value {
-        let sys = format!("hostPaths.sys={}", self.0.root().join("sys").display());
+        // With one folder of state, a test would miss the hardware of the test before it.
+        let paths = format!("hostPaths.sys={0}/sys,hostPaths.state={0}/state", self.0.root().display());
         let image = format!("image.repository=localhost/amd-exporter,image.tag={image},image.pullPolicy=Never");
         let arguments =
-            ["upgrade", "--install", NAME, CHART, "--wait", "--timeout=90s", "--set", &sys, "--set", &image];
+            ["upgrade", "--install", NAME, CHART, "--wait", "--timeout=90s", "--set", &paths, "--set", &image];
         let run = with_file("helm", &arguments, &values);
         assert!(run.status.success(), "{}\n{}", run.log, kubectl(&["describe", "pods"]));
         kubectl(&["rollout", "status", "daemonset", NAME, "--timeout=90s"]);
@@ -170,15 +171,16 @@ fn a_new_pod_misses_the_gpu_that_its_predecessor_knew_as_root_and_as_another_use
     for is_root in [true, false] {
         let machine = machine();
         let release = Release(&machine);
-        let values = |limit: u32| {
-            let state = machine.root().join("state");
-            json!({"features": {"pods": is_root}, "hostPaths": {"state": state}, "config": {"workload": {"limit": limit}}})
-        };
+        let values = |limit: u32| json!({"features": {"pods": is_root}, "config": {"workload": {"limit": limit}}});
         release.apply("exporter", values(1));
         machine.unplug(2);
         let pod = release.apply("exporter", values(2));
         scrape(&pod).expect(r#"amd_gpu_health_problem{device="2",pci_address="0000:46:00.0",check="vanished"} 1"#);
-        assert_eq!(warnings(&pod).len(), 1, "{:?}", warnings(&pod));
+        let logged = warnings(&pod);
+        assert!(
+            logged.len() == 2 && logged[0].contains("vanished") && logged[1].contains("event=device_lost"),
+            "{logged:?}"
+        );
         assert!(inside(&pod, "amd-exporter forget 2").starts_with("Forgot device 2 (0000:46:00.0).\n"));
         scrape(&pod).expect("amd_node_gpus_expected 7 \n amd_node_gpus_missing 0");
     }
