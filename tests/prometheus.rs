@@ -230,11 +230,14 @@ fn a_report_adds_an_apus_two_pools_whether_it_asks_the_node_or_prometheus() {
     let mut process = machine.node.rocm_process(10, "ollama", "/slurm/uid_1001/job_7/step_0", &[]);
     process.clients = vec![Client { id: 1, vram_bytes: 31 << 30, gtt_bytes: 29 << 30, ..Default::default() }];
     machine.start(&process);
-    let server = state.serve(&machine, &[]);
+    let mut server = state.serve(&machine, &[]);
     let prometheus = Prometheus::scraping(&server);
     prometheus.await_scrapes(3);
     for more in [&[][..], &["--prometheus", &prometheus.address]] {
         let run = state.run(&machine, &[&["report", "--job", "7"], more].concat());
         assert!(run.succeeded().contains("60.0 of 64.0 GiB") && !run.output.contains("It filled"), "{}", run.output);
     }
+    server.stop(rustix::process::Signal::TERM);
+    let saved = state.run(&machine, &["report", "--job", "7"]);
+    assert!(saved.succeeded().contains("60.0 GiB"), "{}", saved.output);
 }

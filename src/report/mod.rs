@@ -16,7 +16,7 @@ use tabwriter::TabWriter;
 
 use crate::{
     config::{Grouping, ReportFormat, ReportRequest, Subject},
-    model::{Account, Gpu, POOLS, PciAddress, Readings, Text},
+    model::{Account, Chip, Gpu, POOLS, PciAddress, Readings, Text},
 };
 
 const JOULES_PER_KWH: f64 = 3.6e6;
@@ -45,18 +45,17 @@ pub struct Found {
 }
 
 impl Row {
-    /// `accounts` has each with its GPU's number and address.
+    /// `accounts` has each with its GPU's number, address and chip.
     pub fn of_node(
         subject: &Subject,
         node: &str,
-        accounts: Vec<(u16, PciAddress, Account)>,
+        accounts: Vec<(u16, PciAddress, &Chip, Account)>,
         readings: &Readings,
     ) -> Vec<Self> {
-        let row = |(device, address, account): (_, _, Account)| {
+        let row = |(device, address, chip, account): (_, _, &Chip, Account)| {
             let gpu = readings.gpus.iter().find(|gpu| gpu.address == address);
             let size_bytes = POOLS.map(|pool| memory_size(gpu?, &account, pool));
-            let shares_host_memory =
-                gpu.and_then(|gpu| gpu.identity.as_ref()).is_some_and(|identity| identity.chip().shares_host_memory());
+            let shares_host_memory = chip.shares_host_memory();
             Self { node: node.into(), device: Some(device), address, account, size_bytes, shares_host_memory }
         };
         accounts.into_iter().filter(|(.., account)| includes(subject, account)).map(row).collect()

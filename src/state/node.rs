@@ -12,7 +12,9 @@ use super::{
 use crate::{
     config::Settings,
     host::clock,
-    model::{Account, ChosenGpu, Event, Finding, Group, Groups, Lifetime, Moment, PciAddress, Readings, Text, Update},
+    model::{
+        Account, Chip, ChosenGpu, Event, Finding, Group, Groups, Lifetime, Moment, PciAddress, Readings, Text, Update,
+    },
     sync::lock,
 };
 
@@ -53,10 +55,12 @@ impl Node {
         unsettled
     }
 
-    /// Each with its GPU's number and address.
-    pub fn accounts(&self) -> Vec<(u16, PciAddress, Account)> {
-        let of_gpu =
-            |gpu: &GpuRecord| Vec::from_iter(gpu.ledger.accounts().map(|each| (gpu.number, gpu.address, each.clone())));
+    /// Each with its GPU's number, address and chip.
+    pub fn accounts(&self) -> Vec<(u16, PciAddress, &'static Chip, Account)> {
+        let of_gpu = |gpu: &GpuRecord| {
+            let chip = gpu.identity().map_or(Chip::of(gpu.card.device_id, None), |identity| identity.chip());
+            Vec::from_iter(gpu.ledger.accounts().map(|each| (gpu.number, gpu.address, chip, each.clone())))
+        };
         lock(&self.state).gpus.iter().flat_map(of_gpu).collect()
     }
 

@@ -254,3 +254,22 @@ fn the_doctor_names_each_card_and_a_capture_replays_them() {
     replay.scrape().expect(r#"amd_gpu_workload_info{device="1",job_id="4"} 1"#);
     assert!(!fs::read_to_string(root.join("run/amd-exporter/jobs/4")).unwrap().contains("zyx"));
 }
+
+#[test]
+fn slingshots_flaps_are_counted_from_their_times_and_a_time_that_was_unreadable_is_not_new() {
+    const FLAPS: &str = "amd_rdma_port_flaps_total";
+    let machine = Machine::with([]);
+    let write = |file: &str, text: &str| machine.write(&format!("sys/class/cxi/cxi0/device/{file}"), text);
+    write("properties/link", "1");
+    (0..10).for_each(|slot| write(&format!("link_restarts/time_{slot}"), if slot == 0 { "1700000000" } else { "0" }));
+    let server = machine.serve(&[]);
+    assert_eq!(server.scrape().values(FLAPS), [0.0]);
+    write("link_restarts/time_1", "1700000100");
+    eventually("the flap", || (server.scrape().values(FLAPS) == [1.0]).then_some(()));
+
+    let file = machine.root().join("sys/class/cxi/cxi0/device/link_restarts/time_0");
+    fs::remove_file(&file).and_then(|()| fs::create_dir(&file)).unwrap();
+    eventually("the count is unknown", || server.scrape().values(FLAPS).is_empty().then_some(()));
+    fs::remove_dir(&file).and_then(|()| fs::write(&file, "1700000000")).unwrap();
+    assert_eq!(eventually("the count is back", || server.scrape().values(FLAPS).pop()), 1.0);
+}

@@ -153,8 +153,10 @@ impl Port {
         if self.maker != Maker::Slingshot {
             return files.count("carrier_down_count", 64);
         }
-        let times =
-            BTreeSet::from_iter(RESTART_FILES.iter().filter_map(|name| files.parse(name, |text| Some(text.into()))));
+        // With one file unread, its time would count as a new flap when the file is read again.
+        let names = Vec::from_iter(RESTART_FILES.into_iter().filter(|name| files.folder.has(name)));
+        let times: BTreeSet<Text> =
+            names.into_iter().map(|name| files.parse(name, |text| Some(text.into()))).collect::<Option<_>>()?;
         let is_time = |text: &&Text| text.contains(|c| matches!(c, '1'..='9'));
         let count = self
             .restarts
