@@ -5,7 +5,13 @@ logs=$(mktemp -d)
 stages=()
 # Job control gives each stage a process group, so that an interrupted run can end all of it.
 set -m
-trap 'for group in $(jobs -p); do kill -- "-$group"; done; wait; rm -r "$logs"' EXIT
+clean_up() {
+    local group
+    for group in $(jobs -p); do kill -- "-$group"; done
+    wait
+    rm -r "$logs"
+}
+trap clean_up EXIT
 
 # Starts the function NAME once the EARLIER stages have passed. If `chosen` names any stages, only those run.
 stage() { # NAME [EARLIER...]

@@ -1,6 +1,5 @@
 //! Child processes that host vendor libraries, which hang, abort, print and leak. The server outlives all four.
 
-mod backoff;
 mod channel;
 pub mod loader;
 pub mod search;
@@ -17,7 +16,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use backoff::Backoff;
 pub use channel::{Channel, is_timeout};
 use rustix::{
     event::{PollFd, PollFlags, poll},

@@ -21,7 +21,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{descriptors::Held, file, recorder, trials::Trials};
+use super::{backoff::Backoff, blocking::Blocking, descriptors::Held, file, recorder};
 use crate::model::{Fault, Text};
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
@@ -29,12 +29,10 @@ const LISTING_LIFE: Duration = Duration::from_secs(60);
 /// File times are this coarse at worst, so a listing made sooner after a change may have missed the next.
 const TIMESTAMP_GRAIN: Duration = Duration::from_millis(20);
 const PAGE: usize = 4096;
+const LONGEST_FIRST_READ: Duration = Duration::from_millis(500);
 
 /// Inode, link count and time of last change.
 type Stamp = (u64, u32, SystemTime);
-
-/// Its length, its bytes, and the open file.
-type FirstRead = (io::Result<usize>, Vec<u8>, Option<Held>);
 
 pub struct Folder {
     path: PathBuf,
@@ -46,7 +44,23 @@ pub struct Folder {
     files: HashMap<Text, Listed>,
     /// By file name. The empty name is the folder itself.
     faults: BTreeMap<Text, Fault>,
-    trials: Option<Trials<FirstRead>>,
+    /// If set, any other file is read on another thread until it has once answered promptly. After that it is read
+    /// directly, which is far cheaper.
+    essential: Option<&'static [&'static str]>,
+    trials: BTreeMap<Text, Trial>,
+}
+
+/// Whether one file answers promptly.
+struct Trial {
+    has_passed: bool,
+    read: Blocking<FirstRead>,
+    backoff: Backoff,
+}
+
+struct FirstRead {
+    length: io::Result<usize>,
+    bytes: Vec<u8>,
+    held: Option<Held>,
 }
 
 #[derive(Default)]
@@ -63,8 +77,17 @@ thread_local! {
 
 impl Folder {
     pub fn new(path: PathBuf) -> Self {
-        let (files, faults) = Default::default();
-        Self { path, is_inner: false, handle: None, stamp: None, expires: Instant::now(), files, faults, trials: None }
+        Self {
+            path,
+            is_inner: false,
+            handle: None,
+            stamp: None,
+            expires: Instant::now(),
+            files: HashMap::default(),
+            faults: BTreeMap::new(),
+            essential: None,
+            trials: BTreeMap::new(),
+        }
     }
 
     /// Saves looking up its path on each poll.
@@ -74,7 +97,7 @@ impl Folder {
 
     /// Then no file but the `essential` ones can hold up the reader for long.
     pub fn isolate_all_but(&mut self, essential: &'static [&'static str]) {
-        self.trials = Some(Trials::new(essential));
+        self.essential = Some(essential);
     }
 
     pub fn expire(&mut self) {
@@ -105,7 +128,10 @@ impl Folder {
         let stamp = self.stamp_now();
         let unsettled = stamp.is_some_and(|(.., changed)| changed.elapsed().is_ok_and(|age| age < TIMESTAMP_GRAIN));
         self.expires = Instant::now() + if unsettled { Duration::ZERO } else { LISTING_LIFE };
-        self.trials.iter_mut().filter(|_| stamp != self.stamp).for_each(Trials::start_again);
+        if stamp != self.stamp {
+            // The files may now be other ones.
+            self.trials.retain(|_, trial| !trial.has_passed);
+        }
         self.stamp = stamp;
         let listed = file::names_in(&self.path).into_iter().map(|name| (name.into(), Listed::default())).collect();
         let before = std::mem::replace(&mut self.files, listed);
@@ -188,20 +214,13 @@ impl Folder {
         *refusal = None;
         recorder::before_read(|| self.path.join(name));
         let decoded = BUFFER.with_borrow_mut(|buffer| {
-            let read = match (&held, &mut self.trials) {
-                (Some(file), _) => read_held(file, limit, buffer),
-                (None, Some(trials)) if !trials.has_passed(name) => {
-                    let (path, mut bytes, mut opened) = (self.path.join(name), Vec::new(), None);
-                    let read = move || (open_and_read(&path, limit, &mut bytes, &mut opened), bytes, opened);
-                    trials.read(name, read).map_or_else(
-                        || Err(io::Error::other("it is slow to answer")),
-                        |(length, bytes, opened)| {
-                            (*buffer, *held) = (bytes, opened);
-                            length
-                        },
-                    )
+            let read = match held {
+                Some(file) => read_held(file, limit, buffer),
+                None if self.essential.is_some_and(|essential| !essential.contains(&name)) => {
+                    let trial = self.trials.entry(name.into()).or_insert_with(Trial::new);
+                    trial.open_and_read(self.path.join(name), limit, buffer, held)
                 }
-                (None, _) => open_and_read(&self.path.join(name), limit, buffer, held),
+                None => open_and_read(&self.path.join(name), limit, buffer, held),
             };
             recorder::after_read(|| self.path.join(name), read.as_ref().map(|&length| &buffer[..length]));
             read.map(|length| decode(&buffer[..length]))
@@ -233,6 +252,43 @@ impl Folder {
             }
         }
         None
+    }
+}
+
+impl Trial {
+    fn new() -> Self {
+        Self { has_passed: false, read: Blocking::new("trial"), backoff: Backoff::default() }
+    }
+
+    fn open_and_read(
+        &mut self,
+        path: PathBuf,
+        limit: Option<usize>,
+        buffer: &mut Vec<u8>,
+        held: &mut Option<Held>,
+    ) -> io::Result<usize> {
+        if self.has_passed {
+            return open_and_read(&path, limit, buffer, held);
+        }
+        let is_slow = || io::Error::other("it is slow to answer");
+        // A late answer is an old value, so it only tells how long to leave the file alone.
+        if let Some(late) = self.read.late_answer() {
+            self.backoff.fail_read(late.started, late.ended);
+        }
+        if self.read.is_running() || !self.backoff.is_due() {
+            return Err(is_slow());
+        }
+        let first_read = move || {
+            let mut bytes = Vec::new();
+            let mut held = None;
+            let length = open_and_read(&path, limit, &mut bytes, &mut held);
+            FirstRead { length, bytes, held }
+        };
+        let first = self.read.read(Instant::now() + LONGEST_FIRST_READ, first_read).ok_or_else(is_slow)?;
+        self.has_passed = true;
+        *buffer = first.bytes;
+        *held = first.held;
+        first.length
     }
 }
 

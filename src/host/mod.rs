@@ -1,6 +1,7 @@
 //! The host's files and folders, and the recorder behind `capture`.
 
-pub mod background;
+pub mod backoff;
+pub mod blocking;
 pub mod clock;
 pub mod descriptors;
 pub mod file;
@@ -8,4 +9,3 @@ pub mod folder;
 pub mod pause;
 pub mod pem;
 pub mod recorder;
-mod trials;

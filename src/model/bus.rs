@@ -8,6 +8,8 @@ use super::{PciAddress, Slot, Text};
 pub struct Bus {
     /// In PCI order.
     pub gpus: Vec<BusGpu>,
+    /// Devices that amdgpu does not have, and whose files do not say whether they are GPUs.
+    pub unidentified: Vec<PciAddress>,
     pub slots: Slots,
     /// Set if amdgpu has none of them.
     pub why_no_gpus: Option<Text>,

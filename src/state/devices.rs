@@ -14,6 +14,12 @@ pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
     for record in records.iter_mut() {
         match bus.gpus.iter().find(|gpu| gpu.address == record.address) {
             Some(gpu) => see(record, gpu),
+            None if bus.unidentified.contains(&record.address) => {
+                if record.is_shown() {
+                    let had_driver = record.binding.is_some();
+                    record.health.presence = if had_driver { Presence::LostDriver } else { Presence::NoDriver };
+                }
+            }
             None if record.card.is_instinct || record.unsaved.was_on_bus && record.is_shown() => {
                 record.health.presence = Presence::LeftBus;
             }

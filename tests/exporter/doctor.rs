@@ -141,7 +141,7 @@ fn the_advice_fits_the_reason_for_having_no_gpu() {
     let machine = Machine::one(Model::Mi300x);
     expect(&machine.run(&["doctor", "--devices", "none"]), 0, &[("note settings", "chooses no GPU")]);
     expect(&machine.run(&["doctor", "--devices", "9"]), 1, &[("to do settings", "--devices")]);
-    let _hung = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
+    let _hung = machine.break_list();
     expect(&machine.run(&["doctor", "--collect.timeout", "1s"]), 1, &[("to do driver", "stuck")]);
 }
 

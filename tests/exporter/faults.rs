@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{Machine, Model, Scrape, Server, StandIn, eventually};
+use crate::support::{Lease, Machine, Model, Scrape, Server, StandIn, eventually};
 
 fn lost_families(before: &Scrape, after: &Scrape) -> String {
     let lost =
@@ -190,12 +190,44 @@ fn a_gpu_in_reset_is_down_and_its_unguarded_files_are_left_alone() {
 }
 
 #[test]
-fn a_scan_for_devices_that_hangs_is_said_and_the_cpu_is_served() {
+fn a_list_of_gpus_that_fails_is_said_and_the_cpu_is_served() {
     let machine = Machine::one(Model::Mi300x);
-    let _hung = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
-    let run = machine.run(&["once", "--collect.timeout", "1s"]);
+    let _broken = machine.break_list();
+    let run = machine.run(&["once"]);
     run.scrape().expect("amd_exporter_source_up{source=\"sysfs\"} 0 \n amd_cpu_sockets 1");
-    assert!(run.log.contains("the list of GPUs: it missed its deadline"), "{}", run.log);
+    assert!(run.log.contains("cannot list the GPUs"), "{}", run.log);
+}
+
+#[test]
+fn no_file_that_the_list_of_gpus_reads_can_hide_them() {
+    for file in ["sys/class/kfd/kfd/topology/generation_id", "sys/module/amdgpu/version"] {
+        let machine = Machine::mi300x(2, (1, 9), 1);
+        let _hung = Machine::hang_at(machine.root().join(file));
+        assert_eq!(machine.once().values("amd_gpu_up"), [1.0, 1.0], "{file}");
+    }
+}
+
+#[test]
+fn a_gpu_that_hangs_in_unbinding_hides_no_other_and_costs_one_thread() {
+    for file in ["driver_override", "vendor", "class", "device"] {
+        let machine = Machine::mi300x(3, (1, 9), 1);
+        let server = machine.serve(&[]);
+        machine.unbind(1, None);
+        let folder = format!("sys/bus/pci/devices/{}", machine.node.gpus[1].address());
+        machine.write(&format!("{folder}/driver_override"), "(null)\n");
+        let lock = Lease::take(&machine.root().join(folder).join(file));
+        for _ in 0..3 {
+            let scrape = server.scrape();
+            assert_eq!(scrape.labels("amd_gpu_power_watts", "device"), ["0", "2"], "{file}");
+            assert_eq!(scrape.values("amd_gpu_healthy"), [1.0, 0.0, 1.0], "{file}");
+        }
+        assert_eq!(server.thread_names().iter().filter(|name| name.trim() == "pci").count(), 1, "{file}");
+        drop(lock);
+        eventually("the file answers", || {
+            server.scrape();
+            (server.times_cleared(&format!("/{file}")) == 1).then_some(())
+        });
+    }
 }
 
 #[test]

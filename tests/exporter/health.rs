@@ -191,7 +191,7 @@ fn sleep_and_failures_of_the_exporters_own_make_no_gpu_unhealthy() {
     let is_blamed = |scrape: &Scrape| scrape.values("amd_gpu_healthy") == [0.0];
     assert!(scrapes[0].value("amd_gpu_up") == 0.0 && !scrapes.iter().any(is_blamed));
     restore();
-    let _release = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
+    let _release = machine.break_list();
     assert!(![0; 3].map(|_| server.scrape()).iter().any(is_blamed));
 }
 

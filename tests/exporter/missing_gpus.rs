@@ -238,7 +238,7 @@ fn while_the_gpus_cannot_be_listed_good_health_lapses_and_bad_health_stands() {
     machine.put(1, "ras/umc_err_count", "ue: 1\nce: 0\n");
     let server = machine.serve(&["--collect.timeout", "1s", "--health.sustain", "50ms"]);
     assert_eq!(server.scrape().values("amd_gpu_healthy"), [1.0, 0.0]);
-    let release = Machine::hang_at(machine.root().join("sys/class/kfd/kfd/topology/generation_id"));
+    let release = machine.break_list();
     server.scrape().expect("amd_gpu_healthy{device=\"0\"} absent \n amd_gpu_healthy{device=\"1\"} 0");
     release();
     eventually("it is known again", || (server.scrape().values("amd_gpu_healthy") == [1.0, 0.0]).then_some(()));

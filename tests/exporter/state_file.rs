@@ -163,9 +163,7 @@ fn a_second_exporter_takes_the_folder_over_when_the_first_has_gone() {
 #[test]
 fn a_saved_verdict_of_good_health_is_not_served_while_the_gpus_cannot_be_listed() {
     let (machine, state) = stopped();
-    let driver = machine.root().join("sys/bus/pci/drivers/amdgpu");
-    fs::rename(&driver, machine.root().join("moved")).unwrap();
-    fs::write(&driver, "no folder").unwrap();
+    let _broken = machine.break_list();
     let scrape = state.scrape(&machine);
     assert_eq!((scrape.values("amd_gpu_up"), scrape.count("amd_gpu_healthy")), (vec![0.0; 2], 0));
 }
@@ -175,9 +173,7 @@ fn the_count_of_missing_gpus_is_not_served_from_an_earlier_list() {
     let (machine, state) = stopped();
     let server = state.serve(&machine, &[]);
     server.scrape().expect("amd_node_gpus_missing 0");
-    let driver = machine.root().join("sys/bus/pci/drivers/amdgpu");
-    fs::rename(&driver, machine.root().join("moved")).unwrap();
-    fs::write(&driver, "no folder").unwrap();
+    let _broken = machine.break_list();
     server.scrape().expect("amd_node_gpus_missing absent \n amd_node_gpus_expected absent");
 }
 

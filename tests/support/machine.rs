@@ -104,6 +104,18 @@ impl Machine {
         }
     }
 
+    /// Makes listing the driver's GPUs fail, until the returned function is called.
+    pub fn break_list(&self) -> impl FnOnce() + use<> {
+        let driver = self.root().join("sys/bus/pci/drivers/amdgpu");
+        let moved = driver.with_extension("moved");
+        fs::rename(&driver, &moved).unwrap();
+        fs::write(&driver, "no folder").unwrap();
+        move || {
+            fs::remove_file(&driver).unwrap();
+            fs::rename(moved, driver).unwrap();
+        }
+    }
+
     /// Makes reads of the GPU's live values fail, as in a reset, until the returned function is called.
     pub fn refuse(&self, gpu: usize) -> impl FnOnce() + use<> {
         let paths = [

@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
 mod kubelet;
+mod lease;
 mod load;
 mod machine;
 pub mod manual;
@@ -19,6 +20,7 @@ mod stand_in;
 mod state;
 
 pub use kubelet::Kubelet;
+pub use lease::Lease;
 pub use load::Load;
 pub use machine::{Machine, USUAL_SLOW_INTERVAL, Watch};
 pub use node::{THUNK_FAMILIES, THUNKS, on_node, thunk_blocks, thunk_machine, tools};

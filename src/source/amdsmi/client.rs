@@ -8,7 +8,7 @@ use super::{
     protocol::{Answer, POOLS, Request},
 };
 use crate::{
-    helper::Backoff,
+    host::backoff::Backoff,
     model::{Fault, GpuReading, Identity, PciAddress},
     source::table::{Revision, Table},
 };
@@ -27,7 +27,6 @@ pub struct Client {
     address: PciAddress,
     /// Whether the last poll that wanted a table had to do without the library. Narrower polls follow it.
     declined: bool,
-    retry_at: Instant,
     backoff: Backoff,
     /// Why the library cannot serve this GPU, though it runs.
     pub fault: Option<Fault>,
@@ -36,15 +35,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(library: Arc<Library>, address: PciAddress) -> Self {
-        Self {
-            library,
-            address,
-            declined: false,
-            retry_at: Instant::now(),
-            backoff: Backoff::default(),
-            fault: None,
-            outcome: None,
-        }
+        Self { library, address, declined: false, backoff: Backoff::default(), fault: None, outcome: None }
     }
 
     /// `None` if the library was not asked since the last call.
@@ -87,7 +78,7 @@ impl Client {
     }
 
     fn ask(&mut self, task: &Task, reading: &GpuReading) -> Result<(Answer, &'static layouts::Known), Declined> {
-        let may_ask = Instant::now() >= self.retry_at;
+        let may_ask = self.backoff.is_due();
         let request = if may_ask { request(task, reading) } else { Request::default() };
         match self.library.ask((self.address, task.identity.unique_id), request, task.deadline, &mut self.outcome) {
             Ok(answered) if may_ask => Ok(answered),
@@ -97,8 +88,8 @@ impl Client {
     }
 
     fn decline(&mut self, why: &str) -> Declined {
-        if Instant::now() >= self.retry_at {
-            self.retry_at = Instant::now() + self.backoff.next_delay();
+        if self.backoff.is_due() {
+            self.backoff.fail();
         }
         let fault = Fault::new("reading the driver's files, since amd-smi cannot serve this GPU", why);
         self.fault =

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     config::{BackendChoice, Settings},
-    helper::{self, Backoff, Helper, is_timeout, search::Search},
-    host::pause::PauseMarker,
+    helper::{self, Helper, is_timeout, search::Search},
+    host::{backoff::Backoff, pause::PauseMarker},
     model::{Fault, PciAddress, SourceStatus, Text},
     source::sysfs::gpu_that_may_sleep,
     sync::lock,
@@ -275,8 +275,8 @@ impl Supervisor {
     }
 
     fn fail(&mut self, why: String) {
-        let delay = self.backoff.next_delay();
-        self.stop(State::Stopped { until: Instant::now() + delay, failed: true });
+        self.backoff.fail();
+        self.stop(State::Stopped { until: Instant::now() + self.backoff.time_left(), failed: true });
         self.fault =
             Some(Fault::new(FALLBACK, format!("{why}, and is tried again with a growing delay")).remedy(REMEDY));
     }

@@ -9,6 +9,7 @@ use super::{
     totals::AgentTotals,
 };
 use crate::{
+    config::CounterSettings,
     model::{CounterStatus, Text},
     source::sysfs::Location,
 };
@@ -70,11 +71,11 @@ impl<'a> AgentRun<'a> {
         CounterError::new(fault.status, format!("on {}, {}", self.location.address, fault.detail))
     }
 
-    fn settle(self) {
+    fn settle(self, interval: Duration) {
         let Self { location, plan, totals, steps, mut fault, .. } = self;
         totals.changed_limiter |= self.peak_limiter.is_some() && location.peak_limiter() != self.peak_limiter;
         // One GPU's errors must not end the counting on the others.
-        totals.failures.note(fault.as_mut());
+        totals.failures.note(fault.as_mut(), interval);
         if let Some(fault) = fault {
             return totals.hide(fault);
         }
@@ -93,7 +94,7 @@ fn is_restricted(location: &Location, totals: &AgentTotals) -> bool {
 pub fn count(
     profiler: &mut (dyn Profiler + 'static),
     mut runs: Vec<AgentRun>,
-    window: Duration,
+    &CounterSettings { window, interval, .. }: &CounterSettings,
     wait_until: WaitUntil,
 ) -> Result<(), CounterError> {
     let mut busy: Vec<_> = runs.iter_mut().filter(|run| !run.steps.is_empty()).collect();
@@ -118,7 +119,9 @@ pub fn count(
             Ok(())
         })?;
     }
-    runs.into_iter().for_each(AgentRun::settle);
+    for run in runs {
+        run.settle(interval);
+    }
     Ok(())
 }
 

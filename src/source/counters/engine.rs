@@ -115,7 +115,7 @@ impl Engine {
                     Err(status) => totals.hide(status.into()),
                 }
             }
-            cycle::count(&mut *self.profiler, runs, self.settings.window, wait_until).inspect_err(|fault| {
+            cycle::count(&mut *self.profiler, runs, &self.settings, wait_until).inspect_err(|fault| {
                 self.surveyed.take_if(|_| fault.status == cycle::AGENTS_CHANGED);
             })?;
         }

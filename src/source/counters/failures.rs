@@ -1,7 +1,9 @@
-//! How many cycles to sit out after failures. Each may have hurt a job, so few are allowed.
+//! Whether to count again after failures. Each may have hurt a job, so few are allowed.
+
+use std::time::Duration;
 
 use super::CounterError;
-use crate::model::CounterStatus;
+use crate::{host::backoff::Backoff, model::CounterStatus};
 
 const MOST: u32 = 3;
 const GOOD_CYCLES_TO_FORGET: u32 = 20;
@@ -10,28 +12,30 @@ const GOOD_CYCLES_TO_FORGET: u32 = 20;
 pub struct Failures {
     count: u32,
     good_cycles: u32,
-    cycles_to_skip: u32,
+    backoff: Backoff,
 }
 
 impl Failures {
-    /// Call once in each cycle. An error is the status of a cycle that is sat out.
-    pub fn admit(&mut self) -> Result<(), CounterStatus> {
+    /// An error is the status of a cycle that is sat out.
+    pub fn admit(&self) -> Result<(), CounterStatus> {
         if self.count >= MOST {
-            return Err(CounterStatus::Stopped);
-        }
-        self.cycles_to_skip.checked_sub(1).map_or(Ok(()), |left| {
-            self.cycles_to_skip = left;
+            Err(CounterStatus::Stopped)
+        } else if self.backoff.is_due() {
+            Ok(())
+        } else {
             Err(CounterStatus::Failed)
-        })
+        }
     }
 
-    /// Turns the last failure that is allowed into a stop. Other faults are no failures.
-    pub fn note(&mut self, fault: Option<&mut CounterError>) {
+    /// Turns the last failure that is allowed into a stop. Other faults are no failures. `interval` is that of the cycles.
+    pub fn note(&mut self, fault: Option<&mut CounterError>, interval: Duration) {
         match fault {
             Some(CounterError { status: status @ CounterStatus::Failed, .. }) => {
-                let count = self.count + 1;
-                *self = Self { count, good_cycles: 0, cycles_to_skip: (1 << count) - 1 };
-                if count == MOST {
+                self.count += 1;
+                self.good_cycles = 0;
+                // The next cycle is sat out, even if it comes a little late.
+                self.backoff.fail_for_at_least(interval.mul_f64(1.5));
+                if self.count == MOST {
                     *status = CounterStatus::Stopped;
                 }
             }
@@ -46,23 +50,18 @@ impl Failures {
 mod tests {
     use super::*;
 
-    /// The cycles in which something that fails in `failing` is tried.
-    fn tries(failing: impl Fn(u32) -> bool) -> Vec<u32> {
+    fn after(cycles: u32, fails: impl Fn(u32) -> bool) -> Result<(), CounterStatus> {
         let mut failures = Failures::default();
-        let attempt = |&cycle: &u32| {
-            let admitted = failures.admit().is_ok();
-            if admitted {
-                failures.note(failing(cycle).then(|| CounterError::failed("")).as_mut());
-            }
-            admitted
-        };
-        (0..100).filter(attempt).collect()
+        for cycle in 0..cycles {
+            failures.note(fails(cycle).then(|| CounterError::failed("")).as_mut(), Duration::from_secs(30));
+        }
+        failures.admit()
     }
 
     #[test]
-    fn the_wait_doubles_and_the_third_failure_is_the_last_unless_they_are_rare() {
-        assert_eq!(tries(|_| true), [0, 2, 6]);
-        assert_eq!(tries(|cycle| cycle % 10 == 0).last(), Some(&20));
-        assert_eq!(tries(|cycle| cycle % 25 == 0).last(), Some(&99));
+    fn a_failure_is_sat_out_and_the_third_is_the_last_unless_they_are_rare() {
+        assert_eq!(after(2, |_| true), Err(CounterStatus::Failed));
+        assert_eq!(after(21, |cycle| cycle % 10 == 0), Err(CounterStatus::Stopped));
+        assert_eq!(after(100, |cycle| cycle % 25 == 0), Ok(()));
     }
 }

@@ -65,7 +65,7 @@ impl Source for GpuList {
         self.before_poll.iter_mut().for_each(|before_poll| before_poll());
         let inventory = self.scanner.scan_until(context.deadline_at(1.0 / 3.0));
         // A failure of our own, such as a lack of descriptors, must not be taken for lost GPUs.
-        let bus = self.bus.scan(&inventory);
+        let bus = self.bus.scan(&inventory, context.deadline_at(0.5));
         self.fault = bus.as_ref().err().map(|error| Fault::new("cannot list the GPUs", error));
         let Ok(bus) = bus else {
             self.latest.replace(Scan::default());
@@ -96,6 +96,6 @@ impl Source for GpuList {
     }
 
     fn faults(&self) -> Vec<Fault> {
-        self.scanner.faults().chain(self.fault.clone()).collect()
+        self.scanner.faults().chain(self.bus.faults()).chain(self.fault.clone()).collect()
     }
 }

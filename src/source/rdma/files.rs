@@ -7,16 +7,14 @@ use std::{
 };
 
 use super::counters::parse_count;
-use crate::host::folder::Folder;
+use crate::host::{backoff::Backoff, folder::Folder};
 
 const SLOW: Duration = Duration::from_secs(1);
-const FIRST_REST: Duration = Duration::from_secs(5);
-const LONGEST_REST: Duration = Duration::from_secs(3600);
 
 pub struct Files {
     pub folder: Folder,
-    /// Until when each is left alone, and for how long that was.
-    resting: BTreeMap<&'static str, (Instant, Duration)>,
+    /// The files whose last read failed or was slow.
+    resting: BTreeMap<&'static str, Backoff>,
 }
 
 impl Files {
@@ -25,15 +23,16 @@ impl Files {
     }
 
     pub fn parse<T>(&mut self, name: &'static str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let started = Instant::now();
-        if !self.folder.has(name) || self.resting.get(name).is_some_and(|&(until, _)| started < until) {
+        if !self.folder.has(name) || self.resting.get(name).is_some_and(|backoff| !backoff.is_due()) {
             return None;
         }
-        let (value, earlier) = (self.folder.parse(name, parse), self.resting.remove(name));
-        let took = started.elapsed();
-        if value.is_none() || took > SLOW {
-            let rest = earlier.map_or(FIRST_REST, |(_, rest)| 2 * rest).max(10 * took).min(LONGEST_REST);
-            self.resting.insert(name, (Instant::now() + rest, rest));
+        let started = Instant::now();
+        let value = self.folder.parse(name, parse);
+        let ended = Instant::now();
+        if value.is_none() || ended - started > SLOW {
+            self.resting.entry(name).or_default().fail_read(started, ended);
+        } else {
+            self.resting.remove(name);
         }
         value
     }

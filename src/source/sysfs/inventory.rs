@@ -12,7 +12,7 @@ use std::{
 
 use super::kfd;
 use crate::{
-    host::{file, recorder},
+    host::{blocking::Blocking, file, folder::Folder, recorder},
     model::{Chip, ChipFamily, Fault, PciAddress, Text},
 };
 
@@ -86,7 +86,11 @@ pub struct Inventory {
 /// Keeps the inventory until the driver's devices or KFD's topology change, or a render node appears.
 pub struct Scanner {
     root: PathBuf,
-    topology: kfd::Reader,
+    /// Has KFD's generation, which changes whenever nodes come or go.
+    kfd_folder: Folder,
+    topology: Blocking<kfd::Topology>,
+    driver_version: Blocking<Option<Text>>,
+    garbled_nodes: Vec<Fault>,
     known: Option<(Fingerprint, Arc<Inventory>)>,
 }
 
@@ -101,11 +105,25 @@ struct Fingerprint {
 
 impl Scanner {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), topology: kfd::Reader::default(), known: None }
+        let mut kfd_folder = Folder::new(root.join(kfd::TOPOLOGY));
+        kfd_folder.isolate_all_but(&[]);
+        Self {
+            root: root.into(),
+            kfd_folder,
+            topology: Blocking::new("topology"),
+            driver_version: Blocking::new("version"),
+            garbled_nodes: Vec::new(),
+            known: None,
+        }
     }
 
     pub fn faults(&self) -> impl Iterator<Item = Fault> {
-        self.topology.faults()
+        let hung = self.topology.is_running().then(|| {
+            Fault::new("KFD's topology does not answer", "until it does, partitions are found by their render nodes")
+        });
+        // The folder goes with the driver, which other faults tell of.
+        let of_generation = self.kfd_folder.faults().filter(|_| self.kfd_folder.exists());
+        hung.into_iter().chain(self.garbled_nodes.clone()).chain(of_generation)
     }
 
     pub fn scan(&mut self) -> Arc<Inventory> {
@@ -114,23 +132,59 @@ impl Scanner {
 
     /// A topology that has not answered by `limit` is left for a later scan to pick up.
     pub fn scan_until(&mut self, limit: Instant) -> Arc<Inventory> {
-        let patience = limit.saturating_duration_since(Instant::now());
-        // Taken before the survey, so that a change in its midst brings another.
-        let now = Fingerprint { devices: bindings(&self.root), generation: kfd::generation(&self.root) };
-        let is_current = |known: &Inventory| known.unregistered.iter().all(|device| render_minor(device).is_none());
-        let unchanged = self.known.as_ref().filter(|(before, known)| *before == now && is_current(known));
-        let late_nodes = match (unchanged, self.topology.late()) {
-            (Some((_, inventory)), None) => return inventory.clone(),
-            (Some(_), Some(kfd::Late::Nodes(nodes))) => Some(nodes),
-            _ => None,
-        };
+        // The fingerprint is taken before the survey, so that a change in the survey's midst brings another.
+        self.kfd_folder.refresh();
+        let generation = self.kfd_folder.parse("generation_id", |text| Some(text.into()));
+        let now = Fingerprint { devices: bindings(&self.root), generation };
+        let unchanged = self.known.as_ref().filter(|(before, known)| *before == now && known.has_no_new_render_node());
+        if unchanged.is_none() {
+            self.topology.outdate();
+        }
 
-        let nodes = |gpus: &[PciAddress]| {
-            late_nodes.unwrap_or_else(|| self.topology.nodes_by_gpu(&self.root, gpus, patience.min(TOPOLOGY_PATIENCE)))
-        };
-        let inventory = Arc::new(survey(&self.root, &now.devices, nodes));
-        self.known.insert((now, inventory)).1.clone()
+        let was_running = self.topology.is_running();
+        let late_topology = self.topology.late_answer().map(|answer| answer.value);
+        let has_just_ended = was_running && !self.topology.is_running();
+        if let Some((_, inventory)) = unchanged.filter(|_| !has_just_ended) {
+            return inventory.clone();
+        }
+
+        let deadline = limit.min(Instant::now() + TOPOLOGY_PATIENCE);
+        let inventory = Arc::new(self.survey(&now.devices, late_topology, deadline));
+        self.known = Some((now, inventory.clone()));
+        inventory
     }
+
+    fn survey(&mut self, bindings: &Bindings, late_topology: Option<kfd::Topology>, deadline: Instant) -> Inventory {
+        let bindings = match bindings {
+            Ok(bindings) => bindings,
+            Err(kind) => return Inventory { listing_error: Some(*kind), ..Inventory::default() },
+        };
+        recorder::present(|| self.root.join(DRIVER));
+        if bindings.is_empty() {
+            return Inventory::default();
+        }
+
+        let root = self.root.clone();
+        let driver_version = self.driver_version.read(deadline, move || driver_version(&root)).flatten();
+        let root = self.root.clone();
+        let gpus: Vec<_> = bindings.keys().copied().collect();
+        let topology = late_topology.or_else(|| self.topology.read(deadline, move || kfd::read(&root, &gpus)));
+        let topology = topology.unwrap_or_default();
+        self.garbled_nodes = topology.garbled;
+        locate(&self.root, bindings, topology.nodes, driver_version)
+    }
+}
+
+impl Inventory {
+    fn has_no_new_render_node(&self) -> bool {
+        self.unregistered.iter().all(|device| render_minor(device).is_none())
+    }
+}
+
+/// The driver that ships with the kernel has no version of its own.
+fn driver_version(root: &Path) -> Option<Text> {
+    let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
+    versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?))
 }
 
 fn bindings(root: &Path) -> Bindings {
@@ -138,15 +192,13 @@ fn bindings(root: &Path) -> Bindings {
     Ok(entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino()))).collect())
 }
 
-fn survey(root: &Path, bindings: &Bindings, nodes: impl FnOnce(&[PciAddress]) -> kfd::Nodes) -> Inventory {
-    bindings.iter().for_each(|_| recorder::present(|| root.join(DRIVER)));
-    let Some(bindings) = bindings.as_ref().ok().filter(|bindings| !bindings.is_empty()) else {
-        return Inventory { listing_error: bindings.as_ref().err().copied(), ..Inventory::default() };
-    };
-    // The driver that ships with the kernel has no version of its own.
-    let versions = ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"];
-    let driver_version = versions.iter().find_map(|path| file::label(&file::text(&root.join(path))?));
-    let mut nodes = nodes(&Vec::from_iter(bindings.keys().copied()));
+/// Only lists folders and follows links, for which the kernel takes no device's lock.
+fn locate(
+    root: &Path,
+    bindings: &BTreeMap<PciAddress, u64>,
+    mut nodes: kfd::Nodes,
+    driver_version: Option<Text>,
+) -> Inventory {
     let mut unregistered = Vec::new();
     let mut minor_of = |device: &Path| {
         let minor = render_minor(device);

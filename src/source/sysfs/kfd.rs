@@ -1,17 +1,13 @@
 //! The compute driver's topology, which has one node for each GPU or partition.
 
-use std::{
-    collections::BTreeMap,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use crate::{
-    host::{background::Background, file},
+    host::file,
     model::{Fault, PciAddress},
 };
 
-const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
+pub const TOPOLOGY: &str = "sys/class/kfd/kfd/topology";
 
 pub type Nodes = BTreeMap<PciAddress, Vec<Node>>;
 
@@ -26,60 +22,14 @@ pub struct Node {
     pub memory_bytes: Option<u64>,
 }
 
-/// Changes whenever nodes come or go. The kernel takes no lock for it, so it cannot hang as a node can.
-pub fn generation(root: &Path) -> Option<String> {
-    file::text(&root.join(TOPOLOGY).join("generation_id"))
-}
-
-/// Reads on a thread of its own, so that a node that hangs takes no GPU's readings with it.
 #[derive(Default)]
-pub struct Reader {
-    read: Background<(Nodes, Vec<Fault>)>,
-    /// The devices have changed since that read began.
-    is_outdated: bool,
-    garbled: Vec<Fault>,
+pub struct Topology {
+    pub nodes: Nodes,
+    pub garbled: Vec<Fault>,
 }
 
-pub enum Late {
-    Nodes(Nodes),
-    /// A read that hung has ended with nothing of use, and another is worth trying.
-    AskAgain,
-}
-
-impl Reader {
-    pub fn faults(&self) -> impl Iterator<Item = Fault> {
-        let hung = || {
-            Fault::new("KFD's topology does not answer", "until it does, partitions are found by their render nodes")
-        };
-        self.read.is_running().then(hung).into_iter().chain(self.garbled.clone())
-    }
-
-    /// What has become of a read that was given up.
-    pub fn late(&mut self) -> Option<Late> {
-        let answer = self.read.wait(Instant::now())?;
-        Some(if self.is_outdated { Late::AskAgain } else { Late::Nodes(self.keep_faults(answer)) })
-    }
-
-    /// Gives no nodes while a read hangs.
-    pub fn nodes_by_gpu(&mut self, root: &Path, gpus: &[PciAddress], patience: Duration) -> Nodes {
-        self.is_outdated = self.read.is_running();
-        if self.is_outdated {
-            return Nodes::new();
-        }
-        let (root, gpus) = (root.to_owned(), gpus.to_owned());
-        self.read = Background::start("topology", move || read_nodes(&root, &gpus));
-        let answer = self.read.wait(Instant::now() + patience);
-        self.keep_faults(answer.unwrap_or_default())
-    }
-
-    fn keep_faults(&mut self, (nodes, garbled): (Nodes, Vec<Fault>)) -> Nodes {
-        self.garbled = garbled;
-        nodes
-    }
-}
-
-/// Nodes that cannot be read are left out: a container's device cgroup hides some.
-fn read_nodes(root: &Path, gpus: &[PciAddress]) -> (Nodes, Vec<Fault>) {
+/// Nodes that cannot be read are left out: a container's device cgroup hides some. A node's files can block.
+pub fn read(root: &Path, gpus: &[PciAddress]) -> Topology {
     let mut garbled = Vec::new();
     let folder = root.join(TOPOLOGY).join("nodes");
     let mut found: BTreeMap<_, Vec<Node>> = BTreeMap::new();
@@ -99,7 +49,7 @@ fn read_nodes(root: &Path, gpus: &[PciAddress]) -> (Nodes, Vec<Fault>) {
         nodes.sort_by_key(|node| node.partition);
         nodes.dedup_by_key(|node| node.partition);
     }
-    (found, garbled)
+    Topology { nodes: found, garbled }
 }
 
 /// KFD writes 0 for what it does not know.

@@ -8,6 +8,7 @@ mod identity;
 mod inventory;
 mod kfd;
 mod partitions;
+mod pci_files;
 mod pcie;
 mod product_name;
 mod ras;

@@ -8,14 +8,14 @@ use std::{
 
 use super::{cper, dpm, hwmon::Hwmon, inventory::Location, ras};
 use crate::{
-    host::{background::Background, folder::Folder},
+    host::{
+        backoff::Backoff,
+        blocking::{Blocking, Timed},
+        folder::Folder,
+    },
     model::{Fault, GpuReading, Group, Groups},
     sync::lock,
 };
-
-/// On old cards the driver samples power for up to 5 s, and keeps the GPU's other readers waiting. So a live value or
-/// a failed one is not read again for this many times as long as its last read took.
-const REST: u32 = 3;
 
 /// Puts its values in the reading, and returns its faults.
 type Read = Box<dyn FnMut(Groups, &mut GpuReading) -> Vec<Fault> + Send>;
@@ -26,7 +26,8 @@ struct Kind {
     open: fn(&Location) -> Read,
     /// From what is held to a poll's reading.
     copy: fn(&GpuReading, &mut GpuReading),
-    /// It is read only on a card without a table, and then as often as `REST` allows.
+    /// It is read only on a card without a table, and then in every poll that its pace allows. On old cards the driver
+    /// samples power for up to 5 s, and keeps the GPU's other readers waiting.
     is_live: bool,
 }
 
@@ -105,19 +106,15 @@ struct Reader {
     kind: &'static Kind,
     /// Only the thread that reads locks it.
     files: Arc<Mutex<Read>>,
-    read: Background<Answer>,
-    /// The read that is under way began before something changed.
-    is_outdated: bool,
-    held: Option<Answer>,
-    /// When the first of an unbroken run of answers with faults came.
-    failing_since: Option<Instant>,
+    read: Blocking<Answer>,
+    held: Option<Timed<Answer>>,
+    /// For an answer that is live or has faults. Any other is held for the whole interval.
+    backoff: Backoff,
 }
 
 struct Answer {
     values: GpuReading,
     faults: Vec<Fault>,
-    started: Instant,
-    ended: Instant,
 }
 
 impl SlowFiles {
@@ -127,18 +124,25 @@ impl SlowFiles {
 
     /// Call before the first read, and whenever the driver has taken the GPU anew.
     pub fn open(&mut self, location: &Location) {
-        let mut earlier_reads = std::mem::take(&mut self.readers).into_iter().map(|reader| reader.read);
-        let reader = |kind: &'static Kind| {
-            let (files, read) = (Arc::new(Mutex::new((kind.open)(location))), earlier_reads.next().unwrap_or_default());
-            Reader { kind, files, read, is_outdated: true, held: None, failing_since: None }
-        };
-        self.readers = KINDS.iter().map(reader).collect();
+        let mut earlier_readers = std::mem::take(&mut self.readers).into_iter();
+        for kind in KINDS {
+            self.readers.push(Reader {
+                kind,
+                files: Arc::new(Mutex::new((kind.open)(location))),
+                read: earlier_readers.next().map_or_else(|| Blocking::new("slow"), |earlier| earlier.read),
+                held: None,
+                backoff: Backoff::up_to(self.interval),
+            });
+        }
+        self.forget();
     }
 
     /// Drops what is held, so that the next poll reads it.
     pub fn forget(&mut self) {
         for reader in &mut self.readers {
-            (reader.held, reader.is_outdated, reader.failing_since) = (None, true, None);
+            reader.held = None;
+            reader.read.outdate();
+            reader.backoff.reset();
         }
     }
 
@@ -148,22 +152,25 @@ impl SlowFiles {
             Fault::new(format!("no fresh reading of {}", reader.kind.title), cause)
                 .remedy("a late answer is served by a scrape within --collect.slow-interval of it")
         });
-        self.readers.iter().flat_map(|reader| &reader.held).flat_map(|held| held.faults.clone()).chain(late)
+        self.readers.iter().flat_map(|reader| &reader.held).flat_map(|held| held.value.faults.clone()).chain(late)
     }
 
     /// Waits until `deadline` for the reads that this poll starts, and not at all for earlier ones.
     pub fn fill(&mut self, groups: Groups, has_table: bool, deadline: Instant, reading: &mut GpuReading) {
         let now = Instant::now();
-        let is_wanted =
-            |reader: &&mut Reader| groups.has_any(reader.kind.groups) && !(reader.kind.is_live && has_table);
-        let readers = self.readers.iter_mut().filter(is_wanted);
-        let started = Vec::from_iter(readers.map(|reader| (reader.start_if_due(groups, self.interval, now), reader)));
-        for (has_started, reader) in started {
+        let mut wanted = Vec::new();
+        for reader in &mut self.readers {
+            if groups.has_any(reader.kind.groups) && !(reader.kind.is_live && has_table) {
+                let has_started = reader.start_if_due(groups, self.interval, now);
+                wanted.push((reader, has_started));
+            }
+        }
+        for (reader, has_started) in wanted {
             if has_started {
                 reader.collect(deadline);
             }
             if let Some(held) = reader.held.as_ref().filter(|held| held.ended + self.interval >= now) {
-                (reader.kind.copy)(&held.values, reading);
+                (reader.kind.copy)(&held.value.values, reading);
             }
         }
     }
@@ -172,28 +179,28 @@ impl SlowFiles {
 impl Reader {
     fn start_if_due(&mut self, groups: Groups, interval: Duration, now: Instant) -> bool {
         self.collect(now);
-        // The driver refuses counts during a recovery. So a failure is retried soon, and less often as it lasts.
-        let rest = |held: &Answer| match self.failing_since.or(self.kind.is_live.then_some(held.ended)) {
-            Some(since) => interval.min((REST * (held.ended - held.started)).max(held.ended - since)),
-            None => interval,
+        let is_due = match &self.held {
+            Some(held) if held.value.faults.is_empty() && !self.kind.is_live => now > held.ended + interval,
+            _ => self.backoff.is_due(),
         };
-        let is_due = !self.read.is_running() && self.held.as_ref().is_none_or(|held| now > held.ended + rest(held));
-        if is_due {
-            let files = self.files.clone();
-            let read = move || {
-                let (started, mut values) = (Instant::now(), GpuReading::default());
-                let faults = lock(&files)(groups, &mut values);
-                values.drop_impossible();
-                Answer { values, faults, started, ended: Instant::now() }
-            };
-            (self.read, self.is_outdated) = (Background::start("slow", read), false);
-        }
-        is_due
+        let files = self.files.clone();
+        let read = move || {
+            let mut values = GpuReading::default();
+            let faults = lock(&files)(groups, &mut values);
+            values.drop_impossible();
+            Answer { values, faults }
+        };
+        is_due && self.read.start(read)
     }
 
     fn collect(&mut self, deadline: Instant) {
-        self.held = self.read.wait(deadline).filter(|_| !self.is_outdated).or(self.held.take());
-        let failed = self.held.as_ref().filter(|held| !held.faults.is_empty());
-        self.failing_since = failed.map(|held| self.failing_since.unwrap_or(held.ended));
+        let Some(answer) = self.read.wait(deadline) else { return };
+        if answer.value.faults.is_empty() {
+            self.backoff.pace_read(answer.started, answer.ended);
+        } else {
+            // The driver refuses counts during a recovery. So a failure is retried soon, and less often as it lasts.
+            self.backoff.fail_read(answer.started, answer.ended);
+        }
+        self.held = Some(answer);
     }
 }

@@ -7,8 +7,7 @@ use std::{
 };
 
 use crate::{
-    helper::Backoff,
-    host::{background::Background, file},
+    host::{backoff::Backoff, blocking::Blocking, file},
     model::Text,
 };
 
@@ -20,11 +19,9 @@ pub struct Users {
     by_uid: HashMap<u32, User>,
 }
 
-#[derive(Default)]
 struct User {
     name: Option<Text>,
-    look_up: Background<Option<Text>>,
-    next_try: Option<Instant>,
+    look_up: Blocking<Option<Text>>,
     backoff: Backoff,
 }
 
@@ -35,14 +32,18 @@ impl Users {
 
     /// The uid itself while it has no name. Only a user's first look-up is waited for.
     pub fn name(&mut self, uid: u32, deadline: Instant) -> Text {
-        let (user, now) = (self.by_uid.entry(uid).or_default(), Instant::now());
-        user.name = user.name.take().or_else(|| user.look_up.wait(now)?);
-        if user.name.is_none() && !user.look_up.is_running() && user.next_try.is_none_or(|at| now >= at) {
+        let now = Instant::now();
+        let is_new = !self.by_uid.contains_key(&uid);
+        let new_user = || User { name: None, look_up: Blocking::new("user"), backoff: Backoff::default() };
+        let user = self.by_uid.entry(uid).or_insert_with(new_user);
+        if let Some(answer) = user.look_up.late_answer() {
+            user.name = answer.value;
+        }
+        if user.name.is_none() && !user.look_up.is_running() && user.backoff.is_due() {
             let root = self.root.clone();
-            user.look_up = Background::start("user", move || look_up(&root, uid));
-            if user.next_try.replace(now + user.backoff.next_delay()).is_none() {
-                user.name = user.look_up.wait(deadline.min(now + LONGEST_WAIT)).flatten();
-            }
+            let deadline = if is_new { deadline.min(now + LONGEST_WAIT) } else { now };
+            user.name = user.look_up.read(deadline, move || look_up(&root, uid)).flatten();
+            user.backoff.fail();
         }
         user.name.clone().unwrap_or_else(|| uid.to_string().into())
     }

@@ -22,14 +22,17 @@ use file::{ReadError, Saved};
 pub use forget::forget;
 
 use super::{node::Node, node_state::NodeState};
-use crate::model::{Fault, Lifetime};
+use crate::{
+    host::backoff::Backoff,
+    model::{Fault, Lifetime},
+};
 
 /// For loading, and for the last save.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 /// An exporter that is stopping, or `forget`, holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 /// For a save that failed, and for a folder that could not be taken.
-const RETRY_AFTER: Duration = Duration::from_secs(5);
+const LONGEST_REST: Duration = Duration::from_secs(5);
 /// A storm of events must not become a storm of writes.
 const BETWEEN_SAVES: Duration = Duration::from_millis(200);
 const REMEDY: &str = "mend the folder, or choose another with --state.folder";
@@ -100,9 +103,16 @@ impl Writer {
             return;
         }
         lock.iter().for_each(|lock| forget::listen(lock, &self.node));
+        let mut backoff = Backoff::up_to(LONGEST_REST);
         let mut must_retry = lock.is_none();
         loop {
-            let request = if must_retry { requests.recv_timeout(RETRY_AFTER).ok() } else { requests.recv().ok() };
+            let request = if must_retry {
+                backoff.fail();
+                requests.recv_timeout(backoff.time_left()).ok()
+            } else {
+                backoff.reset();
+                requests.recv().ok()
+            };
             lock = lock.or_else(|| self.load(Duration::ZERO).0.inspect(|lock| forget::listen(lock, &self.node)));
             let state = lock.as_ref().map(|_| self.node.state_to_save());
             if let Some(Request::SaveLast(_done)) = request {
