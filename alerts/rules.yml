@@ -445,7 +445,7 @@ groups:
             {{- else }}is slower than its siblings{{ end }}.
           description: >-
             {{ if eq $labels.check "nic_down" }}Jobs on several nodes fail or slow down. Check its cable, its transceiver
-            and the switch's port. If it was unplugged on purpose, run "amd-exporter forget" with a GPU that it serves.
+            and the switch's port. If it was unplugged on purpose, run "amd-exporter forget" with the card's name.
             {{- else if eq $labels.check "nic_flapping" }}Each drop can stall or end a job on several nodes. Clean or
             replace its cable or transceiver.
             {{- else }}It sets the pace of jobs on several nodes. Check its cable, and the speed of the switch's port. If

@@ -1288,7 +1288,7 @@ tests:
               summary: An RDMA port of d is down.
               description: >-
                 Jobs on several nodes fail or slow down. Check its cable, its transceiver and the switch's port. If it
-                was unplugged on purpose, run "amd-exporter forget" with a GPU that it serves.
+                was unplugged on purpose, run "amd-exporter forget" with the card's name.
                 "amd-exporter check" on the node names the port.
               cards: x
               gpus: GPU 0 (a), GPU 1 (b)

@@ -15,13 +15,13 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use demo::Demo;
 
 use crate::{
     config::{CounterSettings, Settings},
     exporter::PageWriter,
-    model::{CounterReport, Lifetime, Readings, words},
+    model::{CounterReport, Lifetime, Readings},
     output::prometheus::Format,
     poll::Poller,
     source::{
@@ -45,8 +45,6 @@ pub async fn once(settings: Settings) -> anyhow::Result<()> {
 }
 
 pub fn forget(settings: &Settings, gpus: &str) -> anyhow::Result<()> {
-    // An unset shell variable must not stand for all.
-    ensure!(words(gpus).next().is_some(), "forget needs a GPU's number or PCI address, or all");
     let folder =
         settings.state.folder.as_ref().context("these settings keep no state; give the server's --state.folder")?;
     print(&state::forget(folder, gpus)?)

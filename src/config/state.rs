@@ -21,17 +21,22 @@ pub struct StateSettings {
     /// `None` if nothing is to be kept.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
+    /// Nobody has named the folder, which is in this user's home.
+    #[serde(skip)]
+    pub is_guess: bool,
 }
 
 impl StateSettings {
-    /// For a command that only reads the state. Slurm and `sudo` do not give it the unit's `STATE_DIRECTORY`.
+    /// For a command beside a server. Slurm and `sudo` do not give it the unit's `STATE_DIRECTORY`, so it takes the
+    /// package's folder, unless the user's own was written later.
     pub fn fall_back_on_package(&mut self, root: &Path) {
+        let written = |folder: &Path| folder.metadata().and_then(|status| status.modified()).ok();
         let of_package = root.join("var/lib").join(NAME);
-        if matches!(self.choice, PathChoice::Default)
-            && !self.folder.as_deref().is_some_and(Path::exists)
-            && of_package.exists()
-        {
+        let own = self.folder.as_deref().and_then(written);
+        let is_later = written(&of_package) > own && (self.is_guess || own.is_none());
+        if matches!(self.choice, PathChoice::Default) && is_later {
             self.folder = Some(of_package);
+            self.is_guess = false;
         }
     }
 
@@ -42,6 +47,7 @@ impl StateSettings {
             .and_then(|all| env::split_paths(all).min_by_key(|path| !path.ends_with(NAME)));
         let absolute = |name| variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let of_user = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
+        self.is_guess = matches!(self.choice, PathChoice::Default) && of_unit.is_none();
         self.folder = match &self.choice {
             PathChoice::Off => None,
             PathChoice::Given(folder) => Some(folder.clone()),

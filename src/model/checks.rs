@@ -213,7 +213,7 @@ pub const CHECKS: &[Check] = {
             })),
         warning("nic_down", Inspect,
             "a port of its nearest RDMA card has been up, and is down or gone with its card",
-            "check the cable and the switch's port; if it was unplugged on purpose, run `amd-exporter forget` with this GPU",
+            "check the cable and the switch's port; if it was unplugged on purpose, run `amd-exporter forget` with the card's name",
             History(|of| of_nic(of, EventKind::NicDown))),
         warning("nic_flapping", Inspect,
             "such a port has gone down three times in about the last hour",

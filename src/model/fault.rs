@@ -15,11 +15,20 @@ pub struct Fault {
     pub remedy: Option<&'static str>,
     /// A note costs nothing that the settings ask for.
     pub is_note: bool,
+    /// The name of the source, or the part of the exporter, that has it. The log of faults fills it in.
+    pub source: &'static str,
 }
 
 impl Fault {
     pub fn new(subject: impl Display, cause: impl Display) -> Self {
-        Self { subject: subject.to_smolstr(), gpu: None, cause: cause.to_smolstr(), remedy: None, is_note: false }
+        Self {
+            subject: subject.to_smolstr(),
+            gpu: None,
+            cause: cause.to_smolstr(),
+            remedy: None,
+            is_note: false,
+            source: "",
+        }
     }
 
     pub fn note(subject: impl Display, cause: impl Display) -> Self {
@@ -28,6 +37,11 @@ impl Fault {
 
     pub fn on(self, gpu: impl Into<Option<PciAddress>>) -> Self {
         Self { gpu: gpu.into(), ..self }
+    }
+
+    /// Keeps a source that is already set.
+    pub fn of_source(self, source: &'static str) -> Self {
+        if self.source.is_empty() { Self { source, ..self } } else { self }
     }
 
     pub fn remedy(self, remedy: impl Into<Option<&'static str>>) -> Self {

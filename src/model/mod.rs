@@ -50,7 +50,7 @@ pub use fault::Fault;
 pub use group::{Group, Groups};
 pub use health::{Action, HealthHistory, HealthLimits, Presence, Symptom, Tally, Traits, Verdict};
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
-pub use nic::{Nic, Nics, PortReading, Traffic};
+pub use nic::{Nic, NicHealth, Nics, PortReading, Traffic};
 pub use pcie::LinkShortfall;
 pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Limits, Part, Parts, TableClock};
@@ -58,7 +58,7 @@ pub use scale::Scale;
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use update::{Finding, Findings, Moment, Update};
 pub use words::words;
-pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Slot, Usage, Use, Workload, Workloads};
+pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Silent, Slot, Usage, Use, Workload, Workloads};
 
 /// Text that is cheap to clone: names, label values and device strings.
 pub type Text = smol_str::SmolStr;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{PciAddress, Text};
+use super::{EventKind, PciAddress, Text};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Nic {
@@ -25,6 +25,16 @@ pub struct Nics {
     pub listed: Vec<Arc<Nic>>,
     /// Functions that may be missing from `listed` only because a pod or a virtual machine has them.
     pub handed_out: Vec<PciAddress>,
+}
+
+/// What is wrong with a card that has had a port up. The card itself may be gone.
+#[derive(Clone, Debug)]
+pub struct NicHealth {
+    pub name: Option<Text>,
+    pub address: Option<PciAddress>,
+    pub gpus: Vec<PciAddress>,
+    /// Each with what was seen.
+    pub troubles: Vec<(EventKind, Text)>,
 }
 
 #[derive(Debug)]

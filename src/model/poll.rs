@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Accounts, Backend, CounterReading, ErrorRecord, Event, EventCounts, Fault, Findings, GpuReading, Identity,
-    PciAddress, Presence, Text, Verdict, Workloads,
+    NicHealth, PciAddress, Presence, Text, Verdict, Workloads,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +31,12 @@ pub struct Readings {
     pub events: Arc<VecDeque<Event>>,
     /// Of the events that name no GPU. Absent on a node without GPUs.
     pub event_counts: Option<EventCounts>,
+    /// The RDMA cards that have a trouble.
+    pub troubled_nics: Vec<NicHealth>,
+    /// A saved history exists that could not be read.
+    pub lacks_history: bool,
+    /// Devices on the bus that do not say whether they are GPUs.
+    pub unidentified: Vec<PciAddress>,
     pub found: Findings,
     pub sources: Vec<SourceStatus>,
     pub faults: Vec<Fault>,
@@ -75,7 +81,7 @@ pub struct Gpu {
     pub reading: Option<Arc<GpuReading>>,
     /// Absent while hardware counters are off.
     pub counters: Option<Arc<CounterReading>>,
-    pub workloads: Option<Workloads>,
+    pub workloads: Option<Arc<Workloads>>,
     pub accounts: Accounts,
     /// The names of its nearest RDMA cards.
     pub nics: Vec<Text>,

@@ -2,7 +2,9 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Bus, GpuReading, Groups, Identity, LogPosition, Logged, PciAddress, Sighting, SocketEnergy, Text, Traces};
+use super::{
+    Bus, GpuReading, Groups, Identity, LogPosition, Logged, PciAddress, Sighting, Silent, SocketEnergy, Text, Traces,
+};
 
 /// A time that still means something after a restart.
 #[derive(Clone, Debug)]
@@ -39,6 +41,21 @@ pub enum Update {
     },
     Sighting(Box<Sighting>),
     Traces(PciAddress, Traces),
+    /// What one poll's sources of owners have found. They come together, since each alone tells only a part.
+    Owners {
+        found: Findings,
+        silent: Silent,
+        sees_all_processes: bool,
+        has_listed_gpus: bool,
+    },
+    /// The RDMA cards and their ports, from one poll. They come together, since a port is compared with its siblings.
+    Nics(Findings),
+    /// The time has come to judge, since time alone can change a verdict.
+    PollEnded {
+        has_listed_gpus: bool,
+    },
+    /// Whether a saved history exists that could not be read.
+    HistoryUnread(bool),
     /// Needs no history, and goes straight to the scrapes.
     Other(Finding),
 }

@@ -151,6 +151,14 @@ impl DeviceName {
     }
 }
 
+/// The sources that told nothing in a poll, which is no sign that their owners have gone.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Silent {
+    pub kubelet: bool,
+    pub prolog: bool,
+    pub processes: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub partition: Option<Position>,

@@ -1,5 +1,6 @@
 //! Polling: sources are read on other threads, and a scrape waits for them only until its timeout.
 
+mod closing;
 mod schedule;
 mod workers;
 
@@ -14,7 +15,7 @@ use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use workers::Workers;
 
 use crate::{
-    model::{Groups, Lifetime, PciAddress, Readings},
+    model::{Group, Groups, Lifetime, PciAddress, Readings},
     source::{Source, When},
     state::Node,
     sync::lock,
@@ -55,7 +56,7 @@ impl Poller {
 
     /// Fresh readings of `groups`, from the sources that answer within `limit`.
     pub async fn poll(&self, groups: Groups, limit: Duration) -> Readings {
-        self.poll_only(self.node().with_meters(groups), limit).await
+        self.poll_only(self.node().with_needs(groups), limit).await
     }
 
     async fn poll_only(&self, groups: Groups, limit: Duration) -> Readings {
@@ -88,7 +89,12 @@ impl Poller {
         let (mut readings, missed) = (shared.schedule.readings(&request, now), shared.schedule.missed_deadlines(now));
         drop(shared);
         self.node().faults.report("deadlines", None, missed);
-        self.read_now(&self.node().complete(&mut readings, groups));
+        let updates = closing::updates(&readings, groups);
+        let follow_up = self.node().end_poll(updates, &mut readings, groups);
+        self.read_now(&follow_up.gpus_to_read);
+        if follow_up.needs_owners {
+            self.workers.ask_for_poll(Groups::of(&[Group::Workload]));
+        }
         readings
     }
 
@@ -104,7 +110,7 @@ impl Poller {
     /// No scrape is there to wake more workers if such a read hangs, so it counts as slow from the start.
     fn unattended_request(&self) -> Request {
         let settings = &self.node().settings;
-        let request = self.request(self.node().with_meters(settings.groups), settings.collect.timeout);
+        let request = self.request(self.node().with_needs(settings.groups), settings.collect.timeout);
         Request { fresh_from: request.started, slow_from: request.started, ..request }
     }
 

@@ -39,7 +39,9 @@ pub struct Entry {
     pub timer: Option<(Instant, Duration)>,
     queued: Option<Request>,
     last: Option<Report>,
-    was_late: bool,
+    /// Set by a read that missed its deadline, to those of its groups that can be slow. Only a read that covers them
+    /// shows that the source has recovered.
+    late_for: Option<Groups>,
 }
 
 #[derive(Default)]
@@ -48,7 +50,7 @@ pub struct Schedule(pub Vec<Entry>);
 impl Entry {
     pub fn new(source: Box<dyn Source>) -> Self {
         let (running, timer, queued, last) = Default::default();
-        Self { description: source.describe(), source: Some(source), running, timer, queued, last, was_late: false }
+        Self { description: source.describe(), source: Some(source), running, timer, queued, last, late_for: None }
     }
 
     pub fn is_watcher(&self) -> bool {
@@ -116,9 +118,14 @@ impl Schedule {
         let entry = &mut self.0[index];
         let Some(request) = entry.running.take() else { return };
         // A late report may hold values from before the read hung.
-        entry.was_late = report.ended > request.deadline && !entry.is_watcher();
+        let is_late = report.ended > request.deadline && !entry.is_watcher();
+        if is_late {
+            entry.late_for = Some(request.groups.within(Groups::of(entry.description.reads_all_for)));
+        } else {
+            entry.late_for.take_if(|slow_groups| request.groups.covers(*slow_groups));
+        }
         entry.queued.take_if(|queued| queued.deadline <= report.ended);
-        if entry.was_late || report.status == Status::Unchanged {
+        if is_late || report.status == Status::Unchanged {
             return;
         }
         let fresh_from = entry.last.insert(report).ended;
@@ -192,11 +199,14 @@ impl Schedule {
     }
 
     pub fn missed_deadlines(&self, now: Instant) -> Vec<Fault> {
-        let late = self.0.iter().filter(|entry| entry.was_late || entry.is_overdue(now));
-        let fault = |Description { title, gpu, card, .. }| {
-            let card = card.map(|name| format!(" {name}")).unwrap_or_default();
+        let late = self.0.iter().filter(|entry| entry.late_for.is_some() || entry.is_overdue(now));
+        let fault = |Description { name, title, gpu, card, .. }| {
+            let card = card.map(|card| format!(" {card}")).unwrap_or_default();
             let remedy = "see dmesg for a driver that is stuck, or raise --collect.timeout";
-            Fault::new(format!("no readings from {title}{card}"), "it missed its deadline").on(gpu).remedy(remedy)
+            Fault::new(format!("no readings from {title}{card}"), "it missed its deadline")
+                .on(gpu)
+                .remedy(remedy)
+                .of_source(name)
         };
         late.map(|entry| fault(entry.description)).collect()
     }

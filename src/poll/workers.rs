@@ -87,6 +87,12 @@ impl Workers {
         }
     }
 
+    pub fn ask_for_poll(&self, groups: Groups) {
+        let asked_for = &mut lock(&self.shared).asked_for;
+        *asked_for = Some(asked_for.unwrap_or(groups) | groups);
+        self.asked.notify_one();
+    }
+
     pub fn stop(&self) {
         let mut shared = lock(&self.shared);
         shared.is_stopping = true;
@@ -150,7 +156,8 @@ impl Workers {
         let (started, mut read) = (Instant::now(), Read { workers: self, index, request, found: Vec::new() });
         let status = catch_unwind(AssertUnwindSafe(|| source.read(&mut read))).unwrap_or(Status::Failing);
         let description = source.describe();
-        self.node.faults.report(description.card.unwrap_or(description.name), description.gpu, source.faults());
+        let faults = source.faults().into_iter().map(|fault| fault.of_source(description.name));
+        self.node.faults.report(description.card.unwrap_or(description.name), description.gpu, faults);
         Report { groups: request.groups, status, found: read.found, started, ended: Instant::now() }
     }
 
@@ -175,7 +182,7 @@ struct Read<'a> {
 
 impl Context for Read<'_> {
     fn groups(&self) -> Groups {
-        self.request.groups.within(self.workers.node.with_meters(self.workers.node.settings.groups))
+        self.request.groups.within(self.workers.node.with_needs(self.workers.node.settings.groups))
     }
 
     fn deadline_at(&self, share: f64) -> Instant {
@@ -204,9 +211,7 @@ impl Context for Read<'_> {
     }
 
     fn ask_for_poll(&mut self, groups: Groups) {
-        let asked_for = &mut lock(&self.workers.shared).asked_for;
-        *asked_for = Some(asked_for.unwrap_or(groups) | groups);
-        self.workers.asked.notify_one();
+        self.workers.ask_for_poll(groups);
     }
 
     fn sleep(&mut self, time: Duration) -> bool {

@@ -34,9 +34,10 @@ struct Entry {
 impl FaultLog {
     /// `faults` are all that `source` has now, or all that it has for `gpu`. Any others of its own have cleared.
     pub fn report(&self, source: &'static str, gpu: Option<PciAddress>, faults: impl IntoIterator<Item = Fault>) {
-        let faults =
-            Vec::from_iter(faults.into_iter().take(MOST_FAULTS).map(|fault| Fault { gpu: fault.gpu.or(gpu), ..fault }));
-        let (reporter, mut entries) = ((source, gpu), lock(&self.0));
+        let complete = |fault: Fault| Fault { gpu: fault.gpu.or(gpu), ..fault.of_source(source) };
+        let faults: Vec<_> = faults.into_iter().take(MOST_FAULTS).map(complete).collect();
+        let reporter = (source, gpu);
+        let mut entries = lock(&self.0);
         entries.retain(|entry| entry.cleared.is_none_or(|at| at.elapsed() < QUIET));
         for entry in entries.iter_mut().filter(|entry| entry.reporter == reporter && entry.cleared.is_none()) {
             if !faults.iter().any(|fault| fault.is_same(&entry.fault)) {

@@ -6,8 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{events::Baseline, ledger::Ledger, throttling::Throttling, totals::Totals};
 use crate::model::{
-    Backend, BusGpu, ErrorRecord, EventCounts, HealthHistory, Identity, PciAddress, Presence, Text, Verdict,
+    Backend, BusGpu, DeviceChoice, ErrorRecord, EventCounts, GpuReading, HealthHistory, Identity, PciAddress, Presence,
+    Text, Verdict, Workloads,
 };
+
+const IDLE: f64 = 0.05;
+/// The driver itself uses far less of an Instinct's VRAM.
+const UNOWNED_SHARE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GpuRecord {
@@ -57,10 +62,18 @@ pub struct Unsaved {
     pub backend: Backend,
     /// When the read that is under way began.
     pub asked_at: Option<f64>,
-    pub answered: bool,
+    /// The last read ended with a reading.
+    pub has_returned: bool,
+    /// The last read that asked the firmware got only errors.
+    pub is_refused: bool,
     pub throttling: Throttling,
     /// As last judged.
     pub verdict: Option<Verdict>,
+    /// As last assigned. Absent if the GPU is not chosen.
+    pub workloads: Option<Arc<Workloads>>,
+    pub has_no_process: bool,
+    /// The bytes in use, if the GPU is idle and they are more than the driver's own.
+    pub idle_vram: Option<f64>,
     pub has_energy_meter: bool,
     /// As last read.
     pub cper: Option<Arc<[ErrorRecord]>>,
@@ -73,6 +86,20 @@ impl GpuRecord {
 
     pub fn is_shown(&self) -> bool {
         self.health.presence != Presence::Released
+    }
+
+    pub fn is_chosen(&self, devices: &DeviceChoice) -> bool {
+        self.is_shown() && devices.includes(self.number, self.address)
+    }
+
+    /// A reading that lacks any of the figures changes nothing.
+    pub fn follow_idle_vram(&mut self, reading: &GpuReading) {
+        if let Some(busy) = reading.busy.get("gfx")
+            && let Some(used) = reading.memory_used.get("vram")
+            && let Some(size) = reading.memory_size.get("vram")
+        {
+            self.unsaved.idle_vram = (busy < IDLE && used > UNOWNED_SHARE * size).then_some(used);
+        }
     }
 
     pub fn is_bound(&self) -> bool {

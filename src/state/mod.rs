@@ -1,17 +1,21 @@
 //! What is known of the node across polls and restarts. It changes only by plain functions of an update and a time.
 
+mod census;
 mod devices;
 mod event_log;
 mod events;
 mod faults;
+mod forgetting;
 mod gpu;
 mod health;
+mod judging;
 mod ledger;
 mod metering;
+mod nics;
 mod node;
 mod node_state;
+mod owners;
 mod ownership;
-mod ports;
 mod recording;
 mod store;
 mod throttling;

@@ -29,6 +29,15 @@ pub struct Node {
     on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
+/// What a poll has shown to be worth reading at once.
+#[derive(Default)]
+pub struct FollowUp {
+    /// Their owners have changed, and their accounts need settling.
+    pub gpus_to_read: Vec<PciAddress>,
+    /// An event has yet to be blamed on its owners.
+    pub needs_owners: bool,
+}
+
 impl Node {
     pub fn new(settings: Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> Self {
         let (boot_id, state) = (clock::boot_id(&settings.path.rootfs), Mutex::default());
@@ -36,23 +45,30 @@ impl Node {
     }
 
     pub fn apply(&self, update: Update) -> Option<Finding> {
-        self.change(|state, now| state.apply(update, now, &self.settings.health, self.lifetime))
+        self.change(|state, now| state.apply(update, now, &self.settings, self.lifetime))
     }
 
-    /// `readings` has what the sources found in a poll of `groups`. Returns the GPUs to read at once, since their
-    /// owners have changed.
-    pub fn complete(&self, readings: &mut Readings, groups: Groups) -> Vec<PciAddress> {
-        readings.simulated = self.settings.demo.is_some();
-        readings.host_name = self.settings.host_name.clone();
-        let (new_events, unsettled) = self.change(|state, now| {
-            let new_events = view::complete(readings, state, &self.settings, groups, self.lifetime, now, &self.faults);
-            (new_events, state.take_unsettled())
+    /// Applies the updates that end a poll of `groups`, and completes `readings` from the state that they leave.
+    pub fn end_poll(&self, updates: Vec<Update>, readings: &mut Readings, groups: Groups) -> FollowUp {
+        let (new_events, follow_up) = self.change(|state, now| {
+            for update in updates {
+                state.apply(update, now, &self.settings, self.lifetime);
+            }
+            self.faults.report("owners", None, state.owner_faults.clone());
+            self.faults.report("health", None, state.faults(&self.settings));
+            view::complete(readings, state, &self.settings, groups, self.lifetime);
+            let follow_up =
+                FollowUp { gpus_to_read: state.take_unsettled(), needs_owners: state.has_unblamed_events() };
+            (std::mem::take(&mut state.unlogged_events), follow_up)
         });
+        readings.faults = self.faults.current();
         if self.lifetime == Lifetime::OnePoll {
-            return Vec::new();
+            return FollowUp::default();
         }
-        new_events.iter().for_each(|event| self.event_log.write(event));
-        unsettled
+        for event in &new_events {
+            self.event_log.write(event);
+        }
+        follow_up
     }
 
     /// Each with its GPU's number, address and chip.
@@ -75,8 +91,12 @@ impl Node {
         self.change(|state, _| (state.pushed_event, state.needs_saving) = (event.number, true));
     }
 
-    /// Only a server keeps accounts.
-    pub fn with_meters(&self, groups: Groups) -> Groups {
+    /// `groups`, with those that they need. A verdict needs the RDMA ports, unless they are off. A server's accounts
+    /// need the GPUs' meters.
+    pub fn with_needs(&self, mut groups: Groups) -> Groups {
+        if groups.has(Group::Health) {
+            groups = groups | Groups::of(&[Group::Rdma]).within(self.settings.groups);
+        }
         if self.lifetime == Lifetime::Server { groups.with_meters() } else { groups }
     }
 
@@ -86,14 +106,14 @@ impl Node {
         let chosen = |GpuRecord { address, unsaved, ledger, .. }: &GpuRecord| ChosenGpu {
             address: *address,
             is_identified: unsaved.identity.is_some(),
-            answers: unsaved.answered && unsaved.asked_at.is_none_or(|at| at > overdue_from),
+            answers: unsaved.has_returned && !unsaved.is_refused && unsaved.asked_at.is_none_or(|at| at > overdue_from),
             may_have_job: self.settings.groups.has(Group::Workload) && ledger.may_have_job(),
         };
         lock(&self.state).gpus.iter().filter(is_chosen).map(chosen).collect()
     }
 
-    pub fn forget(&self, gpus: &str) -> Result<String, String> {
-        self.change(|state, _| state.forget(gpus))
+    pub fn forget(&self, names: &str) -> Result<String, String> {
+        self.change(|state, _| state.forget(names))
     }
 
     pub(super) fn restore(&self, mut state: NodeState, saved_by: &str) {
@@ -117,16 +137,19 @@ impl Node {
 
     fn change<T>(&self, change: impl FnOnce(&mut NodeState, &Moment) -> T) -> T {
         let mut state = lock(&self.state);
-        let (now, was_saved) = (
-            Moment {
-                boot_id: self.boot_id.clone(),
-                seconds_since_boot: clock::seconds_since_boot(),
-                unix_seconds: clock::unix_seconds(),
-            },
-            !state.needs_saving,
-        );
+        let was_saved = !state.needs_saving;
+        let now = Moment {
+            boot_id: self.boot_id.clone(),
+            seconds_since_boot: clock::seconds_since_boot(),
+            unix_seconds: clock::unix_seconds(),
+        };
         let result = change(&mut state, &now);
-        self.on_change.get().filter(|_| was_saved && state.needs_saving).inspect(|notify| notify());
+        if was_saved
+            && state.needs_saving
+            && let Some(notify) = self.on_change.get()
+        {
+            notify();
+        }
         result
     }
 }

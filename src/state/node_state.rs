@@ -11,16 +11,17 @@ use super::{
     devices,
     events::History,
     gpu::{Card, GpuRecord},
-    ports::Ports,
+    nics::{self, NicRecord},
     totals::Total,
 };
-use crate::model::{
-    Bus, DeviceChoice, EventCounts, EventKind, Finding, GpuReading, Group, Groups, HealthLimits, Lifetime, LogPosition,
-    Moment, PciAddress, Presence, Sighting, SocketEnergy, Span, TableClock, Text, Update, Verdict, Witness,
+use crate::{
+    config::Settings,
+    model::{
+        Bus, Event, EventCounts, EventKind, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits,
+        Lifetime, LogPosition, Moment, Nics, PciAddress, PortReading, Presence, Sighting, SocketEnergy, Span,
+        TableClock, Text, Update, Witness,
+    },
 };
-
-const STILL_THERE: &str =
-    "A GPU that is still on the bus starts a new record, in which its errors count anew. --devices leaves one out.";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeState {
@@ -44,12 +45,21 @@ pub struct NodeState {
     #[serde(default)]
     pub pushed_event: u64,
     #[serde(default)]
-    pub ports: Ports,
+    pub nics: Vec<NicRecord>,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
     #[serde(skip)]
-    listed_at: f64,
+    pub listed_at: f64,
+    /// A saved history exists that could not be read.
+    #[serde(skip)]
+    pub lacks_history: bool,
+    /// What schedulers have handed out, and the node lacks.
+    #[serde(skip)]
+    pub owner_faults: Vec<Fault>,
+    /// Blamed on their owners, and not yet in our own log.
+    #[serde(skip)]
+    pub unlogged_events: Vec<Event>,
     /// Something has changed that a crash must not lose.
     #[serde(skip)]
     pub needs_saving: bool,
@@ -77,118 +87,47 @@ impl NodeState {
         &mut self,
         update: Update,
         moment: &Moment,
-        limits: &HealthLimits,
+        settings: &Settings,
         lifetime: Lifetime,
     ) -> Option<Finding> {
         self.follow_boot(moment);
         let now = moment.seconds_since_boot;
         match update {
-            Update::Bus(bus) => {
-                let listed_before = std::mem::replace(&mut self.listed_at, now);
-                if !self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) {
-                    let bound = Vec::from_iter(
-                        self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| (gpu.address, gpu.binding)),
-                    );
-                    let when = Span { earliest: listed_before, latest: now };
-                    self.follow_bus(bus);
-                    bound
-                        .into_iter()
-                        .for_each(|(address, binding)| self.note_loss(address, binding.is_some(), when, moment));
-                }
-            }
+            Update::Bus(bus) => self.take_listing(bus, moment),
             Update::GpuAsked(address) => self.gpu(address)?.unsaved.asked_at = Some(now),
             Update::GpuIdentity(address, identity) => self.needs_saving |= self.gpu(address)?.identify(identity),
             Update::GpuAnswered(address, reading, groups) => {
-                let gpu = self.gpu(address)?;
-                gpu.unsaved.asked_at = None;
-                gpu.unsaved.answered = reading.as_ref().is_some_and(|reading| !reading.refused);
-                let mut reading = reading?;
-                gpu.unsaved.backend = reading.backend.unwrap_or(gpu.unsaved.backend);
-                if lifetime == Lifetime::Server {
-                    gpu.totals.update(&mut reading, now);
-                    if groups.has(Group::Throttle) {
-                        gpu.unsaved.throttling.update(&mut reading, now);
-                    }
-                }
-                self.observe(address, &mut reading, groups, limits, moment);
-                if lifetime == Lifetime::Server && groups.has(Group::Workload) {
-                    self.meter(address, &reading, now);
-                }
+                let reading = self.take_reading(address, reading, groups, &settings.health, lifetime, moment)?;
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }
             Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, moment),
             Update::Sighting(sighting) => self.see(*sighting, moment),
             Update::Traces(address, traces) => self.follow_traces(address, traces, moment),
             Update::SocketEnergy(mut sockets) => {
-                for SocketEnergy { socket, energy } in sockets.iter_mut().filter(|_| lifetime == Lifetime::Server) {
-                    let first = || Total::new(energy.count, TableClock::default(), now);
-                    self.socket_energy.entry(*socket).or_insert_with(first).update(energy, TableClock::default(), now);
+                if lifetime == Lifetime::Server {
+                    self.add_socket_energy(&mut sockets, now);
                 }
                 return Some(Arc::new(sockets));
             }
+            Update::Nics(found) => self.follow_nics(&found, &settings.health, moment),
+            Update::Owners { found, silent, sees_all_processes, has_listed_gpus } => {
+                self.assign_owners(&found, silent, settings);
+                // Without the list, the sources of owners were not asked.
+                if has_listed_gpus {
+                    self.follow_owners(silent, sees_all_processes, settings.workload.limit, moment);
+                }
+                self.blame_events();
+            }
+            Update::PollEnded { has_listed_gpus } => {
+                if !settings.groups.has(Group::Workload) {
+                    self.blame_events();
+                }
+                self.judge(moment, &settings.health, has_listed_gpus);
+            }
+            Update::HistoryUnread(is_unread) => self.lacks_history = is_unread,
             Update::Other(finding) => return Some(finding),
         }
         None
-    }
-
-    /// Brings every GPU's verdict up to date, since time alone can change one. `is_listed` says whether this poll
-    /// could list the GPUs.
-    pub fn judge(&mut self, moment: &Moment, limits: &HealthLimits, is_listed: bool) {
-        let now = moment.seconds_since_boot;
-        // No GPU is read while the list cannot be, so a verdict of good health lapses.
-        let is_watched = is_listed || self.bus.is_some() && now - self.listed_at < limits.sustain.as_secs_f64();
-        let traits = Vec::from_iter(self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| gpu.health.traits.clone()));
-        let failing = |GpuRecord { health, unsaved, .. }: &mut GpuRecord| {
-            if let Some(since) = unsaved.asked_at.filter(|since| now - since >= limits.patience().as_secs_f64()) {
-                health.was_silent(since, now);
-            }
-            health.failing(limits, &traits, now)
-        };
-        let all = Vec::from_iter(self.gpus.iter_mut().map(failing));
-        for (index, GpuRecord { health, unsaved, ledger, .. }) in self.gpus.iter_mut().enumerate() {
-            let others = all.iter().enumerate().filter(|(other, _)| *other != index && !all[index].is_empty());
-            let elsewhere = Vec::from_iter(others.flat_map(|(_, failing)| failing).map(|(check, _)| *check));
-            let verdict =
-                health.verdict(&all[index], &elsewhere, moment).filter(|verdict| is_watched || !verdict.is_fit());
-            // That event names no GPU, so only now is it known whom it has hit.
-            let is_dead = |verdict: &Verdict| verdict.problems.iter().any(|each| each.check == "fatal_error");
-            if verdict.iter().any(is_dead) && unsaved.verdict.as_ref().is_some_and(|before| !is_dead(before)) {
-                ledger.hit_all(EventKind::FatalInterrupt);
-            }
-            let before = std::mem::replace(&mut unsaved.verdict, verdict);
-            let [before, after] =
-                [&before, &unsaved.verdict].map(|it| it.iter().flat_map(Verdict::symptoms).map(|each| &each.check));
-            self.needs_saving |= !before.eq(after);
-        }
-    }
-
-    /// `gpus` is spelled as `--devices` is. Returns what was done, for people.
-    pub fn forget(&mut self, gpus: &str) -> Result<String, String> {
-        let choice = gpus.parse::<DeviceChoice>()?;
-        let known = Vec::from_iter(self.gpus.iter().map(|gpu| (gpu.number, gpu.address)));
-        let chosen =
-            Vec::from_iter(known.iter().copied().filter(|&(number, address)| choice.includes(number, address)));
-        // An alert can outlast a record, so an address need not be remembered.
-        let addresses = BTreeSet::from_iter(chosen.iter().map(|&(_, address)| address).chain(choice.addresses()));
-        let numbered =
-            Vec::from_iter(known.iter().copied().chain(addresses.iter().map(|&address| (u16::MAX, address))));
-        if choice.unmatched(&numbered).is_some() || addresses.is_empty() {
-            return Err(format!("{gpus:?} is not among the GPUs that are remembered: {}", devices::describe(&known)));
-        }
-        self.ports.forget_those_of(&addresses);
-        self.expect_no_gpu_at(addresses);
-        self.gpus.retain(|_| choice != DeviceChoice::All);
-        // An empty record keeps the number for a GPU that is still there.
-        for gpu in self.gpus.iter_mut().filter(|gpu| chosen.contains(&(gpu.number, gpu.address))) {
-            *gpu = GpuRecord { ledger: std::mem::take(&mut gpu.ledger), ..GpuRecord::new(gpu.number, gpu.address) };
-            gpu.health.presence = Presence::Released;
-        }
-        self.needs_saving = true;
-        self.bus.clone().into_iter().for_each(|bus| self.follow_bus(bus));
-        Ok(match chosen[..] {
-            [] => format!("No GPU was remembered at {}, and none is missed there now.\n", gpus.trim()),
-            _ => format!("Forgot device {}.\n{STILL_THERE}\n", devices::describe(&chosen)),
-        })
     }
 
     /// The number and address of each GPU that the node has or misses.
@@ -217,6 +156,71 @@ impl NodeState {
         self.gpus.iter_mut().find(|gpu| gpu.address == address)
     }
 
+    fn take_listing(&mut self, bus: Arc<Bus>, moment: &Moment) {
+        let since_last_listing = Span { earliest: self.listed_at, latest: moment.seconds_since_boot };
+        self.listed_at = moment.seconds_since_boot;
+        if self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) {
+            return;
+        }
+        let bound = self.gpus.iter().filter(|gpu| gpu.is_bound());
+        let were_bound: Vec<_> = bound.map(|gpu| (gpu.address, gpu.binding.is_some())).collect();
+        self.follow_bus(bus);
+        for (address, in_this_boot) in were_bound {
+            self.note_loss(address, in_this_boot, since_last_listing, moment);
+        }
+    }
+
+    /// Returns the reading with its running totals.
+    fn take_reading(
+        &mut self,
+        address: PciAddress,
+        reading: Option<Box<GpuReading>>,
+        groups: Groups,
+        limits: &HealthLimits,
+        lifetime: Lifetime,
+        moment: &Moment,
+    ) -> Option<Box<GpuReading>> {
+        let now = moment.seconds_since_boot;
+        let gpu = self.gpu(address)?;
+        gpu.unsaved.asked_at = None;
+        gpu.unsaved.has_returned = reading.is_some();
+        let mut reading = reading?;
+        // A read that leaves the firmware alone cannot tell whether the GPU answers.
+        if groups.has_any(Group::OF_FIRMWARE) {
+            gpu.unsaved.is_refused = reading.refused;
+        }
+        gpu.unsaved.backend = reading.backend.unwrap_or(gpu.unsaved.backend);
+        if lifetime == Lifetime::Server {
+            gpu.totals.update(&mut reading, now);
+            if groups.has(Group::Throttle) {
+                gpu.unsaved.throttling.update(&mut reading, now);
+            }
+        }
+        self.observe(address, &mut reading, groups, limits, moment);
+        if lifetime == Lifetime::Server && groups.has(Group::Workload) {
+            self.meter(address, &reading, now);
+        }
+        Some(reading)
+    }
+
+    fn add_socket_energy(&mut self, sockets: &mut [SocketEnergy], now: f64) {
+        for SocketEnergy { socket, energy } in sockets {
+            let first = || Total::new(energy.count, TableClock::default(), now);
+            self.socket_energy.entry(*socket).or_insert_with(first).update(energy, TableClock::default(), now);
+        }
+    }
+
+    fn follow_nics(&mut self, found: &Findings, limits: &HealthLimits, moment: &Moment) {
+        let Some(listed) = found.all::<Nics>().next() else { return };
+        let ports: Vec<&PortReading> = found.items().collect();
+        let patience = limits.sustain.as_secs_f64();
+        let changes = nics::follow(&mut self.nics, listed, &ports, patience, moment.seconds_since_boot);
+        self.needs_saving |= changes.needs_saving;
+        for sighting in changes.sightings {
+            self.see(sighting, moment);
+        }
+    }
+
     /// Finds the events in a reading, withholds what frozen firmware repeats, and keeps the GPU's health history.
     fn observe(
         &mut self,
@@ -225,17 +229,26 @@ impl NodeState {
         groups: Groups,
         limits: &HealthLimits,
         moment: &Moment,
-    ) -> Option<()> {
-        let (gpu, now) = (self.gpu(address).filter(|_| groups.has_any(Group::OF_FIRMWARE))?, moment.seconds_since_boot);
+    ) {
+        let now = moment.seconds_since_boot;
+        let Some(gpu) = self.gpu(address).filter(|_| groups.has_any(Group::OF_FIRMWARE)) else { return };
         let changes = gpu.baseline.follow(address, reading, now, moment.unix_at_boot());
-        gpu.unsaved.cper = reading.cper.clone().or(gpu.unsaved.cper.take());
-        changes.tallies.into_iter().for_each(|(tally, count)| gpu.health.add(tally, count, now));
+        if reading.cper.is_some() {
+            gpu.unsaved.cper = reading.cper.clone();
+        }
+        for (tally, count) in changes.tallies {
+            gpu.health.add(tally, count, now);
+        }
         if reading.frozen_for().is_some() {
             reading.withhold_firmware_values();
         }
-        self.needs_saving |= groups.has(Group::Health) && gpu.health.observe(reading, limits, now);
-        changes.sightings.into_iter().for_each(|sighting| self.see(sighting, moment));
-        Some(())
+        gpu.follow_idle_vram(reading);
+        if groups.has(Group::Health) {
+            self.needs_saving |= gpu.health.observe(reading, limits, now);
+        }
+        for sighting in changes.sightings {
+            self.see(sighting, moment);
+        }
     }
 
     /// For a GPU that was the driver's at the last listing. That may have been in an earlier boot.
@@ -249,7 +262,7 @@ impl NodeState {
         self.see(Sighting::new(kind, Some(address), Witness::Reading, when, detail), moment);
     }
 
-    fn follow_bus(&mut self, bus: Arc<Bus>) {
+    pub(super) fn follow_bus(&mut self, bus: Arc<Bus>) {
         let lasting = |gpu: &GpuRecord| (gpu.number, gpu.address, gpu.card.clone(), gpu.binding, gpu.health.presence);
         let before = Vec::from_iter(self.gpus.iter().map(lasting));
         if let Origin::Loaded { unique_ids, is_same_host } = &self.origin
@@ -257,7 +270,7 @@ impl NodeState {
         {
             self.origin = if is_own || self.gpus.is_empty() { Origin::ThisNode } else { Origin::Discarded };
             if !is_own {
-                (self.gpus, self.history.events, self.event_counts, self.log_position, self.ports) = Default::default();
+                (self.gpus, self.history.events, self.event_counts, self.log_position, self.nics) = Default::default();
             }
         }
         devices::follow_bus(&mut self.gpus, &bus);
@@ -271,18 +284,21 @@ impl NodeState {
         self.bus = Some(bus);
     }
 
-    fn expect_no_gpu_at(&mut self, addresses: BTreeSet<PciAddress>) {
+    pub(super) fn expect_no_gpu_at(&mut self, addresses: BTreeSet<PciAddress>) {
         let newest_first = addresses.into_iter().chain(std::mem::take(&mut self.forgotten));
         self.forgotten = newest_first.take(devices::MOST_GPUS).collect();
     }
 
-    pub(super) fn follow_boot(&mut self, now: &Moment) {
-        if self.boot_id != now.boot_id {
-            (self.boot_id, self.needs_saving, self.log_position) = (now.boot_id.clone(), true, None);
-            self.socket_energy.clear();
-            self.ports.rebooted();
-            self.history.rebooted();
-            self.gpus.iter_mut().for_each(GpuRecord::rebooted);
+    fn follow_boot(&mut self, now: &Moment) {
+        if self.boot_id == now.boot_id {
+            return;
         }
+        self.boot_id = now.boot_id.clone();
+        self.needs_saving = true;
+        self.log_position = None;
+        self.socket_energy.clear();
+        self.history.rebooted();
+        self.gpus.iter_mut().for_each(GpuRecord::rebooted);
+        self.nics.iter_mut().for_each(NicRecord::rebooted);
     }
 }

@@ -1,10 +1,10 @@
 //! Joining what schedulers have handed out and what processes use into each GPU's workloads.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use crate::model::{
-    Allocation, DeviceName, Fault, Findings, Gpu, JobDetails, Owner, PciAddress, Position, Slot, Slots, Text, Usage,
-    Use, Workload, Workloads,
+    Allocation, DeviceName, Fault, Findings, Identity, JobDetails, Owner, PciAddress, Position, Slot, Slots, Text,
+    Usage, Use, Workload, Workloads,
 };
 
 /// What it takes to find the GPU that a scheduler or the kernel means.
@@ -14,9 +14,16 @@ pub struct Topology<'a> {
     pub indices: Vec<(PciAddress, (u16, u16))>,
 }
 
+/// A GPU that is to be given its workloads.
+pub struct Assignee {
+    pub address: PciAddress,
+    pub identity: Option<Arc<Identity>>,
+    pub workloads: Workloads,
+}
+
 impl Topology<'_> {
     /// Past the limit, those that use the least are left out, and pods and jobs last of all.
-    pub fn assign(&self, gpus: &mut [Gpu], findings: &Findings, limit: usize) -> Vec<Fault> {
+    pub fn assign(&self, gpus: &mut [Assignee], findings: &Findings, limit: usize) -> Vec<Fault> {
         let mut faults = Vec::new();
         let (mut found, mut ended) = (Vec::<(usize, Workload)>::new(), Vec::new());
         for Use { slot, owner, job, usage, pids } in findings.items().cloned() {
@@ -50,11 +57,10 @@ impl Topology<'_> {
             });
         }
         let details = details_by_job(findings);
-        gpus.iter_mut().for_each(|gpu| gpu.workloads = Some(Workloads::default()));
         let present = found.len();
         for (rank, (gpu, mut workload)) in found.into_iter().chain(ended).enumerate() {
             workload.job = workload.owner.job_id.as_ref().and_then(|id| details.get(id)).cloned().unwrap_or_default();
-            let workloads = gpus[gpu].workloads.get_or_insert_default();
+            let workloads = &mut gpus[gpu].workloads;
             match (rank < present, rank < limit) {
                 (true, true) => workloads.listed.push(workload),
                 (true, false) => workloads.omitted += 1,
@@ -102,7 +108,7 @@ fn details_by_job(findings: &Findings) -> HashMap<&Text, JobDetails> {
 }
 
 /// The GPU's place among `gpus`, and its partition if it is split. `None` if there is no such partition.
-fn locate(gpus: &[Gpu], (address, number): Slot) -> Option<(usize, Option<Position>)> {
+fn locate(gpus: &[Assignee], (address, number): Slot) -> Option<(usize, Option<Position>)> {
     let index = gpus.iter().position(|gpu| gpu.address == address)?;
     let partitions = gpus[index].identity.as_ref().map_or(&[][..], |identity| &identity.partitions);
     let position = partitions.iter().map(|partition| partition.position).find(|position| position.index == number);

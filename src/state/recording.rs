@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::node_state::NodeState;
 use crate::model::{
-    ErrorRecord, Event, EventContext, EventKind, LogPosition, Logged, Moment, PciAddress, Sighting, Traces, Witness,
+    ErrorRecord, EventContext, EventKind, LogPosition, Logged, Moment, PciAddress, Sighting, Traces, Witness,
 };
 
 const MOST_LOGGED_ERRORS: usize = 32;
@@ -47,28 +47,33 @@ impl NodeState {
         found.into_iter().flatten().for_each(|sighting| self.see(sighting, now));
     }
 
-    /// Gives each new event its GPU's number and serial and its owners, and returns those events. Call once a poll has
-    /// brought the accounts up to date.
-    pub(super) fn complete_events(&mut self) -> Vec<Event> {
-        if self.history.events.back().is_none_or(|last| last.context.is_some()) {
-            return Vec::new();
+    /// Whether an event has yet to be blamed on its owners.
+    pub(super) fn has_unblamed_events(&self) -> bool {
+        self.history.events.back().is_some_and(|last| last.context.is_none())
+    }
+
+    /// Gives each new event its GPU's number and serial and its owners. Call when the accounts are up to date.
+    pub(super) fn blame_events(&mut self) {
+        if !self.has_unblamed_events() {
+            return;
         }
         self.needs_saving = true;
-        let new = Arc::make_mut(&mut self.history.events).iter_mut().filter(|event| event.context.is_none());
-        let complete = |event: &mut Event| {
+        for event in Arc::make_mut(&mut self.history.events).iter_mut().filter(|event| event.context.is_none()) {
             let mut context = EventContext::default();
             if let Some(gpu) = self.gpus.iter_mut().find(|gpu| Some(gpu.address) == event.what.gpu) {
-                (context.device, context.serial) = (Some(gpu.number), gpu.card.serial.clone());
+                context.device = Some(gpu.number);
+                context.serial = gpu.card.serial.clone();
                 for account in gpu.ledger.hit_by(event) {
                     *account.events.entry(event.what.kind).or_default() += 1;
                     let owner = (account.owner.clone(), account.job.clone());
-                    context.owners.extend((!context.owners.contains(&owner)).then_some(owner));
+                    if !context.owners.contains(&owner) {
+                        context.owners.push(owner);
+                    }
                 }
                 context.owners.truncate(EventContext::MOST_OWNERS);
             }
             event.context = Some(context);
-            event.clone()
-        };
-        new.map(complete).collect()
+            self.unlogged_events.push(event.clone());
+        }
     }
 }

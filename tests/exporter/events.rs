@@ -302,3 +302,17 @@ fn a_tree_without_a_log_never_takes_this_machines_and_doctor_says_what_a_closed_
     let report = machine.run(&["doctor"]).output;
     assert!(report.contains("without the kernel log, page faults") && report.contains("features.events"), "{report}");
 }
+
+#[test]
+fn an_event_is_blamed_on_the_same_owner_whichever_scrape_finds_it() {
+    for scrape in ["/metrics", "/metrics?collect[]=ecc"] {
+        let machine = Machine::one(Model::Mi300x);
+        let server = machine.serve(&["--workload.scan-interval", "1h"]);
+        machine.start_rocm(100, "/system.slice/slurmstepd.scope/job_77/step_0", &[(0, 0, 1 << 30)]);
+        machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+        server.scrape_with(scrape, &[]);
+        let line =
+            eventually("the event", || server.log().lines().find(|line| line.contains("event=")).map(str::to_owned));
+        assert!(line.contains("job 77"), "{scrape}: {line}");
+    }
+}

@@ -252,3 +252,18 @@ fn on_either_back_end_a_gpu_may_hang_from_the_start_and_again_later() {
         assert!(server.stop(Signal::TERM).success());
     }
 }
+
+#[test]
+fn a_poll_of_the_workloads_does_not_clear_a_dead_gpus_fault() {
+    let machine = Machine::one(Model::Mi300x);
+    machine.log(0, &[]);
+    let server = machine.serve(&[]);
+    let _refused = machine.refuse(0);
+    server.scrape().expect("amd_gpu_up 0");
+    // The watcher of the log asks for a poll of the workloads, which logs the event.
+    machine.log(0, &["[gfxhub0] no-retry page fault (src_id:0 ring:40 vmid:3 pasid:32770)"]);
+    eventually("that poll", || (server.times_logged("page_fault") == 1).then_some(()));
+    server.scrape_with("/metrics?collect[]=cpu", &[]);
+    let fault = "no readings from the GPU";
+    assert_eq!((server.times_logged(fault), server.times_cleared(fault)), (1, 0), "{}", server.log());
+}

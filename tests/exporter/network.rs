@@ -191,8 +191,36 @@ fn a_port_that_goes_down_slows_or_flaps_warns_on_its_gpu_and_one_that_was_never_
     let server = state.serve(&machine, &["--health.sustain", "200ms"]);
     thread::sleep(Duration::from_millis(200));
     assert_eq!(warnings(&server.scrape()), ["2 nic_down"]);
-    state.run(&machine, &["forget", "2"]).succeeded();
+    state.run(&machine, &["forget", "ionic_2"]).succeeded();
     assert_eq!(warnings(&server.scrape()), [""; 0]);
+}
+
+#[test]
+fn a_card_and_its_gpu_are_forgotten_apart() {
+    let (machine, state) = (with_cards(3), State::new());
+    machine.log(0, &["Saved bad pages 144 reaches threshold value 128"]);
+    let down = |scrape: &Scrape| scrape.labels(r#"amd_gpu_health_warning{check="nic_down"}"#, "device").join(" ");
+    let server = state.serve(&machine, &[]);
+    (0..3).for_each(|gpu| put(&machine, gpu, "state", "1: DOWN"));
+    assert_eq!(down(&server.scrape()), "0 1 2");
+    state.run(&machine, &["forget", "ionic_0", "mlx5_9"]).expect_refusal(&["mlx5_9", "ionic_0 (0000:09:00.0)"]);
+    state.run(&machine, &["forget", "IONIC_0", "1"]).succeeded();
+    let scrape = server.scrape();
+    assert_eq!(down(&scrape), "1 2");
+    scrape.expect(r#"amd_gpu_health_problem{device="0",check="bad_page_limit"} 1"#);
+    drop(server);
+
+    assert!(state.run(&machine, &["forget", "19:00.0"]).succeeded().contains("ionic_1"));
+    assert_eq!(down(&state.scrape(&machine)), "2");
+}
+
+#[test]
+fn a_scrape_of_the_health_alone_sees_a_port_go_down() {
+    let machine = with_cards(1);
+    let server = machine.serve(&[]);
+    put(&machine, 0, "state", "1: DOWN");
+    let scrape = server.scrape_with("/metrics?collect[]=health", &[]);
+    assert_eq!((warnings(&scrape), scrape.count(SENT)), (vec!["0 nic_down".into()], 0));
 }
 
 #[test]

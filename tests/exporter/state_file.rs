@@ -38,8 +38,19 @@ fn stopped() -> (Machine, State) {
 /// The exporter serves, from zero, and says why in one line.
 #[track_caller]
 fn expect_only_history_lost(server: &Server, why: &str) {
+    expect_health(server, &[1.0; 2], why);
+}
+
+/// The file may hold a problem, so no GPU is called healthy.
+#[track_caller]
+fn expect_no_verdict(server: &Server, why: &str) {
+    expect_health(server, &[], why);
+}
+
+#[track_caller]
+fn expect_health(server: &Server, health: &[f64], why: &str) {
     for scrape in [0; 2].map(|_| server.scrape()) {
-        assert_eq!((scrape.values("amd_gpu_healthy"), scrape.value(ENERGY)), (vec![1.0; 2], 0.0));
+        assert_eq!((scrape.values("amd_gpu_healthy"), scrape.value(ENERGY)), (health.to_vec(), 0.0));
     }
     eventually(why, || (server.times_logged(why) > 0).then_some(()));
     assert_eq!([server.times_logged("level=warn"), server.times_logged(why)], [1, 1], "{}", server.log());
@@ -106,9 +117,51 @@ fn a_file_of_a_later_release_is_left_as_it_is() {
     let (machine, state) = stopped();
     let later = r#"{"format": 2, "all": "different"}"#;
     fs::write(state.file(), later).unwrap();
-    expect_only_history_lost(&state.serve(&machine, &[]), "later release");
+    expect_no_verdict(&state.serve(&machine, &[]), "later release");
     state.run(&machine, &["forget", "0"]).expect_refusal(&["later release"]);
     assert_eq!(state.text(), later);
+}
+
+#[test]
+fn a_history_that_was_not_read_is_never_overwritten_and_deleting_it_ends_the_doubt() {
+    let (machine, state) = stopped();
+    let whole = state.text();
+    fs::write(state.file(), r#"{"format": 2}"#).unwrap();
+    let mut server = state.serve(&machine, &[]);
+    fs::write(state.file(), &whole).unwrap();
+    machine.unplug(1);
+    assert_eq!(server.scrape().values("amd_gpu_healthy"), [0.0]);
+    server.stop(Signal::TERM);
+    assert_eq!(state.text(), whole);
+
+    fs::write(state.file(), r#"{"format": 2}"#).unwrap();
+    let server = state.serve(&machine, &[]);
+    fs::remove_file(state.file()).unwrap();
+    eventually("a verdict", || (server.scrape().values("amd_gpu_healthy") == [1.0]).then_some(()));
+}
+
+#[test]
+fn an_unknown_kind_of_event_or_one_bad_account_costs_only_itself() {
+    let (machine, state) = (Machine::mi300x(3, (1, 9), 1), State::new());
+    machine.allocate(0, 7);
+    machine.allocate(1, 8);
+    machine.log(0, &["Saved bad pages 144 reaches threshold value 128", "WARN: GPU is throttled"]);
+    let server = state.serve(&machine, &[]);
+    machine.unplug(2);
+    server.scrape();
+    drop(server);
+    let mut saved: Value = serde_json::from_str(&state.text().replace("thermal_throttle\"", "next_year\"")).unwrap();
+    saved["node"]["gpus"][1]["ledger"]["entries"][0]["account"]["charges"]["held_seconds"] = "long".into();
+    fs::write(state.file(), saved.to_string()).unwrap();
+
+    state.run(&machine, &["report", "--job", "7"]).succeeded();
+    state.run(&machine, &["report", "--job", "8"]).expect_refusal(&["no job 8"]);
+    let server = state.serve(&machine, &[]);
+    assert_eq!(server.scrape().labels("amd_gpu_health_problem", "check"), ["bad_page_limit", "vanished"]);
+    let events = state.run(&machine, &["events", "--json"]);
+    assert_eq!(events.succeeded().lines().count(), 2, "{}", events.output);
+    assert_eq!(server.times_logged("a part of the history"), 1, "{}", server.log());
+    assert_eq!(fs::read_to_string(state.folder().join("state.json.broken")).unwrap(), saved.to_string());
 }
 
 #[test]
@@ -133,7 +186,7 @@ fn a_folder_that_hangs_holds_up_neither_scrapes_nor_the_stop() {
     let (machine, state) = stopped();
     let _never_released = Machine::hang_at(state.file());
     let mut server = state.serve(&machine, &[]);
-    expect_only_history_lost(&server, "did not answer in time");
+    expect_no_verdict(&server, "did not answer in time");
     assert!(server.stop(Signal::TERM).success());
 }
 

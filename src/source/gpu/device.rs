@@ -84,7 +84,10 @@ impl Source for GpuSource {
         context.send(Update::GpuAsked(self.address));
         // A panic is no fault of the GPU's, and must not look like a read that hangs.
         let reading = catch_unwind(AssertUnwindSafe(|| self.read_at(&location, context))).unwrap_or_default();
-        self.is_refused = reading.as_ref().is_some_and(|reading| reading.refused);
+        // A read that leaves the firmware alone cannot tell whether the GPU answers.
+        if context.groups().has_any(Group::OF_FIRMWARE) {
+            self.is_refused = reading.as_ref().is_some_and(|reading| reading.refused);
+        }
         if reading.as_ref().is_none_or(|reading| reading.refused || reading.suspended == Some(true)) {
             self.slow_files.forget();
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Account, Readings, Workload};
+use crate::model::{Account, Silent, Workload};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Claim {
@@ -22,14 +22,6 @@ pub enum Rank {
     Allocated,
 }
 
-/// The sources that told nothing in this poll, which is no sign that their owners have gone.
-#[derive(Clone, Copy, Default)]
-pub struct Silent {
-    pub kubelet: bool,
-    pub prolog: bool,
-    pub processes: bool,
-}
-
 impl Claim {
     pub fn of(workloads: &[&Workload]) -> Self {
         let rank = |workload: &&Workload| match workload {
@@ -43,13 +35,6 @@ impl Claim {
 }
 
 impl Silent {
-    pub fn in_poll(readings: &Readings) -> Self {
-        let is_late = |name| readings.source(name).is_some_and(|source| source.duration.is_none());
-        // The other two fail for a single file or process, and still tell the rest.
-        let kubelet = readings.source("kubelet").is_some_and(|source| !source.up);
-        Self { kubelet, prolog: is_late("slurm_prolog"), processes: is_late("processes") }
-    }
-
     pub fn hides(self, claim: &Claim, account: &Account) -> bool {
         match claim.rank {
             Rank::Allocated if account.owner.pod.is_some() => self.kubelet,

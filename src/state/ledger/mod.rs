@@ -11,11 +11,10 @@ mod resume;
 mod tests;
 
 use claims::Claim;
-pub use claims::Silent;
 use meters::Times;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Account, Accounts, EventKind, Moment, Workload};
+use crate::model::{Account, Accounts, EventKind, Moment, Silent, Workload};
 
 /// An account stays on the page this long after its owner has gone, so that its last figures are stored.
 const SERVED_SECONDS: f64 = 300.0;

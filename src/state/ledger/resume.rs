@@ -1,7 +1,7 @@
 //! Catching up with the owners that came and went while the exporter was stopped.
 
-use super::{LONGEST_DOUBT_SECONDS, Ledger, Silent};
-use crate::model::{Moment, Workload};
+use super::{LONGEST_DOUBT_SECONDS, Ledger};
+use crate::model::{Moment, Silent, Workload};
 
 /// An owner that left during a stop pays until its end, unless the last save is longer ago than this.
 const LONGEST_RESTART_SECONDS: f64 = 90.0;
@@ -32,7 +32,9 @@ impl Ledger {
         self.advance(now);
         self.bill_early_readings();
         // Another exporter may have served this node since, so the count must not go on.
-        self.unattributed_joules *= f64::from(!is_long_stop);
+        if is_long_stop {
+            self.unattributed_joules = 0.0;
+        }
         true
     }
 

@@ -8,7 +8,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::{migration, salvage};
 use crate::{host::file, model::Text, state::node_state::NodeState};
 
 pub const NAME: &str = "state.json";
@@ -25,6 +27,9 @@ pub struct Saved {
     /// Tells this node's file from another's in a shared folder.
     pub host: Text,
     pub node: NodeState,
+    /// The paths of the items that could not be read.
+    #[serde(skip)]
+    pub dropped: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +47,7 @@ pub enum ReadError {
 
 impl Saved {
     pub fn new(host: Text, node: NodeState) -> Self {
-        Self { format: FORMAT, host, node }
+        Self { format: FORMAT, host, node, dropped: Vec::new() }
     }
 
     pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
@@ -53,19 +58,27 @@ impl Saved {
                 Self::parse(&bytes).map(|saved| Some(Self { node: saved.node.without_totals(), ..saved }))
             }
             Ok(bytes) => Self::parse(&bytes).map(Some),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(error) => Err(ReadError::NotForUs(error.to_string())),
         }
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
-        let (text, broken) =
-            (String::from_utf8_lossy(bytes), |error: serde_json::Error| ReadError::Broken(error.to_string()));
-        let Header { format } = serde_json::from_str(file::trim(&text)).map_err(broken)?;
+        let broken = |error: serde_json::Error| ReadError::Broken(error.to_string());
+        let mut json: Value = serde_json::from_str(file::trim(&String::from_utf8_lossy(bytes))).map_err(broken)?;
+        let Header { format } = Header::deserialize(&json).map_err(broken)?;
         if format > FORMAT {
             return Err(ReadError::NotForUs(format!("it has format {format}, from a later release")));
         }
-        let saved: Self = serde_json::from_str(file::trim(&text)).map_err(broken)?;
+        let Some(node) = json.get_mut("node") else { return Err(ReadError::Broken("it has no node".into())) };
+        migration::give_nics_records(node);
+        let saved = match Self::deserialize(&json) {
+            Ok(whole) => whole,
+            Err(_) => {
+                let dropped = salvage::drop_unreadable(&mut json["node"]);
+                Self { dropped, ..Self::deserialize(&json).map_err(broken)? }
+            }
+        };
         if saved.node.is_consistent() { Ok(saved) } else { Err(ReadError::Broken("its GPUs cannot all exist".into())) }
     }
 
@@ -116,6 +129,35 @@ mod tests {
             );
             accepted += 1;
         }
-        assert!((1..750).contains(&accepted), "{accepted}");
+        assert!((1..1000).contains(&accepted), "{accepted}");
+    }
+
+    fn pointers(value: &Value, path: &str) -> Vec<String> {
+        let children: Vec<(String, &Value)> = match value {
+            Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+            Value::Object(items) => items.iter().map(|(key, item)| (key.replace('/', "~1"), item)).collect(),
+            _ => Vec::new(),
+        };
+        let below = children.iter().flat_map(|(name, child)| pointers(child, &format!("{path}/{name}")));
+        below.chain([path.to_owned()]).collect()
+    }
+
+    #[test]
+    fn no_one_wrong_value_costs_a_gpu_unless_it_says_which_gpu_that_is() {
+        let whole: Value =
+            serde_json::from_slice(include_bytes!("../../../tests/exporter/state-1-accounts.json")).unwrap();
+        let identifying = ["", "/boot_id", "/gpus", "/gpus/0", "/gpus/0/number", "/gpus/0/address"];
+        let mut salvaged = 0;
+        for pointer in pointers(&whole["node"], "").iter().filter(|pointer| !identifying.contains(&pointer.as_str())) {
+            let mut damaged = whole.clone();
+            *damaged["node"].pointer_mut(pointer).unwrap() = "from next year".into();
+            let saved =
+                Saved::parse(damaged.to_string().as_bytes()).unwrap_or_else(|error| panic!("{pointer}: {error:?}"));
+            let kept_account = saved.node.gpus[0].ledger.accounts().count() == 1;
+            assert!(kept_account || pointer.starts_with("/gpus/0/ledger"), "{pointer}");
+            assert!(!saved.node.history.events.is_empty() || pointer.starts_with("/history"), "{pointer}");
+            salvaged += usize::from(!saved.dropped.is_empty());
+        }
+        assert!(salvaged > 100, "{salvaged}");
     }
 }

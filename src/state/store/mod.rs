@@ -5,6 +5,8 @@
 
 mod file;
 mod forget;
+mod migration;
+mod salvage;
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -24,7 +26,7 @@ pub use forget::forget;
 use super::{node::Node, node_state::NodeState};
 use crate::{
     host::backoff::Backoff,
-    model::{Fault, Lifetime},
+    model::{Fault, Lifetime, Update},
 };
 
 /// For loading, and for the last save.
@@ -36,6 +38,7 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 /// A storm of events must not become a storm of writes.
 const BETWEEN_SAVES: Duration = Duration::from_millis(200);
 const REMEDY: &str = "mend the folder, or choose another with --state.folder";
+const RESTART: &str = "mend or delete the file, and restart the exporter";
 
 pub struct Store {
     requests: Sender<Request>,
@@ -60,7 +63,8 @@ impl Store {
             thread::Builder::new().name("state".into()).spawn(move || writer.run(send_loaded, send_removed, received));
 
         let Ok(saved) = loaded.recv_timeout(time_left()) else {
-            node.faults.report("loading", None, [no_history(&folder, "it did not answer in time").remedy(REMEDY)]);
+            node.faults.report("loading", None, [no_history(&folder, "it did not answer in time").remedy(RESTART)]);
+            node.apply(Update::HistoryUnread(true));
             return None;
         };
         let changes = requests.clone();
@@ -87,12 +91,24 @@ struct Writer {
     folder: PathBuf,
 }
 
+#[derive(Default)]
+struct Loaded {
+    /// Absent if nothing is to be written.
+    lock: Option<File>,
+    saved: Option<Saved>,
+    /// A file is there, and could not be read.
+    is_unread: bool,
+}
+
 impl Writer {
     /// `totals_removed` says that the file no longer has the totals that it was loaded with, so they may be used.
     fn run(self, loaded: SyncSender<Option<Saved>>, totals_removed: Sender<()>, requests: Receiver<Request>) {
-        let (mut lock, saved) = self.load(LOCK_PATIENCE);
+        let Loaded { mut lock, saved, mut is_unread } = self.load(LOCK_PATIENCE);
         let without_totals =
             saved.as_ref().map(|saved| Saved::new(saved.host.clone(), saved.node.clone().without_totals()));
+        if is_unread {
+            self.node.apply(Update::HistoryUnread(true));
+        }
         let is_in_time = loaded.send(saved).is_ok();
         if lock.is_some() && without_totals.is_some_and(|saved| self.write(&saved)) {
             let _ = totals_removed.send(());
@@ -113,7 +129,13 @@ impl Writer {
                 backoff.reset();
                 requests.recv().ok()
             };
-            lock = lock.or_else(|| self.load(Duration::ZERO).0.inspect(|lock| forget::listen(lock, &self.node)));
+            // A history that was not read at the start has not been carried on, so the file must stay as it is.
+            is_unread = is_unread && !matches!(Saved::read(&self.folder), Ok(None));
+            if lock.is_none() && !is_unread {
+                Loaded { lock, is_unread, .. } = self.load(Duration::ZERO);
+                self.node.apply(Update::HistoryUnread(is_unread));
+                lock.iter().for_each(|lock| forget::listen(lock, &self.node));
+            }
             let state = lock.as_ref().map(|_| self.node.state_to_save());
             if let Some(Request::SaveLast(_done)) = request {
                 state.map(|state| self.save(state));
@@ -124,29 +146,42 @@ impl Writer {
         }
     }
 
-    /// The lock is absent if nothing is to be written.
-    fn load(&self, patience: Duration) -> (Option<File>, Option<Saved>) {
-        let (folder, mut faults) = (&self.folder, Vec::new());
-        let locked = (self.node.lifetime == Lifetime::Server).then(|| lock_within(folder, patience));
-        let mut lock = locked.and_then(|locked| locked.map_err(|fault| faults.push(fault)).ok());
-        let saved = Saved::read(folder).unwrap_or_else(|error| {
-            let is_set_aside = || fs::rename(folder.join(file::NAME), folder.join(file::BROKEN_NAME)).is_ok();
-            match error {
-                ReadError::Broken(why) if lock.is_some() && is_set_aside() => {
-                    faults.push(no_history(
-                        folder,
-                        format!("{} is broken ({why}), and is kept as {}", file::NAME, file::BROKEN_NAME),
-                    ));
-                }
-                ReadError::Broken(why) | ReadError::NotForUs(why) => {
-                    lock = None;
-                    faults.push(no_history(folder, format!("{} is left as it is: {why}", file::NAME)).remedy(REMEDY));
-                }
+    fn load(&self, patience: Duration) -> Loaded {
+        let folder = &self.folder;
+        let mut loaded = Loaded::default();
+        let mut fault = None;
+        if self.node.lifetime == Lifetime::Server {
+            match lock_within(folder, patience) {
+                Ok(lock) => loaded.lock = Some(lock),
+                Err(of_lock) => fault = Some(of_lock),
             }
-            None
-        });
-        self.node.faults.report("state", None, faults.into_iter().take(1));
-        (lock, saved)
+        }
+
+        let (path, aside) = (folder.join(file::NAME), folder.join(file::BROKEN_NAME));
+        match Saved::read(folder) {
+            Ok(Some(saved)) if !saved.dropped.is_empty() => {
+                if loaded.lock.is_some() {
+                    let _ = fs::copy(&path, &aside);
+                }
+                fault = Some(partly_read(folder, &saved.dropped));
+                loaded.saved = Some(saved);
+            }
+            Ok(saved) => loaded.saved = saved,
+            Err(ReadError::Broken(why)) if loaded.lock.is_some() && fs::rename(&path, &aside).is_ok() => {
+                let cause = format!("{} is broken ({why}), and is kept as {}", file::NAME, file::BROKEN_NAME);
+                fault = Some(no_history(folder, cause));
+            }
+            // A home folder that is closed to us, as another user's is, says nothing of this node's history.
+            Err(_) if self.node.settings.state.is_guess && !folder.exists() => {}
+            Err(ReadError::Broken(why) | ReadError::NotForUs(why)) => {
+                let remedy =
+                    if self.node.lifetime == Lifetime::Server { RESTART } else { "start the exporter, or ask as root" };
+                fault = Some(no_history(folder, format!("{} cannot be read: {why}", file::NAME)).remedy(remedy));
+                loaded = Loaded { is_unread: true, ..Loaded::default() };
+            }
+        }
+        self.node.faults.report("state", None, fault);
+        loaded
     }
 
     fn save(&self, state: NodeState) -> bool {
@@ -180,7 +215,17 @@ fn lock_within(folder: &Path, patience: Duration) -> Result<File, Fault> {
 }
 
 fn no_history(folder: &Path, cause: impl std::fmt::Display) -> Fault {
-    Fault::new(format!("no history from {}", folder.display()), cause)
+    Fault::new(format!("no history from {}", folder.display()), cause).of_source("history")
+}
+
+fn partly_read(folder: &Path, dropped: &[String]) -> Fault {
+    const SHOWN: usize = 3;
+    let mut items = dropped[..dropped.len().min(SHOWN)].join(", ").replace(char::is_control, " ");
+    if dropped.len() > SHOWN {
+        items += &format!(" and {} more", dropped.len() - SHOWN);
+    }
+    let subject = format!("a part of the history in {} is lost", folder.display());
+    Fault::new(subject, format!("{items} could not be read")).of_source("history")
 }
 
 fn not_saved(folder: &Path, cause: impl std::fmt::Display) -> Fault {

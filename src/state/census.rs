@@ -1,0 +1,80 @@
+//! Which GPUs the node shows and misses, and the faults that follow from the state alone.
+
+use super::{
+    devices,
+    gpu::GpuRecord,
+    node_state::{NodeState, Origin},
+};
+use crate::{
+    config::Settings,
+    model::{BusGpu, Check, Driver, Fault, Symptom, Text, Verdict},
+};
+
+impl NodeState {
+    pub(super) fn chosen<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a GpuRecord> {
+        self.gpus.iter().filter(|gpu| gpu.is_chosen(&settings.devices))
+    }
+
+    /// `None` if there is a GPU to show.
+    pub(super) fn why_no_gpus(&self, settings: &Settings) -> Option<Text> {
+        if self.chosen(settings).next().is_some() {
+            return None;
+        }
+        let Some(bus) = &self.bus else { return Some(Text::new_static("the list of GPUs could not be read")) };
+        let shown = self.shown();
+        match &bus.why_no_gpus {
+            Some(why) if shown.is_empty() => Some(why.clone()),
+            _ => Some(format!("--devices chooses no GPU; this machine has {}", devices::describe(&shown)).into()),
+        }
+    }
+
+    pub(super) fn gpus_of_other_drivers(&self) -> impl Iterator<Item = &BusGpu> {
+        self.bus.iter().flat_map(|bus| &bus.gpus).filter(|gpu| matches!(gpu.driver, Driver::Other(_)))
+    }
+
+    /// The shortfall from `--health.expected-gpus`.
+    pub(super) fn gpus_never_seen(&self, settings: &Settings) -> usize {
+        // A console chip can have another driver too, and must not stand in for a GPU.
+        let is_gpu = |gpu: &&BusGpu| gpu.is_instinct || self.gpus.iter().any(|known| known.address == gpu.address);
+        let known =
+            self.gpus.iter().filter(|gpu| gpu.is_shown()).count() + self.gpus_of_other_drivers().filter(is_gpu).count();
+        settings.health.expected_gpus.saturating_sub(known)
+    }
+
+    pub(super) fn faults(&self, settings: &Settings) -> Vec<Fault> {
+        let mut faults: Vec<_> = self.chosen(settings).flat_map(health_faults).collect();
+        if self.origin == Origin::Discarded {
+            let cause = "it is of other GPUs, or of another node that shares the folder";
+            faults.push(Fault::note("the saved state is not used", cause).of_source("history"));
+        }
+        if self.bus.is_none() {
+            return faults;
+        }
+        if let Some(why) = self.why_no_gpus(settings) {
+            faults.push(Fault::note("no GPU metrics", why));
+        }
+        let shown = self.shown();
+        if let Some(name) = settings.devices.unmatched(&shown).filter(|_| !shown.is_empty()) {
+            let subject = format!("--devices names {name}, but there is no such GPU");
+            let cause = format!("this machine has {}", devices::describe(&shown));
+            faults.push(Fault::new(subject, cause).of_source("devices"));
+        }
+        let expected = settings.health.expected_gpus;
+        let never_seen = self.gpus_never_seen(settings);
+        if never_seen > 0 {
+            let cause = format!("{} are known, and --health.expected-gpus is {expected}", expected - never_seen);
+            faults.push(Fault::new("the node has too few GPUs", cause).remedy("see lspci and dmesg"));
+        }
+        faults
+    }
+}
+
+fn health_faults(gpu: &GpuRecord) -> impl Iterator<Item = Fault> {
+    let symptoms = gpu.unsaved.verdict.iter().flat_map(Verdict::symptoms);
+    symptoms.filter_map(|Symptom { check, seen }| {
+        let row = Check::named(check)?;
+        let state = if row.is_problem { "is unhealthy" } else { "has a warning" };
+        let subject = format!("device {} {state} ({check})", gpu.number);
+        Some(Fault::new(subject, seen).on(gpu.address).remedy(row.remedy))
+    })
+}

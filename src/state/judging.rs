@@ -1,0 +1,58 @@
+//! Bringing every GPU's verdict up to date.
+
+use super::{gpu::GpuRecord, node_state::NodeState};
+use crate::model::{Check, EventKind, HealthLimits, Moment, Traits, Verdict};
+
+impl NodeState {
+    pub(super) fn judge(&mut self, moment: &Moment, limits: &HealthLimits, has_listed_gpus: bool) {
+        let now = moment.seconds_since_boot;
+        // No GPU is read while the list cannot be, so a verdict of good health lapses.
+        let is_recently_listed = self.bus.is_some() && now - self.listed_at < limits.sustain.as_secs_f64();
+        // A history that could not be read may hold a problem that no reading shows.
+        let may_be_fit = (has_listed_gpus || is_recently_listed) && !self.lacks_history;
+
+        let traits: Vec<_> =
+            self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| gpu.health.traits.clone()).collect();
+        let mut failing = Vec::new();
+        for gpu in &mut self.gpus {
+            let own_nics = self.nics.iter().filter(|nic| nic.gpus.contains(&gpu.address));
+            gpu.health.of_nics = own_nics.flat_map(|nic| nic.troubles()).collect();
+            failing.push(gpu.failing_checks(limits, &traits, now));
+        }
+
+        for (index, gpu) in self.gpus.iter_mut().enumerate() {
+            let of_others = failing.iter().enumerate().filter(|(other, _)| *other != index);
+            let elsewhere: Vec<_> = of_others.flat_map(|(_, checks)| checks).map(|(check, _)| *check).collect();
+            let verdict = gpu.health.verdict(&failing[index], &elsewhere, moment);
+            self.needs_saving |= gpu.set_verdict(verdict.filter(|verdict| may_be_fit || !verdict.is_fit()));
+        }
+    }
+}
+
+impl GpuRecord {
+    fn failing_checks(&mut self, limits: &HealthLimits, node: &[Traits], now: f64) -> Vec<(&'static Check, String)> {
+        if let Some(asked_at) = self.unsaved.asked_at
+            && now - asked_at >= limits.patience().as_secs_f64()
+        {
+            self.health.was_silent(asked_at, now);
+        }
+        self.health.unowned_vram = self.unsaved.idle_vram.filter(|_| self.unsaved.has_no_process);
+        self.health.failing(limits, node, now)
+    }
+
+    /// Returns whether other checks fail than before.
+    fn set_verdict(&mut self, verdict: Option<Verdict>) -> bool {
+        let before = std::mem::replace(&mut self.unsaved.verdict, verdict);
+        let after = &self.unsaved.verdict;
+        // A fatal interrupt names no GPU, so only now is it known whom it has hit.
+        let is_dead = |verdict: &Verdict| verdict.problems.iter().any(|problem| problem.check == "fatal_error");
+        if after.as_ref().is_some_and(is_dead) && before.as_ref().is_some_and(|before| !is_dead(before)) {
+            self.ledger.hit_all(EventKind::FatalInterrupt);
+        }
+        !checks_of(&before).eq(checks_of(after))
+    }
+}
+
+fn checks_of(verdict: &Option<Verdict>) -> impl Iterator<Item = &str> {
+    verdict.iter().flat_map(Verdict::symptoms).map(|symptom| symptom.check.as_str())
+}
