@@ -18,8 +18,12 @@ use crate::{
         template::Templates,
     },
     poll::Poller,
+    summary::{Audience, Disclosure, NodeSummary},
     sync::lock,
 };
+
+/// It leaves `check` time to answer within the 5 s that its callers allow.
+const LONGEST_POLL_FOR_SUMMARY: Duration = Duration::from_secs(3);
 
 pub struct Exporter {
     pub groups: Groups,
@@ -42,10 +46,21 @@ impl Exporter {
         catalogue::snapshot(&self.poll(groups, timeout).await, groups, self.writer.label_names)
     }
 
-    /// With what the page's names need besides.
+    /// With what the page's names need besides, and without what the port must not tell.
     pub async fn poll_for_page(&self, groups: Groups, timeout: Duration) -> Readings {
         let polled = if self.writer.names.dme { groups | Groups::of(&Dme::ALWAYS_READ) } else { groups };
-        self.poll(polled.within(self.groups), timeout).await
+        let mut readings = self.poll(polled.within(self.groups), timeout).await;
+        Disclosure::new(Audience::Scraper, &self.poller.node().settings).apply_to_metrics(&mut readings);
+        readings
+    }
+
+    pub async fn poll_for_summary(&self) -> Readings {
+        self.poll(self.groups, self.timeout.min(LONGEST_POLL_FOR_SUMMARY)).await
+    }
+
+    pub fn summary(&self, readings: Readings, audience: Audience) -> NodeSummary {
+        let node = self.poller.node();
+        NodeSummary::new(readings, node.accounts(), &node.settings, audience)
     }
 
     pub async fn poll(&self, groups: Groups, timeout: Duration) -> Readings {

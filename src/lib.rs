@@ -1,5 +1,6 @@
 //! A Prometheus and OpenTelemetry exporter for AMD GPUs and CPUs. The program is the product: its one public item runs it.
 
+mod api;
 mod catalogue;
 mod command;
 mod config;
@@ -9,6 +10,7 @@ pub mod fuzzing;
 mod heap;
 mod helper;
 mod host;
+mod http_client;
 mod logging;
 mod model;
 mod output;
@@ -20,14 +22,15 @@ mod simulate;
 mod soak;
 mod source;
 mod state;
+mod summary;
 mod sync;
 #[cfg(any(test, fuzzing))]
 mod testing;
 
 use std::{env, process::ExitCode};
 
-use config::{Command, Flags, Settings};
-use output::check::{CheckFormat, NodeCheck};
+use config::{CheckFormat, Command, Flags, Settings};
+use output::check::NodeCheck;
 
 /// Runs the command that this process's arguments name.
 ///
@@ -44,7 +47,7 @@ pub fn main() -> ExitCode {
         // Exit code 1 would make a scheduler drain the node for a mistyped flag.
         Err(error) if arguments.iter().any(|argument| argument == "check") => {
             let format = if has("nagios") { CheckFormat::Nagios } else { CheckFormat::Text };
-            return command::conclude(&NodeCheck::cannot_tell(error.to_string()), format).into();
+            return command::conclude(&NodeCheck::CannotTell(error.to_string()), format).into();
         }
         Err(error) => error,
     };
@@ -58,13 +61,13 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<ExitCode> {
         Command::Serve => runtime()?.block_on(command::serve(prepare(flags)?)),
         Command::Once => runtime()?.block_on(command::once(prepare(flags)?)),
         Command::List { listed, json } => runtime()?.block_on(command::list(prepare(flags)?, listed, json)),
-        Command::Doctor => runtime()?.block_on(command::doctor(prepare_to_ask(flags)?)),
-        Command::Check(format) => return Ok(command::check(|| prepare_to_ask(flags), format.parse()?)),
+        Command::Doctor => runtime()?.block_on(command::doctor(load(flags)?)),
+        Command::Check(request) => return Ok(command::check(|| load(flags), request)),
         Command::Events { saved_log: Some(path), json } => command::explain_log(&path, json),
-        Command::Events { json, .. } => runtime()?.block_on(command::events(prepare_to_ask(flags)?, json)),
-        Command::Report(request) => runtime()?.block_on(command::report(prepare_to_ask(flags)?, request)),
+        Command::Events { json, .. } => runtime()?.block_on(command::events(load(flags)?, json)),
+        Command::Report(request) => runtime()?.block_on(command::report(load(flags)?, request)),
         Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags)?, &output)),
-        Command::Forget(gpus) => command::forget(&prepare(flags)?, &gpus),
+        Command::Forget(names) => command::forget(load(flags)?, &names),
         Command::Reference => command::print(&output::reference::metrics()),
         Command::DmeReference => command::print(&output::reference::dme_names()),
         Command::AmdsmiHelper => Ok(source::amdsmi::child::run()?),
@@ -81,15 +84,7 @@ fn prepare(flags: Flags) -> anyhow::Result<Settings> {
     Ok(settings)
 }
 
-/// For the commands that look at a node that a server may be serving. They have no log, and print what matters.
-fn prepare_to_ask(flags: Flags) -> anyhow::Result<Settings> {
-    let mut settings = load(flags)?;
-    if settings.demo.is_none() {
-        settings.state.fall_back_on_package(&settings.path.rootfs);
-    }
-    Ok(settings)
-}
-
+/// The commands that look at a node have no log, and print what matters.
 fn load(flags: Flags) -> anyhow::Result<Settings> {
     let settings = config::load(flags, env::vars_os())?;
     config::remove_otel_variables();

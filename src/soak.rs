@@ -138,7 +138,12 @@ impl Rig {
             ),
             3 => {
                 let hang = |path: &Path| mkfifoat(CWD, path, Mode::RWXU).unwrap();
-                assert!(!self.poll_without(&self.file(gpu, "gpu_metrics"), IMPATIENT, hang).await.gpus[gpu].is_up());
+                // On a busy machine a poll can share a read that began before the damage, and then the GPU is up.
+                let mut attempts = 0;
+                while self.poll_without(&self.file(gpu, "gpu_metrics"), IMPATIENT, hang).await.gpus[gpu].is_up() {
+                    attempts += 1;
+                    assert!(attempts < 5, "a GPU that hangs is up");
+                }
             }
             4 => {
                 let binding = root.join("sys/bus/pci/drivers/amdgpu").join(self.node.gpus[gpu].address());

@@ -201,7 +201,7 @@ fn walk_through_from_the_package_to_a_report() {
         service.get_or_insert_with(|| {
             let mut unit = Command::new("setpriv");
             unit.args(["--reuid=amd-exporter", "--regid=amd-exporter", "--init-groups", "/usr/bin/amd-exporter"]);
-            slurm("install -d -o amd-exporter /var/lib/amd-exporter");
+            slurm("install -d -o amd-exporter /var/lib/amd-exporter /run/amd-exporter/api");
             unit.env("STATE_DIRECTORY", "/var/lib/amd-exporter").arg("--events.kernel-log=none");
             Service::start(&mut unit, "127.0.0.1:9450")
         });

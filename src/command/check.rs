@@ -2,67 +2,67 @@
 
 use std::{
     process::{self, ExitCode},
-    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-use super::{Started, print};
+use anyhow::Context;
+
+use super::{
+    node::{self, Need},
+    print,
+};
 use crate::{
-    config::{BackendChoice, Settings},
-    model::{Gpu, Group, Groups, Lifetime},
-    output::{
-        check::{CheckFormat, NodeCheck},
-        summary::NodeSummary,
-    },
-    server::control::{self, Question},
+    api,
+    config::{CheckFormat, CheckRequest, Remote, Settings},
+    output::check::NodeCheck,
 };
 
 /// node-problem-detector and NHC wait 5 s.
 const TIME_LIMIT: Duration = Duration::from_millis(4700);
-/// Without a server there is no history to go by. A GPU that is silent or frozen for this long is unfit.
-const PATIENCE: Duration = Duration::from_secs(3);
-const BETWEEN_POLLS: Duration = Duration::from_millis(100);
 
 /// Whatever goes wrong, even with the settings, the answer is "cannot tell" and never "unfit".
-pub fn check(settings: impl FnOnce() -> anyhow::Result<Settings>, format: CheckFormat) -> ExitCode {
-    let started = Instant::now();
-    // A thread cannot start before the settings are loaded, but files that may hang are read only afterwards.
-    let judged = settings().and_then(|settings| {
-        thread::Builder::new().spawn(move || {
-            thread::sleep(TIME_LIMIT.saturating_sub(started.elapsed()));
-            process::exit(conclude(&NodeCheck::cannot_tell("the GPUs could not be judged in time"), format).into());
-        })?;
-        match control::ask(&settings, &Question::Check)? {
-            Some(of_server) => Ok(of_server),
-            None => super::runtime()?.block_on(judge_alone(settings)),
+pub fn check(
+    settings: impl FnOnce() -> anyhow::Result<Settings>,
+    CheckRequest { format, remote }: CheckRequest,
+) -> ExitCode {
+    let deadline = Instant::now() + TIME_LIMIT;
+    let judge = || match remote {
+        Some(remote) => {
+            give_up_at(deadline, format)?;
+            judge_remote(&remote)
         }
-    });
-    conclude(&judged.unwrap_or_else(|error| NodeCheck::cannot_tell(format!("{error:#}"))), format).into()
+        None => {
+            // Loading the settings changes the environment, which is safe only while there is one thread.
+            let settings = settings()?;
+            give_up_at(deadline, format)?;
+            let found = super::runtime()?.block_on(node::summary(settings, Need::Verdict))?;
+            Ok(NodeCheck::Judged { node: found.summary.into(), why_alone: found.alone.map(|why| why.to_string()) })
+        }
+    };
+    let judged: anyhow::Result<NodeCheck> = judge();
+    conclude(&judged.unwrap_or_else(|error| NodeCheck::CannotTell(format!("{error:#}"))), format).into()
 }
 
-pub fn conclude(node: &NodeCheck, format: CheckFormat) -> u8 {
-    let _ = print(&node.print(format));
-    node.outcome().exit_code(format)
+pub fn conclude(check: &NodeCheck, format: CheckFormat) -> u8 {
+    let _ = print(&check.print(format));
+    check.exit_code(format)
 }
 
-async fn judge_alone(mut settings: Settings) -> anyhow::Result<NodeCheck> {
-    (settings.backend, settings.groups) = (BackendChoice::Sysfs, Groups::of(&[Group::Health]));
-    settings.collect.timeout = settings.collect.timeout.min(PATIENCE / 3);
-    settings.health.patience = Some(settings.health.sustain.min(PATIENCE));
-    let started = Started::new(&settings, Lifetime::OnePoll, Arc::default())?;
-    let deadline = Instant::now() + PATIENCE + 3 * BETWEEN_POLLS;
-    // It takes two readings to see whether the firmware runs.
-    started.poll().await;
-    loop {
-        tokio::time::sleep(BETWEEN_POLLS).await;
-        let readings = started.poll().await;
-        let is_in_doubt = |gpu: &Gpu| {
-            let may_be_stuck = !gpu.is_up() || gpu.reading.as_ref().is_some_and(|reading| reading.still_for > 0.0);
-            may_be_stuck && gpu.health.as_ref().is_none_or(|verdict| verdict.is_fit())
-        };
-        if Instant::now() >= deadline || !readings.gpus.iter().any(is_in_doubt) {
-            return Ok(NodeCheck::new(NodeSummary::new(&readings)));
-        }
-    }
+fn judge_remote(remote: &Remote) -> anyhow::Result<NodeCheck> {
+    let runtime = super::runtime()?;
+    let answer = runtime.block_on(api::ask_remote(remote));
+    // A look-up of the host's name may still hang.
+    runtime.shutdown_background();
+    let node = answer?.unless_no_server()?.context("no exporter was reached")?;
+    Ok(NodeCheck::Judged { node: node.into(), why_alone: None })
+}
+
+fn give_up_at(deadline: Instant, format: CheckFormat) -> anyhow::Result<()> {
+    thread::Builder::new().spawn(move || {
+        thread::sleep(deadline.saturating_duration_since(Instant::now()));
+        let cannot_tell = NodeCheck::CannotTell("the GPUs could not be judged in time".into());
+        process::exit(conclude(&cannot_tell, format).into());
+    })?;
+    Ok(())
 }

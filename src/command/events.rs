@@ -1,76 +1,47 @@
-//! `events`: this node's recent events, or those of a saved kernel log.
+//! `events`: this node's recent events.
 
-use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, BufWriter},
-    path::Path,
-    sync::Arc,
-};
+use std::io;
 
 use anyhow::{Context, ensure};
 
-use super::{Started, unless_reader_left};
+use super::{
+    node::{self, Found, Need},
+    unless_reader_left,
+};
 use crate::{
-    config::{BackendChoice, Settings},
-    model::{Event, Group, Groups, Lifetime},
+    config::Settings,
+    model::EventSummary,
     output::event_listing::EventListing,
-    server::control::{self, Question},
-    source::events::read_saved_log,
-    state::History,
+    summary::{Topic, Withheld},
 };
 
-/// The first bytes of files that are mistaken for a log, and what to do.
-const NO_TEXT: [(&[u8], &str); 3] = [
-    (b"\x1f\x8b", "it is compressed; pipe it through zcat to --kernel-log -"),
-    (b"\xff\xfe", "it is UTF-16; pipe it through `iconv -f UTF-16` to --kernel-log -"),
-    (b"LPKSHHRH", "it is a binary journal; pipe `journalctl -k --file FILE` to --kernel-log -"),
-];
+/// Where events come from.
+const TOPICS: &[Topic] = &[Topic::Gpus, Topic::History, Topic::Gpu, Topic::KernelLog];
 
-pub async fn events(mut settings: Settings, is_json: bool) -> anyhow::Result<()> {
-    let events: Vec<Event> = match control::ask(&settings, &Question::Events)? {
-        Some(of_server) => of_server,
-        None => {
-            (settings.backend, settings.groups) = (BackendChoice::Sysfs, Groups::of(&[Group::Events, Group::Workload]));
-            let readings = Started::new(&settings, Lifetime::OnePoll, Arc::default())?.poll().await;
-            if readings.source("kernel_log").is_none_or(|source| !source.up) {
-                eprintln!(
-                    "amd-exporter: no exporter answers, and the kernel log cannot be read, so events may be missing; try as root"
-                );
-            }
-            readings.events.iter().cloned().collect()
-        }
+pub async fn events(settings: Settings, is_json: bool) -> anyhow::Result<()> {
+    let devices = settings.devices.clone();
+    let Found { summary, alone } = node::summary(settings, Need::Events).await?;
+    let is_chosen = |event: &&EventSummary| match (event.facts.device, event.facts.pci_address) {
+        (Some(number), Some(address)) => devices.includes(number, address),
+        _ => true,
     };
-    let is_chosen = |event: &&Event| {
-        let gpu = event.context.as_ref().and_then(|context| context.device).zip(event.what.gpu);
-        gpu.is_none_or(|(number, address)| settings.devices.includes(number, address))
-    };
+    let events: Vec<_> = summary.events.iter().flatten().filter(is_chosen).collect();
+    let has_seen_all = summary.unseen_of(TOPICS).next().is_none();
+
     let mut listing = EventListing::new(io::stdout().lock(), is_json);
-    let printed = events.iter().filter(is_chosen).try_for_each(|event| listing.add(event));
-    unless_reader_left(printed.and_then(|()| listing.finish("No events."))).context("cannot write to standard output")
-}
+    let if_none = if has_seen_all { "No events." } else { "No events in what could be read." };
+    let printed = events.iter().try_for_each(|event| listing.add(event)).and_then(|()| listing.finish(Some(if_none)));
+    unless_reader_left(printed).context("cannot write to standard output")?;
 
-pub fn explain_log(path: &Path, is_json: bool) -> anyhow::Result<()> {
-    let explain = || {
-        let file: Box<dyn io::Read> =
-            if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
-        let mut log = BufReader::new(file);
-        for (start, why) in NO_TEXT {
-            ensure!(!log.fill_buf()?.starts_with(start), why);
-        }
-        let (mut listing, mut history) =
-            (EventListing::new(BufWriter::new(io::stdout().lock()), is_json), History::default());
-        let lines = read_saved_log(log, |sighting| {
-            history.record(sighting, 0.0);
-            history.take_if_full().iter().try_for_each(|event| listing.add(event))
-        });
-        Ok(unless_reader_left(lines.and_then(|lines| {
-            history.events.iter().try_for_each(|event| listing.add(event))?;
-            let clean = |lines| format!("No GPU fault in this log, of which {lines} lines mention amdgpu.");
-            if lines.is_none() {
-                eprintln!("amd-exporter: no line on amdgpu is in a known form; save plain `dmesg` or `journalctl -k`");
-            }
-            listing.finish(&lines.map_or("This log was not understood.".into(), clean))
-        }))?)
-    };
-    explain().with_context(|| format!("kernel log {}", path.display()))
+    if let Some(why) = alone {
+        eprintln!("amd-exporter: looked alone, since {why}");
+    }
+    if summary.withheld.contains(&Withheld::Programs) && !events.is_empty() {
+        eprintln!("amd-exporter: programs and pids are shown only to root and to the exporter's own user");
+    }
+    for unseen in summary.unseen_of(TOPICS) {
+        eprintln!("amd-exporter: not seen: {}", unseen.to_string().replace(char::is_control, " "));
+    }
+    ensure!(!summary.lacks_history, "the node's history could not be read, so events may be missing");
+    Ok(())
 }

@@ -5,9 +5,12 @@ mod check;
 mod demo;
 mod doctor;
 mod events;
+mod forget;
 mod list;
+mod node;
 mod push;
 mod report;
+mod saved_log;
 mod serve;
 
 use std::{
@@ -28,26 +31,22 @@ use crate::{
         counters::{ChildProfiler, Profiler},
         list::sources,
     },
-    state::{self, FaultLog, Node, Store},
+    state::{FaultLog, Node, Store},
 };
 
 pub use capture::capture;
 pub use check::{check, conclude};
 pub use doctor::doctor;
-pub use events::{events, explain_log};
+pub use events::events;
+pub use forget::forget;
 pub use list::list;
 pub use report::report;
+pub use saved_log::explain_log;
 pub use serve::serve;
 
 pub async fn once(settings: Settings) -> anyhow::Result<()> {
     let readings = poll_once(&settings).await?;
     print(&PageWriter::new(&settings).page(&readings, settings.groups, Format::Text)?)
-}
-
-pub fn forget(settings: &Settings, gpus: &str) -> anyhow::Result<()> {
-    let folder =
-        settings.state.folder.as_ref().context("these settings keep no state; give the server's --state.folder")?;
-    print(&state::forget(folder, gpus)?)
 }
 
 pub fn runtime() -> io::Result<tokio::runtime::Runtime> {

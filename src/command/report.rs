@@ -1,39 +1,54 @@
 //! `report`: from Prometheus, the running server, or what the last server saved.
 
-use std::sync::Arc;
+use anyhow::ensure;
 
-use super::{Started, print};
+use super::{
+    node::{self, Need},
+    print,
+};
 use crate::{
-    config::{BackendChoice, ReportRequest, Settings, Subject},
+    config::{Grouping, ReportRequest, Settings, Subject},
     host::clock,
-    model::{Groups, Lifetime, Readings},
     report::{self, Found, Row},
-    server::control::{self, Question},
+    summary::{Topic, Withheld},
 };
 
-const NO_SERVER: &str = "No exporter has answered, so this is only what the state folder has. With a web config file, \
-                         the exporter answers only root and its own user.";
 const KEPT: &str = "A node keeps an account for a day at most, and until a reboot; --prometheus URL reaches further.";
 
 pub async fn report(settings: Settings, request: ReportRequest) -> anyhow::Result<()> {
     let found = match &request.server {
         Some(server) => report::fetch(&request, server).await?,
-        None => of_node(settings, &request)?,
+        None => of_node(settings, &request).await?,
     };
     print(&report::write(&request, found)?)
 }
 
-fn of_node(mut settings: Settings, request: &ReportRequest) -> anyhow::Result<Found> {
-    let mut found = Found { place: "this node's ledger".into(), ..Found::default() };
-    found.rows = match control::ask(&settings, &Question::Accounts(request.subject.clone()))? {
-        Some(of_server) => of_server,
-        None => {
-            found.notes.push(NO_SERVER.into());
-            (settings.backend, settings.groups) = (BackendChoice::Sysfs, Groups::NONE);
-            let accounts = Started::new(&settings, Lifetime::OnePoll, Arc::default())?.poller.node().accounts();
-            Row::of_node(&request.subject, &settings.host_name, accounts, &Readings::default())
+async fn of_node(settings: Settings, request: &ReportRequest) -> anyhow::Result<Found> {
+    let node::Found { mut summary, alone } = node::summary(settings, Need::Accounts).await?;
+    let needs_names = matches!(request.subject, Subject::Totals(Grouping::User | Grouping::Account));
+    ensure!(
+        !needs_names || !summary.withheld.contains(&Withheld::JobNames),
+        "the running exporter shows jobs' users and accounts only to root and to its own user"
+    );
+
+    let accounts = summary.accounts.take().unwrap_or_default();
+    let rows = Row::of_node(&request.subject, &summary.host, accounts);
+    let mut found = Found { rows, place: "this node's ledger".into(), ..Found::default() };
+    let topics: &[Topic] = match alone {
+        Some(why) => {
+            found.notes.push(format!("This is only what the state folder has, since {why}."));
+            &[Topic::History]
         }
+        None => &[Topic::History, Topic::Gpus, Topic::Gpu, Topic::Owners],
     };
+    for unseen in summary.unseen_of(topics) {
+        found.notes.push(format!("Not seen: {unseen}.").replace(char::is_control, " "));
+    }
+    ensure!(
+        !summary.lacks_history || !found.rows.is_empty(),
+        "the node's accounts could not be read. {}",
+        found.notes.join(" ")
+    );
     found.rows.retain(|row| row.last_known() >= clock::unix_seconds() - request.since.as_secs_f64());
     if matches!(request.subject, Subject::Totals(_)) {
         found.notes.push("These are the whole accounts of this node alone.".into());

@@ -40,7 +40,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     };
     let Started { poller, demo: _demo, store } = Started::new(&settings, Lifetime::Server, faults)?;
     let exporter = Arc::new(Exporter::new(poller));
-    server::control::listen(&settings, &exporter);
+    let api_socket = server::ApiSocket::open(&settings, exporter.clone()).await?;
     let settings = &exporter.poller.node().settings;
     if let Some(path) = settings.health_socket() {
         tokio::spawn(Socket::bind(path)?.serve(exporter.clone()));
@@ -73,10 +73,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     if let Some(pushing) = pushing {
         pushing.stop().await;
     }
-    if store.is_some() && exporter.poller.node().accounts().iter().any(|(.., account)| account.ended.is_none()) {
+    if store.is_some() && exporter.poller.node().accounts().iter().any(|kept| kept.account.ended.is_none()) {
         exporter.poll(Groups::of(&[Group::Workload]).within(exporter.groups), LAST_SETTLEMENT).await;
     }
     exporter.poller.stop().await;
+    api_socket.close().await;
     // This blocks the thread that serves, so no scrape can get a total that is later than the saved one.
     store.into_iter().for_each(Store::close);
     Ok(())

@@ -11,6 +11,7 @@ use clap::{
 use clap_complete::Shell;
 
 use super::{
+    check::{self, CheckRequest},
     kind::Kind,
     manual, packaging,
     report::{self, ReportRequest},
@@ -26,15 +27,14 @@ pub enum Command {
         json: bool,
     },
     Doctor,
-    /// With the name of its format.
-    Check(String),
+    Check(CheckRequest),
     Events {
         saved_log: Option<PathBuf>,
         json: bool,
     },
     Report(ReportRequest),
     Capture(PathBuf),
-    /// The GPUs, spelled as `--devices` is.
+    /// Network cards, and GPUs as `--devices` spells them.
     Forget(String),
     Reference,
     DmeReference,
@@ -114,19 +114,14 @@ fn public_grammar() -> clap::Command {
         .help("The archive to write, or - for standard output");
     let capture =
         clap::Command::new("capture").about("Archive the files that two polls read, for a report of a wrong value");
-    let gpus =
-        Arg::new("gpus").value_name("GPUS").required(true).num_args(1..).help("Numbers or PCI addresses, or all");
-    let forget = clap::Command::new("forget").about("Drop what is remembered of a GPU that was removed or repaired");
+    let devices = Arg::new("devices-to-forget")
+        .value_name("DEVICES")
+        .required(true)
+        .num_args(1..)
+        .help("GPUs by number or PCI address, network cards by name, or all");
+    let forget = clap::Command::new("forget")
+        .about("Drop what is remembered of a GPU or network card that was removed or repaired");
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
-    let format = Arg::new("format")
-        .long("format")
-        .value_name("FORMAT")
-        .value_parser(["text", "nagios", "json"])
-        .ignore_case(true)
-        .default_value("text")
-        .help("With nagios, the exit codes are Nagios's too");
-    let check =
-        clap::Command::new("check").about("Exit 0 if the GPUs are fit for work, 1 if not, and 2 if that is unknown");
     let saved_log = Arg::new("kernel-log")
         .long("kernel-log")
         .value_name("FILE")
@@ -147,12 +142,12 @@ fn public_grammar() -> clap::Command {
         .args(SECTIONS.iter().flat_map(|(section, settings)| settings.iter().map(|setting| flag(section, setting))))
         .subcommand(clap::Command::new("once").about("Print one scrape and exit"))
         .subcommand(list.arg(json.clone()).arg(blocks))
-        .subcommand(check.arg(format))
+        .subcommand(check::grammar())
         .subcommand(events.arg(saved_log).arg(json))
         .subcommand(report::grammar())
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
         .subcommand(capture.arg(file))
-        .subcommand(forget.arg(gpus))
+        .subcommand(forget.arg(devices))
         .subcommand(clap::Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
 
@@ -182,14 +177,14 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             Command::List { listed, json: list.get_flag("json") }
         }
         Some(("doctor", _)) => Command::Doctor,
-        Some(("check", arguments)) => Command::Check(arguments.get_one("format").cloned().unwrap_or_default()),
+        Some(("check", arguments)) => Command::Check(check::request(arguments).context("check needs a format")?),
         Some(("events", arguments)) => {
             Command::Events { saved_log: arguments.get_one("kernel-log").cloned(), json: arguments.get_flag("json") }
         }
         Some(("report", arguments)) => Command::Report(report::request(arguments).context("report needs a subject")?),
         Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
         Some(("forget", arguments)) => Command::Forget(
-            Vec::from_iter(arguments.get_many::<String>("gpus").into_iter().flatten().cloned()).join(","),
+            Vec::from_iter(arguments.get_many::<String>("devices-to-forget").into_iter().flatten().cloned()).join(","),
         ),
         Some(("completions", arguments)) => {
             let shell = arguments.get_one("shell").context("completions needs a shell")?;

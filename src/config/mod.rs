@@ -1,5 +1,6 @@
 //! Settings from flags, the environment and a TOML file, validated once.
 
+mod check;
 mod command_line;
 mod counters;
 mod dme;
@@ -25,12 +26,14 @@ use layers::{Layer, Variables};
 
 use crate::model::{Group, Text};
 
+pub use check::{CheckFormat, CheckRequest, Remote};
 pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
 pub use proxy::Proxy;
 pub use report::{Grouping, QueryServer, ReportFormat, ReportRequest, Subject};
 pub use settings::{BackendChoice, KernelLogChoice, LogFormat, Settings, WorkloadSettings};
+pub use state::{FILE_NAME as STATE_FILE_NAME, FolderOrigin};
 pub use values::{ListenAddress, Names, PathChoice};
 
 /// The demo has no job to disturb, and should be seen to move.
@@ -85,6 +88,10 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
 fn check_combination(mut settings: Settings) -> anyhow::Result<Settings> {
     let has_health = settings.health_socket().is_none() || settings.groups.has(Group::Health);
     ensure!(has_health, "the health socket needs the group health; add it to --metrics");
+    ensure!(
+        settings.web.job_names || !settings.workload.pids,
+        "--workload.pids serves the programs of the jobs whose names --web.job-names=false hides; choose one"
+    );
     if !settings.counters.selection.is_off() && !settings.counts() {
         settings.warnings.push("nothing is counted, since --metrics leaves out the group counters".into());
     }

@@ -3,7 +3,6 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, value_parser};
-use serde::{Deserialize, Serialize};
 
 use crate::model::Text;
 
@@ -14,7 +13,7 @@ pub struct ReportRequest {
     pub server: Option<QueryServer>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Subject {
     /// A job's id, or an array's task as `squeue` prints it.
     Job(Text),
@@ -25,7 +24,7 @@ pub enum Subject {
     Totals(Grouping),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, strum::EnumString, strum::IntoStaticStr)]
 #[strum(ascii_case_insensitive, serialize_all = "lowercase")]
 pub enum Grouping {
     User,

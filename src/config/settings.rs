@@ -64,6 +64,13 @@ impl Settings {
         PauseMarker::new(self.pause.file.as_deref(), &self.path.rootfs)
     }
 
+    /// For a command that looks at a node which a server may be serving.
+    pub fn look_for_state_of_package(&mut self) {
+        if self.demo.is_none() {
+            self.state.fall_back_on_package(&self.path.rootfs);
+        }
+    }
+
     pub fn counts(&self) -> bool {
         !self.counters.selection.is_off() && self.groups.has(Group::Counters)
     }
@@ -93,6 +100,8 @@ pub struct Web {
     #[serde(rename = "listen-address", deserialize_with = "values::listen")]
     pub listen_address: Option<ListenAddress>,
     pub config: File,
+    #[serde(rename = "job-names")]
+    pub job_names: bool,
 }
 
 #[derive(Clone, Deserialize)]

@@ -3,6 +3,7 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use serde::Deserialize;
@@ -13,6 +14,7 @@ use super::{
 };
 
 const NAME: &str = env!("CARGO_PKG_NAME");
+pub const FILE_NAME: &str = "state.json";
 
 #[derive(Clone, Deserialize)]
 pub struct StateSettings {
@@ -21,22 +23,34 @@ pub struct StateSettings {
     /// `None` if nothing is to be kept.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
-    /// Nobody has named the folder, which is in this user's home.
     #[serde(skip)]
-    pub is_guess: bool,
+    pub origin: FolderOrigin,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum FolderOrigin {
+    /// By `--state.folder` or `STATE_DIRECTORY`.
+    #[default]
+    Named,
+    /// It is in this user's home, and nobody has named it.
+    Home,
+    Package,
 }
 
 impl StateSettings {
-    /// For a command beside a server. Slurm and `sudo` do not give it the unit's `STATE_DIRECTORY`, so it takes the
-    /// package's folder, unless the user's own was written later.
-    pub fn fall_back_on_package(&mut self, root: &Path) {
-        let written = |folder: &Path| folder.metadata().and_then(|status| status.modified()).ok();
+    /// For a command beside a server. Slurm and `sudo` do not give it the unit's `STATE_DIRECTORY`, and a monitor's
+    /// unit may give it another. So it takes the package's folder, unless its own has a state that is in use.
+    pub(super) fn fall_back_on_package(&mut self, root: &Path) {
         let of_package = root.join("var/lib").join(NAME);
-        let own = self.folder.as_deref().and_then(written);
-        let is_later = written(&of_package) > own && (self.is_guess || own.is_none());
-        if matches!(self.choice, PathChoice::Default) && is_later {
+        let Some(package_written) = last_written(&of_package) else { return };
+        let own = self.folder.as_deref().filter(|folder| !matches!(folder.join(FILE_NAME).try_exists(), Ok(false)));
+        let keeps_own = match own.and_then(last_written) {
+            Some(own_written) => self.origin == FolderOrigin::Named || own_written >= package_written,
+            None => false,
+        };
+        if self.choice == PathChoice::Default && !keeps_own {
             self.folder = Some(of_package);
-            self.is_guess = false;
+            self.origin = FolderOrigin::Package;
         }
     }
 
@@ -47,7 +61,9 @@ impl StateSettings {
             .and_then(|all| env::split_paths(all).min_by_key(|path| !path.ends_with(NAME)));
         let absolute = |name| variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let of_user = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
-        self.is_guess = matches!(self.choice, PathChoice::Default) && of_unit.is_none();
+        if self.choice == PathChoice::Default && of_unit.is_none() {
+            self.origin = FolderOrigin::Home;
+        }
         self.folder = match &self.choice {
             PathChoice::Off => None,
             PathChoice::Given(folder) => Some(folder.clone()),
@@ -55,4 +71,9 @@ impl StateSettings {
             PathChoice::Default => of_unit.or(of_user.filter(|_| root == "/").map(|folder| folder.join(NAME))),
         };
     }
+}
+
+/// Each save changes the folder's time, which shows even to a user who may not open the folder.
+fn last_written(folder: &Path) -> Option<SystemTime> {
+    folder.metadata().and_then(|status| status.modified()).ok()
 }

@@ -70,6 +70,7 @@ const GENERAL: &[Setting] = &[
         "Where to serve: :PORT, HOST:PORT, [::1]:PORT, or none to only push").set_by_chart(),
     row("web.config.file", Path("FILE"), "", "TLS and basic auth, in the format of Prometheus's exporter-toolkit")
         .example("/etc/amd-exporter/web.yml").set_by_chart(),
+    row("web.job-names", Switch, "true", "Serve each Slurm job's user, account and name; =false leaves them off the port"),
     row("config.file", Path("FILE"), "", "A TOML file of settings").set_by_chart(),
     row("path.rootfs", Text("FOLDER"), "/", "Where the host's sys/, proc/, dev/, run/ and var/ are").set_by_chart(),
     row("state.folder", Text("FOLDER"), "",

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod descriptors;
 pub mod file;
 pub mod folder;
+pub mod folder_id;
 pub mod pause;
 pub mod pem;
 pub mod recorder;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DimensionKind, EventKind, JobDetails, Owner, Position};
+use super::{DimensionKind, EventKind, JobDetails, Owner, PciAddress, Position};
 
 /// It is part of the state file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +46,14 @@ pub struct Accounts {
     pub is_metered: bool,
     pub unattributed_joules: Option<f64>,
     pub dropped: u64,
+}
+
+/// An account in a GPU's ledger, which may have left the page.
+pub struct KeptAccount {
+    pub device: u16,
+    pub address: PciAddress,
+    pub shares_host_memory: bool,
+    pub account: Account,
 }
 
 pub const POOLS: [&str; 2] = ["vram", "gtt"];

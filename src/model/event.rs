@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fmt,
     time::{Duration, SystemTime},
 };
 
@@ -94,7 +93,7 @@ pub struct Event {
     pub witnesses: Vec<Witness>,
     /// How often one witness reported it again.
     pub repeats: u64,
-    /// The GPU's number and serial, and who held it then. Absent until the next poll has ended.
+    /// The GPU's number and serial, and who held it then. Absent until the owners have next been polled.
     pub context: Option<EventContext>,
 }
 
@@ -161,65 +160,7 @@ impl Sighting {
 }
 
 impl Event {
-    /// In UTC or, for a saved log, as that has it. `None` if a saved log has no times.
-    pub fn time(&self) -> Option<String> {
-        let in_utc = || humantime::format_rfc3339_seconds(self.system_time()).to_string();
-        self.stamp.as_ref().map(ToString::to_string).or_else(|| self.context.as_ref().map(|_| in_utc()))
-    }
-
     pub fn system_time(&self) -> SystemTime {
         date(self.unix_seconds)
-    }
-
-    pub fn owners(&self) -> impl Iterator<Item = &(Owner, JobDetails)> {
-        self.context.iter().flat_map(|context| &context.owners)
-    }
-
-    pub fn owner_names(&self) -> Vec<String> {
-        self.owners().map(|(owner, job)| owner.name(job)).collect()
-    }
-
-    /// Each known fact under the name that logs, OTLP and JSON all give it.
-    pub fn facts(&self) -> Vec<(&'static str, serde_json::Value)> {
-        let (Happening { kind, gpu, cause, process, severity, afid, .. }, context) =
-            (&self.what, self.context.as_ref());
-        // With several owners, `owners` has them all.
-        let only = self.owners().next().filter(|_| self.owners().count() == 1);
-        let (pod, text) = (only.and_then(|(owner, _)| owner.pod.as_ref()), |text: &Text| text.as_str().into());
-        let facts: [(_, Option<serde_json::Value>); _] = [
-            ("kind", Some(kind.name().into())),
-            ("cause", Some(<&str>::from(cause).into())),
-            ("pci_address", gpu.map(|address| address.to_string().into())),
-            ("device", context.and_then(|context| Some(context.device?.into()))),
-            ("serial", context.and_then(|context| context.serial.as_ref().map(text))),
-            ("program", process.as_ref().map(|process| text(&process.program))),
-            ("pid", process.as_ref().map(|process| process.pid.into())),
-            ("severity", severity.map(|severity| <&str>::from(severity).into())),
-            ("afid", afid.map(Into::into)),
-            ("owners", self.owners().next().map(|_| self.owner_names().join(", ").into())),
-            ("namespace", pod.map(|pod| text(&pod.namespace))),
-            ("pod", pod.map(|pod| text(&pod.name))),
-            ("job_id", only.and_then(|(owner, _)| owner.job_id.as_ref().map(text))),
-            ("job_user", only.and_then(|(_, job)| job.user.as_ref().map(text))),
-        ];
-        facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
-    }
-}
-
-/// One line for people, without the time.
-impl fmt::Display for Event {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Happening { kind, gpu, cause, process, afid, detail, .. } = &self.what;
-        out.write_str(kind.name())?;
-        match (gpu, self.context.as_ref().and_then(|context| context.device)) {
-            (Some(address), Some(number)) => write!(out, " on GPU {number} ({address})")?,
-            (Some(address), None) => write!(out, " on {address}")?,
-            (None, _) => {}
-        }
-        write!(out, ", cause: {}", <&str>::from(cause))?;
-        process.iter().try_for_each(|ProcessName { program, pid }| write!(out, ", in {program} (pid {pid})"))?;
-        self.owner_names().iter().try_for_each(|owner| write!(out, ", {owner}"))?;
-        afid.iter().try_for_each(|afid| write!(out, ", AFID {afid}"))?;
-        write!(out, ": {detail}")
     }
 }

@@ -13,6 +13,7 @@ mod device_choice;
 mod dimension;
 mod event;
 mod event_kind;
+mod event_summary;
 mod fault;
 mod group;
 mod health;
@@ -27,7 +28,7 @@ mod update;
 mod words;
 mod workload;
 
-pub use account::{Account, Accounts, Charges, POOLS};
+pub use account::{Account, Accounts, Charges, KeptAccount, POOLS};
 pub use address::PciAddress;
 pub use afid::{ErrorRecord, ErrorSeverity, HardwareError, afid_meaning};
 pub use bus::{Bus, BusGpu, Driver, Slots};
@@ -46,6 +47,7 @@ pub use event::{
     Witness, date,
 };
 pub use event_kind::{Cause, EventKind, EventLevel};
+pub use event_summary::EventSummary;
 pub use fault::Fault;
 pub use group::{Group, Groups};
 pub use health::{Action, HealthHistory, HealthLimits, Presence, Symptom, Tally, Traits, Verdict};

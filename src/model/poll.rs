@@ -50,6 +50,10 @@ impl Readings {
         self.sources.iter().find(|source| source.name == name)
     }
 
+    pub fn gpus_never_seen(&self) -> usize {
+        self.gpu_count.map_or(0, |count| count.expected - self.gpus.len())
+    }
+
     pub fn has_listed_gpus(&self) -> bool {
         self.source("sysfs").is_some_and(|list| list.up)
     }

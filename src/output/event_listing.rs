@@ -2,39 +2,40 @@
 
 use std::io::{self, Write};
 
-use serde_json::{Map, Value};
-
-use crate::model::{Event, EventCounts};
+use crate::model::{EventCounts, EventSummary};
 
 pub struct EventListing<W> {
     out: W,
     is_json: bool,
+    is_empty: bool,
     counts: EventCounts,
 }
 
 impl<W: Write> EventListing<W> {
     pub fn new(out: W, is_json: bool) -> Self {
-        Self { out, is_json, counts: EventCounts::new() }
+        Self { out, is_json, is_empty: true, counts: EventCounts::new() }
     }
 
-    pub fn add(&mut self, event: &Event) -> io::Result<()> {
-        *self.counts.entry(event.what.kind).or_default() += 1;
-        if self.is_json {
-            let mut object = Map::from_iter(event.facts().into_iter().map(|(name, value)| (name.into(), value)));
-            object.extend(event.time().map(|time| ("time".into(), time.into())));
-            object.extend([
-                ("repeats".into(), event.repeats.into()),
-                ("detail".into(), event.what.detail.as_str().into()),
-            ]);
-            return writeln!(self.out, "{}", Value::Object(object));
+    pub fn add(&mut self, event: &EventSummary) -> io::Result<()> {
+        self.is_empty = false;
+        if let Some(kind) = event.kind() {
+            *self.counts.entry(kind).or_default() += 1;
         }
-        let time = event.time().map(|time| time + "  ").unwrap_or_default();
-        let repeats = if event.repeats > 0 { format!(" (and {} more like it)", event.repeats) } else { String::new() };
-        writeln!(self.out, "{time}{event}{repeats}")
+        if self.is_json {
+            return writeln!(self.out, "{}", serde_json::to_string(event)?);
+        }
+        for column in [&event.host, &event.time].into_iter().flatten() {
+            write!(self.out, "{column}  ")?;
+        }
+        write!(self.out, "{event}")?;
+        if event.repeats > 0 {
+            write!(self.out, " (and {} more like it)", event.repeats)?;
+        }
+        writeln!(self.out)
     }
 
     /// `if_none` is printed in place of an empty list.
-    pub fn finish(mut self, if_none: &str) -> io::Result<()> {
+    pub fn finish(mut self, if_none: Option<&str>) -> io::Result<()> {
         for (kind, count) in self.counts.iter().filter(|_| !self.is_json) {
             writeln!(
                 self.out,
@@ -44,7 +45,7 @@ impl<W: Write> EventListing<W> {
                 kind.row().advice
             )?;
         }
-        if self.counts.is_empty() && !self.is_json {
+        if let Some(if_none) = if_none.filter(|_| self.is_empty && !self.is_json) {
             writeln!(self.out, "{if_none}")?;
         }
         self.out.flush()

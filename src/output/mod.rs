@@ -8,5 +8,4 @@ pub mod otlp;
 pub mod prometheus;
 pub mod reference;
 pub mod status_page;
-pub mod summary;
 pub mod template;

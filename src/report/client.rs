@@ -2,27 +2,19 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env,
-    path::Path,
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
-use axum::{
-    body::{Body, to_bytes},
-    http::{HeaderMap, HeaderValue, Request, StatusCode, Uri, header},
-};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{client::legacy, rt::TokioExecutor};
+use anyhow::{Context, anyhow, bail};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 use crate::{
-    config::{Proxy, QueryServer},
+    config::QueryServer,
     host::file,
+    http_client::{self, Certificates, HttpClient},
     model::Text,
-    output::otlp::{Connector, system_tls},
 };
 
 /// Prometheus's own limit on a query is two minutes.
@@ -32,9 +24,7 @@ const REPLY_LIMIT: usize = 512 << 20;
 pub type Labels = BTreeMap<Text, Text>;
 
 pub struct Client {
-    inner: legacy::Client<HttpsConnector<Connector>, Body>,
-    url: Uri,
-    headers: HeaderMap,
+    http: HttpClient,
     pub warnings: BTreeSet<Text>,
 }
 
@@ -63,26 +53,18 @@ struct Series {
 
 impl Client {
     pub fn new(server: &QueryServer) -> anyhow::Result<Self> {
-        let scheme = if server.url.contains("://") { "" } else { "http://" };
         let base = server.url.trim_end_matches('/').trim_end_matches("/api/v1/query").trim_end_matches("/api/v1");
-        ensure!(!base.contains(['@', '?', '#']), "--prometheus takes no password or query; see --basic-auth-file");
-        let url: Uri = format!("{scheme}{base}/api/v1/query").parse().context("--prometheus is no URL")?;
-        ensure!(matches!(url.scheme_str(), Some("http" | "https")), "--prometheus must start with http:// or https://");
-        let proxy = Proxy::of_environment(&url, env::vars_os())?;
-        let mut headers = headers(server)?;
-        let forwarding = proxy.iter().filter(|proxy| !proxy.tunnels);
-        headers
-            .extend(forwarding.filter_map(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.authorization.clone()?))));
-        let connector = HttpsConnectorBuilder::new().with_tls_config(system_tls()?).https_or_http().enable_http1();
-        let inner = legacy::Client::builder(TokioExecutor::new()).build(connector.wrap_connector(Connector(proxy)));
-        Ok(Self { inner, url, headers, warnings: BTreeSet::new() })
+        let url = http_client::url("--prometheus", base, "/api/v1/query")?;
+        let certificates = Certificates { purpose: "--prometheus", ..Certificates::default() };
+        Ok(Self { http: HttpClient::new(url, headers(server)?, &certificates)?, warnings: BTreeSet::new() })
     }
 
     /// `time` is in Unix seconds. Series whose value is no finite number are left out.
     pub async fn query(&mut self, expression: &str, time: f64) -> anyhow::Result<Vec<(Labels, f64)>> {
         let reply = tokio::time::timeout(TIME_LIMIT, self.post(expression, time)).await;
         let reply = reply.unwrap_or_else(|_| Err(anyhow!("it did not answer in time")));
-        let Reply { data, warnings, is_partial, .. } = reply.with_context(|| format!("cannot query {}", self.url))?;
+        let Reply { data, warnings, is_partial, .. } =
+            reply.with_context(|| format!("cannot query {}", self.http.url))?;
         let partial = is_partial.then(|| "only a part of its storage answered".into());
         self.warnings.extend(warnings.into_iter().chain(partial).filter_map(|warning| file::printable(&warning)));
         let series = |Series { metric, value }| {
@@ -96,10 +78,7 @@ impl Client {
         // VictoriaMetrics would hide its newest samples. Prometheus passes over that parameter.
         let form =
             format!("query={}&time={time:.3}&latency_offset=1ms", utf8_percent_encode(expression, NON_ALPHANUMERIC));
-        let mut request = Request::post(&self.url).body(Body::from(form))?;
-        *request.headers_mut() = self.headers.clone();
-        let response = self.inner.request(request).await?;
-        let (status, body) = (response.status(), to_bytes(Body::new(response.into_body()), REPLY_LIMIT).await?);
+        let http_client::Reply { status, body } = self.http.send(Method::POST, form.into(), REPLY_LIMIT).await?;
         match serde_json::from_slice::<Reply>(&body) {
             Ok(reply) if reply.status == "success" && reply.data.is_some() && status.is_success() => Ok(reply),
             Ok(Reply { error: Some(error), .. }) => bail!("HTTP status {status}: {error:.300}"),
@@ -120,22 +99,13 @@ fn headers(server: &QueryServer) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
     if let Some(path) = &server.bearer_token_file {
-        headers.insert(header::AUTHORIZATION, format!("Bearer {}", secret(path)?).parse()?);
+        headers.insert(header::AUTHORIZATION, http_client::bearer_auth(path)?);
     }
     if let Some(path) = &server.basic_auth_file {
-        let pair = Some(secret(path)?).filter(|pair| pair.contains(':'));
-        let pair = pair.with_context(|| format!("{} must hold USER:PASSWORD", path.display()))?;
-        headers.insert(header::AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(pair)).parse()?);
+        headers.insert(header::AUTHORIZATION, http_client::basic_auth(path)?);
     }
     if let Some(tenant) = &server.tenant {
         headers.insert("x-scope-orgid", tenant.trim().parse().context("--tenant")?);
     }
     Ok(headers)
-}
-
-fn secret(path: &Path) -> anyhow::Result<String> {
-    let bytes = file::read(path, file::ATTRIBUTE_LIMIT).with_context(|| format!("cannot read {}", path.display()))?;
-    let text = file::trim(&String::from_utf8_lossy(&bytes)).to_owned();
-    ensure!(!text.is_empty() && !text.contains(char::is_control), "{} must hold one line of text", path.display());
-    Ok(text)
 }

@@ -11,18 +11,18 @@ mod workload;
 use std::{fmt, io::Write};
 
 pub use prometheus::fetch;
-use serde::{Deserialize, Serialize};
 use tabwriter::TabWriter;
 
 use crate::{
     config::{Grouping, ReportFormat, ReportRequest, Subject},
-    model::{Account, Chip, Gpu, POOLS, PciAddress, Readings, Text},
+    model::{Account, POOLS, PciAddress, Text},
+    summary::AccountSummary,
 };
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
 /// One account, and where it was.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Row {
     node: Text,
     device: Option<u16>,
@@ -45,20 +45,16 @@ pub struct Found {
 }
 
 impl Row {
-    /// `accounts` has each with its GPU's number, address and chip.
-    pub fn of_node(
-        subject: &Subject,
-        node: &str,
-        accounts: Vec<(u16, PciAddress, &Chip, Account)>,
-        readings: &Readings,
-    ) -> Vec<Self> {
-        let row = |(device, address, chip, account): (_, _, &Chip, Account)| {
-            let gpu = readings.gpus.iter().find(|gpu| gpu.address == address);
-            let size_bytes = POOLS.map(|pool| memory_size(gpu?, &account, pool));
-            let shares_host_memory = chip.shares_host_memory();
-            Self { node: node.into(), device: Some(device), address, account, size_bytes, shares_host_memory }
+    pub fn of_node(subject: &Subject, node: &str, accounts: Vec<AccountSummary>) -> Vec<Self> {
+        let row = |summary: AccountSummary| Self {
+            node: node.into(),
+            device: Some(summary.device),
+            address: summary.pci_address,
+            size_bytes: [summary.vram_size_bytes, summary.gtt_size_bytes],
+            shares_host_memory: summary.shares_host_memory,
+            account: summary.into_account(),
         };
-        accounts.into_iter().filter(|(.., account)| includes(subject, account)).map(row).collect()
+        accounts.into_iter().map(row).filter(|row| includes(subject, &row.account)).collect()
     }
 
     /// Its node, GPU and partition.
@@ -89,13 +85,6 @@ impl Row {
     fn busy_ratio(&self) -> Option<f64> {
         let charges = self.account.charges;
         charges.busy_seconds.filter(|_| charges.gpu_seconds > 0.0).map(|busy| (busy / charges.held_seconds).min(1.0))
-    }
-}
-
-fn memory_size(gpu: &Gpu, account: &Account, pool: &str) -> Option<u64> {
-    match account.position().filter(|_| pool == "vram") {
-        Some(position) => gpu.identity.as_ref()?.partitions.iter().find(|each| each.position == position)?.memory_bytes,
-        None => gpu.reading.as_ref()?.memory_size.get(pool).map(|bytes| bytes as u64),
     }
 }
 

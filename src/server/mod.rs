@@ -1,12 +1,12 @@
-//! The HTTP routes.
+//! The HTTP routes, and the sockets beside them.
 
 mod access;
 mod connections;
-pub mod control;
 pub mod dme;
 mod listener;
 mod replies;
 mod request;
+mod socket;
 mod web_config;
 
 use std::{convert::Infallible, sync::Arc};
@@ -21,14 +21,12 @@ use axum::{
 use replies::Replies;
 use tower_http::{CompressionLevel, compression::CompressionLayer};
 
-use crate::{
-    exporter::Exporter,
-    output::{status_page, summary::NodeSummary},
-};
+use crate::{api::SUMMARY_PATH, exporter::Exporter, output::status_page, summary::Audience};
 
 pub use access::Access;
 pub use connections::serve;
 pub use listener::listen;
+pub use socket::ApiSocket;
 
 /// These need neither a password nor a client certificate.
 const PROBES: [&str; 2] = ["/-/healthy", "/-/ready"];
@@ -41,6 +39,7 @@ pub fn routes(exporter: Arc<Exporter>) -> Router {
         .route(PROBES[0], get(async || "Healthy.\n"))
         .route(PROBES[1], get(ready))
         .route("/", get(status))
+        .route(SUMMARY_PATH, get(summary))
         .fallback(async || (StatusCode::NOT_FOUND, "Not found. The metrics are at /metrics.\n"))
         .with_state(exporter)
 }
@@ -74,7 +73,18 @@ async fn status(
     State(exporter): State<Arc<Exporter>>,
     Extension(replies): Extension<Arc<Replies>>,
 ) -> impl IntoResponse {
-    let readings = exporter.poll(exporter.groups, exporter.timeout).await;
-    let Ok(page) = replies.page(|| Ok::<_, Infallible>(status_page::html(&NodeSummary::new(&readings)))).await;
+    let readings = exporter.poll_for_summary().await;
+    let write = || Ok::<_, Infallible>(status_page::html(&exporter.summary(readings, Audience::Scraper)));
+    let Ok(page) = replies.page(write).await;
     ([(header::CONTENT_SECURITY_POLICY, status_page::CONTENT_SECURITY_POLICY.as_str())], Html(page))
+}
+
+async fn summary(State(exporter): State<Arc<Exporter>>, Extension(replies): Extension<Arc<Replies>>) -> Response {
+    let readings = exporter.poll_for_summary().await;
+    match replies.page(|| serde_json::to_string(&exporter.summary(readings, Audience::Scraper))).await {
+        Ok(json) => {
+            ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], json).into_response()
+        }
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 use tracing::field::display;
 
 use crate::{
-    model::{Event, EventLevel},
+    model::{Event, EventLevel, EventSummary},
     sync::lock,
 };
 
@@ -25,12 +25,13 @@ impl EventLog {
         let (_, count) = minute.get_or_insert((Instant::now(), 0));
         *count = count.saturating_add(1);
         let (kind, gpu) = (event.what.kind.name(), event.what.gpu.map(display));
+        let line = EventSummary::of_node(event);
         if *count == MOST_IN_A_MINUTE + 1 {
             tracing::warn!("further events of this minute are counted but not logged; see `amd-exporter events`");
         } else if *count <= MOST_IN_A_MINUTE && event.what.kind.row().level == EventLevel::Info {
-            tracing::info!(event = kind, gpu, "{event}");
+            tracing::info!(event = kind, gpu, "{line}");
         } else if *count <= MOST_IN_A_MINUTE {
-            tracing::warn!(event = kind, gpu, "{event}");
+            tracing::warn!(event = kind, gpu, "{line}");
         }
     }
 }

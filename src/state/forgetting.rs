@@ -14,11 +14,6 @@ impl NodeState {
     pub fn forget(&mut self, names: &str) -> Result<String, String> {
         let is_nic = |word: &&str| self.nics.iter().any(|nic| nic.is_called(word));
         let (nics, gpus): (Vec<_>, Vec<_>) = words(names).partition(is_nic);
-        // An unset shell variable must not stand for all.
-        if nics.is_empty() && gpus.is_empty() {
-            return Err("forget needs a GPU's number or PCI address, a network card's name, or all".into());
-        }
-
         let mut done = String::new();
         let mut is_all = false;
         if !gpus.is_empty() {

@@ -26,4 +26,4 @@ mod view;
 pub use events::History;
 pub use faults::FaultLog;
 pub use node::Node;
-pub use store::{Store, forget};
+pub use store::{Store, forget_in_file};

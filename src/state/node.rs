@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     config::Settings,
-    host::clock,
+    host::{clock, folder_id::FolderId},
     model::{
-        Account, Chip, ChosenGpu, Event, Finding, Group, Groups, Lifetime, Moment, PciAddress, Readings, Text, Update,
+        Chip, ChosenGpu, Event, Finding, Group, Groups, KeptAccount, Lifetime, Moment, PciAddress, Readings, Text,
+        Update,
     },
     sync::lock,
 };
@@ -26,6 +27,7 @@ pub struct Node {
     boot_id: Text,
     /// Never held while a file is read or written.
     state: Mutex<NodeState>,
+    state_folder: OnceLock<FolderId>,
     on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
@@ -40,8 +42,16 @@ pub struct FollowUp {
 
 impl Node {
     pub fn new(settings: Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> Self {
-        let (boot_id, state) = (clock::boot_id(&settings.path.rootfs), Mutex::default());
-        Self { settings, lifetime, faults, event_log: EventLog::default(), boot_id, state, on_change: OnceLock::new() }
+        Self {
+            boot_id: clock::boot_id(&settings.path.rootfs),
+            settings,
+            lifetime,
+            faults,
+            event_log: EventLog::default(),
+            state: Mutex::default(),
+            state_folder: OnceLock::new(),
+            on_change: OnceLock::new(),
+        }
     }
 
     pub fn apply(&self, update: Update) -> Option<Finding> {
@@ -71,13 +81,35 @@ impl Node {
         follow_up
     }
 
-    /// Each with its GPU's number, address and chip.
-    pub fn accounts(&self) -> Vec<(u16, PciAddress, &'static Chip, Account)> {
-        let of_gpu = |gpu: &GpuRecord| {
+    /// What the saved state says, without a poll.
+    pub fn view_as_saved(&self) -> Readings {
+        let mut readings = Readings { faults: self.faults.current(), ..Readings::default() };
+        view::complete(&mut readings, &lock(&self.state), &self.settings, Groups::NONE, self.lifetime);
+        readings
+    }
+
+    /// Those of the GPUs that `--devices` chooses, even if they are gone.
+    pub fn accounts(&self) -> Vec<KeptAccount> {
+        let mut accounts = Vec::new();
+        for gpu in lock(&self.state).gpus.iter().filter(|gpu| self.settings.devices.includes(gpu.number, gpu.address)) {
             let chip = gpu.identity().map_or(Chip::of(gpu.card.device_id, None), |identity| identity.chip());
-            Vec::from_iter(gpu.ledger.accounts().map(|each| (gpu.number, gpu.address, chip, each.clone())))
-        };
-        lock(&self.state).gpus.iter().flat_map(of_gpu).collect()
+            accounts.extend(gpu.ledger.accounts().map(|account| KeptAccount {
+                device: gpu.number,
+                address: gpu.address,
+                shares_host_memory: chip.shares_host_memory(),
+                account: account.clone(),
+            }));
+        }
+        accounts
+    }
+
+    /// The folder in which this process saves the state. `None` while it saves nothing.
+    pub fn state_folder(&self) -> Option<FolderId> {
+        self.state_folder.get().copied()
+    }
+
+    pub(super) fn hold_state_folder(&self, folder: FolderId) {
+        let _ = self.state_folder.set(folder);
     }
 
     /// The events that no collector has taken yet.

@@ -181,6 +181,10 @@ fn a_new_pod_misses_the_gpu_that_its_predecessor_knew_as_root_and_as_another_use
             logged.len() == 2 && logged[0].contains("vanished") && logged[1].contains("event=device_lost"),
             "{logged:?}"
         );
+        for command in ["amd-exporter check", "amd-exporter check --url localhost"] {
+            let said = inside(&pod, &format!("{command} || true"));
+            assert!(said.starts_with("UNFIT: GPU 2 (0000:46:00.0) vanished") && !said.contains("alone"), "{said}");
+        }
         assert!(inside(&pod, "amd-exporter forget 2").starts_with("Forgot device 2 (0000:46:00.0).\n"));
         scrape(&pod).expect("amd_node_gpus_expected 7 \n amd_node_gpus_missing 0");
     }

@@ -102,4 +102,6 @@ fn with_no_server_and_no_flags_it_has_the_packages_history() {
     drop(machine.serve(&["--state.folder", folder.to_str().unwrap()]));
     machine.unplug(1);
     assert_eq!(check(&machine, &[]), (1, "UNFIT: GPU 1 (0000:15:00.0) vanished: reboot".into()));
+    // As under the unit of a monitor that has a state folder of its own.
+    assert_eq!(State::new().run(&machine, &["check"]).status.code(), Some(1));
 }

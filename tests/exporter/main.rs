@@ -3,6 +3,7 @@
 mod accounts;
 mod allocations;
 mod amdsmi;
+mod api;
 mod capture;
 mod check;
 mod chips;

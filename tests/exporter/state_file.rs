@@ -209,7 +209,7 @@ fn a_second_exporter_takes_the_folder_over_when_the_first_has_gone() {
     machine.unplug(1);
     second.scrape();
     eventually("it saves", || state.text().contains("left_bus").then_some(()));
-    state.run(&machine, &["forget", "1"]).succeeded();
+    eventually("it has the socket", || state.run(&machine, &["forget", "1"]).status.success().then_some(()));
     assert_eq!(second.scrape().values("amd_gpu_up"), [1.0]);
 }
 

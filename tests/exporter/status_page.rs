@@ -18,7 +18,7 @@ fn assert_has(text: &str, parts: &[&str]) {
 }
 
 #[test]
-fn each_gpu_has_its_own_readings_health_advice_and_programs() {
+fn each_gpu_has_its_own_readings_health_advice_and_owners() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     machine.set(1, &[("curr_socket_power", 432), ("temperature_hotspot", 67), ("average_gfx_activity", 55)]);
     machine.put(1, "mem_info_vram_used", (9u64 << 30).to_string());
@@ -29,9 +29,9 @@ fn each_gpu_has_its_own_readings_health_advice_and_programs() {
     assert_has(&second, &["0000:15:00.0 · up", "55 %", "67 °C junction", "432 of 750 W", "9.0 of 192.0 GiB"]);
     assert_has(
         &second,
-        &["Unfit for work. What to do: reset.", "ecc_uncorrectable", "python3, 9.0 GiB <small>in job 77"],
+        &["Unfit for work. What to do: reset.", "ecc_uncorrectable", "job 77 of 1001, 9.0 GiB"],
     );
-    assert!(first.contains("Healthy.") && !first.contains("python3"), "{first}");
+    assert!(first.contains("Healthy.") && !first.contains("job 77"), "{first}");
 }
 
 #[test]

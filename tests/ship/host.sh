@@ -73,6 +73,7 @@ check_installed() {
     [ -L $link ] || fail "the unit is not enabled"
     [ "$(stat -c '%U %a' /run/amd-exporter)" = "root 755" ] || fail "/run/amd-exporter is not root's and listable"
     scrape 9450
+    [ -S /run/amd-exporter/api/socket ] || fail "the service has no socket: $(cat $scratch/journal)"
     grep -qF "amd_exporter_build_info{version=\"$(packaging/tag | cut -c2-)\"} 1" $scratch/metrics ||
         fail "the service does not have the version of Cargo.toml"
     for target in $doc/{LICENSE,docs/package.md,examples/rules.yml} /usr/share/man/man1/amd-exporter.1.gz \

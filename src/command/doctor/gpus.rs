@@ -11,11 +11,11 @@ use super::{Doctor, reading_groups, report::Verdict};
 use crate::{
     config::BackendChoice,
     model::{DeviceChoice, Gpu, Group, Groups, Presence, Readings},
-    output::summary::GpuSummary,
     source::{
         gpu::wants_table,
         sysfs::{Inventory, SCAN, Scanner},
     },
+    summary::GpuState,
 };
 
 impl Doctor {
@@ -108,7 +108,7 @@ impl Doctor {
 /// Why a GPU is down or unhealthy is a fault, and counts as a problem there.
 fn state_of(gpu: &Gpu, groups: Groups) -> (Verdict, String) {
     let Some(reading) = gpu.reading.as_ref().filter(|_| gpu.is_up()) else {
-        return (Verdict::Note, GpuSummary::new(gpu).state.words().into());
+        return (Verdict::Note, GpuState::of(gpu).words().into());
     };
     let is_sick = gpu.health.as_ref().is_some_and(|verdict| !verdict.is_fit());
     match reading.table_revision {

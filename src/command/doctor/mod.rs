@@ -13,8 +13,8 @@ use super::{Started, list, print};
 use crate::{
     config::{BackendChoice, Listed, Settings},
     model::{CounterReport, CounterStatus, Group, Groups, Lifetime, Nics, PortReading, Readings, SourceStatus},
-    output::summary::GpuSummary,
     source::{amdsmi, gpu::wants_table, sysfs::SCAN},
+    summary::GpuSummary,
 };
 
 const HOST_GROUPS: [Group; 2] = [Group::Cpu, Group::CpuPower];
@@ -24,7 +24,8 @@ struct Doctor {
     report: Report,
 }
 
-pub async fn doctor(settings: Settings) -> anyhow::Result<()> {
+pub async fn doctor(mut settings: Settings) -> anyhow::Result<()> {
+    settings.look_for_state_of_package();
     let mut report = Report::default();
     settings.warnings.iter().for_each(|warning| report.add(Verdict::Problem, "settings", warning));
     let mut doctor = Doctor { settings, report };
@@ -132,7 +133,7 @@ impl Doctor {
         for refusal in readings.found.all::<CounterReport>().flat_map(|report| &report.refusal) {
             self.report.add(Verdict::Problem, "counters", refusal);
         }
-        let is_counted = |gpu: &GpuSummary| gpu.counters == [CounterStatus::Ok].into();
+        let is_counted = |gpu: &GpuSummary| gpu.counters.iter().eq([CounterStatus::Ok.name()]);
         let (counted, all) =
             (readings.gpus.iter().map(GpuSummary::new).filter(is_counted).count(), readings.gpus.len());
         let verdict = if counted == all { Verdict::Ok } else { Verdict::Note };

@@ -10,11 +10,12 @@ use opentelemetry_sdk::{
     Resource,
     logs::{LogBatch, LogExporter, SdkLogRecord, SdkLogger, SdkLoggerProvider},
 };
+use serde_json::Value;
 
 use super::{diagnosis, transport};
 use crate::{
     config::otlp::OtlpSettings,
-    model::{Event, EventLevel},
+    model::{Event, EventLevel, EventSummary},
 };
 
 const EVENT_NAME: &str = "amd.gpu.event";
@@ -44,10 +45,12 @@ fn record(logger: &SdkLogger, event: &Event) -> SdkLogRecord {
     record.set_observed_timestamp(SystemTime::now());
     record.set_severity_number(severity);
     record.set_severity_text(severity.name());
-    record.set_body(event.to_string().into());
+    let summary = EventSummary::of_node(event);
+    record.set_body(summary.to_string().into());
     // Older receivers know the name only as an attribute.
     record.add_attribute("event.name", EVENT_NAME);
-    for (name, value) in event.facts() {
+    let Ok(Value::Object(facts)) = serde_json::to_value(summary.facts) else { return record };
+    for (name, value) in facts {
         let text = || AnyValue::from(value.as_str().unwrap_or_default().to_owned());
         record.add_attribute(name, value.as_i64().map_or_else(text, AnyValue::Int));
     }

@@ -4,11 +4,9 @@ mod diagnosis;
 mod logs;
 mod names;
 mod pipeline;
-mod proxy;
 mod resource;
 mod semconv;
 mod sums;
-mod tls;
 mod transport;
 
 use std::{collections::BTreeMap, time::Instant};
@@ -16,10 +14,8 @@ use std::{collections::BTreeMap, time::Instant};
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use pipeline::Pipeline;
-pub use proxy::Connector;
 pub use resource::Host;
 use sums::Sums;
-pub use tls::system_tls;
 use transport::Transport;
 
 use crate::{
@@ -70,7 +66,7 @@ pub struct Pusher {
 
 /// So that a bad file stops start-up rather than each push.
 pub fn check_certificates(settings: &OtlpSettings) -> anyhow::Result<()> {
-    tls::client_config(settings).map(drop)
+    transport::tls(settings).map(drop)
 }
 
 impl Pusher {

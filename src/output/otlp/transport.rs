@@ -12,8 +12,11 @@ use opentelemetry_sdk::{
 };
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
-use super::{diagnosis, proxy::Connector, tls};
-use crate::config::otlp::{self, OtlpSettings, Protocol};
+use super::diagnosis;
+use crate::{
+    config::otlp::{self, OtlpSettings, Protocol},
+    http_client::{Certificates, Connector},
+};
 
 pub struct Transport {
     exporter: MetricExporter,
@@ -81,7 +84,18 @@ fn over_http<B: WithHttpConfig + WithExportConfig>(builder: B, settings: &OtlpSe
 }
 
 fn with_tls(settings: &OtlpSettings) -> anyhow::Result<HttpsConnectorBuilder<WantsProtocols1>> {
-    Ok(HttpsConnectorBuilder::new().with_tls_config(tls::client_config(settings)?).https_or_http())
+    Ok(HttpsConnectorBuilder::new().with_tls_config(tls(settings)?).https_or_http())
+}
+
+pub fn tls(settings: &OtlpSettings) -> anyhow::Result<rustls::ClientConfig> {
+    let certificates = Certificates {
+        purpose: "OTLP",
+        ca_file: settings.ca_file.as_deref(),
+        ca_flag: Some("--otlp.ca-file"),
+        cert_file: settings.cert_file.as_deref(),
+        key_file: settings.key_file.as_deref(),
+    };
+    certificates.client_config(settings.uses_tls())
 }
 
 #[derive(Debug)]

@@ -6,12 +6,15 @@ use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use html_escape::encode_text;
 
-use super::summary::{GpuState, GpuSummary, NodeSummary, OwnerSummary, Share};
-use crate::model::{Check, Event, EventLevel, SourceStatus, Symptom, Verdict};
+use crate::{
+    model::{EventLevel, EventSummary},
+    summary::{GpuSummary, HealthSummary, NodeSummary, OwnerSummary, Share, SourceSummary, SymptomSummary},
+};
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("live.js");
 const OWNERS_SHOWN: usize = 8;
+const EVENTS_SHOWN: usize = 20;
 const GIB: f64 = (1 << 30) as f64;
 const HOT_CELSIUS: f64 = 100.0;
 
@@ -22,17 +25,18 @@ pub static CONTENT_SECURITY_POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub fn html(node: &NodeSummary) -> String {
-    let (version, host) = (env!("CARGO_PKG_VERSION"), text(&node.host_name));
-    let simulated = node.is_simulated.then(|| "<strong>These GPUs and CPUs are simulated.</strong>".into());
+    let version = &node.version;
+    let host = text(&node.host);
+    let simulated = node.simulated.then(|| "<strong>These GPUs and CPUs are simulated.</strong>".into());
     let never_seen = (node.gpus_never_seen > 0)
         .then(|| format!("<strong>Expected GPUs that were never seen: {}.</strong>", node.gpus_never_seen));
-    let no_gpus = node.why_no_gpus.as_ref().map(|why| format!("No GPU metrics: {}.", text(why)));
-    let remarks = list([simulated, never_seen, no_gpus].into_iter().flatten());
-    let gpus = String::from_iter(node.gpus.iter().map(gpu));
-    let older = (node.events_omitted > 0)
-        .then(|| format!("and {} older, which <code>amd-exporter events</code> lists", node.events_omitted));
-    let events = section("Recent events", node.events.iter().map(event).chain(older));
-    let notes = section("What is not shown", node.gaps.iter().map(text));
+    let remarks = list([simulated, never_seen].into_iter().flatten());
+    let gpus: String = node.gpus.iter().map(gpu).collect();
+    let all_events = node.events.as_deref().unwrap_or_default();
+    let omitted = all_events.len().saturating_sub(EVENTS_SHOWN);
+    let older = (omitted > 0).then(|| format!("and {omitted} older, which <code>amd-exporter events</code> lists"));
+    let events = section("Recent events", all_events.iter().rev().take(EVENTS_SHOWN).map(event).chain(older));
+    let notes = section("What is not shown", node.unseen.iter().map(text));
     let sources = Vec::from_iter(node.sources.iter().map(source)).join(", ");
     format!(
         "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\n\
@@ -45,18 +49,17 @@ pub fn html(node: &NodeSummary) -> String {
 }
 
 fn gpu(gpu: &GpuSummary) -> String {
-    let GpuSummary { number, address, .. } = gpu;
+    let GpuSummary { device: number, pci_address: address, .. } = gpu;
     let name = gpu.product_name.iter().map(|name| format!(" · {}", text(name))).collect::<String>();
-    let state = match gpu.state {
-        GpuState::Up | GpuState::Asleep => gpu.state.words().into(),
-        _ => format!("<strong>{}</strong>", gpu.state.words()),
-    };
-    let partitions = (gpu.partitions > 1).then(|| format!("{} partitions", gpu.partitions));
-    let counters = gpu.counters.iter().map(|status| format!("counters: {}", status.name()));
-    let facts = [address.to_string(), state, gpu.backend.name().into()].into_iter().chain(partitions).chain(counters);
-    let more = gpu.owners.len().saturating_sub(OWNERS_SHOWN) + gpu.owners_omitted;
-    let owners = gpu.owners.iter().take(OWNERS_SHOWN).map(owner).chain((more > 0).then(|| format!("and {more} more")));
-    let is_unfit = gpu.health.as_ref().is_some_and(|verdict| !verdict.is_fit());
+    let state =
+        if gpu.state.answers() { gpu.state.words().into() } else { format!("<strong>{}</strong>", gpu.state.words()) };
+    let partitions = (gpu.partitions.len() > 1).then(|| format!("{} partitions", gpu.partitions.len()));
+    let counters = gpu.counters.iter().map(|status| format!("counters: {status}"));
+    let facts = [address.to_string(), state, gpu.backend.to_string()].into_iter().chain(partitions).chain(counters);
+    let all_owners = gpu.owners.as_deref().unwrap_or_default();
+    let more = all_owners.len().saturating_sub(OWNERS_SHOWN) + gpu.owners_omitted;
+    let owners = all_owners.iter().take(OWNERS_SHOWN).map(owner).chain((more > 0).then(|| format!("and {more} more")));
+    let is_unfit = gpu.health.as_ref().is_some_and(|health| !health.problems.is_empty());
     format!(
         "<section id=gpu{number}{}><h3>GPU {number}{name}</h3>\n<p><small>{}</small></p>\n{}<dl>\n{}</dl>\n{}</section>\n",
         if is_unfit { " class=unfit" } else { "" },
@@ -68,23 +71,27 @@ fn gpu(gpu: &GpuSummary) -> String {
 }
 
 fn readings(gpu: &GpuSummary) -> String {
-    let busy = Share { used: gpu.busy, limit: Some(1.0) };
-    let heat = Share { used: gpu.temperature.map(|(_, celsius)| celsius), limit: Some(HOT_CELSIUS) };
+    let busy = Share { used: gpu.busy_ratio, limit: Some(1.0) };
+    let heat =
+        Share { used: gpu.temperature.as_ref().map(|temperature| temperature.celsius), limit: Some(HOT_CELSIUS) };
     let (memory, pools) = match &gpu.shared_pools {
         Some(pools) => {
             let apart = |(name, pool)| Some(format!("<br><small>{name} {}</small>", share(pool, GIB, 1, "GiB")?));
-            ("Shared memory", ["VRAM", "GTT"].into_iter().zip(pools).filter_map(apart).collect())
+            (
+                "Shared memory",
+                [("VRAM", &pools.vram_bytes), ("GTT", &pools.gtt_bytes)].into_iter().filter_map(apart).collect(),
+            )
         }
         None => ("Memory", String::new()),
     };
     let all = [
-        ("Busy", &busy, gpu.busy.map(|ratio| format!("{:.0} %", ratio * 100.0))),
-        (memory, &gpu.memory, share(&gpu.memory, GIB, 1, "GiB").map(|sum| sum + &pools)),
-        ("Power", &gpu.power, share(&gpu.power, 1.0, 0, "W")),
-        ("Temperature", &heat, gpu.temperature.map(|(sensor, celsius)| format!("{celsius:.0} °C {sensor}"))),
+        ("Busy", &busy, gpu.busy_ratio.map(|ratio| format!("{:.0} %", ratio * 100.0))),
+        (memory, &gpu.memory_bytes, share(&gpu.memory_bytes, GIB, 1, "GiB").map(|sum| sum + &pools)),
+        ("Power", &gpu.power_watts, share(&gpu.power_watts, 1.0, 0, "W")),
+        ("Temperature", &heat, gpu.temperature.as_ref().map(|at| format!("{:.0} °C {}", at.celsius, at.sensor))),
     ];
     let reading = |(title, Share { used, limit }, words): (_, &Share, Option<String>)| {
-        let (address, value, most, words) = (gpu.address, (*used)?, limit.unwrap_or(0.0), words?);
+        let (address, value, most, words) = (gpu.pci_address, (*used)?, limit.unwrap_or(0.0), words?);
         Some(format!(
             "<div data-key='{address} {title}' data-value={value} data-most={most}><dt>{title}<dd>{words}</dd></div>\n"
         ))
@@ -92,23 +99,23 @@ fn readings(gpu: &GpuSummary) -> String {
     all.into_iter().filter_map(reading).collect()
 }
 
-fn health(verdict: &Verdict) -> Vec<String> {
-    let advice = verdict.action.map(|action| format!(" What to do: {}.", action.name())).unwrap_or_default();
-    let head = if verdict.is_fit() {
+fn health(health: &HealthSummary) -> Vec<String> {
+    let advice = health.action.as_ref().map(|action| format!(" What to do: {action}.")).unwrap_or_default();
+    let head = if health.problems.is_empty() {
         format!("Healthy.{advice}")
     } else {
         format!("<strong>Unfit for work.{advice}</strong>")
     };
-    let symptom = |Symptom { check, seen }: &Symptom| {
-        let row = Check::named(check)?;
-        let tag = if row.is_problem { "strong" } else { "em" };
-        Some(format!("<{tag}>{check}</{tag}>: {}; {}.", text(seen), text(row.remedy)))
+    let symptom = |tag, SymptomSummary { check, seen, remedy }: &SymptomSummary| {
+        format!("<{tag}>{check}</{tag}>: {}; {}.", text(seen), text(remedy))
     };
-    [head].into_iter().chain(verdict.symptoms().filter_map(symptom)).collect()
+    let problems = health.problems.iter().map(|problem| symptom("strong", problem));
+    let warnings = health.warnings.iter().map(|warning| symptom("em", warning));
+    [head].into_iter().chain(problems).chain(warnings).collect()
 }
 
-fn owner(OwnerSummary { name, programs, bytes }: &OwnerSummary) -> String {
-    let memory = bytes.map(|bytes| format!(", {:.1} GiB", bytes as f64 / GIB)).unwrap_or_default();
+fn owner(OwnerSummary { name, programs, memory_bytes, .. }: &OwnerSummary) -> String {
+    let memory = memory_bytes.map(|bytes| format!(", {:.1} GiB", bytes as f64 / GIB)).unwrap_or_default();
     match Vec::from_iter(programs.iter().map(text)).join(", ") {
         programs if programs.is_empty() => format!("{}{memory}", text(name)),
         programs if name.starts_with("program ") => format!("{programs}{memory}"),
@@ -116,15 +123,15 @@ fn owner(OwnerSummary { name, programs, bytes }: &OwnerSummary) -> String {
     }
 }
 
-fn event(event: &Event) -> String {
-    let (line, kind) = (text(event), event.what.kind);
-    let tag = if kind.row().level == EventLevel::Error { "strong" } else { "em" };
-    let line = line.replacen(kind.name(), &format!("<{tag}>{}</{tag}>", kind.name()), 1);
-    format!("<small>{}</small> {line}", text(event.time().unwrap_or_default()))
+fn event(event: &EventSummary) -> String {
+    let kind = &event.facts.kind;
+    let tag = if event.kind().is_some_and(|kind| kind.row().level == EventLevel::Error) { "strong" } else { "em" };
+    let line = text(event).replacen(kind.as_str(), &format!("<{tag}>{kind}</{tag}>"), 1);
+    format!("<small>{}</small> {line}", text(event.time.as_deref().unwrap_or_default()))
 }
 
-fn source(SourceStatus { name, up, duration, .. }: &SourceStatus) -> String {
-    let took = duration.map(|took| format!(" <small>{:.1} ms</small>", took.as_secs_f64() * 1e3)).unwrap_or_default();
+fn source(SourceSummary { name, up, duration_seconds }: &SourceSummary) -> String {
+    let took = duration_seconds.map(|took| format!(" <small>{:.1} ms</small>", took * 1e3)).unwrap_or_default();
     if *up { format!("{name}{took}") } else { format!("<strong>{name} is failing</strong>") }
 }
 

@@ -91,7 +91,8 @@ impl Client {
         if self.backoff.is_due() {
             self.backoff.fail();
         }
-        let fault = Fault::new("reading the driver's files, since amd-smi cannot serve this GPU", why);
+        let fault =
+            Fault::new("reading the driver's files, since amd-smi cannot serve this GPU", why).of_source("amdsmi");
         self.fault =
             Some(fault.remedy("install a libamd_smi that is no older than the driver, or use --backend sysfs"));
         Declined

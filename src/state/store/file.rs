@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{migration, salvage};
-use crate::{host::file, model::Text, state::node_state::NodeState};
+use crate::{config, host::file, model::Text, state::node_state::NodeState};
 
-pub const NAME: &str = "state.json";
+pub const NAME: &str = config::STATE_FILE_NAME;
 pub const BROKEN_NAME: &str = "state.json.broken";
 const NEW_NAME: &str = "state.json.new";
 /// A field that has a default can be added without a new format. Anything else needs one, and a migration.

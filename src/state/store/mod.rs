@@ -21,11 +21,12 @@ use std::{
 };
 
 use file::{ReadError, Saved};
-pub use forget::forget;
+pub use forget::forget_in_file;
 
 use super::{node::Node, node_state::NodeState};
 use crate::{
-    host::backoff::Backoff,
+    config::FolderOrigin,
+    host::{backoff::Backoff, folder_id::FolderId},
     model::{Fault, Lifetime, Update},
 };
 
@@ -118,7 +119,6 @@ impl Writer {
         if !is_in_time || self.node.lifetime != Lifetime::Server {
             return;
         }
-        lock.iter().for_each(|lock| forget::listen(lock, &self.node));
         let mut backoff = Backoff::up_to(LONGEST_REST);
         let mut must_retry = lock.is_none();
         loop {
@@ -134,7 +134,6 @@ impl Writer {
             if lock.is_none() && !is_unread {
                 Loaded { lock, is_unread, .. } = self.load(Duration::ZERO);
                 self.node.apply(Update::HistoryUnread(is_unread));
-                lock.iter().for_each(|lock| forget::listen(lock, &self.node));
             }
             let state = lock.as_ref().map(|_| self.node.state_to_save());
             if let Some(Request::SaveLast(_done)) = request {
@@ -172,13 +171,18 @@ impl Writer {
                 fault = Some(no_history(folder, cause));
             }
             // A home folder that is closed to us, as another user's is, says nothing of this node's history.
-            Err(_) if self.node.settings.state.is_guess && !folder.exists() => {}
+            Err(_) if self.node.settings.state.origin == FolderOrigin::Home && !folder.exists() => {}
             Err(ReadError::Broken(why) | ReadError::NotForUs(why)) => {
                 let remedy =
                     if self.node.lifetime == Lifetime::Server { RESTART } else { "start the exporter, or ask as root" };
                 fault = Some(no_history(folder, format!("{} cannot be read: {why}", file::NAME)).remedy(remedy));
                 loaded = Loaded { is_unread: true, ..Loaded::default() };
             }
+        }
+        if loaded.lock.is_some()
+            && let Ok(id) = FolderId::of(folder)
+        {
+            self.node.hold_state_folder(id);
         }
         self.node.faults.report("state", None, fault);
         loaded

@@ -1,4 +1,4 @@
-//! Reaching the collector directly, or through an HTTP proxy.
+//! Reaching a server directly, or through an HTTP proxy.
 
 use std::{
     io,

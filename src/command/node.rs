@@ -1,0 +1,114 @@
+//! The one way in which a command gets the node's summary: from the running exporter, or else by looking alone.
+
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::Started;
+use crate::{
+    api::{self, Request},
+    config::{BackendChoice, Settings},
+    model::{Gpu, Group, Groups, Lifetime, Readings},
+    summary::{Audience, NodeSummary, Topic, Withheld},
+};
+
+/// Alone, there is no time to wait for `--health.sustain`. A GPU that is silent or frozen for this long is unfit.
+const PATIENCE: Duration = Duration::from_secs(3);
+const BETWEEN_POLLS: Duration = Duration::from_millis(100);
+
+/// The part of the summary that a command shows.
+#[derive(Clone, Copy)]
+pub enum Need {
+    Verdict,
+    Events,
+    Accounts,
+}
+
+pub struct Found {
+    pub summary: NodeSummary,
+    /// Set if the summary is not a server's.
+    pub alone: Option<WhyAlone>,
+}
+
+#[derive(Clone, Copy)]
+pub enum WhyAlone {
+    NoServer,
+    GroupIsOff(Group),
+}
+
+/// A server that is silent, or that withholds what is needed, is an error: looking alone would only see less.
+pub async fn summary(mut settings: Settings, need: Need) -> anyhow::Result<Found> {
+    settings.look_for_state_of_package();
+    let why_alone = match api::ask::<NodeSummary>(&settings, &Request::Summary).unless_no_server()? {
+        None => WhyAlone::NoServer,
+        Some(summary) => match need.group_that_is_off(&summary)? {
+            Some(group) => WhyAlone::GroupIsOff(group),
+            None => return Ok(Found { summary, alone: None }),
+        },
+    };
+    Ok(Found { summary: look_alone(settings, need).await?, alone: Some(why_alone) })
+}
+
+impl Need {
+    fn group_that_is_off(self, summary: &NodeSummary) -> anyhow::Result<Option<Group>> {
+        let (is_there, group, withheld) = match self {
+            Self::Verdict => (summary.unseen_of(&[Topic::Health]).next().is_none(), Group::Health, None),
+            Self::Events => (summary.events.is_some(), Group::Events, Some(Withheld::Events)),
+            Self::Accounts => (summary.accounts.is_some(), Group::Workload, Some(Withheld::Owners)),
+        };
+        let is_withheld = withheld.is_some_and(|withheld| summary.withheld.contains(&withheld));
+        anyhow::ensure!(!is_withheld, "the running exporter shows this only to root and to its own user");
+        Ok((!is_there).then_some(group))
+    }
+}
+
+async fn look_alone(mut settings: Settings, need: Need) -> anyhow::Result<NodeSummary> {
+    settings.backend = BackendChoice::Sysfs;
+    settings.groups = match need {
+        Need::Verdict => Groups::of(&[Group::Health]) | Groups::of(&[Group::Rdma]).within(settings.groups),
+        Need::Events => Groups::of(&[Group::Events, Group::Workload]),
+        Need::Accounts => Groups::of(&[Group::Workload]),
+    };
+    if let Need::Verdict = need {
+        settings.collect.timeout = settings.collect.timeout.min(PATIENCE / 3);
+        settings.health.patience = Some(settings.health.sustain.min(PATIENCE));
+    }
+    let started = Started::new(&settings, Lifetime::OnePoll, Arc::default())?;
+    let node = started.poller.node();
+    let readings = match need {
+        Need::Verdict => poll_until_sure(&started).await,
+        Need::Events => started.poll().await,
+        // A poll would open accounts that nobody has metered.
+        Need::Accounts => node.view_as_saved(),
+    };
+    Ok(NodeSummary::new(readings, node.accounts(), &node.settings, Audience::Administrator))
+}
+
+async fn poll_until_sure(started: &Started) -> Readings {
+    let deadline = Instant::now() + PATIENCE + 3 * BETWEEN_POLLS;
+    // It takes two readings to see whether the firmware runs.
+    started.poll().await;
+    loop {
+        tokio::time::sleep(BETWEEN_POLLS).await;
+        let readings = started.poll().await;
+        if Instant::now() >= deadline || !readings.gpus.iter().any(is_in_doubt) {
+            return readings;
+        }
+    }
+}
+
+fn is_in_doubt(gpu: &Gpu) -> bool {
+    let may_be_stuck = !gpu.is_up() || gpu.reading.as_ref().is_some_and(|reading| reading.still_for > 0.0);
+    may_be_stuck && gpu.health.as_ref().is_none_or(|verdict| verdict.is_fit())
+}
+
+impl fmt::Display for WhyAlone {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NoServer => out.write_str("no exporter was reached"),
+            Self::GroupIsOff(group) => write!(out, "the running exporter's --metrics leaves out {}", group.name()),
+        }
+    }
+}
