@@ -152,7 +152,9 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
         test -e /run/amd-exporter/pause.1",
     );
     eventually("it is back", || scrape().values("amd_node_gpus_expected").pop());
-    let drain = shell("with-slurm bash -c 'env -i SLURM_CONF=$SLURM_CONF SLURMD_NODENAME=node1 packaging/slurm/health-check; sinfo -h -o %E'");
+    let drain = shell(
+        "with-slurm bash -c 'env -i SLURM_CONF=$SLURM_CONF SLURMD_NODENAME=node1 packaging/slurm/health-check; sinfo -h -o %E'",
+    );
     assert_eq!(drain.trim(), "amd-exporter: UNFIT: 1 of 2 expected GPUs missing: reboot");
 
     shell("systemctl stop amd-exporter lab-slurmd lab-slurmctld");
@@ -168,17 +170,37 @@ fn a_log_that_any_of_the_systems_own_tools_has_saved_gives_the_kernels_fault_and
     let forged = of_gpu(&machine, "device lost from bus!");
     shell(&format!("logger '{forged}'"));
     // A control character makes the journal keep the message as bytes.
-    write_to(PRINTK, &format!("<3>{}", of_gpu(&machine, "[gfxhub] page fault (pasid:9, for process a\x01b pid 7 thread c pid 8)")));
+    write_to(
+        PRINTK,
+        &format!("<3>{}", of_gpu(&machine, "[gfxhub] page fault (pasid:9, for process a\x01b pid 7 thread c pid 8)")),
+    );
     write_to(PRINTK, &format!("<3>{}", of_gpu(&machine, "GPU recovery disabled.")));
     eventually("the journal has it", || shell("journalctl -k -n 5").contains("GPU recovery disabled").then_some(()));
 
-    let of_journal = ["short", "short-full", "short-iso-precise", "short-monotonic", "short-unix", "short-delta", "with-unit", "verbose", "export", "json", "json-pretty", "json-seq", "json-sse"];
-    let of_dmesg = ["", "-T", "-H", "-x", "-r", "-t", "-d", "-e", "--json", "--json -x", "--color=always", "--time-format iso"];
+    let of_journal = [
+        "short",
+        "short-full",
+        "short-iso-precise",
+        "short-monotonic",
+        "short-unix",
+        "short-delta",
+        "with-unit",
+        "verbose",
+        "export",
+        "json",
+        "json-pretty",
+        "json-seq",
+        "json-sse",
+    ];
+    let of_dmesg =
+        ["", "-T", "-H", "-x", "-r", "-t", "-d", "-e", "--json", "--json -x", "--color=always", "--time-format iso"];
     let commands = of_journal.map(|form| format!("journalctl --all -n 20 -o {form}")).into_iter();
-    for command in commands.chain(of_dmesg.map(|flags| format!("dmesg {flags}"))).chain(["journalctl -k -o cat".into()]) {
+    for command in commands.chain(of_dmesg.map(|flags| format!("dmesg {flags}"))).chain(["journalctl -k -o cat".into()])
+    {
         let events = shell(&format!("{command} | {BINARY} events --json --kernel-log -"));
         let own = events.lines().filter(|line| line.contains(&address));
-        let kinds: Vec<_> = own.map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["kind"].clone()).collect();
+        let kinds: Vec<_> =
+            own.map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["kind"].clone()).collect();
         assert_eq!(kinds, ["page_fault", "recovery_disabled"], "{command}: {events}");
     }
 }

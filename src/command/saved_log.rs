@@ -1,45 +1,83 @@
 //! `events --kernel-log`: the events of a saved kernel log.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
-    io::{self, BufRead, BufReader, BufWriter},
+    io::{self, BufReader, BufWriter, Read, Write},
     path::Path,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 
-use super::unless_reader_left;
-use crate::{model::EventSummary, output::event_listing::EventListing, source::events::read_saved_log, state::History};
-
-/// The first bytes of files that are mistaken for a log, and what to do.
-const NO_TEXT: [(&[u8], &str); 3] = [
-    (b"\x1f\x8b", "it is compressed; pipe it through zcat to --kernel-log -"),
-    (b"\xff\xfe", "it is UTF-16; pipe it through `iconv -f UTF-16` to --kernel-log -"),
-    (b"LPKSHHRH", "it is a binary journal; pipe `journalctl -k --file FILE` to --kernel-log -"),
-];
+use crate::{
+    model::{EventSummary, Text},
+    output::event_listing::EventListing,
+    source::events::saved::{self, Coverage, Found},
+    state::History,
+};
 
 pub fn explain_log(path: &Path, is_json: bool) -> anyhow::Result<()> {
-    let explain = || {
-        let file: Box<dyn io::Read> =
-            if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
-        let mut log = BufReader::new(file);
-        for (start, why) in NO_TEXT {
-            ensure!(!log.fill_buf()?.starts_with(start), why);
-        }
-        let (mut listing, mut history) =
-            (EventListing::new(BufWriter::new(io::stdout().lock()), is_json), History::default());
-        let lines = read_saved_log(log, |sighting| {
-            history.record(sighting, 0.0);
-            history.take_if_full().iter().try_for_each(|event| listing.add(&EventSummary::of_saved_log(event, None)))
-        });
-        Ok(unless_reader_left(lines.and_then(|lines| {
-            history.events.iter().try_for_each(|event| listing.add(&EventSummary::of_saved_log(event, None)))?;
-            let clean = |lines| format!("No GPU fault in this log, of which {lines} lines mention amdgpu.");
-            if lines.is_none() {
-                eprintln!("amd-exporter: no line on amdgpu is in a known form; save plain `dmesg` or `journalctl -k`");
-            }
-            listing.finish(Some(&lines.map_or("This log was not understood.".into(), clean)))
-        }))?)
+    explain(path, is_json).with_context(|| format!("kernel log {}", path.display()))
+}
+
+fn explain(path: &Path, is_json: bool) -> anyhow::Result<()> {
+    let log: Box<dyn Read> = if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
+    let listing = EventListing::new(BufWriter::new(io::stdout().lock()), is_json);
+    let coverage = match list_events(log, listing) {
+        // A reader that has seen enough, such as `head`, is no error.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+        listed => listed?,
     };
-    explain().with_context(|| format!("kernel log {}", path.display()))
+    if coverage.lines_of_programs > 0 {
+        let count = coverage.lines_of_programs;
+        eprintln!("amd-exporter: lines that have a fault's wording, but are a program's and not the kernel's: {count}");
+    }
+    match why_incomplete(&coverage) {
+        Some(why) => bail!(why),
+        None => Ok(()),
+    }
+}
+
+fn list_events(log: impl Read, mut listing: EventListing<impl Write>) -> io::Result<Coverage> {
+    let mut histories = BTreeMap::<Option<Text>, History>::new();
+    let coverage = saved::read(BufReader::new(log), &mut |host, found| {
+        let history = histories.entry(host.cloned()).or_default();
+        match found {
+            Found::Reboot => history.rebooted(),
+            Found::Fault(sighting) => _ = history.record(sighting, 0.0),
+        }
+        match history.take_if_full() {
+            Some(oldest) => listing.add(&EventSummary::of_saved_log(&oldest, host.cloned())),
+            None => Ok(()),
+        }
+    })?;
+    for (host, history) in histories {
+        for event in history.events.iter() {
+            listing.add(&EventSummary::of_saved_log(event, host.clone()))?;
+        }
+    }
+    let clean = format!("No GPU fault in this log, of which {} lines mention amdgpu.", coverage.lines_of_amdgpu);
+    listing.finish(why_incomplete(&coverage).is_none().then_some(&clean))?;
+    Ok(coverage)
+}
+
+/// `None` if the log can be taken to have no fault but those that were found.
+fn why_incomplete(coverage: &Coverage) -> Option<String> {
+    const ADVICE: &str = "save the output of `dmesg` or `journalctl -k` as root, and leave it as it is";
+    if let Some((number, text)) = &coverage.first_doubtful {
+        let others = match coverage.doubtful_lines - 1 {
+            0 => String::new(),
+            count => format!(", and so do {count} more"),
+        };
+        return Some(format!(
+            "line {number} has a fault's wording in a form that cannot be read{others}: {text:?}; {ADVICE}"
+        ));
+    }
+    match &coverage.first_line {
+        _ if coverage.has_kernel_line => None,
+        Some(first) => {
+            Some(format!("no line in it is known to be the kernel's, and it starts with {first:?}; {ADVICE}"))
+        }
+        None => Some(format!("it is empty; {ADVICE}")),
+    }
 }

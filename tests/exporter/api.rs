@@ -47,7 +47,8 @@ fn is_answered_by_server(machine: &Machine, flags: &[&str]) -> bool {
 }
 
 fn start_secret_job(machine: &Machine) {
-    let file = "SLURM_JOB_ID=12\nSLURM_JOB_GPUS=0\nSLURM_JOB_USER=ada\nSLURM_JOB_ACCOUNT=physics\nSLURM_JOB_NAME=patent";
+    let file =
+        "SLURM_JOB_ID=12\nSLURM_JOB_GPUS=0\nSLURM_JOB_USER=ada\nSLURM_JOB_ACCOUNT=physics\nSLURM_JOB_NAME=patent";
     machine.write("run/amd-exporter/jobs/12", file);
     machine.start(&machine.node.rocm_process(424_242, "secret_solver", JOB, &[(0, 0, 1 << 30)]));
     let process = " for process secret_solver pid 424242 thread secret_solver pid 424242)";
@@ -139,7 +140,11 @@ fn the_port_tells_no_more_than_the_metrics_and_root_is_told_all() {
     let told = |flags: &[&str]| {
         let server = machine.serve(flags);
         let events = machine.run(&["events"]);
-        assert!(events.succeeded().contains("in secret_solver (pid 424242)") && events.log.is_empty(), "{}", events.log);
+        assert!(
+            events.succeeded().contains("in secret_solver (pid 424242)") && events.log.is_empty(),
+            "{}",
+            events.log
+        );
         ["/metrics", "/", "/api/v1/node"].map(|route| {
             let text = server.get(route, &[]).text().to_owned();
             let words: BTreeSet<_> = text.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
@@ -176,13 +181,16 @@ fn check_asks_a_url_through_its_tls_and_passwords_and_never_judges_alone() {
     }
 
     let tls = "cert_file: server.pem, key_file: server.key, client_ca_file: ca.pem, client_auth_type: RequireAndVerifyClientCert";
-    let config = format!("tls_server_config: {{{tls}}}\nbasic_auth_users: {{ada: '{}'}}", bcrypt::hash("a", 4).unwrap());
+    let config =
+        format!("tls_server_config: {{{tls}}}\nbasic_auth_users: {{ada: '{}'}}", bcrypt::hash("a", 4).unwrap());
     fs::write(pki.file("web.yml"), config).unwrap();
     fs::write(pki.file("login"), "\u{feff}ada:a\r\n").unwrap();
     let server = Server::start_without_waiting(machine.command(&["--web.config.file"]).arg(pki.file("web.yml")));
     let url = format!("https://{}", server.address);
     let flags = ["--ca-file=ca.pem", "--cert-file=client.pem", "--key-file=client.key", "--basic-auth-file=login"];
-    for (given, code, words) in [(0, 2, "certificate"), (1, 2, "--cert-file"), (3, 2, "--basic-auth-file"), (4, 0, "OK")] {
+    for (given, code, words) in
+        [(0, 2, "certificate"), (1, 2, "--cert-file"), (3, 2, "--basic-auth-file"), (4, 0, "OK")]
+    {
         let (actual, output) = check(&url, &flags[..given]);
         assert!(actual == code && output.contains(words), "{output}");
     }
@@ -197,7 +205,8 @@ fn alone_each_command_says_so_and_names_what_it_could_not_read() {
 
     for unreadable in ["{", r#"{"format": 2}"#] {
         fs::write(state.file(), unreadable).unwrap();
-        let [check, events, report] = [&["check"][..], &["events"], &["report", "--job", "4"]].map(|words| state.run(&machine, words));
+        let [check, events, report] =
+            [&["check"][..], &["events"], &["report", "--job", "4"]].map(|words| state.run(&machine, words));
         assert_eq!([&check, &events, &report].map(|run| run.status.code().unwrap()), [2, 1, 1]);
         for said in [check.output, events.log, report.log] {
             assert!(said.contains("state.json cannot be read"), "{said}");
@@ -227,7 +236,12 @@ fn check_sees_a_dead_port_without_a_scrape_and_without_a_server() {
 fn a_server_that_judges_nothing_leaves_check_to_judge_alone() {
     let machine = Machine::one(Model::Mi300x);
     let _server = machine.serve(&["--metrics", "temp"]);
-    assert!(machine.run(&["check"]).succeeded().contains("Judged alone, since the running exporter's --metrics leaves out health"));
+    assert!(
+        machine
+            .run(&["check"])
+            .succeeded()
+            .contains("Judged alone, since the running exporter's --metrics leaves out health")
+    );
 }
 
 #[test]
@@ -270,7 +284,10 @@ fn a_second_exporter_is_found_by_its_settings_and_forget_reaches_only_the_one_th
     let flag = format!("{}/{}", state.flag(), "long".repeat(30));
     let first = machine.serve(&[]);
     let second = serve_unfit(&machine, &[&flag]);
-    assert_eq!([&[][..], &[flag.as_str()]].map(|flags| machine.run(&[&["check"], flags].concat()).status.code()), [Some(0), Some(1)]);
+    assert_eq!(
+        [&[][..], &[flag.as_str()]].map(|flags| machine.run(&[&["check"], flags].concat()).status.code()),
+        [Some(0), Some(1)]
+    );
 
     machine.unplug(1);
     assert_eq!([&first, &second].map(|server| server.scrape().values("amd_gpu_up")), [[1.0, 0.0]; 2]);

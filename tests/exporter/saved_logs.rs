@@ -2,13 +2,15 @@
 
 use std::{fs::File, io::Write};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::support::{Run, exporter};
 
 const GPU: &str = "amdgpu 0000:05:00.0:";
 const OTHER: &str = "amdgpu 0000:15:00.0:";
+const ORDINARY: &str = "[    0.500000] amdgpu 0000:65:00.0: amdgpu: Fetched VBIOS from ROM";
+const LOST: &str = "amdgpu 0000:65:00.0: amdgpu: device lost from bus!";
 
 fn explain(log: &[u8], flags: &[&str]) -> Run {
     let mut file = NamedTempFile::new().unwrap();
@@ -143,6 +145,12 @@ fn a_log_reads_the_same_in_each_form() {
         "2026-03-09T07:12:05.1+01:00 node7 kernel: ",
         "[   12.000001] node7 kernel: ",
         "kernel: ",
+        "> > [   12.000001] ",
+        "kern.log.1:812:Mar  9 07:12:05 node7 kernel: ",
+        "10.0.0.7: kern:     err: [2026-03-09T07:12:05.1Z]: ",
+        "<3>1 2026-03-09T07:12:05Z node7 kernel - - - ",
+        "2026-03-09T07:12:05.1Z stdout F [   12.000001] ",
+        "some tool that nobody has heard of => ",
     ] {
         let log =
             format!("{prefix}{GPU} [gfxhub] page fault (pasid:7)\n{prefix}{GPU}  Process my app pid 7 thread b pid 8");
@@ -162,7 +170,7 @@ fn what_a_program_logs_or_names_itself_is_no_event() {
         "user  :err   : [ 1.0] ",
         "[ 1.0] a[7]: x\n       ",
     ] {
-        assert_eq!(events(&format!("{start}{GPU} device lost from bus!")), [""; 0], "{start}");
+        assert_eq!(events(&format!("{ORDINARY}\n{start}{GPU} device lost from bus!")), [""; 0], "{start}");
     }
 }
 
@@ -208,7 +216,7 @@ fn the_text_says_what_to_do_and_a_file_that_is_no_log_is_refused_by_name() {
     );
     assert!(explain(format!("{GPU} hello").as_bytes(), &[]).succeeded().starts_with("No GPU fault"));
     explain(b"\x1f\x8b\x08", &[]).expect_refusal(&["zcat"]);
-    explain(b"\xff\xfea\0", &[]).expect_refusal(&["UTF-16"]);
+    explain(b"\xfd7zXZ\0", &[]).expect_refusal(&["xzcat"]);
     Run::of(&mut exporter(&["events", "--kernel-log", "/no/such.log"]))
         .expect_refusal(&["/no/such.log", "No such file"]);
 }
@@ -241,12 +249,143 @@ fn lines_hours_apart_stay_apart_however_the_log_was_copied() {
 }
 
 #[test]
-fn a_count_starts_again_with_the_driver_and_a_log_in_an_unknown_form_is_not_called_clean() {
+fn a_count_starts_again_with_the_driver() {
     let error = format!("{GPU} 1 uncorrectable hardware errors detected in umc block");
     let log = format!(
         "[100.0] {error}\n[3.0] [drm] Initialized amdgpu 3.59.0 for 0000:05:00.0 on minor 1\n[900.0] {error}\n"
     );
     assert_eq!(events(&log).len(), 2);
-    let run = explain(format!(r#"{{"MESSAGE": "{error}"}}"#).as_bytes(), &[]);
-    assert!(run.succeeded().contains("not understood") && run.log.contains("known form"), "{}", run.log);
+}
+
+/// Each event's host and time.
+fn places(log: impl AsRef<[u8]>) -> Vec<String> {
+    let place = |line: &str| {
+        let event: Value = serde_json::from_str(line).unwrap();
+        ["host", "time"].map(|key| event[key].as_str().unwrap_or("-")).join(" ")
+    };
+    explain(log.as_ref(), &["--json"]).succeeded().lines().map(place).collect()
+}
+
+/// tests/kernel.rs has the same forms from the real tools.
+#[test]
+fn the_journals_records_are_read_in_each_form_and_only_the_kernels_count() {
+    let forms: [fn(&str) -> Vec<u8>; _] = [
+        |transport| {
+            format!(r#"{{"__REALTIME_TIMESTAMP":"1773040325000000","_HOSTNAME":"n7","_TRANSPORT":"{transport}","MESSAGE":"{LOST}"}}"#).into()
+        },
+        |transport| {
+            let record = json!({"__REALTIME_TIMESTAMP": "1773040325000000", "_HOSTNAME": "n7", "_TRANSPORT": transport, "MESSAGE": LOST.as_bytes()});
+            format!("{record:#}").into()
+        },
+        |transport| {
+            format!("2026-03-09T07:12:05Z [s=1;i=2]\n    MESSAGE={LOST}\n    _TRANSPORT={transport}\n    _HOSTNAME=n7")
+                .into()
+        },
+        |transport| {
+            let fields = format!(
+                "__CURSOR=s=1\n__REALTIME_TIMESTAMP=1773040325000000\n_HOSTNAME=n7\n_TRANSPORT={transport}\nMESSAGE\n"
+            );
+            [fields.as_bytes(), &(LOST.len() as u64).to_le_bytes(), LOST.as_bytes(), b"\n"].concat()
+        },
+    ];
+    for form in forms {
+        let log = [form("syslog"), form("kernel"), form("stdout")].join(&b'\n');
+        assert_eq!(places(&log), ["n7 2026-03-09T07:12:05Z"], "{}", String::from_utf8_lossy(&log));
+        assert!(explain(&log, &[]).log.contains("a program's and not the kernel's: 2"));
+    }
+}
+
+#[test]
+fn utf_16_and_any_line_ending_read_as_plain_text_does() {
+    let log = format!("{ORDINARY}\r\n[ 9.5] {LOST}\r\n");
+    let little: Vec<_> = log.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big: Vec<_> = log.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for saved in
+        [[b"\xff\xfe", &little[..]].concat(), [b"\xfe\xff", &big[..]].concat(), little, log.replace('\n', "").into()]
+    {
+        assert_eq!(places(saved), ["- 9.5"]);
+    }
+}
+
+#[test]
+fn a_log_that_was_not_read_is_not_called_clean() {
+    for (log, cause) in [
+        (String::new(), "it is empty"),
+        ("dmesg: read kernel buffer failed: Operation not permitted".into(), "Operation not permitted"),
+        ("-- No entries --".into(), "no line in it"),
+        ("grep: amdgpu: No such file or directory".into(), "no line in it"),
+        ("Mar 09 07:12:05 node7 sshd[7]: Accepted key".into(), "no line in it"),
+        ("[    12.345] (II) AMDGPU(0): glamor".into(), "no line in it"),
+        (format!("{ORDINARY}\nGPU reset(1) failed"), "line 2"),
+        (format!("{ORDINARY}\n[  812.400000] GPU reset(1) failed"), "line 2"),
+        (format!("{ORDINARY} [  812.400000] {LOST}"), "line 1"),
+        (format!("{ORDINARY}\n[  812.400000] {GPU} a new prefix: GPU reset(1) failed"), "line 2"),
+        (format!("{ORDINARY}\nMar 09 07:12:05 node7 relay[7]: [  812.400000] {LOST}"), "line 2"),
+        (format!("{ORDINARY}\n[  812.400000] process 'a' launched '/tmp/{LOST}'"), "line 2"),
+    ] {
+        for flags in [&[][..], &["--json"]] {
+            explain(log.as_bytes(), flags).expect_refusal(&[cause]);
+        }
+    }
+    let of_others = "[ 1.000000] nvme: probe of 0000:01:00.0 failed with error -12\n\
+                     [ 2.000000] radeon 0000:02:00.0: GPU fault detected: 146";
+    assert!(explain(of_others.as_bytes(), &[]).succeeded().starts_with("No GPU fault"));
+}
+
+#[test]
+fn the_faults_that_can_be_read_are_printed_before_the_failure() {
+    let run = explain(format!("[ 9.5] {LOST}\nThen it said GPU recovery disabled. Any ideas?").as_bytes(), &[]);
+    assert!(run.status.code() == Some(1) && run.output.starts_with("9.5  device_lost"), "{}", run.output);
+}
+
+#[test]
+fn hosts_stay_apart() {
+    let forms: [fn(&str) -> String; _] = [
+        |host| format!("{host}: [ 9.5] {LOST}\n"),
+        |host| format!("{host} | [ 9.5] {LOST}\n"),
+        |host| format!("[{host}] [ 9.5] {LOST}\n"),
+        |host| format!("{host}:12:[ 9.5] {LOST}\n"),
+        |host| format!("[ 9.5] {host} kernel: {LOST}\n"),
+        |host| format!("==> {host} <==\n[ 9.5] {LOST}\n"),
+        |host| format!("{host} | CHANGED | rc=0 >>\n[ 9.5] {LOST}\n"),
+        |host| format!("----------------\n{host}\n----------------\n[ 9.5] {LOST}\n"),
+    ];
+    for form in forms {
+        let log = ["node2", "node3", "node2"].map(form).concat();
+        assert_eq!(places(&log), ["node2 9.5", "node3 9.5"], "{log}");
+    }
+    let log = format!("a: [9.0] {GPU} [a] page fault (\nb: [9.0] {GPU}  in process x pid 1 thread x pid 1");
+    assert_eq!(events(&log), ["page_fault 05 application"]);
+}
+
+#[test]
+fn boots_stay_apart() {
+    let at_minute = |minute| format!("Mar 09 07:{minute}:05 n7 kernel: {LOST}\n");
+    let of_boot = |id| format!("{}\n", json!({"_BOOT_ID": id, "MESSAGE": LOST}));
+    assert_eq!(events(&(at_minute(12) + &at_minute(14))).len(), 1);
+    for log in [
+        format!("{}-- Boot 0123 --\n{}", at_minute(12), at_minute(14)),
+        format!("{}Mar 09 07:13:05 n7 kernel: Linux version 6.12\n{}", at_minute(12), at_minute(14)),
+        format!("[ 9.5] {LOST}\n{ORDINARY}\n[ 9.7] {LOST}"),
+        of_boot("a") + &of_boot("b"),
+    ] {
+        assert_eq!(events(&log).len(), 2, "{log}");
+    }
+}
+
+#[test]
+fn a_missing_firmware_file_is_no_fault_of_the_hardware() {
+    let failure = format!("{GPU} amdgpu: Fatal error during GPU init");
+    for missing in
+        ["Direct firmware load for amdgpu/a.bin failed with error -2", "firmware: failed to load amdgpu/a.bin (-2)"]
+    {
+        let log = format!("[6.0] {GPU} {missing}\n[6.1] {failure}");
+        assert_eq!(events(&log), ["init_failed 05 unknown"]);
+        assert!(explain(log.as_bytes(), &[]).succeeded().contains("the firmware file amdgpu/a.bin is missing"));
+        for unrelated in
+            [format!("[6.0] {OTHER} {missing}\n[6.1] {failure}"), format!("[6.0] {GPU} {missing}\n[900.0] {failure}")]
+        {
+            assert_eq!(events(&unrelated), ["init_failed 05 hardware"]);
+        }
+    }
 }

@@ -27,10 +27,7 @@ fn each_gpu_has_its_own_readings_health_advice_and_owners() {
     let server = machine.serve(&[]);
     let (first, second) = (gpu(&server, 0), gpu(&server, 1));
     assert_has(&second, &["0000:15:00.0 · up", "55 %", "67 °C junction", "432 of 750 W", "9.0 of 192.0 GiB"]);
-    assert_has(
-        &second,
-        &["Unfit for work. What to do: reset.", "ecc_uncorrectable", "job 77 of 1001, 9.0 GiB"],
-    );
+    assert_has(&second, &["Unfit for work. What to do: reset.", "ecc_uncorrectable", "job 77 of 1001, 9.0 GiB"]);
     assert!(first.contains("Healthy.") && !first.contains("job 77"), "{first}");
 }
 

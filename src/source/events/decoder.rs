@@ -16,6 +16,8 @@ use crate::{
 const INCIDENT_SECONDS: f64 = 3.0;
 /// For this long after a fatal error or the start of a reset, a program's fault may be only the aftermath.
 const AFTERMATH_SECONDS: f64 = 30.0;
+/// A probe that lacks a firmware file fails within this time, even if the kernel first waits for a helper to load it.
+const PROBE_SECONDS: f64 = 120.0;
 const MOST_WAITING: usize = 64;
 /// No log, however damaged, makes us remember more addresses or counts.
 const MOST_REMEMBERED: usize = 1024;
@@ -33,6 +35,13 @@ pub struct Decoder {
     totals: BTreeMap<(Option<PciAddress>, Text), u64>,
     /// When each GPU's reset began, and under `None` when the last fatal error stopped them all.
     upsets: BTreeMap<Option<PciAddress>, f64>,
+    /// The last file that each GPU's probe did not find.
+    missing_firmware: BTreeMap<PciAddress, MissingFile>,
+}
+
+struct MissingFile {
+    name: Text,
+    seconds: f64,
 }
 
 struct Waiting {
@@ -79,7 +88,12 @@ impl Decoder {
             }
         } else if message.names_part_of_gpu() {
             self.waiting.iter_mut().for_each(|waiting| _ = waiting.stranger.take_if(|it| Some(*it) == message.address));
+        } else if let Some((gpu, name)) = message.address.zip(message.missing_firmware()).filter(|_| has_room) {
+            let name = file::printable(name).unwrap_or_default();
+            self.missing_firmware.insert(gpu, MissingFile { name, seconds: line().seconds });
         } else if let Some(gpu) = message.started_gpu() {
+            // The file was an optional one.
+            self.missing_firmware.remove(&gpu);
             self.totals.retain(|(own, _), _| own.is_some_and(|own| own != gpu));
             self.waiting.push_back(Waiting { logged: Logged::Started(gpu), line: line(), stranger: None });
         }
@@ -123,6 +137,14 @@ impl Decoder {
             (message.cause(kind), process, message.pcie_severity());
         if fault.what.cause == Cause::Application && kind != GpuReset && self.is_aftermath(gpu, line.seconds) {
             fault.what.cause = Cause::Unknown;
+        }
+        if kind == InitFailed
+            && let Some(missing) = gpu.and_then(|gpu| self.missing_firmware.get(&gpu))
+            && (line.seconds - missing.seconds).abs() < PROBE_SECONDS
+        {
+            // Some files are optional, so this clears the hardware of blame without proving the cause.
+            fault.what.cause = Cause::Unknown;
+            fault.what.detail = format!("{}; the firmware file {} is missing", fault.what.detail, missing.name).into();
         }
         self.lend_address(kind, gpu, line.seconds);
 

@@ -45,9 +45,14 @@ impl<'a> Message<'a> {
         Some(Self { address: message.address.or_else(in_text), ..message })
     }
 
+    /// Also true for a line that its numbers or its end show to be no fault.
+    pub fn starts_with_wording(&self) -> bool {
+        kind_of_wording(self.after_count()).is_some()
+    }
+
     pub fn kind(&self) -> Option<EventKind> {
-        let text = self.count().map_or(self.text, |(_, rest)| rest);
-        let (_, kind) = *WORDINGS.iter().find(|(wording, _)| starts_as(text, wording))?;
+        let text = self.after_count();
+        let kind = kind_of_wording(text)?;
         let is_event = match kind {
             _ if !self.is_amdgpus => kind == EventKind::PcieError,
             // The power cap is no fault.
@@ -62,6 +67,10 @@ impl<'a> Message<'a> {
     pub fn count(&self) -> Option<(u64, &'a str)> {
         let (number, rest) = self.text.split_once(' ')?;
         Some((number.parse().ok()?, rest))
+    }
+
+    fn after_count(&self) -> &'a str {
+        self.count().map_or(self.text, |(_, rest)| rest)
     }
 
     pub fn cause(&self, kind: EventKind) -> Cause {
@@ -128,15 +137,49 @@ impl<'a> Message<'a> {
         self.text.strip_prefix("Initialized amdgpu ")?.split_once(" for ")?.1.split(' ').next()?.parse().ok()
     }
 
+    /// The file in `Direct firmware load for amdgpu/polaris12_mc.bin failed with error -2`. That error is ENOENT.
+    pub fn missing_firmware(&self) -> Option<&'a str> {
+        let of_loader = || self.text.strip_prefix("Direct firmware load for ")?.strip_suffix(" failed with error -2");
+        // Debian's kernels have a wording of their own.
+        let of_debian = || self.text.strip_prefix("firmware: failed to load ")?.strip_suffix(" (-2)");
+        of_loader().or_else(of_debian).filter(|_| self.is_amdgpus)
+    }
+
     /// Whether this is the line after a PCIe error, and says that the device is an AMD GPU or a GPU's own switch.
     pub fn names_part_of_gpu(&self) -> bool {
         self.text.starts_with("device [1002:") || self.text.starts_with("device [1022:1500]")
     }
 }
 
-/// `[drm:FUNCTION [amdgpu]]`. Other graphics drivers log in the same form.
+/// For a line that is not known to be amdgpu's.
+pub fn starts_with_wording(text: &str) -> bool {
+    telling_wordings(text).any(|wording| starts_as(text, wording))
+}
+
+/// The same, with the wording anywhere in `text`.
+pub fn has_wording(text: &str) -> bool {
+    telling_wordings(text).any(|wording| wording.split('*').try_fold(text, after).is_some())
+}
+
+/// Any driver can fail a probe or have a PCIe error, so those wordings count only beside amdgpu's name.
+fn telling_wordings(text: &str) -> impl Iterator<Item = &'static str> {
+    let names_amdgpu = text.contains("amdgpu");
+    let is_telling = move |(wording, kind): &&(&str, EventKind)| {
+        names_amdgpu || *kind != EventKind::PcieError && !wording.starts_with("probe ")
+    };
+    WORDINGS.iter().filter(is_telling).map(|(wording, _)| *wording)
+}
+
+fn kind_of_wording(text: &str) -> Option<EventKind> {
+    WORDINGS.iter().find(|(wording, _)| starts_as(text, wording)).map(|(_, kind)| *kind)
+}
+
+/// `[drm:FUNCTION [amdgpu]]`, or `[drm:amdgpu_FUNCTION]` if the driver is built in. Other graphics drivers log in the
+/// same forms.
 fn after_function(text: &str) -> Option<&str> {
-    text.strip_prefix("[drm:")?.split_once(' ')?.1.strip_prefix("[amdgpu]]")
+    let (function, rest) = text.strip_prefix("[drm:")?.split_once(' ')?;
+    let is_built_in = function.starts_with("amdgpu_") && function.ends_with(']');
+    if is_built_in { Some(rest) } else { rest.strip_prefix("[amdgpu]]") }
 }
 
 fn after_prefix(text: &str) -> Option<&str> {
@@ -149,9 +192,15 @@ fn after_prefix(text: &str) -> Option<&str> {
 }
 
 fn starts_as(text: &str, wording: &str) -> bool {
-    let Some((start, further)) = wording.split_once('*') else { return text.starts_with(wording) };
-    let after_start = text.strip_prefix(start);
-    further.split('*').fold(after_start, |rest, piece| Some(rest?.split_once(piece)?.1)).is_some()
+    let mut pieces = wording.split('*');
+    let after_start = pieces.next().and_then(|start| text.strip_prefix(start));
+    after_start.is_some_and(|rest| pieces.try_fold(rest, after).is_some())
+}
+
+/// What follows `piece` in `text`.
+fn after<'a>(text: &'a str, piece: &str) -> Option<&'a str> {
+    // `contains` is far quicker than `split_once` at finding nothing.
+    text.contains(piece).then(|| text.split_once(piece))?.map(|(_, rest)| rest)
 }
 
 fn leading_number(text: &str) -> Option<u64> {

@@ -4,20 +4,19 @@ mod decoder;
 mod kernel_log;
 mod message;
 mod record;
-mod saved_log;
+pub mod saved;
 mod syslog;
 mod traces;
 mod uevents;
 mod watcher;
 
-pub use saved_log::read as read_saved_log;
 pub use watcher::EventWatcher;
 
 #[cfg(any(test, fuzzing))]
 pub const PARSERS: &[crate::testing::Parser] = {
     use crate::testing::Parser::{Bytes, Text};
     &[
-        Bytes(|| vec![saved_log::SAMPLE.into()], |bytes| _ = saved_log::read(bytes, |_| Ok(()))),
+        Bytes(|| vec![saved::SAMPLE.into()], |bytes| _ = saved::read(bytes, &mut |_, _| Ok(()))),
         Text("<3>[   12.000001] amdgpu 0000:05:00.0: GPU reset begin!\n<3>[   12.000001] x", |text| {
             _ = record::of_syslog(text).count()
         }),
