@@ -63,15 +63,21 @@ fn list_events(log: impl Read, mut listing: EventListing<impl Write>) -> io::Res
 
 /// `None` if the log can be taken to have no fault but those that were found.
 fn why_incomplete(coverage: &Coverage) -> Option<String> {
-    const ADVICE: &str = "save the output of `dmesg` or `journalctl -k` as root, and leave it as it is";
+    const ADVICE: &str = "save the output of `dmesg` or `journalctl -k` to a file, as root, and leave it as it is";
+    if let Some((number, text)) = &coverage.first_failure {
+        return Some(format!("line {number} shows that some of the log is missing or encoded: {text:?}; {ADVICE}"));
+    }
     if let Some((number, text)) = &coverage.first_doubtful {
         let others = match coverage.doubtful_lines - 1 {
             0 => String::new(),
-            count => format!(", and so do {count} more"),
+            count => format!(" (and {count} more)"),
         };
         return Some(format!(
-            "line {number} has a fault's wording in a form that cannot be read{others}: {text:?}; {ADVICE}"
+            "line {number}{others} may tell of a fault, but is cut short or in an unknown form: {text:?}; {ADVICE}"
         ));
+    }
+    if coverage.runs_backwards {
+        return Some("its times run backwards, so events may be wrong or missing; pipe it through tac".into());
     }
     match &coverage.first_line {
         _ if coverage.has_kernel_line => None,

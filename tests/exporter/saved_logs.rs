@@ -168,6 +168,7 @@ fn what_a_program_logs_or_names_itself_is_no_event() {
         "11,18,12,-;",
         "<11>[ 1.0] ",
         "user  :err   : [ 1.0] ",
+        "Mar  9 07:12:05 node7 user.notice root: ",
         "[ 1.0] a[7]: x\n       ",
     ] {
         assert_eq!(events(&format!("{ORDINARY}\n{start}{GPU} device lost from bus!")), [""; 0], "{start}");
@@ -313,9 +314,23 @@ fn a_log_that_was_not_read_is_not_called_clean() {
         (String::new(), "it is empty"),
         ("dmesg: read kernel buffer failed: Operation not permitted".into(), "Operation not permitted"),
         ("-- No entries --".into(), "no line in it"),
-        ("grep: amdgpu: No such file or directory".into(), "no line in it"),
+        ("modprobe: amdgpu: No such file or directory".into(), "no line in it"),
         ("Mar 09 07:12:05 node7 sshd[7]: Accepted key".into(), "no line in it"),
         ("[    12.345] (II) AMDGPU(0): glamor".into(), "no line in it"),
+        ("[    12.345] (II) AMDGPU(0): [drm] Mapped".into(), "no line in it"),
+        ("2026-03-09 07:12:05 amdgpu: The CS has been rejected, see dmesg".into(), "no line in it"),
+        ("kernel: 6.8.0-45".into(), "no line in it"),
+        (format!("n1: {ORDINARY}\nn2: dmesg: read kernel buffer failed: Operation not permitted"), "n2: dmesg"),
+        (format!("{ORDINARY}\nn2 | UNREACHABLE! => {{"), "n2"),
+        (format!("{ORDINARY}\ngrep: kern.log: binary file matches"), "binary file"),
+        (format!("Content-Transfer-Encoding: quoted-printable\n\n{ORDINARY}"), "encoded"),
+        (format!("Mar 09 07:12:05 n7 kernel: {GPU} amdgpu: [gfxhub] page fault >"), "cut short"),
+        ("Mar 09 07:12:05 a-long-name kernel: amdgpu 0000:05:0>".into(), "cut short"),
+        (format!("[ 9.500000] {GPU} amdgpu: device lost fr"), "cut short"),
+        ("[ 3.000000] c\n[ 2.900000] b\n[ 2.800000] a".into(), "backwards"),
+        (format!("{ORDINARY}\n[ 812.000000] cloud-init[99]: installing[ 812.400000] {LOST}"), "line 2"),
+        (format!("{ORDINARY}\nMar 09 07:12:05 root: {LOST}"), "line 2"),
+        (format!("{ORDINARY}\n[ 812.400000] healthcheck: saw {LOST}"), "line 2"),
         (format!("{ORDINARY}\nGPU reset(1) failed"), "line 2"),
         (format!("{ORDINARY}\n[  812.400000] GPU reset(1) failed"), "line 2"),
         (format!("{ORDINARY} [  812.400000] {LOST}"), "line 1"),
@@ -327,6 +342,12 @@ fn a_log_that_was_not_read_is_not_called_clean() {
             explain(log.as_bytes(), flags).expect_refusal(&[cause]);
         }
     }
+    explain(&[ORDINARY.as_bytes(), b"\n\x1f\x8b\x08"].concat(), &[]).expect_refusal(&["from line 2 on", "zcat"]);
+    assert!(
+        explain(b"$ dmesg -t | grep -v 'GPU reset begin!'\nLinux version 6.8.0", &[])
+            .succeeded()
+            .starts_with("No GPU fault")
+    );
     let of_others = "[ 1.000000] nvme: probe of 0000:01:00.0 failed with error -12\n\
                      [ 2.000000] radeon 0000:02:00.0: GPU fault detected: 146";
     assert!(explain(of_others.as_bytes(), &[]).succeeded().starts_with("No GPU fault"));
@@ -346,6 +367,12 @@ fn hosts_stay_apart() {
         |host| format!("[{host}] [ 9.5] {LOST}\n"),
         |host| format!("{host}:12:[ 9.5] {LOST}\n"),
         |host| format!("[ 9.5] {host} kernel: {LOST}\n"),
+        |host| format!("{host}:Mar 9 [ 9.5] localhost kernel: {LOST}\n"),
+        |host| format!("[ 9.5] {host} [kern.err] kernel: {LOST}\n"),
+        |host| format!("{{\"log\":\"[ 9.5] {LOST}\\n\",\"host\":\"{host}\"}}\n"),
+        |host| format!("=== {host} ===\n[ 9.5] {LOST}\n"),
+        |host| format!("ok: [{host}] => {{\n    \"[ 9.5] {LOST}\",\n}}\n"),
+        |host| format!("[1] 07:12:05 [SUCCESS] {host}\n[ 9.5] {LOST}\n"),
         |host| format!("==> {host} <==\n[ 9.5] {LOST}\n"),
         |host| format!("{host} | CHANGED | rc=0 >>\n[ 9.5] {LOST}\n"),
         |host| format!("----------------\n{host}\n----------------\n[ 9.5] {LOST}\n"),
@@ -354,6 +381,8 @@ fn hosts_stay_apart() {
         let log = ["node2", "node3", "node2"].map(form).concat();
         assert_eq!(places(&log), ["node2 9.5", "node3 9.5"], "{log}");
     }
+    assert_eq!(places(format!("n[1-3]: [ 9.5] {LOST}\nn[4,7]: [ 9.5] {LOST}")), ["n[1-3] 9.5", "n[4,7] 9.5"]);
+    assert_eq!(places(format!("<3>1 2026-03-09T07:12:05Z GPUA kernel - - - {LOST}")), ["GPUA 2026-03-09T07:12:05Z"]);
     let log = format!("a: [9.0] {GPU} [a] page fault (\nb: [9.0] {GPU}  in process x pid 1 thread x pid 1");
     assert_eq!(events(&log), ["page_fault 05 application"]);
 }
@@ -387,5 +416,32 @@ fn a_missing_firmware_file_is_no_fault_of_the_hardware() {
         {
             assert_eq!(events(&unrelated), ["init_failed 05 hardware"]);
         }
+    }
+}
+
+#[test]
+fn line_numbers_and_greps_context_lines_do_not_split_an_incident() {
+    for (first, second) in [
+        ("a.log:[ 9.5] ", "a.log-[ 9.5] "),
+        ("a.log:12:[ 9.5] ", "a.log-13-[ 9.5] "),
+        ("12:Mar  9 07:12:05 n1 kernel: ", "13-Mar  9 07:12:05 n1 kernel: "),
+        ("syslog:Mar  9 07:12:05 n1 kernel: ", "kern.log-Mar  9 07:12:05 n1 kernel: "),
+        ("    12\t2026-03-09T07:12:05Z n1 kernel: ", "    13\t2026-03-09T07:12:05Z n1 kernel: "),
+    ] {
+        let log = format!("{first}{GPU} [a] page fault (\n{second}{GPU}  in process x pid 1 thread x pid 1");
+        assert_eq!(events(&log), ["page_fault 05 application x"], "{log}");
+    }
+}
+
+#[test]
+fn what_closes_a_quotation_or_a_web_page_has_changed_is_no_part_of_the_message() {
+    for (log, expected) in [
+        (format!(r#""[ 9.5] {GPU} Failed to send message 0x28, response 0x0","#), "firmware_timeout 05 unknown"),
+        (format!(r#""[ 9.5] {GPU} WARN: GPU is throttled, expect performance decrease. PPT.\n","#), ""),
+        (format!("Mar  9 07:12:05 n1 kernel: message repeated 3 times: [ {LOST}]"), "device_lost 65 hardware"),
+        (format!("[ 9.5]&nbsp;{GPU}&nbsp;SMU: I&#x27;m not done"), "firmware_timeout 05 unknown"),
+        (format!("`[ 9.5] {GPU} SMU: I’m not done`"), "firmware_timeout 05 unknown"),
+    ] {
+        assert_eq!(events(&log).concat(), expected, "{log}");
     }
 }

@@ -69,7 +69,7 @@ impl<'a> Message<'a> {
         Some((number.parse().ok()?, rest))
     }
 
-    fn after_count(&self) -> &'a str {
+    pub fn after_count(&self) -> &'a str {
         self.count().map_or(self.text, |(_, rest)| rest)
     }
 
@@ -159,6 +159,18 @@ pub fn starts_with_wording(text: &str) -> bool {
 /// The same, with the wording anywhere in `text`.
 pub fn has_wording(text: &str) -> bool {
     telling_wordings(text).any(|wording| wording.split('*').try_fold(text, after).is_some())
+}
+
+/// Whether `text` is a wording without its end.
+pub fn is_start_of_wording(text: &str) -> bool {
+    WORDINGS.iter().any(|(wording, _)| wording.starts_with(text))
+}
+
+/// The same, counting each wording whose `*` the text has reached.
+pub fn may_start_wording(text: &str) -> bool {
+    let has_reached_star =
+        |wording: &str| wording.split_once('*').is_some_and(|(start, _)| !start.is_empty() && text.starts_with(start));
+    is_start_of_wording(text) || WORDINGS.iter().any(|(wording, _)| has_reached_star(wording))
 }
 
 /// Any driver can fail a probe or have a PCIe error, so those wordings count only beside amdgpu's name.

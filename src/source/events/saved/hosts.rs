@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, io};
 
-use super::{clock::Clock, prefix::Entry};
+use super::{clock::Clock, entry::Entry};
 use crate::{
     host::file,
     model::{Logged, Sighting, Text},
@@ -12,6 +12,8 @@ use crate::{
 const MOST_HOSTS: usize = 20_000;
 /// The kernel's records can be this far out of order.
 const LONGEST_STEP_BACK_SECONDS: f64 = 1.0;
+/// A step back of more than this is a reboot, and says nothing of the log's direction.
+const LONGEST_STEP_IN_REVERSE_SECONDS: f64 = 60.0;
 
 /// What a log tells of one host.
 pub enum Found {
@@ -28,6 +30,8 @@ pub struct Hosts {
     all: BTreeMap<Option<Text>, Host>,
     /// Named by a heading, for the lines below it.
     pub of_section: Option<Text>,
+    steps_forward: u64,
+    steps_back: u64,
 }
 
 #[derive(Default)]
@@ -47,6 +51,7 @@ impl Hosts {
             return Err(io::Error::other(format!("it names over {MOST_HOSTS} hosts; split it")));
         }
         let host = self.all.entry(name.clone()).or_insert_with(|| Host { name, ..Host::default() });
+        let seconds_before = host.clock.seconds;
         if host.starts_boot(entry) {
             host.reboot(sink)?;
         }
@@ -59,10 +64,18 @@ impl Hosts {
             (None, Some(uptime)) => host.clock.seconds = uptime,
             (None, None) => {}
         }
+        let step = host.clock.seconds - seconds_before;
+        self.steps_forward += u64::from(step > 0.0 && seconds_before > 0.0);
+        self.steps_back += u64::from(step < 0.0 && -step < LONGEST_STEP_IN_REVERSE_SECONDS);
         if entry.is_of_driver {
             host.decode(entry, sink)?;
         }
         Ok(())
+    }
+
+    /// As from `journalctl -r`. An incident's lines are then joined wrongly.
+    pub fn runs_backwards(&self) -> bool {
+        self.steps_back > self.steps_forward.max(1)
     }
 
     /// For the line by which `journalctl` parts two boots.
@@ -107,13 +120,4 @@ impl Host {
         }
         Ok(())
     }
-}
-
-/// The host or file in a heading of `tail` or Ansible, or in one of `dshbak`, which stands above a line of dashes.
-pub fn heading<'a>(line: &'a str, next: Option<&str>) -> Option<&'a str> {
-    let of_tail = line.strip_prefix("==> ").and_then(|rest| rest.strip_suffix(" <=="));
-    let of_ansible = || line.strip_suffix(" >>")?.split_once(" | ").map(|(host, _)| host);
-    let is_rule = |line: &str| line.len() >= 15 && line.bytes().all(|byte| byte == b'-');
-    let of_dshbak = || line.split(' ').next().filter(|_| next.is_some_and(is_rule) && line.split(' ').count() <= 2);
-    of_tail.or_else(of_ansible).or_else(of_dshbak).filter(|name| !name.is_empty())
 }

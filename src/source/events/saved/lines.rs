@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use anstream::adapter::strip_str;
+use html_escape::decode_html_entities;
 
 /// The kernel's own limit is 1 kB, but a record of the journal is longer. The rest of a line counts as further lines.
 pub const LONGEST_LINE: usize = 1 << 20;
@@ -40,6 +41,14 @@ impl<R: BufRead> Lines<R> {
     pub fn next(&mut self) -> io::Result<Option<String>> {
         loop {
             let Some(end) = self.read_to_end_of_line()? else { return Ok(None) };
+            // `cat kern.log*` puts compressed files after a plain one.
+            if !self.bytes.is_ascii() {
+                let is_within =
+                    |magic: &[u8]| !magic.is_ascii() && self.bytes.windows(magic.len()).any(|bytes| bytes == magic);
+                if let Some((_, why)) = NO_TEXT.iter().find(|(magic, _)| is_within(magic)) {
+                    return Err(io::Error::other(format!("from line {} on, {why}", self.number + 1)));
+                }
+            }
             // A crash leaves runs of NULs in a log. In UTF-16, every other byte of the kernel's text is one.
             if self.bytes.contains(&0) {
                 self.bytes.retain(|&byte| byte != 0);
@@ -87,10 +96,11 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-/// Without a byte order mark, a terminal's colours, or the spaces that a web page puts in.
+/// Without a byte order mark, a terminal's colours, or what a web page makes of spaces and apostrophes.
 fn plain(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     let text = text.trim_start_matches(['\u{feff}', char::REPLACEMENT_CHARACTER]);
     let text = if text.contains('\x1b') { strip_str(text).to_string() } else { text.to_owned() };
-    if text.is_ascii() { text } else { text.replace('\u{a0}', " ") }
+    let text = if text.contains('&') { decode_html_entities(&text).into_owned() } else { text };
+    if text.is_ascii() { text } else { text.replace('\u{a0}', " ").replace('’', "'") }
 }

@@ -2,7 +2,10 @@
 //! is never called clean. Memory does not grow with the log.
 
 mod clock;
+mod doubt;
+mod entry;
 mod hosts;
+mod label;
 mod lines;
 mod prefix;
 mod records;
@@ -13,9 +16,10 @@ use std::{
     io::{self, BufRead},
 };
 
+use entry::{Entry, unquoted};
 pub use hosts::Found;
 use hosts::{Hosts, Sink};
-use prefix::{Author, Entry};
+use prefix::Author;
 use records::{Item, Items};
 
 use super::message::{self, Message};
@@ -31,9 +35,12 @@ pub struct Coverage {
     pub first_line: Option<Text>,
     pub has_kernel_line: bool,
     pub lines_of_amdgpu: u64,
-    /// The lines with a fault's wording that could not be taken apart, and the first of them with its number.
+    /// The lines that may be a fault's and could not be taken apart, and the first of them with its number.
     pub doubtful_lines: u64,
     pub first_doubtful: Option<(u64, Text)>,
+    /// The first line that stands in the place of a log, with its number.
+    pub first_failure: Option<(u64, Text)>,
+    pub runs_backwards: bool,
     /// The lines with a fault's wording that a program wrote.
     pub lines_of_programs: u64,
 }
@@ -53,6 +60,7 @@ pub fn read(log: impl BufRead, sink: &mut Sink) -> io::Result<Coverage> {
         }
     }
     reader.take_waiting_lines(0)?;
+    reader.coverage.runs_backwards = reader.hosts.runs_backwards();
     reader.hosts.finish(reader.sink)?;
     Ok(reader.coverage)
 }
@@ -75,7 +83,7 @@ struct Above {
 
 impl Reader<'_, '_> {
     fn add_line(&mut self, number: u64, line: String) -> io::Result<()> {
-        if prefix::unquoted(&line).is_empty() {
+        if unquoted(&line).is_empty() {
             self.take_waiting_lines(0)?;
             self.above = None;
             return Ok(());
@@ -92,7 +100,7 @@ impl Reader<'_, '_> {
             && let Some((number, mut line)) = self.waiting.pop_front()
         {
             let followers: Vec<_> = self.waiting.iter().map(|(_, follower)| follower.as_str()).collect();
-            if let Some(host) = hosts::heading(&line, followers.first().copied()) {
+            if let Some(host) = label::in_heading(&line, followers.first().copied()) {
                 self.hosts.of_section = file::printable(host);
             } else if line.starts_with("-- Boot ") || line.starts_with("-- Reboot --") {
                 self.hosts.reboot_all(self.sink)?;
@@ -116,6 +124,9 @@ impl Reader<'_, '_> {
             // `dmesg` and `journalctl` indent a record's further lines, which a process's name can forge.
             entry.author = if above.author == Author::Program { Author::Program } else { Author::Relay };
         }
+        if !entry.has_time() && doubt::tells_of_failure(line) {
+            self.coverage.first_failure.get_or_insert_with(|| (number, excerpt(line)));
+        }
         self.take_entry(number, &entry)
     }
 
@@ -138,7 +149,7 @@ impl Reader<'_, '_> {
                 if entry.is_of_driver || entry.author == Author::Kernel || entry.uptime.is_some() {
                     self.hosts.take(entry, self.sink)?;
                 }
-                hides_fault(entry)
+                doubt::may_hide_fault(entry)
             }
         };
         if is_doubtful {
@@ -146,29 +157,6 @@ impl Reader<'_, '_> {
             self.coverage.first_doubtful.get_or_insert_with(|| (number, excerpt(text)));
         }
         Ok(())
-    }
-}
-
-/// Whether a fault's wording stands in the text where the decoder does not look for one.
-fn hides_fault(entry: &Entry) -> bool {
-    let text = &*entry.text;
-    if let Some(message) = Message::parse(text).filter(|_| entry.is_of_driver) {
-        let is_other_wording = if message.is_amdgpus {
-            !message.starts_with_wording() && message::has_wording(message.split_process().0)
-        } else {
-            // The start of the driver's name may be cut off.
-            text.contains("amdgpu: ") && message.kind().is_none() && message::has_wording(text)
-        };
-        // A log that has lost its line ends has many messages on one line.
-        let has_further_fault = message.text.split_once("amdgpu 0").is_some_and(|(_, rest)| message::has_wording(rest));
-        return is_other_wording || has_further_fault;
-    }
-    let is_of_other_module = text.starts_with("[drm:") && text.contains("]]") && !text.contains("amdgpu");
-    let may_be_of_driver = text.contains("amdgpu") || text.contains("[drm");
-    match entry.author {
-        _ if is_of_other_module => false,
-        Author::Kernel if !may_be_of_driver => message::starts_with_wording(text),
-        _ => message::has_wording(text),
     }
 }
 

@@ -9,8 +9,9 @@ use std::{
 use serde_json::Value;
 
 use super::{
+    entry::Entry,
     lines::{LONGEST_LINE, Lines},
-    prefix::{Author, Entry},
+    prefix::Author,
 };
 use crate::model::date;
 
@@ -185,7 +186,7 @@ impl Record {
             self.get("MESSAGE").or(self.get("msg")).and_then(|message| message.lines().next()).unwrap_or_default();
         let in_text = Entry::of_line(text);
         Entry {
-            host: self.get("_HOSTNAME"),
+            host: self.get("_HOSTNAME").filter(|&host| host != "localhost"),
             stamp: self.stamp.as_deref().or(self.get("time")),
             uptime: self.get("time").and_then(|seconds| seconds.parse().ok()),
             boot_id: self.get("_BOOT_ID"),

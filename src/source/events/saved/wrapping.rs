@@ -1,6 +1,9 @@
 //! Joining the lines that a mail program or a terminal has broken.
 
-use super::prefix::{Author, Entry, unquoted};
+use super::{
+    entry::{Entry, unquoted},
+    prefix::Author,
+};
 use crate::{
     model::{Cause, EventKind, PciAddress, ProcessName},
     source::events::message::Message,
@@ -32,7 +35,9 @@ pub fn rejoin(first: &str, followers: &[&str]) -> Option<(String, usize)> {
             break;
         }
         at_spaces = format!("{at_spaces} {}", unquoted(follower).trim_end());
-        anywhere = if follower.starts_with('>') { at_spaces.clone() } else { anywhere + follower };
+        let is_at_space =
+            follower.starts_with('>') || anywhere.ends_with(':') && follower.starts_with(char::is_alphabetic);
+        anywhere = if is_at_space { at_spaces.clone() } else { anywhere + follower };
         // Words that are wrongly run together make no sense, but a name that is wrongly split still would.
         for joined in [&anywhere, &at_spaces] {
             if let Some(new) = meaning(joined).filter(|new| known.as_ref().is_none_or(|known| new.adds_to(known))) {
@@ -52,6 +57,7 @@ fn meaning(line: &str) -> Option<Meaning> {
         || message.kind().is_some()
         || message.is_only_process()
         || message.register().is_some()
+        || message.missing_firmware().is_some()
         || message.started_gpu().is_some()
         || message.names_part_of_gpu();
     let fault = message.kind().map(|kind| (kind, message.cause(kind)));
