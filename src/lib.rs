@@ -38,7 +38,10 @@ use output::check::NodeCheck;
 /// helper process.
 pub fn main() -> ExitCode {
     let arguments = Vec::from_iter(env::args_os());
-    let has = |word: &str| arguments.iter().any(|argument| argument.to_string_lossy().to_lowercase().ends_with(word));
+    let has_format = |format: &str| {
+        let mut words = arguments.iter().map(|argument| argument.to_string_lossy().to_lowercase());
+        words.any(|word| word.trim_start_matches("--format=") == format)
+    };
     let error = match config::parse_command_line(arguments.iter().cloned()) {
         Ok((command, flags)) => match run(command, flags) {
             Ok(code) => return code,
@@ -46,7 +49,13 @@ pub fn main() -> ExitCode {
         },
         // Exit code 1 would make a scheduler drain the node for a mistyped flag.
         Err(error) if arguments.iter().any(|argument| argument == "check") => {
-            let format = if has("nagios") { CheckFormat::Nagios } else { CheckFormat::Text };
+            let format = if has_format("nagios") {
+                CheckFormat::Nagios
+            } else if has_format("json") {
+                CheckFormat::Json
+            } else {
+                CheckFormat::Text
+            };
             return command::conclude(&NodeCheck::CannotTell(error.to_string()), format).into();
         }
         Err(error) => error,

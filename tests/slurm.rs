@@ -42,7 +42,8 @@ fn health_check(machine: &Machine) -> String {
     let mut script = Command::new(format!("{SCRIPTS}/health-check"));
     script.env_clear().env("PATH", Path::new(BINARY).parent().unwrap()).env("SLURM_CONF", "/run/lab/slurm.conf");
     Run::of(script.arg("--backend=sysfs").arg("--path.rootfs").arg(machine.root())).succeeded();
-    slurm("sinfo --noheader --format '%T %E'")
+    // After a resume, Slurm marks the node with a star until its daemon has answered again.
+    slurm("sinfo --noheader --format '%T %E'").replace('*', "")
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::{
     api,
     config::{CheckFormat, CheckRequest, Remote, Settings},
     output::check::NodeCheck,
+    summary::NodeSummary,
 };
 
 /// node-problem-detector and NHC wait 5 s.
@@ -24,20 +25,22 @@ const TIME_LIMIT: Duration = Duration::from_millis(4700);
 /// Whatever goes wrong, even with the settings, the answer is "cannot tell" and never "unfit".
 pub fn check(
     settings: impl FnOnce() -> anyhow::Result<Settings>,
-    CheckRequest { format, remote }: CheckRequest,
+    CheckRequest { format, remote, judging_flags }: CheckRequest,
 ) -> ExitCode {
     let deadline = Instant::now() + TIME_LIMIT;
     let judge = || match remote {
         Some(remote) => {
             give_up_at(deadline, format)?;
-            judge_remote(&remote)
+            Ok(NodeCheck::Judged { node: ask_remote(&remote)?.into(), why_alone: None, unused_flags: judging_flags })
         }
         None => {
             // Loading the settings changes the environment, which is safe only while there is one thread.
             let settings = settings()?;
             give_up_at(deadline, format)?;
             let found = super::runtime()?.block_on(node::summary(settings, Need::Verdict))?;
-            Ok(NodeCheck::Judged { node: found.summary.into(), why_alone: found.alone.map(|why| why.to_string()) })
+            let why_alone = found.alone.map(|why| why.to_string());
+            let unused_flags = if why_alone.is_some() { Vec::new() } else { judging_flags };
+            Ok(NodeCheck::Judged { node: found.summary.into(), why_alone, unused_flags })
         }
     };
     let judged: anyhow::Result<NodeCheck> = judge();
@@ -49,13 +52,12 @@ pub fn conclude(check: &NodeCheck, format: CheckFormat) -> u8 {
     check.exit_code(format)
 }
 
-fn judge_remote(remote: &Remote) -> anyhow::Result<NodeCheck> {
+fn ask_remote(remote: &Remote) -> anyhow::Result<NodeSummary> {
     let runtime = super::runtime()?;
     let answer = runtime.block_on(api::ask_remote(remote));
     // A look-up of the host's name may still hang.
     runtime.shutdown_background();
-    let node = answer?.unless_no_server()?.context("no exporter was reached")?;
-    Ok(NodeCheck::Judged { node: node.into(), why_alone: None })
+    answer?.unless_no_server()?.context("no exporter was reached")
 }
 
 fn give_up_at(deadline: Instant, format: CheckFormat) -> anyhow::Result<()> {

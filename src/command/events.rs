@@ -2,7 +2,7 @@
 
 use std::io;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::{
     node::{self, Found, Need},
@@ -21,6 +21,11 @@ const TOPICS: &[Topic] = &[Topic::Gpus, Topic::History, Topic::Gpu, Topic::Kerne
 pub async fn events(settings: Settings, is_json: bool) -> anyhow::Result<()> {
     let devices = settings.devices.clone();
     let Found { summary, alone } = node::summary(settings, Need::Events).await?;
+    let of_events = summary.events.iter().flatten().filter_map(|event| event.facts.device.zip(event.facts.pci_address));
+    let known: Vec<_> = summary.gpus.iter().map(|gpu| (gpu.device, gpu.pci_address)).chain(of_events).collect();
+    if let Some(name) = devices.unmatched(&known) {
+        bail!("--devices names {name}, but the exporter shows no such GPU");
+    }
     let is_chosen = |event: &&EventSummary| match (event.facts.device, event.facts.pci_address) {
         (Some(number), Some(address)) => devices.includes(number, address),
         _ => true,

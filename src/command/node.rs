@@ -87,13 +87,18 @@ async fn look_alone(mut settings: Settings, need: Need) -> anyhow::Result<NodeSu
 }
 
 async fn poll_until_sure(started: &Started) -> Readings {
-    let deadline = Instant::now() + PATIENCE + 3 * BETWEEN_POLLS;
+    // A listing that is slow delays the first question to a GPU.
+    let deadline = Instant::now() + started.settings().collect.timeout + PATIENCE;
     // It takes two readings to see whether the firmware runs.
     started.poll().await;
     loop {
         tokio::time::sleep(BETWEEN_POLLS).await;
-        let readings = started.poll().await;
+        let mut readings = started.poll().await;
         if Instant::now() >= deadline || !readings.gpus.iter().any(is_in_doubt) {
+            // A verdict that was saved is no evidence for a GPU that has been silent since.
+            for gpu in readings.gpus.iter_mut().filter(|gpu| !gpu.is_up() && is_in_doubt(gpu)) {
+                gpu.health = None;
+            }
             return readings;
         }
     }

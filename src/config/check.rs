@@ -4,10 +4,14 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, value_parser};
 
+use super::table;
+
 pub struct CheckRequest {
     pub format: CheckFormat,
     /// Set if another exporter than this node's is to be asked.
     pub remote: Option<Remote>,
+    /// The flags among those given that count only when the command judges alone.
+    pub judging_flags: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
@@ -51,5 +55,8 @@ pub(super) fn request(arguments: &ArgMatches) -> Option<CheckRequest> {
         key_file: arguments.get_one("key-file").cloned(),
     };
     let format = arguments.get_one::<String>("format")?.parse().ok()?;
-    Some(CheckRequest { format, remote: arguments.get_one("url").map(remote) })
+    let names = table::settings().map(|setting| setting.name);
+    let judging = names.filter(|&name| name == "devices" || name.starts_with("health."));
+    let judging_flags = judging.filter(|name| arguments.contains_id(name)).collect();
+    Some(CheckRequest { format, remote: arguments.get_one("url").map(remote), judging_flags })
 }

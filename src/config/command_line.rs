@@ -118,7 +118,7 @@ fn public_grammar() -> clap::Command {
         .value_name("DEVICES")
         .required(true)
         .num_args(1..)
-        .help("GPUs by number or PCI address, network cards by name, or all");
+        .help("GPUs by number or PCI address, network cards by name, history after a damaged state file, or all");
     let forget = clap::Command::new("forget")
         .about("Drop what is remembered of a GPU or network card that was removed or repaired");
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");

@@ -35,6 +35,10 @@ pub struct Readings {
     pub troubled_nics: Vec<NicHealth>,
     /// A saved history exists that could not be read.
     pub lacks_history: bool,
+    /// A damaged state file has cost something that a verdict may rest on.
+    pub has_lost_history: bool,
+    /// By `--devices`.
+    pub gpus_left_out: usize,
     /// Devices on the bus that do not say whether they are GPUs.
     pub unidentified: Vec<PciAddress>,
     pub found: Findings,

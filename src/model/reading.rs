@@ -87,6 +87,8 @@ pub struct GpuReading {
     pub ecc: Vec<EccCounts>,
     /// No block that the driver counts is missing from `ecc`, so their sum can be trusted.
     pub ecc_is_whole: bool,
+    /// The driver is late with the counts, or refuses some that it has given before.
+    pub lacks_ecc: bool,
     pub retired_pages: Parts,
     /// The hive's counts of fatal errors and of poison consumed.
     pub hive_events: Option<[u64; 2]>,

@@ -11,14 +11,24 @@ use crate::{
 /// node-problem-detector keeps this many bytes.
 const LONGEST_FIRST_LINE: usize = 80;
 /// What a verdict rests on.
-const TOPICS: &[Topic] =
-    &[Topic::Health, Topic::Gpus, Topic::History, Topic::Gpu, Topic::KernelLog, Topic::NetworkCard];
+const TOPICS: &[Topic] = &[
+    Topic::Health,
+    Topic::Gpus,
+    Topic::LeftOut,
+    Topic::History,
+    Topic::Saving,
+    Topic::Gpu,
+    Topic::KernelLog,
+    Topic::NetworkCard,
+];
 
 pub enum NodeCheck {
     Judged {
         node: Box<NodeSummary>,
         /// Set if the command itself has judged, and no server.
         why_alone: Option<String>,
+        /// The flags that were given and that the server's own settings have overruled.
+        unused_flags: Vec<&'static str>,
     },
     /// With the reason.
     CannotTell(String),
@@ -65,6 +75,10 @@ impl NodeCheck {
         if let Some(why) = self.why_alone() {
             lines.push(format!("Judged alone, since {why}."));
         }
+        if !self.unused_flags().is_empty() {
+            let flags = self.unused_flags().join(", --");
+            lines.push(format!("The running exporter has judged by its own settings, and not by this --{flags}."));
+        }
         if self.node().is_some_and(|node| node.simulated) {
             lines.push("These GPUs are simulated.".into());
         }
@@ -89,6 +103,7 @@ impl NodeCheck {
             "gpus": self.gpus().iter().map(gpu).collect::<Vec<_>>(),
             "gpus_never_seen": self.node().map_or(0, |node| node.gpus_never_seen),
             "judged_alone": self.why_alone().is_some(),
+            "unused_flags": self.unused_flags(),
             "unseen": self.unseen(),
         });
         format!("{all}\n")
@@ -117,6 +132,10 @@ impl NodeCheck {
 
     fn why_alone(&self) -> Option<&str> {
         if let Self::Judged { why_alone, .. } = self { why_alone.as_deref() } else { None }
+    }
+
+    fn unused_flags(&self) -> &[&'static str] {
+        if let Self::Judged { unused_flags, .. } = self { unused_flags } else { &[] }
     }
 
     fn gpus(&self) -> &[GpuSummary] {

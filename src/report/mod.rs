@@ -8,7 +8,7 @@ mod spans;
 mod totals;
 mod workload;
 
-use std::{fmt, io::Write};
+use std::{fmt, io::Write, time::Duration};
 
 pub use prometheus::fetch;
 use tabwriter::TabWriter;
@@ -132,6 +132,12 @@ fn or_dash(figure: Option<impl fmt::Display>) -> String {
 }
 
 /// With three digits, however small it is.
+/// Such as `30 days` or `12h`.
+fn in_words(duration: Duration) -> String {
+    let text = humantime::format_duration(duration).to_string();
+    ["year", "month", "day"].iter().fold(text, |text, unit| text.replace(unit, &format!(" {unit}")))
+}
+
 fn amount(value: f64) -> String {
     let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 6.0) } else { 0.0 };
     format!("{value:.0$}", decimals as usize)

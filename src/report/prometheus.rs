@@ -92,7 +92,7 @@ pub async fn fetch(request: &ReportRequest, server: &QueryServer) -> anyhow::Res
     notes.extend(
         client.warnings.iter().map(|warning| format!("The server warns, so figures may be missing: {warning}")),
     );
-    let place = format!("the last {} of {}", humantime::format_duration(request.since), server.url);
+    let place = format!("the last {} of {}", super::in_words(request.since), server.url);
     Ok(Found { rows, place, data_ratio, notes })
 }
 

@@ -72,7 +72,7 @@ impl Totals {
                 };
                 let head = [self.by, "GPU-hours", "idle GPU-hours", "kWh"].map(Into::into).into();
                 let lines = Vec::from_iter([head].into_iter().chain(self.totals.iter().map(line)));
-                let since = humantime::format_duration(Duration::from_secs(self.since_seconds));
+                let since = super::in_words(Duration::from_secs(self.since_seconds));
                 Ok(format!("{}\nOver the last {since}. {}\n", table(&lines)?, remarks.trim_end()))
             }
         }

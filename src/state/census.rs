@@ -47,6 +47,12 @@ impl NodeState {
             let cause = "it is of other GPUs, or of another node that shares the folder";
             faults.push(Fault::note("the saved state is not used", cause).of_source("history"));
         }
+        if self.has_lost_history {
+            let fault =
+                Fault::note("the node may have had a GPU that was missing or unfit", "its saved state was damaged")
+                    .remedy("look at its GPUs and at state.json.broken, and then run `amd-exporter forget history`");
+            faults.push(fault.of_source("history"));
+        }
         if self.bus.is_none() {
             return faults;
         }

@@ -43,6 +43,15 @@ pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
     records.sort_by_key(|record| record.number);
 }
 
+/// As at the first start.
+pub fn number_anew(records: &mut Vec<GpuRecord>) {
+    records.retain(GpuRecord::is_shown);
+    records.sort_by_key(|record| record.address);
+    for (record, number) in records.iter_mut().zip(0..) {
+        record.number = number;
+    }
+}
+
 fn see(record: &mut GpuRecord, gpu: &BusGpu) {
     let card = Card::on_bus(gpu);
     if record.card.is_other_than(&card) {

@@ -5,15 +5,19 @@ use std::collections::BTreeSet;
 use super::{devices, gpu::GpuRecord, nics::NicRecord, node_state::NodeState};
 use crate::model::{DeviceChoice, PciAddress, Presence, words};
 
+/// The name by which a person accepts that a damaged file has cost history.
+const LOST_HISTORY: &str = "history";
 const STILL_THERE: &str =
     "A GPU that is still on the bus starts a new record, in which its errors count anew. --devices leaves one out.";
 
 impl NodeState {
-    /// `names` has network cards, and GPUs as `--devices` spells them. Returns what was done, for people. If any name
-    /// is unknown, nothing is done.
+    /// `names` has network cards, GPUs as `--devices` spells them, and the word for lost history. Returns what was
+    /// done, for people. If any name is unknown, nothing is done.
     pub fn forget(&mut self, names: &str) -> Result<String, String> {
         let is_nic = |word: &&str| self.nics.iter().any(|nic| nic.is_called(word));
-        let (nics, gpus): (Vec<_>, Vec<_>) = words(names).partition(is_nic);
+        let (history, devices): (Vec<_>, Vec<_>) =
+            words(names).partition(|word| word.eq_ignore_ascii_case(LOST_HISTORY));
+        let (nics, gpus): (Vec<_>, Vec<_>) = devices.into_iter().partition(is_nic);
         let mut done = String::new();
         let mut is_all = false;
         if !gpus.is_empty() {
@@ -25,6 +29,12 @@ impl NodeState {
         let is_named = |nic: &mut NicRecord| is_all || nics.iter().any(|word| nic.is_called(word));
         for nic in self.nics.extract_if(.., is_named) {
             done += &format!("Forgot the network card {}. A port of it counts again once it is up.\n", nic.describe());
+        }
+        if self.has_lost_history && (is_all || !history.is_empty()) {
+            self.has_lost_history = false;
+            done += "The history that was lost no longer keeps the verdict unknown.\n";
+        } else if !history.is_empty() {
+            done += "No history was lost, so there is none to forget.\n";
         }
         self.needs_saving = true;
         Ok(done)
@@ -43,10 +53,8 @@ impl NodeState {
         }
 
         self.expect_no_gpu_at(addresses);
-        if *choice == DeviceChoice::All {
-            self.gpus.clear();
-        }
-        // An empty record keeps the number for a GPU that is still there.
+        self.needs_numbers |= *choice == DeviceChoice::All;
+        // An empty record keeps the number and the accounts of a GPU that is still there.
         for gpu in self.gpus.iter_mut().filter(|gpu| chosen.contains(&(gpu.number, gpu.address))) {
             let ledger = std::mem::take(&mut gpu.ledger);
             *gpu = GpuRecord { ledger, ..GpuRecord::new(gpu.number, gpu.address) };

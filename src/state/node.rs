@@ -145,7 +145,11 @@ impl Node {
     }
 
     pub fn forget(&self, names: &str) -> Result<String, String> {
-        self.change(|state, _| state.forget(names))
+        let mut done = self.change(|state, _| state.forget(names))?;
+        if let Some(fault) = self.faults.current().iter().find(|fault| matches!(fault.source, "state" | "saving")) {
+            done += &format!("A restart may undo this, since {fault}.\n");
+        }
+        Ok(done)
     }
 
     pub(super) fn restore(&self, mut state: NodeState, saved_by: &str) {

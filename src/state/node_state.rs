@@ -26,6 +26,7 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NodeState {
     /// Every time in the state is in seconds since this boot.
+    #[serde(default)]
     pub boot_id: Text,
     /// In order of number.
     pub gpus: Vec<GpuRecord>,
@@ -46,6 +47,12 @@ pub struct NodeState {
     pub pushed_event: u64,
     #[serde(default)]
     pub nics: Vec<NicRecord>,
+    /// A damaged file has cost something that a verdict may rest on, and nobody has accepted that with `forget`.
+    #[serde(default)]
+    pub has_lost_history: bool,
+    /// After `forget all`, until the next listing.
+    #[serde(default)]
+    pub needs_numbers: bool,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -109,7 +116,7 @@ impl NodeState {
                 }
                 return Some(Arc::new(sockets));
             }
-            Update::Nics(found) => self.follow_nics(&found, &settings.health, moment),
+            Update::Nics(found) => self.follow_nics(&found, &settings.health, lifetime, moment),
             Update::Owners { found, silent, sees_all_processes, has_listed_gpus } => {
                 self.assign_owners(&found, silent, settings);
                 // Without the list, the sources of owners were not asked.
@@ -210,10 +217,11 @@ impl NodeState {
         }
     }
 
-    fn follow_nics(&mut self, found: &Findings, limits: &HealthLimits, moment: &Moment) {
+    fn follow_nics(&mut self, found: &Findings, limits: &HealthLimits, lifetime: Lifetime, moment: &Moment) {
         let Some(listed) = found.all::<Nics>().next() else { return };
         let ports: Vec<&PortReading> = found.items().collect();
-        let patience = limits.sustain.as_secs_f64();
+        // A command would never see the end of the wait for a link.
+        let patience = if lifetime == Lifetime::Server { limits.sustain.as_secs_f64() } else { 0.0 };
         let changes = nics::follow(&mut self.nics, listed, &ports, patience, moment.seconds_since_boot);
         self.needs_saving |= changes.needs_saving;
         for sighting in changes.sightings {
@@ -274,6 +282,9 @@ impl NodeState {
             }
         }
         devices::follow_bus(&mut self.gpus, &bus);
+        if std::mem::take(&mut self.needs_numbers) {
+            devices::number_anew(&mut self.gpus);
+        }
         // A card that is still here has only moved from its old address.
         let is_here =
             |card: &Card| card.unique_id.is_some() && self.gpus.iter().any(|gpu| gpu.card.unique_id == card.unique_id);

@@ -18,6 +18,7 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     readings.simulated = settings.demo.is_some();
     readings.host_name = settings.host_name.clone();
     readings.lacks_history = state.lacks_history;
+    readings.has_lost_history = state.has_lost_history;
     readings.why_no_gpus = state.why_no_gpus(settings);
     readings.troubled_nics = state.nics.iter().filter_map(NicRecord::health).collect();
 
@@ -63,6 +64,7 @@ fn add_census(readings: &mut Readings, state: &NodeState, settings: &Settings) {
     let of_other_drivers = state.gpus_of_other_drivers().map(|gpu| gpu.address);
     readings.released = of_other_drivers.chain(state.forgotten.iter().copied()).collect();
     readings.unidentified.clone_from(&bus.unidentified);
+    readings.gpus_left_out = state.shown().len() - readings.gpus.len();
 
     let never_seen = state.gpus_never_seen(settings);
     let lost = state.chosen(settings).filter(|gpu| !gpu.is_bound()).count();

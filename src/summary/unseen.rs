@@ -27,7 +27,9 @@ pub struct Unseen {
 pub enum Topic {
     Health,
     Gpus,
+    LeftOut,
     History,
+    Saving,
     Gpu,
     KernelLog,
     NetworkCard,
@@ -44,6 +46,7 @@ impl Topic {
             "sysfs" if fault.gpu.is_some() => Self::Gpu,
             "sysfs" | "devices" => Self::Gpus,
             "history" => Self::History,
+            "state" | "saving" => Self::Saving,
             "kernel_log" => Self::KernelLog,
             "rdma" => Self::NetworkCard,
             "processes" | "slurm_prolog" | "kubelet" | "owners" => Self::Owners,
@@ -67,6 +70,10 @@ pub(super) fn all(readings: &Readings, settings: &Settings) -> Vec<Unseen> {
         unseen.push(Unseen::new(Topic::Gpus, Fault::note("no GPU metrics", why)));
     } else {
         unseen.extend(switched_off(settings));
+        if readings.gpus_left_out > 0 {
+            let subject = format!("{} of the node's GPUs", readings.gpus_left_out);
+            unseen.push(Unseen::new(Topic::LeftOut, Fault::note(subject, "--devices leaves them out")));
+        }
         if !unseen.iter().any(|each| each.what == Topic::KernelLog) {
             unseen.extend(gap_in_kernel_log(readings, settings).map(|fault| Unseen::new(Topic::KernelLog, fault)));
         }

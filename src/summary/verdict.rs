@@ -64,6 +64,8 @@ fn obstacle(readings: &Readings, settings: &Settings) -> Option<String> {
         Some("the list of GPUs could not be read".into())
     } else if readings.lacks_history {
         Some("the node's history could not be read".into())
+    } else if readings.has_lost_history {
+        Some("the node's history was damaged".into())
     } else if let Some(address) = readings.unidentified.first() {
         Some(format!("the device at {address} does not say whether it is a GPU"))
     } else {
@@ -75,6 +77,7 @@ fn about(gpu: &Gpu, all: &[Gpu]) -> String {
     let first_symptom = gpu.health.iter().flat_map(Verdict::symptoms).next();
     let trouble = match (first_symptom, action(gpu)) {
         (Some(symptom), Some(action)) => format!("{}: {}", symptom.check, action.name()),
+        _ if lacks_ecc(gpu) && GpuState::of(gpu).answers() => "does not give its ECC counts: watch".into(),
         _ => "does not answer: watch".into(),
     };
     let others = match all.iter().filter(|other| grade(other) == grade(gpu)).count() - 1 {
@@ -89,8 +92,13 @@ fn grade(gpu: &Gpu) -> Grade {
         None => Grade::Unknown,
         Some(verdict) if !verdict.is_fit() => Grade::Unfit,
         Some(verdict) if !verdict.warnings.is_empty() || !GpuState::of(gpu).answers() => Grade::Warning,
+        Some(_) if lacks_ecc(gpu) => Grade::Warning,
         Some(_) => Grade::Fit,
     }
+}
+
+fn lacks_ecc(gpu: &Gpu) -> bool {
+    gpu.reading.as_ref().is_some_and(|reading| reading.lacks_ecc)
 }
 
 fn action(gpu: &Gpu) -> Option<Action> {

@@ -230,6 +230,40 @@ fn check_sees_a_dead_port_without_a_scrape_and_without_a_server() {
     drop(server);
     set("1: DOWN");
     assert!(warns());
+    machine.boot(2);
+    assert!(warns());
+}
+
+#[test]
+fn a_gpu_that_does_not_give_its_ecc_counts_is_a_warning() {
+    let machine = Machine::one(Model::Mi300x);
+    let _hung = machine.hang(0, "ras/umc_err_count");
+    let check = machine.run(&["check", "--format", "nagios"]);
+    assert!(check.output.starts_with("WARNING: GPU 0 (0000:05:00.0) does not give its ECC"), "{}", check.output);
+}
+
+#[test]
+fn alone_a_gpu_that_was_fit_and_has_hung_in_every_file_is_not_called_fit() {
+    let (machine, state) = (Machine::mi300x(2, (1, 9), 1), State::new());
+    state.scrape(&machine);
+    let _hung = ["gpu_metrics", "unique_id", "class", "device", "revision"].map(|file| machine.hang(1, file));
+    let check = state.run(&machine, &["check"]);
+    assert!(matches!(check.status.code(), Some(1 | 2)), "{}", check.output);
+}
+
+#[test]
+fn a_flag_that_had_no_effect_or_names_nothing_is_pointed_out() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    let mistyped = machine.run(&["check", "--state.folder", "/no/such/folder"]);
+    assert!(mistyped.succeeded().contains("Not seen: no history from /no/such/folder"), "{}", mistyped.output);
+    assert!(machine.run(&["check", "--format", "json", "--bogus"]).output.starts_with('{'));
+
+    let _server = machine.serve(&["--devices", "0"]);
+    let check = machine.run(&["check", "--health.expected-gpus", "9"]);
+    for said in ["and not by this --health.expected-gpus.", "Not seen: 1 of the node's GPUs: --devices"] {
+        assert!(check.succeeded().contains(said), "{}", check.output);
+    }
+    machine.run(&["events", "--devices", "1"]).expect_refusal(&["no such GPU"]);
 }
 
 #[test]
@@ -245,9 +279,11 @@ fn a_server_that_judges_nothing_leaves_check_to_judge_alone() {
 }
 
 #[test]
-fn every_command_gives_up_on_a_server_that_is_stuck() {
+fn every_command_gives_up_on_a_server_that_is_stuck_and_nothing_is_forgotten_later() {
     let machine = Machine::one(Model::Mi300x);
+    machine.log(0, &["GPU reset(1) failed"]);
     let server = machine.serve(&[]);
+    server.scrape();
     server.signal(Signal::STOP);
     let runs = thread::scope(|scope| {
         let commands = [&["events"][..], &["report", "--job", "4"], &["forget", "0"]];
@@ -255,6 +291,7 @@ fn every_command_gives_up_on_a_server_that_is_stuck() {
     });
     server.signal(Signal::CONT);
     runs.iter().for_each(|run| run.expect_refusal(&["does not answer"]));
+    assert_eq!(machine.run(&["check"]).status.code(), Some(1));
 }
 
 #[test]

@@ -215,6 +215,29 @@ fn forget_drops_a_gpu_whether_or_not_a_server_runs_and_only_all_numbers_them_ane
 }
 
 #[test]
+fn forgetting_all_keeps_the_accounts_with_or_without_a_server() {
+    let (machine, state) = (node(3), State::new());
+    machine.allocate(2, 12);
+    let server = state.serve(&machine, &[]);
+    server.scrape();
+    machine.node.advance(machine.root(), 10.0).unwrap();
+    server.scrape();
+    let joules = || {
+        let report = state.run(&machine, &["report", "--job", "12", "--json"]);
+        serde_json::from_str::<serde_json::Value>(report.succeeded()).unwrap()["energy_joules"].as_f64().unwrap()
+    };
+    let before = joules();
+    state.run(&machine, &["forget", "all"]).succeeded();
+    assert!(before > 0.0 && joules() == before, "{before} and {}", joules());
+
+    drop(server);
+    machine.unplug(0);
+    state.run(&machine, &["forget", "all"]).succeeded();
+    assert_eq!(gpus(&state.scrape(&machine)), "0@15 1@25");
+    assert_eq!(joules(), before);
+}
+
+#[test]
 fn the_state_of_another_node_brings_no_gpu_of_its_own() {
     let (ours, state) = (node(1), State::new());
     state.scrape(&node(3));

@@ -113,6 +113,45 @@ fn a_broken_file_is_set_aside_and_a_new_one_is_made() {
 }
 
 #[test]
+fn damage_that_may_hide_a_missing_gpu_keeps_the_verdict_unknown_until_a_person_accepts_it() {
+    let (machine, state) = stopped();
+    let whole = state.text();
+    machine.unplug(1);
+    let with_wrong = |pointer: &str| {
+        let mut saved: Value = serde_json::from_str(&whole).unwrap();
+        *saved.pointer_mut(pointer).unwrap() = Value::Array(vec![Value::Null]);
+        saved.to_string()
+    };
+    let check = || state.run(&machine, &["check"]).status.code();
+    for damaged in [whole[..37].into(), with_wrong("/node/gpus/1/address"), with_wrong("/node/gpus/1/card/is_instinct")]
+    {
+        fs::write(state.file(), &damaged).unwrap();
+        assert_eq!(check(), Some(2), "{damaged}");
+        drop(state.serve(&machine, &[]));
+        let _restarted = state.serve(&machine, &[]);
+        assert_eq!(check(), Some(2), "{damaged}");
+        state.run(&machine, &["forget", "History"]).succeeded();
+        assert_eq!(check(), Some(0), "{damaged}");
+    }
+
+    let damaged = with_wrong("/node/boot_id");
+    fs::write(state.file(), &damaged).unwrap();
+    state.run(&machine, &["forget", "history"]).succeeded();
+    assert_eq!(check(), Some(1));
+    assert_eq!(fs::read_to_string(state.folder().join("state.json.broken")).unwrap(), damaged);
+}
+
+#[test]
+fn check_and_forget_say_that_the_state_is_not_saved() {
+    let (machine, state) = stopped();
+    fs::create_dir(state.folder().join("state.json.new")).unwrap();
+    let _server = state.serve(&machine, &[]);
+    for words in [&["check"][..], &["forget", "0"]] {
+        assert!(state.run(&machine, words).succeeded().contains("the state is not saved in"), "{words:?}");
+    }
+}
+
+#[test]
 fn a_file_of_a_later_release_is_left_as_it_is() {
     let (machine, state) = stopped();
     let later = r#"{"format": 2, "all": "different"}"#;

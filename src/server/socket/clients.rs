@@ -13,7 +13,7 @@ use std::{
 use rustix::process::geteuid;
 use serde::Serialize;
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::UnixStream,
     sync::Mutex,
     task::AbortHandle,
@@ -119,6 +119,8 @@ impl Client {
             Ok(Request::Forget { state_folder: Some(folder), .. }) if node.state_folder() != Some(folder) => {
                 self.send(stream, || Reply::Value(None::<String>)).await
             }
+            // A command that has given up has told its user that nothing was done.
+            Ok(Request::Forget { .. }) if stream.ready(Interest::WRITABLE).await?.is_write_closed() => Ok(()),
             Ok(Request::Forget { names, .. }) => match node.forget(&names) {
                 Ok(done) => self.send(stream, || Reply::Value(Some(done))).await,
                 Err(why) => self.refuse(stream, why).await,

@@ -46,7 +46,8 @@ impl ErrorCounts {
             }
         }
         self.answering.extend(reading.ecc.iter().map(|counts| counts.block.clone()));
-        reading.ecc_is_whole = !reading.ecc.is_empty() && reading.ecc.len() == self.answering.len();
+        reading.lacks_ecc = reading.ecc.len() < self.answering.len();
+        reading.ecc_is_whole = !reading.ecc.is_empty() && !reading.lacks_ecc;
         self.folder.faults().collect()
     }
 }

@@ -39,7 +39,11 @@ const KINDS: &[Kind] = &[
             let mut counts = ras::ErrorCounts::new(device);
             Box::new(move |_, reading| counts.fill(reading))
         },
-        copy: |held, reading| (reading.ecc, reading.ecc_is_whole) = (held.ecc.clone(), held.ecc_is_whole),
+        copy: |held, reading| {
+            reading.ecc.clone_from(&held.ecc);
+            reading.ecc_is_whole = held.ecc_is_whole;
+            reading.lacks_ecc = held.lacks_ecc;
+        },
         is_live: false,
     },
     Kind {
@@ -165,6 +169,8 @@ impl SlowFiles {
                 wanted.push((reader, has_started));
             }
         }
+        // An answer that is in time overwrites this.
+        reading.lacks_ecc = groups.has(Group::Ecc);
         for (reader, has_started) in wanted {
             if has_started {
                 reader.collect(deadline);

@@ -72,13 +72,14 @@ impl Saved {
         }
         let Some(node) = json.get_mut("node") else { return Err(ReadError::Broken("it has no node".into())) };
         migration::give_nics_records(node);
-        let saved = match Self::deserialize(&json) {
+        let mut saved = match Self::deserialize(&json) {
             Ok(whole) => whole,
             Err(_) => {
                 let dropped = salvage::drop_unreadable(&mut json["node"]);
                 Self { dropped, ..Self::deserialize(&json).map_err(broken)? }
             }
         };
+        saved.node.has_lost_history |= saved.dropped.iter().any(|path| salvage::bears_on_verdict(path));
         if saved.node.is_consistent() { Ok(saved) } else { Err(ReadError::Broken("its GPUs cannot all exist".into())) }
     }
 
@@ -98,6 +99,11 @@ impl Saved {
         fs::rename(new, path)?;
         File::open(folder)?.sync_all()
     }
+}
+
+/// Before a file is replaced of which only a part could be read.
+pub fn keep_copy(folder: &Path) -> io::Result<()> {
+    fs::copy(folder.join(NAME), folder.join(BROKEN_NAME)).map(drop)
 }
 
 /// For a file that cannot be replaced. It is made read-only, which works even on a full disk.
@@ -146,7 +152,7 @@ mod tests {
     fn no_one_wrong_value_costs_a_gpu_unless_it_says_which_gpu_that_is() {
         let whole: Value =
             serde_json::from_slice(include_bytes!("../../../tests/exporter/state-1-accounts.json")).unwrap();
-        let identifying = ["", "/boot_id", "/gpus", "/gpus/0", "/gpus/0/number", "/gpus/0/address"];
+        let identifying = ["", "/gpus", "/gpus/0", "/gpus/0/number", "/gpus/0/address"];
         let mut salvaged = 0;
         for pointer in pointers(&whole["node"], "").iter().filter(|pointer| !identifying.contains(&pointer.as_str())) {
             let mut damaged = whole.clone();

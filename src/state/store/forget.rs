@@ -22,9 +22,12 @@ pub fn forget_in_file(folder: &Path, names: &str) -> anyhow::Result<String> {
         Err(ReadError::Broken(why) | ReadError::NotForUs(why)) => bail!("cannot read the state in {place}: {why}"),
     };
     let mut done = saved.node.forget(names).map_err(|why| anyhow!(why))?;
-    saved.write(folder).with_context(|| format!("cannot save the state in {place}"))?;
     if !saved.dropped.is_empty() {
-        done += &format!("{} other items of the state could not be read, and are dropped too.\n", saved.dropped.len());
+        file::keep_copy(folder).with_context(|| format!("cannot keep a copy of the damaged state in {place}"))?;
+        let count = saved.dropped.len();
+        done += &format!("{count} other items could not be read, and are now only in {}.\n", file::BROKEN_NAME);
     }
-    Ok(done + &format!("No exporter was reached, so this changed the saved state in {place}.\n"))
+    saved.write(folder).with_context(|| format!("cannot save the state in {place}"))?;
+    done += &format!("No exporter that saves in {place} was reached, so this changed the saved state there.\n");
+    Ok(done + "A fault that the kernel has logged since that state was saved still counts.\n")
 }

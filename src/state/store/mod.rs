@@ -160,15 +160,22 @@ impl Writer {
         match Saved::read(folder) {
             Ok(Some(saved)) if !saved.dropped.is_empty() => {
                 if loaded.lock.is_some() {
-                    let _ = fs::copy(&path, &aside);
+                    let _ = file::keep_copy(folder);
                 }
                 fault = Some(partly_read(folder, &saved.dropped));
                 loaded.saved = Some(saved);
+            }
+            Ok(None) if self.is_mistyped() => {
+                let subject = format!("no history from {}", folder.display());
+                fault = Some(Fault::note(subject, "there is no such folder").of_source("history"));
             }
             Ok(saved) => loaded.saved = saved,
             Err(ReadError::Broken(why)) if loaded.lock.is_some() && fs::rename(&path, &aside).is_ok() => {
                 let cause = format!("{} is broken ({why}), and is kept as {}", file::NAME, file::BROKEN_NAME);
                 fault = Some(no_history(folder, cause));
+                let mut new = NodeState::default();
+                new.has_lost_history = true;
+                loaded.saved = Some(Saved::new(self.node.settings.host_name.clone(), new));
             }
             // A home folder that is closed to us, as another user's is, says nothing of this node's history.
             Err(_) if self.node.settings.state.origin == FolderOrigin::Home && !folder.exists() => {}
@@ -186,6 +193,12 @@ impl Writer {
         }
         self.node.faults.report("state", None, fault);
         loaded
+    }
+
+    /// A server makes its folder, so a command that is given the server's finds it.
+    fn is_mistyped(&self) -> bool {
+        let is_named = self.node.settings.state.origin == FolderOrigin::Named;
+        self.node.lifetime != Lifetime::Server && is_named && !self.folder.is_dir()
     }
 
     fn save(&self, state: NodeState) -> bool {

@@ -41,7 +41,7 @@ const CONTAINERS: &[Container] = &[
     container("gpus/*/card", |card| reads_in_gpu(json!({"card": card}))),
     container("gpus/*", reads_in_gpu),
     container("gpus", reads::<Vec<GpuRecord>>),
-    container("", |key| reads::<NodeState>(merged(json!({"boot_id": "", "gpus": []}), key))),
+    container("", |key| reads::<NodeState>(merged(json!({"gpus": []}), key))),
 ];
 
 /// Drops the items of `node` that cannot be read, and returns their paths.
@@ -52,6 +52,17 @@ pub fn drop_unreadable(node: &mut Value) -> Vec<String> {
         visit(node, &steps, "node", &mut |value, path| keep_readable(value, container.accepts, path, &mut dropped));
     }
     dropped
+}
+
+/// Whether the item at this path may have said that a GPU is missing or has a problem.
+pub fn bears_on_verdict(path: &str) -> bool {
+    let steps: Vec<_> = path.split('.').skip(1).collect();
+    match steps[..] {
+        ["gpus", _, "health", "recent", ..] => false,
+        ["boot_id"] | ["gpus", _] | ["gpus", _, "health", ..] => true,
+        ["gpus", _, "binding" | "card"] | ["gpus", _, "card", "is_instinct"] => true,
+        _ => false,
+    }
 }
 
 fn visit(value: &mut Value, steps: &[&str], path: &str, action: &mut dyn FnMut(&mut Value, &str)) {
