@@ -28,6 +28,8 @@ const IMPATIENT: Duration = Duration::from_millis(20);
 const EVENTS_KEPT: usize = 500;
 /// A leak of 32 bytes for each fault would be four times this.
 const MOST_HEAP_GROWTH: usize = 16 << 10;
+/// A slow run passes its first minute, in which about 25 kB are set up once. A leak of 32 bytes would be five times this.
+const MOST_HEAP_GROWTH_IN_SET_UPS: usize = 64 << 10;
 /// Resident memory also grows a little as each thread meets a larger poll than before.
 const MOST_RESIDENT_GROWTH_KB: usize = 2048;
 
@@ -165,10 +167,10 @@ impl Rig {
 }
 
 #[track_caller]
-fn expect_flat(before: &Size, after: &Size) {
+fn expect_flat(before: &Size, after: &Size, most_heap_growth: usize) {
     println!("{before:?} -> {after:?}");
     assert_eq!((after.threads, after.descriptors), (before.threads, before.descriptors));
-    assert!(after.heap_bytes < before.heap_bytes + MOST_HEAP_GROWTH);
+    assert!(after.heap_bytes < before.heap_bytes + most_heap_growth);
     assert!(after.resident_kb < before.resident_kb + MOST_RESIDENT_GROWTH_KB);
 }
 
@@ -191,7 +193,7 @@ async fn nothing_grows_in_100_000_polls_with_faults() {
         sizes.push(rig.size().await);
     }
     println!("{:?}", Vec::from_iter(sizes.iter().map(|size| (size.heap_bytes, size.resident_kb))));
-    expect_flat(&sizes[0], &sizes[10]);
+    expect_flat(&sizes[0], &sizes[10], MOST_HEAP_GROWTH);
 }
 
 #[tokio::test]
@@ -207,5 +209,5 @@ async fn nothing_grows_in_10_000_set_ups_that_fail_after_open() {
         }
         sizes.push(rig.size().await);
     }
-    expect_flat(&sizes[0], &sizes[1]);
+    expect_flat(&sizes[0], &sizes[1], MOST_HEAP_GROWTH_IN_SET_UPS);
 }

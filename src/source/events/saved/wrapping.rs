@@ -31,7 +31,7 @@ pub fn rejoin(first: &str, followers: &[&str]) -> Option<(String, usize)> {
     let mut anywhere = first.to_owned();
     for (count, follower) in (1..).zip(followers) {
         let is_complete = Entry::of_line(&at_spaces).is_of_driver && !at_spaces.ends_with([':', ']', '*']);
-        if is_complete && Entry::of_line(follower).is_of_driver {
+        if is_complete && Entry::of_line(follower).is_of_driver || is_next_message(&at_spaces, follower) {
             break;
         }
         at_spaces = format!("{at_spaces} {}", unquoted(follower).trim_end());
@@ -47,6 +47,13 @@ pub fn rejoin(first: &str, followers: &[&str]) -> Option<(String, usize)> {
         }
     }
     best
+}
+
+/// Without times, as from `dmesg -t`, the driver's message can follow another that looks like a label and a prefix.
+fn is_next_message(line: &str, follower: &str) -> bool {
+    let starts_as_driver = ["amdgpu", "[drm"].iter().any(|start| unquoted(follower).starts_with(start));
+    let entry = Entry::of_line(line);
+    starts_as_driver && !entry.is_of_driver && !entry.has_time() && !entry.text.is_empty() && !line.contains("amdgpu")
 }
 
 /// `None` for a line in which the decoder knows nothing.
