@@ -2,6 +2,7 @@
 # A GPU is its instance and pci_address. Its number, device, can change, and is kept only for display.
 # A rule that reads ALERTS gives way to an earlier one with the same cause, so their order matters.
 # A GPU that is down keeps its last health problems, so those are not alerted on.
+# A GPU whose action is wait needs nobody. The exporter ends that after --health.wait-limit.
 # The serial, action and owner are annotations. As labels, each change of them would start another alert.
 # keep_firing_for bridges the gap of an exporter's restart.
 #
@@ -27,6 +28,7 @@ groups:
               and on (instance) amd_exporter_build_info
             )
           )
+          unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
         for: 6m
         keep_firing_for: 5m
         labels:
@@ -67,7 +69,7 @@ groups:
             {{ else }}none known{{ end }}
 
       # The GPUs that AmdGpuMissing cannot name. The range is a little shorter than there, so this takes over in time.
-      # The last two lines select nothing, unless the chart has switched AmdGpuMissing off or delayed it.
+      # The last three lines select nothing, unless the chart has switched AmdGpuMissing off or delayed it.
       - alert: AmdNodeGpusMissing
         expr: |
           (
@@ -80,6 +82,7 @@ groups:
           ) > 0
           and on (instance) amd_node_gpus_missing > 0
           or max by (instance) (amd_node_gpus_missing) > 0
+          unless on (instance) amd_gpu_health_action{action="wait"}
           unless on (instance) amd_node_gpus_missing # held back by AmdGpuMissing
         for: 6m
         keep_firing_for: 5m
@@ -142,7 +145,7 @@ groups:
               unless amd_gpu_workload_events_total == last_over_time(amd_gpu_workload_events_total[1h] offset 5m)
               or increase(amd_gpu_workload_events_total[5m]) > 0
             )
-            unless amd_gpu_workload_events_total{event=~"ecc_deferred|ecc_correctable|page_retired|bad_page_warning|bad_page_limit|pcie_error|thermal_throttle|nic_down|nic_flapping|nic_slow"}
+            unless amd_gpu_workload_events_total{event=~"display_hang|ecc_deferred|ecc_correctable|page_retired|bad_page_warning|bad_page_limit|pcie_error|thermal_throttle|nic_down|nic_flapping|nic_slow"}
           )
 
       # A reboot makes a GPU fit again, while the alert for its errors goes on.
@@ -200,8 +203,9 @@ groups:
       - alert: AmdGpuFailed
         expr: |
           group by (instance, device, pci_address) (
-            amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost"}
+            amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost|not_started"}
           )
+          unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
           unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
         for: 2m
@@ -221,6 +225,7 @@ groups:
       - alert: AmdGpuUnresponsive
         expr: |
           group by (instance, device, pci_address) (amd_gpu_up == 0)
+          unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
           unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
           unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
@@ -265,7 +270,7 @@ groups:
             or on (instance, pci_address) amd_gpu_health_problem{check="bad_page_limit"}
             or on (instance, pci_address) amd_gpu_health_problem{check="retired_pages"}
             or on (instance, pci_address)
-            amd_gpu_health_problem{check!~"vanished|no_driver|unresponsive|temperature|pcie_width|xgmi_link"}
+            amd_gpu_health_problem{check!~"vanished|no_driver|not_started|unresponsive|temperature|pcie_width|xgmi_link"}
           )
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
           unless on (instance, pci_address)

@@ -1329,3 +1329,27 @@ tests:
           - {labels: '{alertname="AmdNodeNetworkWarning", instance="n", check="nic_down"}', value: 1}
           - {labels: '{alertname="AmdNodeNetworkWarning", instance="n", check="nic_slow"}', value: 1}
           - {labels: '{alertname="AmdGpuUnhealthy", instance="n", device="0", pci_address="a", check="retired_pages"}', value: 1}
+
+  - name: a driver that is waited for pages nobody until the exporter stops waiting
+    interval: 1m
+    input_series:
+      - {series: 'amd_exporter_build_info{instance="n"}', values: 1x60}
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 3x60}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 1x60}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x60}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: 1x60}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="wait"}', values: 1x29 stale}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x60}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="not_started"}', values: 1x60}
+      - {series: 'amd_gpu_health_action{instance="n", device="1", pci_address="b", action="wait"}', values: 1x29 stale}
+      - {series: 'amd_gpu_up{instance="n", device="2", pci_address="c"}', values: 0x60}
+      - {series: 'amd_gpu_health_problem{instance="n", device="2", pci_address="c", check="unresponsive"}', values: 1x60}
+      - {series: 'amd_gpu_health_action{instance="n", device="2", pci_address="c", action="wait"}', values: 1x29 stale}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 29m, exp_samples: []}
+      - expr: *ever
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="n", device="1", pci_address="b"}', value: 1}
+          - {labels: '{alertname="AmdGpuUnresponsive", instance="n", device="2", pci_address="c"}', value: 1}

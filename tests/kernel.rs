@@ -174,8 +174,8 @@ fn a_log_that_any_of_the_systems_own_tools_has_saved_gives_the_kernels_fault_and
         PRINTK,
         &format!("<3>{}", of_gpu(&machine, "[gfxhub] page fault (pasid:9, for process a\x01b pid 7 thread c pid 8)")),
     );
-    write_to(PRINTK, &format!("<3>{}", of_gpu(&machine, "GPU recovery disabled.")));
-    eventually("the journal has it", || shell("journalctl -k -n 5").contains("GPU recovery disabled").then_some(()));
+    write_to(PRINTK, &format!("<3>{}", of_gpu(&machine, "GFX Watchdog Timeout")));
+    eventually("the journal has it", || shell("journalctl -k -n 5").contains("GFX Watchdog Timeout").then_some(()));
 
     let of_journal = [
         "short",
@@ -201,7 +201,7 @@ fn a_log_that_any_of_the_systems_own_tools_has_saved_gives_the_kernels_fault_and
         let own = events.lines().filter(|line| line.contains(&address));
         let kinds: Vec<_> =
             own.map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["kind"].clone()).collect();
-        assert_eq!(kinds, ["page_fault", "recovery_disabled"], "{command}: {events}");
+        assert_eq!(kinds, ["page_fault", "hang"], "{command}: {events}");
     }
 }
 

@@ -19,7 +19,7 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
         format!("1 for each check that is worth a look, but leaves the GPU fit for work: {}.", names(false)).leak(),
         Values::Gpu(|gpu, out| gpu.health.iter().for_each(|verdict| symptoms(&verdict.warnings, out)))),
     metric("amd_gpu_health_action", &[Group::Health], &["action"],
-        "1 for what to do about the GPU: watch, reset, reboot, inspect or replace. Left out if nothing is wrong.",
+        "1 for what to do about the GPU: watch, wait, reset, reboot, inspect or replace. Left out if nothing is wrong.",
         Values::Gpu(|gpu, out| {
             gpu.health.iter().flat_map(|verdict| verdict.action).for_each(|action| out.label("action", action.name()).value(1.0));
         })),

@@ -19,6 +19,7 @@ pub struct HealthSettings {
     sustain: Duration,
     #[serde(skip)]
     patience: Option<Duration>,
+    wait_limit: Duration,
     expected_gpus: usize,
     #[serde(deserialize_with = "check_names")]
     ignore: Vec<Text>,

@@ -11,8 +11,20 @@ pub struct Bus {
     /// Devices that amdgpu does not have, and whose files do not say whether they are GPUs.
     pub unidentified: Vec<PciAddress>,
     pub slots: Slots,
+    pub module: Module,
     /// Set if amdgpu has none of them.
     pub why_no_gpus: Option<Text>,
+}
+
+/// The state of the kernel module amdgpu.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Module {
+    Absent,
+    /// It probes the GPUs one after another, and is live only after the last.
+    Coming,
+    #[default]
+    Live,
+    Going,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +35,8 @@ pub struct BusGpu {
     pub unique_id: Option<u64>,
     pub product_name: Option<Text>,
     pub is_instinct: bool,
+    /// A probe makes it last, long after the driver's link.
+    pub has_render_node: bool,
     /// How many partitions KFD's topology shows; 0 if it hides this GPU.
     pub kfd_nodes: usize,
     /// The PCI bridges above it. The last is the root port.

@@ -1,6 +1,8 @@
 //! The health checks, one row each.
 
-use super::{Action, EventKind, GpuReading, HealthHistory, HealthLimits, LinkShortfall, Presence, Tally, Traits};
+use super::{
+    Action, EventKind, GpuReading, HealthHistory, HealthLimits, LinkShortfall, Phase, Presence, Tally, Traits,
+};
 
 /// A GPU that is this busy has no reason to save power on its link.
 const LOADED: f64 = 0.5;
@@ -18,6 +20,18 @@ pub struct Check {
     pub fails_when: &'static str,
     pub remedy: &'static str,
     pub judge: Judge,
+    pub timing: Timing,
+}
+
+/// How a check stands to the GPU's phase.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    /// Its evidence holds in every phase.
+    Always,
+    /// A sound GPU fails it in a passing phase, and its action is then to wait.
+    WaitsForPhase,
+    /// It is not judged between two drivers, since it rests on what was read under the last.
+    NeedsDriver,
 }
 
 /// Each returns what was seen, if the check fails.
@@ -51,7 +65,8 @@ const fn problem(
     remedy: &'static str,
     judge: Judge,
 ) -> Check {
-    Check { name, is_problem: true, action, fails_when, remedy, judge }
+    let timing = if matches!(judge, Judge::Reading(_)) { Timing::NeedsDriver } else { Timing::Always };
+    Check { name, is_problem: true, action, fails_when, remedy, judge, timing }
 }
 
 const fn warning(
@@ -61,15 +76,15 @@ const fn warning(
     remedy: &'static str,
     judge: Judge,
 ) -> Check {
-    Check { name, is_problem: false, action, fails_when, remedy, judge }
+    Check { is_problem: false, ..problem(name, action, fails_when, remedy, judge) }
 }
 
 #[rustfmt::skip]
 pub const CHECKS: &[Check] = {
-    use {Action::*, Judge::*, Seen::*};
+    use {Action::*, Judge::*, Seen::*, Timing::*};
     &[
         problem("ecc_uncorrectable", Reset,
-            "there are uncorrectable ECC errors that are not yet old, or that no reset has followed",
+            "there are uncorrectable ECC errors that no reset has followed, or that are not yet old and have had only the driver's own",
             "drain the GPU, reset it, and run its jobs again",
             History(recent_errors)),
         problem("pending_pages", Reset,
@@ -112,7 +127,7 @@ pub const CHECKS: &[Check] = {
             "cycle the node's power",
             Event(EventKind::DeviceLost)),
         problem("xgmi_link", Reboot,
-            "an XGMI link is down, except on a virtual function",
+            "an XGMI link has been down for a sustained time, except on a virtual function",
             "reboot the node, and see dmesg if the link stays down",
             Reading(links_down)),
         problem("temperature", Inspect,
@@ -126,7 +141,14 @@ pub const CHECKS: &[Check] = {
                 let (first, latest) = of.history.silence.filter(|_| of.history.presence == Presence::Bound)?;
                 let time = humantime::format_duration(of.limits.patience());
                 (latest - first >= of.limits.patience().as_secs_f64()).then(|| Now(format!("it has not answered for {time}")))
-            })),
+            })).with(WaitsForPhase),
+        problem("not_started", Reboot,
+            "the driver has taken the GPU, and has not finished starting it",
+            "see dmesg for where the driver is stuck, and reboot the node",
+            History(|of| {
+                let is_probing = of.history.presence == Presence::Bound && of.history.phase == Phase::Starting;
+                is_probing.then(|| Now("the driver has not finished starting it".into()))
+            })).with(WaitsForPhase),
         problem("vanished", Reboot,
             "the driver no longer has the GPU, as also during a reload, or the GPU has left the PCI bus",
             "see dmesg; if it was removed on purpose, run `amd-exporter forget` with its address",
@@ -134,11 +156,11 @@ pub const CHECKS: &[Check] = {
                 Presence::LostDriver => Some(Now("the driver no longer has it".into())),
                 Presence::LeftBus => Some(Now("it has left the PCI bus".into())),
                 _ => None,
-            })),
+            })).with(WaitsForPhase),
         problem("no_driver", Reboot,
             "the GPU is on the PCI bus, and no driver has taken it",
             "load amdgpu, and see dmesg for why it does not take the GPU",
-            History(|of| (of.history.presence == Presence::NoDriver).then(|| Now("no driver has taken it".into())))),
+            History(|of| (of.history.presence == Presence::NoDriver).then(|| Now("no driver has taken it".into())))).with(WaitsForPhase),
 
         warning("pcie_width", Inspect,
             "the link between card and slot has fewer lanes than the card and every port above it can do",
@@ -172,7 +194,7 @@ pub const CHECKS: &[Check] = {
             History(|of| {
                 let (own, usual) = unlike_most(of, |traits| &traits.xgmi_speed).filter(|(own, usual)| own < usual)?;
                 Some(Now(format!("its XGMI links run at {} Gb/s, and its peers' at {}", own / 1e9, usual / 1e9)))
-            })),
+            })).with(NeedsDriver),
         warning("ecc_correctable", Watch,
             "over 1,000 ECC errors were corrected in about the last hour",
             "watch for uncorrectable errors and retired pages",
@@ -186,7 +208,7 @@ pub const CHECKS: &[Check] = {
             "plan to replace the GPU",
             Event(EventKind::BadPageWarning)),
         warning("repeated_resets", Watch,
-            "the GPU was reset three times in about the last day",
+            "the driver has had to reset the GPU three times in about the last day",
             "see `amd-exporter events` for whether one program causes them",
             History(|of| many(of, Tally::Resets, 2.0, "resets"))),
         warning("power_cap", Watch,
@@ -195,7 +217,7 @@ pub const CHECKS: &[Check] = {
             History(|of| {
                 let (own, usual) = unlike_most(of, |traits| &traits.power_cap)?;
                 Some(IfItLasts(format!("its power cap is {own} W, and its peers' is {usual} W")))
-            })),
+            })).with(NeedsDriver),
         warning("firmware", Watch,
             "the firmware is unlike that of most GPUs of its model in the node",
             "update its firmware; amd_gpu_firmware_info has the versions",
@@ -203,14 +225,14 @@ pub const CHECKS: &[Check] = {
                 let (own, usual) = unlike_most(of, |traits| &traits.firmware)?;
                 let odd = Vec::from_iter(own.split(", ").filter(|part| !usual.contains(part))).join(", ");
                 Some(Now(format!("its firmware is unlike its peers' ({odd})")))
-            })),
+            })).with(NeedsDriver),
         warning("unowned_memory", Reset,
             "an idle Instinct has for a sustained time had over a twentieth of its VRAM in use, with no process on it",
             "look for a process that is stuck in exiting, and reset the GPU",
             History(|of| {
                 let gibibytes = of.history.unowned_vram? / f64::from(1 << 30);
                 Some(IfItLasts(format!("{gibibytes:.0} GiB of its VRAM are in use, and no process has it")))
-            })),
+            })).with(NeedsDriver),
         warning("nic_down", Inspect,
             "a port of its nearest RDMA card has been up, and is down or gone with its card",
             "check the cable and the switch's port; if it was unplugged on purpose, run `amd-exporter forget` with the card's name",
@@ -220,13 +242,17 @@ pub const CHECKS: &[Check] = {
             "clean or replace its cable or transceiver",
             History(|of| of_nic(of, EventKind::NicFlapping))),
         warning("nic_slow", Inspect,
-            "such a port is slower than at least half of the node's ports of its model",
-            "check its cable, and the speed of the switch's port",
+            "such a port is slower than at least half of the node's ports of its model, or its card lacks PCIe lanes",
+            "check its cable and the speed of the switch's port, or reseat the card",
             History(|of| of_nic(of, EventKind::NicSlow))),
     ]
 };
 
 impl Check {
+    const fn with(self, timing: Timing) -> Self {
+        Self { timing, ..self }
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
         CHECKS.iter().find(|check| check.name == name)
     }
@@ -263,7 +289,8 @@ fn unlike_most<'a, T: PartialEq>(of: &Evidence<'a>, value: fn(&Traits) -> &Optio
 fn recent_errors(Evidence { history, limits, now, .. }: &Evidence) -> Option<Seen> {
     const WHAT: &str = "uncorrectable ECC errors";
     let age = limits.error_age.filter(|_| history.needs_reset_since.is_none());
-    let is_old = |seen: f64| age.is_some_and(|age| now - seen >= age.as_secs_f64());
+    let is_cured = |seen: f64| limits.error_age.is_some() && history.cured_at.is_some_and(|cured| seen <= cured);
+    let is_old = |seen: f64| is_cured(seen) || age.is_some_and(|age| now - seen >= age.as_secs_f64());
     let count = |rise: Option<&(f64, u64)>| rise.map_or(0, |&(_, count)| count);
     let is_in_files = |at: f64| history.errors.values().flatten().any(|(seen, _)| *seen >= at - COUNTING_SECONDS);
     // The log's error may be of a block that has a limit of its own, which only the files will tell.
@@ -292,7 +319,7 @@ fn short_link(reading: &GpuReading, link: LinkShortfall, words: fn(f64) -> Strin
 
 fn links_down(reading: &GpuReading, _: &Evidence) -> Option<Seen> {
     let down: Vec<_> = reading.xgmi_up.iter().filter(|(_, up)| !up).map(|(link, _)| link.index.to_string()).collect();
-    (!down.is_empty()).then(|| Seen::Now(format!("XGMI links down: {}", down.join(", "))))
+    (!down.is_empty()).then(|| Seen::IfItLasts(format!("XGMI links down: {}", down.join(", "))))
 }
 
 fn too_hot(reading: &GpuReading, of: &Evidence) -> Option<Seen> {

@@ -76,6 +76,8 @@ pub enum Logged {
     Fault(Box<Sighting>),
     /// The driver has started this GPU.
     Started(PciAddress),
+    /// The driver is letting go of this GPU in good order.
+    Stopping(PciAddress),
 }
 
 /// It is part of the state file.

@@ -13,6 +13,7 @@ pub enum EventKind {
     RingTimeout,
     QueueReset,
     Hang,
+    DisplayHang,
     PreemptionFailed,
     FirmwareTimeout,
     GpuReset,
@@ -84,6 +85,14 @@ impl EventKind {
         self == Self::GpuReset
     }
 
+    /// The driver answers these with a reset of its own, unless it is set not to.
+    pub fn may_cause_reset(self) -> bool {
+        use EventKind::*;
+        let is_hang =
+            matches!(self, RingTimeout | QueueReset | Hang | PreemptionFailed | FirmwareTimeout | IllegalCommand);
+        is_hang || matches!(self, FatalInterrupt | EccUncorrectable | PoisonConsumed | BadPageLimit)
+    }
+
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -107,7 +116,8 @@ impl EventKind {
             Self::RingTimeout => KindRow { cause: Application, level: Warning, repeats_within: 5.0,
                 meaning: "Graphics, video or copy work did not finish in time.",
                 advice: "Update the program and Mesa. If many programs hang, remove any overclock and check the power supply.",
-                wordings: &["ring * timeout, signaled", "ring * timeout, but soft recovered"] },
+                wordings: &["ring * timeout, signaled", "ring * timeout, but soft recovered", "IB test failed on comp",
+                    "IB test failed on sdma", "IB test failed on vc", "IB test failed on uvd", "IB test failed on jpeg"] },
             Self::QueueReset => KindRow { cause: Application, level: Warning, repeats_within: 1.0,
                 meaning: "The driver reset one program's queue. Other programs were not harmed.",
                 advice: "Look for an endless loop or a page fault in that program.",
@@ -115,19 +125,24 @@ impl EventKind {
             Self::Hang => KindRow { cause: Unknown, level: Warning, repeats_within: 5.0,
                 meaning: "The GPU hung, and the driver reset a queue or the whole GPU. The kernel log would say which.",
                 advice: "See dmesg for the program.",
-                wordings: &[] },
+                wordings: &["GFX Watchdog Timeout"] },
+            Self::DisplayHang => KindRow { cause: Unknown, level: Warning, repeats_within: 60.0,
+                meaning: "The display stopped taking new pictures. Programs on the GPU go on.",
+                advice: "Update the kernel and the firmware. Until then, suspending or replugging the display may free it.",
+                wordings: &["flip_done timed out", "[CRTC:*] flip_done timed out", "[CRTC:*] commit wait timed out"] },
             Self::PreemptionFailed => KindRow { cause: Unknown, level: Warning, repeats_within: 30.0,
                 meaning: "The GPU did not give up a compute queue when asked. A reset usually follows.",
                 advice: "Look for a runaway GPU kernel. If it happens with many programs, update the driver and firmware.",
                 wordings: &["qcm fence wait loop timeout", "The cp might be in an unrecoverable state", "Queue preemption failed",
-                    "XCC *: Queue preemption failed", "cp queue preemption time out", "cp queue pipe * preemption time out",
+                    "XCC *: Queue preemption failed", "cp queue preemption time out", "cp queue pipe * preemption failed",
                     "failed to remove hardware queue from MES", "MES might be in unrecoverable"] },
             Self::FirmwareTimeout => KindRow { cause: Unknown, level: Error, repeats_within: 120.0,
                 meaning: "The GPU's firmware did not answer the driver.",
                 advice: "Reboot if the GPU does not recover. If it returns, update the driver and firmware.",
                 wordings: &["MES failed to respon", "MES(*) failed to respon", "SMU: I'm not done", "SMU: No response",
                     "SMU is in hanged state", "SMU: response:0xFFFFFFFF", "Failed to send message *, response 0x0",
-                    "psp gfx command * failed and response status is (0x0)"] },
+                    "psp gfx command * failed and response status is (0x0)",
+                    "psp command (*) failed and response status is (0x0)"] },
             Self::GpuReset => KindRow { cause: Unknown, level: Error, repeats_within: 0.0,
                 meaning: "The whole GPU was reset, which ends every job on it. The GPUs of an XGMI hive are reset together.",
                 advice: "The event before it is usually the cause. Run the jobs again.",
@@ -135,7 +150,8 @@ impl EventKind {
             Self::ResetFailed => KindRow { cause: Hardware, level: Error, repeats_within: 60.0,
                 meaning: "A reset did not bring the GPU back.",
                 advice: "Reboot the node. If that does not help, cycle its power.",
-                wordings: &["GPU reset(*) failed", "GPU reset end with ret =", "ASIC reset failed", "GPU Recovery Failed"] },
+                wordings: &["GPU reset(*) failed", "GPU reset end with ret =", "ASIC reset failed", "GPU Recovery Failed",
+                    "VF is in an unrecoverable state", "PCIe error recovery failed", "GPU jobs stop begin!"] },
             Self::RecoveryDisabled => KindRow { cause: Unknown, level: Error, repeats_within: 120.0,
                 meaning: "The GPU hung, and the driver is set not to reset it.",
                 advice: "Reboot the node. The module parameter amdgpu.gpu_recovery=1 turns resets on.",
@@ -144,15 +160,16 @@ impl EventKind {
                 meaning: "The driver could not start the GPU, or wake it.",
                 advice: "The lines before it in dmesg say why. Check the firmware files and Above 4G Decoding, then cycle the power.",
                 wordings: &["Fatal error during GPU init", "amdgpu_device_ip_resume failed", "probe of * failed",
-                    "probe with driver amdgpu failed"] },
+                    "probe with driver amdgpu failed", "xgmi reset on init: reset failed", "IB test failed on gfx"] },
             Self::DriverLost => KindRow { cause: Unknown, level: Error, repeats_within: 0.0,
                 meaning: "The driver let go of the GPU, which is still on the bus.",
                 advice: "Unless you are reloading amdgpu, see dmesg and reboot.",
                 wordings: &[] },
             Self::DeviceLost => KindRow { cause: Hardware, level: Error, repeats_within: 600.0,
-                meaning: "The GPU fell off the PCIe bus.",
+                meaning: "The GPU fell off the PCIe bus, or could not be woken.",
                 advice: "Cycle the node's power. If it returns, check the GPU's seating and power cables.",
-                wordings: &["device lost from bus!"] },
+                wordings: &["device lost from bus!", "pci_channel_io_perm_failure", "not ready *ms after *; giving up",
+                    "Unable to change power state from *, device inaccessible"] },
             Self::FatalInterrupt => KindRow { cause: Hardware, level: Error, repeats_within: 10.0,
                 meaning: "A fatal hardware error stopped a GPU or its whole hive. The GPU that reports it may be sound.",
                 advice: "An ecc_uncorrectable event names the GPU at fault. Reboot if no reset follows.",
@@ -208,8 +225,8 @@ impl EventKind {
                 advice: "Clean or replace its cable or transceiver.",
                 wordings: &[] },
             Self::NicSlow => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
-                meaning: "A port of the GPU's RDMA card runs below its siblings' rate.",
-                advice: "Check its cable, and the speed that the switch's port is set to.",
+                meaning: "A port of the GPU's RDMA card runs below its siblings' rate, or the card lacks PCIe lanes.",
+                advice: "Check its cable and the speed that the switch's port is set to, or reseat the card.",
                 wordings: &[] },
         }
     }

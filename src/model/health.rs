@@ -1,10 +1,13 @@
 //! The limits and the history by which a GPU's health is judged, and the verdict.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, Text};
+use super::{EventKind, Phase, Reset, Text};
 
 #[derive(Clone, Default)]
 pub struct HealthLimits {
@@ -18,6 +21,8 @@ pub struct HealthLimits {
     pub sustain: Duration,
     /// How long a GPU may be silent or frozen. It is `sustain`, except in `check`, which cannot wait that long.
     pub patience: Option<Duration>,
+    /// How long a phase may pass before it becomes a person's job.
+    pub wait_limit: Duration,
     pub expected_gpus: usize,
     pub ignore: Vec<Text>,
 }
@@ -27,6 +32,15 @@ pub struct HealthLimits {
 #[serde(default)]
 pub struct HealthHistory {
     pub presence: Presence,
+    /// As last worked out.
+    #[serde(skip)]
+    pub phase: Phase,
+    /// When the GPU was first seen in a passing phase, until it is seen running or gone.
+    pub waiting_since: Option<f64>,
+    /// The driver has logged that it lets go of the GPU, and has not started it since.
+    pub was_let_go: bool,
+    /// The last one that it began or took part in.
+    pub reset: Option<Reset>,
     pub has_answered: bool,
     pub had_live_values: bool,
     pub observed_at: f64,
@@ -37,12 +51,16 @@ pub struct HealthHistory {
     /// The earliest time at which the last of them can have happened, until a reset has followed it.
     pub needs_reset_since: Option<f64>,
     pub last_reset: Option<f64>,
+    /// When a deliberate reset ended the uncorrectable errors that were known by then.
+    pub cured_at: Option<f64>,
     /// When a fatal error stopped the GPU's hive.
     pub fatal_at: Option<f64>,
     pub pending_pages: u64,
     pub retired_pages: u64,
     /// The events whose harm has not been seen to end, each with its detail.
     pub standing: BTreeMap<EventKind, Text>,
+    /// Those of `standing` whose evidence does not blame the hardware.
+    pub without_blame: BTreeSet<EventKind>,
     pub recent: BTreeMap<Tally, (f64, f64)>,
     /// The first and the latest time of a spell in which it gave no answer.
     pub silence: Option<(f64, f64)>,
@@ -115,6 +133,8 @@ pub enum Presence {
 #[strum(serialize_all = "snake_case")]
 pub enum Action {
     Watch,
+    /// The GPU is unfit for now, and needs nobody.
+    Wait,
     Reset,
     Reboot,
     Inspect,
@@ -135,6 +155,14 @@ pub struct Verdict {
     pub problems: Vec<Symptom>,
     pub warnings: Vec<Symptom>,
     pub action: Option<Action>,
+    /// The one thing to do about all of `problems`, for people.
+    #[serde(skip)]
+    pub next_step: Option<&'static str>,
+}
+
+/// Whether a kernel's line on bad pages, such as `Saved bad pages 1 reaches threshold value 0`, gives a limit of 0.
+pub fn has_no_page_limit(line: &str) -> bool {
+    line.rsplit([' ', ':']).next() == Some("0")
 }
 
 impl Verdict {
@@ -151,6 +179,18 @@ impl Action {
     pub fn name(self) -> &'static str {
         self.into()
     }
+
+    /// For an action that is not its check's own.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Watch => "watch whether it goes on",
+            Self::Wait => "wait, since this needs nobody unless it lasts for --health.wait-limit",
+            Self::Reset => "drain the node, and reset the GPU",
+            Self::Reboot => "drain the node, and reboot it",
+            Self::Inspect => "check the GPU's cooling, seating and cables",
+            Self::Replace => "replace the GPU",
+        }
+    }
 }
 
 impl HealthLimits {
@@ -160,6 +200,24 @@ impl HealthLimits {
 }
 
 impl HealthHistory {
+    /// Whether the log has told of a failure that no waiting will mend.
+    pub fn has_logged_failure(&self) -> bool {
+        use EventKind::*;
+        [InitFailed, ResetFailed, RecoveryDisabled, DeviceLost].iter().any(|kind| self.standing.contains_key(kind))
+    }
+
+    /// When the last uncorrectable error was first seen.
+    pub fn latest_error(&self) -> Option<f64> {
+        let in_files = self.errors.values().flatten().map(|&(seen, _)| seen);
+        in_files.chain(self.reported_error).reduce(f64::max)
+    }
+
+    /// Whether an uncorrectable error has come within `age` after a deliberate reset had ended an earlier one.
+    pub fn has_error_soon_after_cure(&self, age: Option<Duration>) -> bool {
+        let (Some(cured), Some(error)) = (self.cured_at, self.latest_error()) else { return false };
+        error > cured && age.is_some_and(|age| error - cured < age.as_secs_f64())
+    }
+
     pub fn recent(&self, tally: Tally, now: f64) -> f64 {
         let half_life = match tally {
             Tally::Replays => 60.0,

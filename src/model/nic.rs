@@ -12,6 +12,12 @@ pub struct Nic {
     pub address: Option<PciAddress>,
     /// PCI's vendor and device.
     pub ids: Option<(u16, u16)>,
+    /// Its `node_guid`, which it keeps when the buses are numbered anew.
+    pub guid: Option<Text>,
+    /// What tells boards of one chip apart, such as a 200 Gb/s card from a 400 Gb/s one.
+    pub board: Option<Text>,
+    /// Set if its PCIe link has fewer lanes than both its ends can do.
+    pub narrow_link: Option<Lanes>,
     pub vendor: Option<Text>,
     pub driver: Option<Text>,
     pub firmware: Option<Text>,
@@ -20,10 +26,16 @@ pub struct Nic {
     pub gpus: Vec<PciAddress>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lanes {
+    pub actual: u8,
+    pub expected: u8,
+}
+
 /// The node's cards, as last listed.
 pub struct Nics {
     pub listed: Vec<Arc<Nic>>,
-    /// Functions that may be missing from `listed` only because a pod or a virtual machine has them.
+    /// Functions that may be missing from `listed` only because a pod, a virtual machine or a bond has them.
     pub handed_out: Vec<PciAddress>,
 }
 
@@ -43,6 +55,9 @@ pub struct PortReading {
     pub number: u16,
     pub interface: Option<Text>,
     pub is_up: Option<bool>,
+    /// Its network interface is set down, as it is when it returns from a pod.
+    pub is_switched_off: bool,
+    pub is_infiniband: bool,
     pub bytes_per_second: Option<f64>,
     /// How often its link has gone down.
     pub flaps: Option<u64>,

@@ -125,7 +125,19 @@ pub struct Limits {
     pub fan_rpm: Option<f64>,
 }
 
+impl EccCounts {
+    /// A GPU that sleeps reads as all ones, and the driver adds 0xFFFF errors for each of its channels.
+    pub fn is_all_ones(count: u64) -> bool {
+        count > 0 && count.is_multiple_of(0xFFFF)
+    }
+}
+
 impl GpuReading {
+    /// Neither a value nor a refusal, as from a GPU whose files are not there.
+    pub fn is_blank(&self) -> bool {
+        !self.refused && self.suspended != Some(true) && !self.has_live_value() && self.memory_size.0.is_empty()
+    }
+
     /// Leaves out the values that no running GPU can have.
     pub fn drop_impossible(&mut self) {
         let Limits { power_cap, default_power_cap, max_power_cap, .. } = &mut self.limits;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::{
     config::CheckFormat,
+    model::Action,
     summary::{GpuSummary, NodeSummary, NodeVerdict, SymptomSummary, Topic, Unseen},
 };
 
@@ -48,6 +49,7 @@ impl NodeCheck {
         match (format, self.outcome()) {
             (_, Outcome::Fit) => 0,
             (CheckFormat::Nagios, Outcome::Warning) => 1,
+            (CheckFormat::Nagios, Outcome::Unfit) if self.needs_nobody() => 1,
             (CheckFormat::Nagios, Outcome::Unfit) => 2,
             (CheckFormat::Nagios, Outcome::Unknown) => 3,
             // To node-problem-detector, Nagios's warning would be a problem, and its critical state unknown.
@@ -63,6 +65,7 @@ impl NodeCheck {
             (_, Outcome::Fit) => "OK",
             (_, Outcome::Warning) => "WARNING",
             (_, Outcome::Unknown) => "UNKNOWN",
+            (CheckFormat::Nagios, Outcome::Unfit) if self.needs_nobody() => "WARNING",
             (CheckFormat::Nagios, Outcome::Unfit) => "CRITICAL",
             (CheckFormat::Text, Outcome::Unfit) => "UNFIT",
         };
@@ -117,6 +120,13 @@ impl NodeCheck {
             NodeVerdict::Unfit => Outcome::Unfit,
             NodeVerdict::Unknown => Outcome::Unknown,
         }
+    }
+
+    /// For a node that is unfit: whether waiting is all that its problems call for.
+    fn needs_nobody(&self) -> bool {
+        let mut unfit = self.gpus().iter().flat_map(|gpu| &gpu.health).filter(|health| !health.problems.is_empty());
+        let lacks_gpus = self.node().is_some_and(|node| node.gpus_never_seen > 0);
+        !lacks_gpus && unfit.all(|health| health.action.as_deref() == Some(Action::Wait.name()))
     }
 
     fn headline(&self) -> &str {

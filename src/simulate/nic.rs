@@ -13,7 +13,7 @@ impl Gpu {
         format!("{}/infiniband/ionic_{}/ports/1", self.nic_function(), self.index)
     }
 
-    fn nic_function(&self) -> String {
+    pub fn nic_function(&self) -> String {
         let switch = self.folder().rsplitn(3, '/').last().unwrap_or_default().to_owned();
         format!("{switch}/0000:{:02x}:01.0/0000:{:02x}:00.0", self.bus - 1, self.bus + 4)
     }

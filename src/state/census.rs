@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     config::Settings,
-    model::{BusGpu, Check, Driver, Fault, Symptom, Text, Verdict},
+    model::{Action, BusGpu, Check, Driver, Fault, Symptom, Text, Verdict},
 };
 
 impl NodeState {
@@ -76,11 +76,19 @@ impl NodeState {
 }
 
 fn health_faults(gpu: &GpuRecord) -> impl Iterator<Item = Fault> {
-    let symptoms = gpu.unsaved.verdict.iter().flat_map(Verdict::symptoms);
-    symptoms.filter_map(|Symptom { check, seen }| {
+    let verdict = gpu.unsaved.verdict.as_ref();
+    let next_step = verdict.and_then(|verdict| verdict.next_step);
+    let is_waiting = verdict.is_some_and(|verdict| verdict.action == Some(Action::Wait));
+    verdict.into_iter().flat_map(Verdict::symptoms).filter_map(move |Symptom { check, seen }| {
         let row = Check::named(check)?;
-        let state = if row.is_problem { "is unhealthy" } else { "has a warning" };
+        let state = match (row.is_problem, is_waiting) {
+            (true, true) => "is not ready",
+            (true, false) => "is unhealthy",
+            (false, _) => "has a warning",
+        };
         let subject = format!("device {} {state} ({check})", gpu.number);
-        Some(Fault::new(subject, seen).on(gpu.address).remedy(row.remedy))
+        let remedy = next_step.filter(|_| row.is_problem).unwrap_or(row.remedy);
+        let fault = Fault::new(subject, seen).on(gpu.address).remedy(remedy);
+        Some(Fault { is_note: row.is_problem && is_waiting, ..fault })
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gpu::{Card, GpuRecord};
-use crate::model::{Bus, BusGpu, Driver, PciAddress, Presence, Text};
+use crate::model::{Bus, BusGpu, Chip, ChipFamily, Driver, PciAddress, Presence, Text, is_virtual};
 
 /// Keeps the state file small on a machine whose GPUs come back at ever new addresses.
 pub const MOST_GPUS: usize = 256;
@@ -11,9 +11,10 @@ pub const MOST_GPUS: usize = 256;
 /// Leaves `records` in order of number. A GPU keeps its number whatever happens to the others.
 pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
     follow_moved_cards(records, bus);
+    follow_moved_guests(records, bus);
     for record in records.iter_mut() {
         match bus.gpus.iter().find(|gpu| gpu.address == record.address) {
-            Some(gpu) => see(record, gpu),
+            Some(gpu) => see(record, gpu, bus),
             None if bus.unidentified.contains(&record.address) => {
                 if record.is_shown() {
                     let had_driver = record.binding.is_some();
@@ -30,14 +31,13 @@ pub fn follow_bus(records: &mut Vec<GpuRecord>, bus: &Bus) {
     // One that is not shown keeps its number and its prolog index while it is on the bus, or else until the next boot.
     records.retain(|record| record.is_shown() || record.binding.is_some() || bus.has(record.address));
 
-    let is_ours = |gpu: &&BusGpu| matches!(gpu.driver, Driver::Amdgpu { .. } | Driver::Missing { is_for_amdgpu: true });
-    for gpu in bus.gpus.iter().filter(is_ours) {
+    for gpu in bus.gpus.iter().filter(|gpu| is_expected(gpu, bus)) {
         if records.iter().all(|record| record.address != gpu.address) {
             if records.len() >= MOST_GPUS {
                 records.retain(|record| record.health.presence != Presence::LeftBus);
             }
             let lowest_free = (0..).find(|&number| records.iter().all(|record| record.number != number));
-            see(records.push_mut(GpuRecord::new(lowest_free.unwrap_or_default(), gpu.address)), gpu);
+            see(records.push_mut(GpuRecord::new(lowest_free.unwrap_or_default(), gpu.address)), gpu, bus);
         }
     }
     records.sort_by_key(|record| record.number);
@@ -52,7 +52,19 @@ pub fn number_anew(records: &mut Vec<GpuRecord>) {
     }
 }
 
-fn see(record: &mut GpuRecord, gpu: &BusGpu) {
+/// Whether amdgpu has the GPU, or ought to. Beside other GPUs, a CPU's own graphics are only a console.
+fn is_expected(gpu: &BusGpu, bus: &Bus) -> bool {
+    let is_integrated = |gpu: &BusGpu| Chip::of(gpu.device_id, None).family == ChipFamily::Apu;
+    match gpu.driver {
+        Driver::Amdgpu { .. } => true,
+        Driver::Missing { is_for_amdgpu } => {
+            is_for_amdgpu && (!is_integrated(gpu) || bus.gpus.iter().all(is_integrated))
+        }
+        Driver::Other(_) => false,
+    }
+}
+
+fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
     let card = Card::on_bus(gpu);
     if record.card.is_other_than(&card) {
         *record = GpuRecord::new(record.number, record.address);
@@ -70,7 +82,7 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu) {
         }
         Driver::Other(_) => Presence::Released,
         Driver::Missing { .. } if record.binding.is_some() => Presence::LostDriver,
-        Driver::Missing { is_for_amdgpu: true } => Presence::NoDriver,
+        Driver::Missing { .. } if is_expected(gpu, bus) => Presence::NoDriver,
         Driver::Missing { .. } => Presence::Released,
     };
 }
@@ -103,6 +115,21 @@ fn follow_moved_cards(records: &mut Vec<GpuRecord>, bus: &Bus) {
     let numbers = BTreeSet::from_iter(cards.iter().map(|record| record.number));
     for (record, number) in cards.into_iter().zip(numbers) {
         (record.number, record.totals, record.unsaved) = (number, Default::default(), Default::default());
+    }
+}
+
+/// A share of a GPU has no unique id, and a virtual machine that is stopped and started may get it at another address.
+fn follow_moved_guests(records: &mut [GpuRecord], bus: &Bus) {
+    for gpu in bus.gpus.iter().filter(|gpu| is_virtual(gpu.device_id) && is_expected(gpu, bus)) {
+        if records.iter().any(|record| record.address == gpu.address) {
+            continue;
+        }
+        let is_of_earlier_boot = |record: &&mut GpuRecord| record.binding.is_none() && !bus.has(record.address);
+        let mut absent = records.iter_mut().filter(is_of_earlier_boot);
+        // It may be another card's share, so only the number carries over.
+        if let Some(record) = absent.find(|record| record.card.device_id == gpu.device_id) {
+            *record = GpuRecord::new(record.number, gpu.address);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{events::Baseline, ledger::Ledger, throttling::Throttling, totals::Totals};
 use crate::model::{
     Backend, BusGpu, DeviceChoice, ErrorRecord, EventCounts, GpuReading, HealthHistory, Identity, PciAddress, Presence,
-    Text, Verdict, Workloads,
+    Span, Text, Verdict, Workloads,
 };
 
 const IDLE: f64 = 0.05;
@@ -66,6 +66,9 @@ pub struct Unsaved {
     pub has_returned: bool,
     /// The last read that asked the firmware got only errors.
     pub is_refused: bool,
+    /// The last read that asked the firmware found none of the files that a probe makes.
+    pub has_no_files: bool,
+    pub loss: Option<Loss>,
     pub throttling: Throttling,
     /// As last judged.
     pub verdict: Option<Verdict>,
@@ -77,6 +80,14 @@ pub struct Unsaved {
     pub has_energy_meter: bool,
     /// As last read.
     pub cper: Option<Arc<[ErrorRecord]>>,
+}
+
+/// A GPU that the driver has lost, and for which there has been no event yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Loss {
+    pub when: Span,
+    /// False if it was last the driver's in an earlier boot.
+    pub in_this_boot: bool,
 }
 
 impl GpuRecord {

@@ -1,7 +1,8 @@
 //! Keeping one GPU's health history.
 
 use crate::model::{
-    ErrorSeverity, EventKind, GpuReading, HealthHistory, HealthLimits, Identity, Sighting, Tally, Traits, Witness,
+    Cause, ErrorSeverity, EventKind, GpuReading, HealthHistory, HealthLimits, Identity, Sighting, Tally, Traits,
+    Witness,
 };
 
 /// In an error storm, later errors are added to the last of this many rises.
@@ -9,6 +10,8 @@ const MOST_RISES: usize = 64;
 const MOST_BLOCKS: usize = 64;
 /// A GPU that still answers this long after a fatal error is not in that hive.
 const FATAL_SECONDS: f64 = 30.0;
+/// The driver stops a GPU within this many seconds of logging that a reset begins.
+const LONGEST_START_OF_RESET: f64 = 30.0;
 
 impl HealthHistory {
     /// Takes a reading however late it is. Returns whether it changed anything that a restart must not lose.
@@ -28,6 +31,10 @@ impl HealthHistory {
         } else {
             self.fatal_at.take_if(|at| self.silence.is_some() || now - *at > FATAL_SECONDS);
             (self.has_answered, self.silence) = (true, None);
+            // The line that ends a reset can be lost, and a GPU that answers this late is no longer in it.
+            if let Some(reset) = self.reset.as_mut().filter(|reset| now - reset.began > LONGEST_START_OF_RESET) {
+                reset.ended.get_or_insert(reset.began);
+            }
             self.count_errors_and_pages(reading, now);
             self.follow_traits(reading);
             self.judge_reading(reading, limits, now);
@@ -47,13 +54,10 @@ impl HealthHistory {
             // The check `vanished` follows a GPU that is gone from the bus.
             (DeviceLost, Witness::Reading) => {}
             (ResetFailed | RecoveryDisabled | InitFailed | DeviceLost | BadPageLimit | BadPageWarning, _) => {
+                if !self.standing.contains_key(&what.kind) && what.cause != Cause::Hardware {
+                    self.without_blame.insert(what.kind);
+                }
                 self.standing.entry(what.kind).or_insert_with(|| what.detail.clone());
-            }
-            // A reset that fails can restart the firmware too, so that is no sign of recovery.
-            (GpuReset, Witness::Reading) => self.was_reset(when.latest),
-            (GpuReset, Witness::LoggedSuccess) => {
-                self.was_reset(when.latest);
-                self.has_recovered();
             }
             (EccUncorrectable, _) if is_new && *witness != Witness::Reading => {
                 self.reported_error = Some(when.latest.clamp(0.0, now));
@@ -63,12 +67,35 @@ impl HealthHistory {
         }
         let is_uncorrected = what.severity != Some(ErrorSeverity::Corrected) && what.severity.is_some();
         match what.kind {
-            GpuReset if is_new => self.add(Tally::Resets, 1.0, when.latest),
             PcieError if is_new && is_uncorrected => self.add(Tally::UncorrectedPcieErrors, 1.0, when.latest),
             EccDeferred if is_new && *witness != Witness::Reading => self.add(Tally::DeferredErrors, 1.0, when.latest),
             _ => {}
         }
         before != lasting(self)
+    }
+
+    /// For a sighting of a reset. Returns whether it changed anything that a restart must not lose.
+    pub fn see_reset(&mut self, sighting: &Sighting, is_new: bool, is_deliberate: bool, limits: &HealthLimits) -> bool {
+        let at = sighting.when.latest;
+        if is_new && !is_deliberate {
+            self.add(Tally::Resets, 1.0, at);
+        }
+        match sighting.witness {
+            Witness::LoggedSuccess => {
+                self.has_recovered();
+                // Two polls that are refused may fall in two resets, and are then no spell of silence.
+                self.silence.take_if(|(first, _)| *first <= at);
+            }
+            // A reset that fails can restart the firmware too, so that is no sign of recovery.
+            Witness::Reading => {}
+            _ => return false,
+        }
+        self.was_reset(at);
+        let has_errors = self.latest_error().is_some_and(|error| Some(error) > self.cured_at && error <= at);
+        if is_deliberate && has_errors && !self.has_error_soon_after_cure(limits.error_age) {
+            self.cured_at = Some(at);
+        }
+        true
     }
 
     pub fn add(&mut self, tally: Tally, count: f64, at: f64) {
@@ -84,12 +111,14 @@ impl HealthHistory {
     /// The driver has reset or started the GPU. Bad pages stay bad.
     pub fn has_recovered(&mut self) {
         self.standing.retain(|kind, _| matches!(kind, EventKind::BadPageLimit | EventKind::BadPageWarning));
+        self.without_blame.clear();
+        self.was_let_go = false;
     }
 
     /// The log says that the driver has started the GPU, so the errors that it told of before are past.
     pub fn was_started(&mut self) {
         self.has_recovered();
-        (self.reported_error, self.fatal_at) = (None, None);
+        (self.reported_error, self.fatal_at, self.reset) = (None, None, None);
         self.needs_reset_since.take_if(|_| self.errors.is_empty());
     }
 
@@ -100,12 +129,13 @@ impl HealthHistory {
     /// After a reload, the driver counts errors from zero. Retired pages stay retired.
     pub fn driver_restarted(&mut self) {
         self.has_recovered();
-        let Self { presence, had_live_values, retired_pages, standing, recent, relapses, .. } = std::mem::take(self);
-        *self = Self { presence, had_live_values, retired_pages, standing, recent, relapses, ..Self::default() };
+        let Self { presence, waiting_since, retired_pages, standing, recent, relapses, .. } = std::mem::take(self);
+        *self = Self { presence, waiting_since, retired_pages, standing, recent, relapses, ..Self::default() };
     }
 
     pub fn rebooted(&mut self) {
         self.driver_restarted();
+        self.waiting_since = None;
         self.recent.clear();
         self.relapses.values_mut().for_each(|relapses| (relapses.in_this_boot, relapses.is_excused) = (false, false));
     }

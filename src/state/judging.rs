@@ -11,6 +11,7 @@ impl NodeState {
         // A history that could not be read may hold a problem that no reading shows.
         let may_be_fit = (has_listed_gpus || is_recently_listed) && !self.lacks_history;
 
+        self.follow_phases(limits, moment);
         let traits: Vec<_> =
             self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| gpu.health.traits.clone()).collect();
         let mut failing = Vec::new();
@@ -23,7 +24,7 @@ impl NodeState {
         for (index, gpu) in self.gpus.iter_mut().enumerate() {
             let of_others = failing.iter().enumerate().filter(|(other, _)| *other != index);
             let elsewhere: Vec<_> = of_others.flat_map(|(_, checks)| checks).map(|(check, _)| *check).collect();
-            let verdict = gpu.health.verdict(&failing[index], &elsewhere, moment);
+            let verdict = gpu.health.verdict(&failing[index], &elsewhere, limits, moment);
             self.needs_saving |= gpu.set_verdict(verdict.filter(|verdict| may_be_fit || !verdict.is_fit()));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{EventKind, Nic, NicHealth, Nics, PciAddress, PortReading, Sighting, Span, Text, Witness};
+use crate::model::{EventKind, Lanes, Nic, NicHealth, Nics, PciAddress, PortReading, Sighting, Span, Text, Witness};
 
 const FLAPS_HALF_LIFE_SECONDS: f64 = 3600.0;
 /// Three within about an hour.
@@ -21,6 +21,8 @@ type Troubles = BTreeMap<EventKind, Text>;
 pub struct NicRecord {
     /// It identifies the card, since udev may rename one. A software device has only its name.
     pub address: Option<PciAddress>,
+    /// It finds the card again at another address.
+    guid: Option<Text>,
     /// As last listed.
     pub name: Option<Text>,
     /// The GPUs that it serves.
@@ -53,6 +55,9 @@ pub struct Changes {
 /// After a boot, a link has `patience` seconds to come up.
 pub fn follow(records: &mut Vec<NicRecord>, nics: &Nics, ports: &[&PortReading], patience: f64, now: f64) -> Changes {
     let mut changes = Changes::default();
+    for nic in nics.listed.iter().filter(|nic| !nic.is_virtual) {
+        changes.needs_saving |= follow_move(records, nic, nics);
+    }
     // A virtual function's port comes and goes with its pod.
     let ports: Vec<_> = ports.iter().copied().filter(|port| !port.nic.is_virtual).collect();
     for port in &ports {
@@ -66,6 +71,7 @@ pub fn follow(records: &mut Vec<NicRecord>, nics: &Nics, ports: &[&PortReading],
         }
         let Some(record) = records.iter_mut().find(|record| record.is_of(&port.nic)) else { continue };
         record.name = Some(port.nic.name.clone());
+        record.guid.clone_from(&port.nic.guid);
         record.gpus.clone_from(&port.nic.gpus);
         if is_up && !record.ports.contains_key(&port.number) {
             record.ports.insert(port.number, PortHistory::default());
@@ -80,6 +86,21 @@ pub fn follow(records: &mut Vec<NicRecord>, nics: &Nics, ports: &[&PortReading],
         record.follow_absence(nics, patience, now, &mut changes);
     }
     changes
+}
+
+/// Returns whether the card's record was at another address.
+fn follow_move(records: &mut [NicRecord], nic: &Nic, nics: &Nics) -> bool {
+    let is_unique = nics.listed.iter().filter(|other| other.guid == nic.guid).count() == 1;
+    let has_moved =
+        |record: &NicRecord| record.guid.is_some() && record.guid == nic.guid && record.address != nic.address;
+    let Some(moved) = records.iter().position(has_moved).filter(|_| is_unique) else { return false };
+    // Any other record takes the vacated address, so that no two share one.
+    let vacated = records[moved].address;
+    if let Some(displaced) = records.iter_mut().find(|record| record.is_of(nic)) {
+        displaced.address = vacated;
+    }
+    records[moved].address = nic.address;
+    true
 }
 
 impl NicRecord {
@@ -145,6 +166,11 @@ impl PortHistory {
         patience: f64,
         now: f64,
     ) -> Troubles {
+        if port.is_switched_off {
+            // Each move to a pod and back drops the carrier, and no cable is to blame.
+            *self = Self { recent_flaps: self.recent_flaps, ..Self::default() };
+            return Troubles::new();
+        }
         let has_gone_down = self.is_up == Some(true) && !is_up;
         let is_down = self.is_down(is_up, patience, now);
         let flaps = self.count_flaps(port.flaps, has_gone_down, now);
@@ -164,6 +190,10 @@ impl PortHistory {
                 EventKind::NicSlow,
                 format!("{} runs at {own} Gb/s, and its siblings at {usual}", name()).into(),
             );
+        }
+        if let Some(Lanes { actual, expected }) = port.nic.narrow_link {
+            let seen = format!("the PCIe link of {} is x{actual} where it could be x{expected}", port.nic.name);
+            troubles.insert(EventKind::NicSlow, seen.into());
         }
         troubles
     }
@@ -206,10 +236,16 @@ impl PortHistory {
     }
 }
 
+/// One PCI id covers several boards and both link layers, as with a storage card beside the GPUs' own.
+fn is_sibling(port: &PortReading, other: &PortReading) -> bool {
+    let is_same_board = port.nic.ids.is_some() && port.nic.ids == other.nic.ids && port.nic.board == other.nic.board;
+    is_same_board && port.is_infiniband == other.is_infiniband
+}
+
 /// A speed above its own that at least half of the ports of its model have.
 fn usual_speed(port: &PortReading, all: &[&PortReading]) -> Option<f64> {
     let own = port.bytes_per_second?;
-    let siblings = all.iter().filter(|other| other.nic.ids.is_some() && other.nic.ids == port.nic.ids);
+    let siblings = all.iter().filter(|other| is_sibling(port, other));
     let speeds = siblings.filter_map(|other| other.bytes_per_second);
     let is_usual = |&speed: &f64| 2 * speeds.clone().filter(|&other| other == speed).count() >= speeds.clone().count();
     speeds.clone().filter(|&speed| speed > own).find(is_usual)

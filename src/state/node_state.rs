@@ -10,16 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::{
     devices,
     events::History,
-    gpu::{Card, GpuRecord},
+    gpu::{Card, GpuRecord, Loss},
     nics::{self, NicRecord},
     totals::Total,
 };
 use crate::{
     config::Settings,
     model::{
-        Bus, Event, EventCounts, EventKind, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits,
-        Lifetime, LogPosition, Moment, Nics, PciAddress, PortReading, Presence, Sighting, SocketEnergy, Span,
-        TableClock, Text, Update, Witness,
+        Bus, Event, EventCounts, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits, Lifetime,
+        LogPosition, Moment, Nics, PciAddress, PortReading, SocketEnergy, Span, TableClock, Text, Update,
     },
 };
 
@@ -53,6 +52,8 @@ pub struct NodeState {
     /// After `forget all`, until the next listing.
     #[serde(default)]
     pub needs_numbers: bool,
+    /// When a fault last happened that the driver may answer with a reset.
+    pub last_fault_at: Option<f64>,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -100,16 +101,16 @@ impl NodeState {
         self.follow_boot(moment);
         let now = moment.seconds_since_boot;
         match update {
-            Update::Bus(bus) => self.take_listing(bus, moment),
+            Update::Bus(bus) => self.take_listing(bus, &settings.health, moment),
             Update::GpuAsked(address) => self.gpu(address)?.unsaved.asked_at = Some(now),
             Update::GpuIdentity(address, identity) => self.needs_saving |= self.gpu(address)?.identify(identity),
             Update::GpuAnswered(address, reading, groups) => {
                 let reading = self.take_reading(address, reading, groups, &settings.health, lifetime, moment)?;
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }
-            Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, moment),
-            Update::Sighting(sighting) => self.see(*sighting, moment),
-            Update::Traces(address, traces) => self.follow_traces(address, traces, moment),
+            Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, &settings.health, moment),
+            Update::Sighting(sighting) => self.see(*sighting, &settings.health, moment),
+            Update::Traces(address, traces) => self.follow_traces(address, traces, &settings.health, moment),
             Update::SocketEnergy(mut sockets) => {
                 if lifetime == Lifetime::Server {
                     self.add_socket_energy(&mut sockets, now);
@@ -163,7 +164,7 @@ impl NodeState {
         self.gpus.iter_mut().find(|gpu| gpu.address == address)
     }
 
-    fn take_listing(&mut self, bus: Arc<Bus>, moment: &Moment) {
+    fn take_listing(&mut self, bus: Arc<Bus>, limits: &HealthLimits, moment: &Moment) {
         let since_last_listing = Span { earliest: self.listed_at, latest: moment.seconds_since_boot };
         self.listed_at = moment.seconds_since_boot;
         if self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) {
@@ -173,8 +174,11 @@ impl NodeState {
         let were_bound: Vec<_> = bound.map(|gpu| (gpu.address, gpu.binding.is_some())).collect();
         self.follow_bus(bus);
         for (address, in_this_boot) in were_bound {
-            self.note_loss(address, in_this_boot, since_last_listing, moment);
+            if let Some(gpu) = self.gpu(address).filter(|gpu| !gpu.is_bound()) {
+                gpu.unsaved.loss = Some(Loss { when: since_last_listing, in_this_boot });
+            }
         }
+        self.follow_phases(limits, moment);
     }
 
     /// Returns the reading with its running totals.
@@ -195,6 +199,7 @@ impl NodeState {
         // A read that leaves the firmware alone cannot tell whether the GPU answers.
         if groups.has_any(Group::OF_FIRMWARE) {
             gpu.unsaved.is_refused = reading.refused;
+            gpu.unsaved.has_no_files = reading.is_blank();
         }
         gpu.unsaved.backend = reading.backend.unwrap_or(gpu.unsaved.backend);
         if lifetime == Lifetime::Server {
@@ -225,7 +230,7 @@ impl NodeState {
         let changes = nics::follow(&mut self.nics, listed, &ports, patience, moment.seconds_since_boot);
         self.needs_saving |= changes.needs_saving;
         for sighting in changes.sightings {
-            self.see(sighting, moment);
+            self.see(sighting, limits, moment);
         }
     }
 
@@ -255,19 +260,8 @@ impl NodeState {
             self.needs_saving |= gpu.health.observe(reading, limits, now);
         }
         for sighting in changes.sightings {
-            self.see(sighting, moment);
+            self.see(sighting, limits, moment);
         }
-    }
-
-    /// For a GPU that was the driver's at the last listing. That may have been in an earlier boot.
-    fn note_loss(&mut self, address: PciAddress, in_this_boot: bool, when: Span, moment: &Moment) {
-        let (kind, detail) = match self.gpu(address).map(|gpu| gpu.health.presence) {
-            Some(Presence::LostDriver) => (EventKind::DriverLost, "the driver no longer has it"),
-            Some(Presence::LeftBus) if in_this_boot => (EventKind::DeviceLost, "it has left the PCI bus"),
-            Some(Presence::LeftBus) => (EventKind::DeviceLost, "it is not on the PCI bus in this boot"),
-            _ => return,
-        };
-        self.see(Sighting::new(kind, Some(address), Witness::Reading, when, detail), moment);
     }
 
     pub(super) fn follow_bus(&mut self, bus: Arc<Bus>) {
@@ -288,7 +282,15 @@ impl NodeState {
         // A card that is still here has only moved from its old address.
         let is_here =
             |card: &Card| card.unique_id.is_some() && self.gpus.iter().any(|gpu| gpu.card.unique_id == card.unique_id);
-        let vacated = before.iter().filter(|(_, _, card, ..)| is_here(card)).map(|&(_, address, ..)| address);
+        let is_guest_here = |number: u16, card: &Card| {
+            card.unique_id.is_none()
+                && self
+                    .gpus
+                    .iter()
+                    .any(|gpu| gpu.number == number && gpu.card.device_id == card.device_id && bus.has(gpu.address))
+        };
+        let moved = before.iter().filter(|(number, _, card, ..)| is_here(card) || is_guest_here(*number, card));
+        let vacated = moved.map(|&(_, address, ..)| address);
         self.expect_no_gpu_at(vacated.filter(|&address| !bus.has(address)).collect());
         self.needs_saving |= !self.gpus.iter().map(lasting).eq(before);
         self.forgotten.retain(|&address| self.gpus.iter().all(|gpu| gpu.address != address));
@@ -307,6 +309,7 @@ impl NodeState {
         self.boot_id = now.boot_id.clone();
         self.needs_saving = true;
         self.log_position = None;
+        self.last_fault_at = None;
         self.socket_energy.clear();
         self.history.rebooted();
         self.gpus.iter_mut().for_each(GpuRecord::rebooted);

@@ -4,13 +4,19 @@ use std::sync::Arc;
 
 use super::node_state::NodeState;
 use crate::model::{
-    ErrorRecord, EventContext, EventKind, LogPosition, Logged, Moment, PciAddress, Sighting, Traces, Witness,
+    Cause, ErrorRecord, EventContext, EventKind, HealthLimits, LogPosition, Logged, Moment, PciAddress, Sighting,
+    Traces, Witness,
 };
 
 const MOST_LOGGED_ERRORS: usize = 32;
 
 impl NodeState {
-    pub(super) fn see(&mut self, sighting: Sighting, now: &Moment) {
+    pub(super) fn see(&mut self, mut sighting: Sighting, limits: &HealthLimits, now: &Moment) {
+        let is_deliberate = self.follow_resets(&sighting, limits);
+        // Without the log, a hang before the reset may have gone unseen.
+        if is_deliberate && sighting.witness != Witness::Reading {
+            sighting.what.cause = Cause::Operator;
+        }
         let is_new = self.history.record(sighting.clone(), now.unix_at_boot());
         let Sighting { what, witness, when, .. } = &sighting;
         self.needs_saving |= is_new;
@@ -23,6 +29,9 @@ impl NodeState {
         };
         *gpu.event_counts.entry(what.kind).or_default() += u64::from(is_new);
         self.needs_saving |= gpu.health.see(&sighting, is_new, now.seconds_since_boot);
+        if what.kind == EventKind::GpuReset {
+            self.needs_saving |= gpu.health.see_reset(&sighting, is_new, is_deliberate, limits);
+        }
         if let (Witness::LoggedRegisters, Some(afid), Some(severity)) = (witness, what.afid, what.severity) {
             let unix_seconds = now.unix_at_boot() + when.latest;
             gpu.logged_errors.push(ErrorRecord { unix_seconds, severity, errors: vec![(what.kind, afid)] });
@@ -31,20 +40,37 @@ impl NodeState {
     }
 
     /// Each start reads the whole log again. Of that backlog, only what an earlier run did not see counts.
-    pub(super) fn follow_log(&mut self, found: Vec<(LogPosition, Logged)>, is_backlog: bool, now: &Moment) {
+    pub(super) fn follow_log(
+        &mut self,
+        found: Vec<(LogPosition, Logged)>,
+        is_backlog: bool,
+        limits: &HealthLimits,
+        now: &Moment,
+    ) {
         let seen_until = self.log_position.filter(|_| is_backlog);
         for (position, logged) in found.into_iter().filter(|(position, _)| Some(*position) > seen_until) {
             self.log_position = self.log_position.max(Some(position));
             match logged {
-                Logged::Fault(sighting) => self.see(*sighting, now),
-                Logged::Started(address) => self.gpu(address).into_iter().for_each(|gpu| gpu.health.was_started()),
+                Logged::Fault(sighting) => self.see(*sighting, limits, now),
+                Logged::Started(address) => {
+                    if let Some(gpu) = self.gpu(address) {
+                        gpu.health.was_started();
+                    }
+                }
+                Logged::Stopping(address) => {
+                    if let Some(gpu) = self.gpu(address) {
+                        gpu.health.was_let_go = true;
+                    }
+                }
             }
         }
     }
 
-    pub(super) fn follow_traces(&mut self, address: PciAddress, traces: Traces, now: &Moment) {
+    pub(super) fn follow_traces(&mut self, address: PciAddress, traces: Traces, limits: &HealthLimits, now: &Moment) {
         let found = self.gpu(address).map(|gpu| gpu.baseline.follow_traces(address, traces, now.seconds_since_boot));
-        found.into_iter().flatten().for_each(|sighting| self.see(sighting, now));
+        for sighting in found.into_iter().flatten() {
+            self.see(sighting, limits, now);
+        }
     }
 
     /// Whether an event has yet to be blamed on its owners.

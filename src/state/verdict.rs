@@ -2,11 +2,18 @@
 
 use crate::model::{
     Action, CHECKS, Check, Evidence, GpuReading, HealthHistory, HealthLimits, Judge, Moment, Presence, Seen, Symptom,
-    Traits, Verdict,
+    Timing, Traits, Verdict,
 };
 
 /// A problem that has stayed away this long starts again with its first advice.
 const RELAPSES_LAST_SECONDS: f64 = 30.0 * 86_400.0;
+
+/// A failing check, with the action that it calls for now.
+struct Advised {
+    check: &'static Check,
+    action: Action,
+    seen: String,
+}
 
 impl HealthHistory {
     pub(super) fn judge_reading(&mut self, reading: &GpuReading, limits: &HealthLimits, now: f64) {
@@ -23,6 +30,7 @@ impl HealthHistory {
         let mut found = Vec::new();
         for check in CHECKS.iter().filter(|check| !limits.ignore.iter().any(|name| name == check.name)) {
             let seen = match check.judge {
+                _ if check.timing == Timing::NeedsDriver && self.phase.is_between_drivers() => None,
                 Judge::Reading(_) => {
                     self.of_last_reading.iter().find(|last| last.check == check.name).map(|last| last.seen.clone())
                 }
@@ -38,15 +46,32 @@ impl HealthHistory {
     }
 
     /// `None` while nothing is known either way. `elsewhere` has the checks that fail on the node's other GPUs.
-    pub fn verdict(&mut self, failing: &[(&Check, String)], elsewhere: &[&Check], moment: &Moment) -> Option<Verdict> {
+    pub fn verdict(
+        &mut self,
+        failing: &[(&'static Check, String)],
+        elsewhere: &[&Check],
+        limits: &HealthLimits,
+        moment: &Moment,
+    ) -> Option<Verdict> {
         self.relapses.retain(|_, earlier| moment.unix_seconds - earlier.last_unix_seconds < RELAPSES_LAST_SECONDS);
-        let escalated = failing.iter().map(|(check, seen)| self.escalate(check, seen.clone(), elsewhere, moment));
-        let mut found = Vec::from_iter(escalated);
+        let mut found = Vec::new();
+        for (check, seen) in failing {
+            let mut advised = Advised { check, action: check.action, seen: seen.clone() };
+            self.advise(&mut advised, elsewhere, limits, moment);
+            found.push(advised);
+        }
         // A warning's advice must not hide a problem's.
-        found.sort_by_key(|&(is_problem, action, _)| std::cmp::Reverse((is_problem, action)));
-        let mut verdict = Verdict { action: found.first().map(|&(_, action, _)| action), ..Verdict::default() };
-        for (is_problem, _, symptom) in found {
-            if is_problem { &mut verdict.problems } else { &mut verdict.warnings }.push(symptom);
+        found.sort_by_key(|advised| std::cmp::Reverse((advised.check.is_problem, advised.action)));
+
+        let mut verdict = Verdict::default();
+        if let Some(&Advised { check, action, .. }) = found.first() {
+            verdict.action = Some(action);
+            let next_step = if action == check.action { check.remedy } else { action.advice() };
+            verdict.next_step = check.is_problem.then_some(next_step);
+        }
+        for Advised { check, seen, .. } in found {
+            let list = if check.is_problem { &mut verdict.problems } else { &mut verdict.warnings };
+            list.push(Symptom { check: check.name.into(), seen });
         }
         (self.has_answered || !verdict.is_fit()).then_some(verdict)
     }
@@ -63,35 +88,59 @@ impl HealthHistory {
         Some(Symptom { check: check.name.into(), seen })
     }
 
-    /// A problem that a reset or a reboot should cure calls for more each time that it returns after one.
-    fn escalate(
-        &mut self,
-        check: &Check,
-        mut seen: String,
-        elsewhere: &[&Check],
-        moment: &Moment,
-    ) -> (bool, Action, Symptom) {
-        let mut action = check.action;
-        // A whole hive stops for one GPU, and a driver goes for a reload or a broken build.
-        let says_little = matches!(check.name, "fatal_error" | "no_driver") || self.presence == Presence::LostDriver;
-        if check.is_problem && action <= Action::Reboot && !says_little {
-            let explains = |other: &&Check| other.name == check.name || other.blames_gpu() && !check.blames_gpu();
-            let relapses = self.relapses.entry(check.name.into()).or_default();
-            relapses.boots = relapses.boots.saturating_add((!relapses.in_this_boot).into());
-            (relapses.in_this_boot, relapses.last_unix_seconds) = (true, moment.unix_seconds);
-            if elsewhere.iter().any(explains) && !std::mem::replace(&mut relapses.is_excused, true) {
-                relapses.boots = relapses.boots.saturating_sub(1);
+    fn advise(&mut self, advised: &mut Advised, elsewhere: &[&Check], limits: &HealthLimits, moment: &Moment) {
+        let check = advised.check;
+        if check.timing == Timing::WaitsForPhase && self.phase.is_passing() && !self.has_logged_failure() {
+            let waited = self.waiting_since.map_or(0.0, |since| moment.seconds_since_boot - since);
+            if waited < limits.wait_limit.as_secs_f64() {
+                advised.action = Action::Wait;
+            } else {
+                // Another reset is no cure for one that is stuck.
+                advised.action = advised.action.max(Action::Reboot);
+                advised.seen += &format!(", after a wait of {}", humantime::format_duration(limits.wait_limit));
             }
-            action = match relapses.boots {
-                ..=1 => action,
-                2 => Action::Reboot,
-                3 => Action::Inspect,
-                _ => Action::Replace,
-            };
-            if relapses.boots > 1 {
-                seen += &format!("; seen in {} boots", relapses.boots);
+            return;
+        }
+        if check.name == "ecc_uncorrectable" && self.has_error_soon_after_cure(limits.error_age) {
+            advised.action = Action::Reboot;
+            advised.seen += "; they came soon after a reset had ended others";
+        }
+        if check.is_problem && check.action <= Action::Reboot && self.blames_hardware(check) {
+            self.escalate(advised, elsewhere, moment);
+        }
+    }
+
+    fn blames_hardware(&self, check: &Check) -> bool {
+        match check.judge {
+            Judge::Event(kind) if self.without_blame.contains(&kind) => false,
+            // A whole hive stops for one GPU, and a driver goes for a reload or a broken build.
+            _ => {
+                !matches!(check.name, "fatal_error" | "no_driver" | "not_started")
+                    && self.presence != Presence::LostDriver
             }
         }
-        (check.is_problem, action, Symptom { check: check.name.into(), seen })
+    }
+
+    /// A problem that a reset or a reboot should cure calls for more each time that it returns after one.
+    fn escalate(&mut self, advised: &mut Advised, elsewhere: &[&Check], moment: &Moment) {
+        let check = advised.check;
+        let explains = |other: &&Check| other.name == check.name || other.blames_gpu() && !check.blames_gpu();
+        let relapses = self.relapses.entry(check.name.into()).or_default();
+        if !relapses.in_this_boot {
+            relapses.in_this_boot = true;
+            relapses.boots = relapses.boots.saturating_add(1);
+        }
+        relapses.last_unix_seconds = moment.unix_seconds;
+        if !relapses.is_excused && elsewhere.iter().any(explains) {
+            relapses.is_excused = true;
+            relapses.boots = relapses.boots.saturating_sub(1);
+        }
+        advised.action = match relapses.boots {
+            ..=1 => return,
+            2 => Action::Reboot,
+            3 => Action::Inspect,
+            _ => Action::Replace,
+        };
+        advised.seen += &format!("; seen in {} boots", relapses.boots);
     }
 }

@@ -193,8 +193,10 @@ impl SharedPools {
 impl HealthSummary {
     fn new(verdict: &Verdict) -> Self {
         let summarise = |Symptom { check, seen }: &Symptom| SymptomSummary::new(check, seen);
+        let with_next_step =
+            |problem| SymptomSummary { remedy: verdict.next_step.unwrap_or_default().into(), ..summarise(problem) };
         Self {
-            problems: verdict.problems.iter().map(summarise).collect(),
+            problems: verdict.problems.iter().map(with_next_step).collect(),
             warnings: verdict.warnings.iter().map(summarise).collect(),
             action: verdict.action.map(|action| action.name().into()),
         }

@@ -38,21 +38,23 @@ pub fn judge(readings: &Readings, settings: &Settings) -> Judgement {
     let gpus = &readings.gpus;
     let worst = gpus.iter().min_by_key(|gpu| Reverse((grade(gpu), action(gpu), is_to_blame(gpu))));
     let never_seen = readings.gpus_never_seen();
-    let (verdict, headline) = if let Some(gpu) = worst.filter(|gpu| grade(gpu) == Grade::Unfit) {
-        (NodeVerdict::Unfit, about(gpu, gpus))
-    } else if never_seen > 0 && settings.groups.has(Group::Health) {
-        let expected = never_seen + gpus.len();
-        (NodeVerdict::Unfit, format!("{never_seen} of {expected} expected GPUs missing: reboot"))
-    } else if let Some(obstacle) = obstacle(readings, settings) {
-        (NodeVerdict::Unknown, obstacle)
-    } else {
-        match worst.map(|gpu| (gpu, grade(gpu))) {
-            Some((gpu, Grade::Unknown)) => (NodeVerdict::Unknown, about(gpu, gpus)),
-            Some((gpu, Grade::Warning)) => (NodeVerdict::Fit, about(gpu, gpus)),
-            Some(_) => (NodeVerdict::Fit, format!("{0} of {0} GPUs are fit for work", gpus.len())),
-            None => (NodeVerdict::Unknown, "no GPU".into()),
-        }
-    };
+    let outweighs_shortfall = |gpu: &Gpu| never_seen == 0 || action(gpu) != Some(Action::Wait);
+    let (verdict, headline) =
+        if let Some(gpu) = worst.filter(|gpu| grade(gpu) == Grade::Unfit && outweighs_shortfall(gpu)) {
+            (NodeVerdict::Unfit, about(gpu, gpus))
+        } else if never_seen > 0 && settings.groups.has(Group::Health) {
+            let expected = never_seen + gpus.len();
+            (NodeVerdict::Unfit, format!("{never_seen} of {expected} expected GPUs missing: reboot"))
+        } else if let Some(obstacle) = obstacle(readings, settings) {
+            (NodeVerdict::Unknown, obstacle)
+        } else {
+            match worst.map(|gpu| (gpu, grade(gpu))) {
+                Some((gpu, Grade::Unknown)) => (NodeVerdict::Unknown, about(gpu, gpus)),
+                Some((gpu, Grade::Warning)) => (NodeVerdict::Fit, about(gpu, gpus)),
+                Some(_) => (NodeVerdict::Fit, format!("{0} of {0} GPUs are fit for work", gpus.len())),
+                None => (NodeVerdict::Unknown, "no GPU".into()),
+            }
+        };
     Judgement { verdict, headline, has_warnings: gpus.iter().any(|gpu| grade(gpu) == Grade::Warning) }
 }
 

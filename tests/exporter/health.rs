@@ -22,7 +22,8 @@ fn await_problems(server: &Server, expected: &str) {
     eventually(expected, || (problems(&server.scrape()) == expected).then_some(()));
 }
 
-const RESET: [&str; 2] = ["GPU reset begin!", "GPU reset(1) succeeded!"];
+/// One of the driver's own.
+const RESET: [&str; 2] = ["GPU reset begin!. Source:  2", "GPU reset(1) succeeded!"];
 
 fn pages(states: &str) -> String {
     states.chars().map(|state| format!("0x00012345 : 0x00001000 : {state}\n")).collect()
@@ -32,13 +33,10 @@ fn pages(states: &str) -> String {
 fn each_problem_comes_and_goes_with_its_cause_and_on_its_gpu_alone() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     let server = machine.serve(&["--metrics", "health"]);
-    let faults: [(&str, &dyn Fn()); 4] = [
+    let faults: [(&str, &dyn Fn()); 3] = [
         ("ecc_uncorrectable", &|| machine.put(0, "ras/gfx_err_count", "ue: 1\nce: 0\n")),
         ("pending_pages", &|| machine.put(0, "ras/gpu_vram_bad_pages", pages("RP"))),
         ("retired_pages", &|| machine.put(0, "ras/gpu_vram_bad_pages", pages(&("R".repeat(60) + &"F".repeat(41))))),
-        ("xgmi_link", &|| {
-            machine.edit(0, |values| _ = values.set_all("xgmi_link_status", [0xffff, 1, 0, 1, 1, 1, 1, 1]))
-        }),
     ];
     for (check, cause) in faults {
         cause();
@@ -49,8 +47,19 @@ fn each_problem_comes_and_goes_with_its_cause_and_on_its_gpu_alone() {
         machine.set(0, &[("temperature_mem", 104)]);
         assert_eq!(problems(&server.scrape()), "");
     }
-    assert_eq!(["is unhealthy", "links down: 2"].map(|text| server.times_logged(text)), [4, 1]);
-    assert_eq!(server.times_cleared("is unhealthy"), 4);
+    assert_eq!([server.times_logged("is unhealthy"), server.times_cleared("is unhealthy")], [3, 3]);
+}
+
+#[test]
+fn an_xgmi_link_is_a_problem_only_if_it_stays_down() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    machine.edit(0, |values| _ = values.set_all("xgmi_link_status", [0xffff, 1, 0, 1, 1, 1, 1, 1]));
+    assert_eq!(problems(&machine.serve(&[]).scrape()), "");
+    let server = machine.serve(&["--health.sustain", "200ms"]);
+    await_problems(&server, "xgmi_link");
+    assert_eq!((server.scrape().values("amd_gpu_healthy"), server.times_logged("links down: 2")), (vec![0.0, 1.0], 1));
+    machine.set(0, &[]);
+    assert_eq!(problems(&server.scrape()), "");
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod list;
 mod listener;
 mod missing_gpus;
 mod network;
+mod ordinary_life;
 mod partitions;
 mod push_faults;
 mod push_proxy;

@@ -243,6 +243,78 @@ fn a_card_that_disappears_is_down_unless_a_pod_has_it() {
 }
 
 #[test]
+fn a_bond_loses_no_card() {
+    let machine = with_cards(1);
+    let first = machine.root().join(machine.node.gpus[0].nic_function());
+    let second = format!("{}1", machine.node.gpus[0].nic_function().strip_suffix('0').unwrap());
+    machine.write(&format!("{second}/infiniband/ionic_9/ports/1/state"), "4: ACTIVE");
+    let (second, class) = (machine.root().join(second), machine.root().join("sys/class/infiniband"));
+    symlink(&second, second.join("infiniband/ionic_9/device")).unwrap();
+    symlink(second.join("infiniband/ionic_9"), class.join("ionic_9")).unwrap();
+    symlink("../../drivers/ionic", second.join("driver")).unwrap();
+    let server = machine.serve(&[]);
+    assert_eq!(server.scrape().count("amd_rdma_port_up"), 2);
+
+    fs::remove_file(class.join("ionic_9")).unwrap();
+    fs::remove_dir_all(second.join("infiniband")).unwrap();
+    fs::remove_file(class.join("ionic_0")).unwrap();
+    symlink(first.join("infiniband/ionic_0"), class.join("bond_0")).unwrap();
+    assert_eq!(warnings(&server.scrape()), [""; 0]);
+}
+
+#[test]
+fn a_card_of_another_link_layer_or_board_is_no_sibling() {
+    for (file, text) in [("link_layer", "InfiniBand"), ("../../board_id", "MT_0000000894")] {
+        let machine = with_cards(4);
+        put(&machine, 0, "rate", "200 Gb/sec (4X HDR)");
+        assert_eq!(warnings(&machine.once()), ["0 nic_slow"]);
+        put(&machine, 0, file, text);
+        assert_eq!(warnings(&machine.once()), [""; 0]);
+    }
+}
+
+#[test]
+fn an_interface_that_is_back_from_a_pod_is_no_bad_cable() {
+    let machine = with_cards(1);
+    let server = machine.serve(&[]);
+    let set = |file: &str, text| put(&machine, 0, &format!("../../../../net/benic0/{file}"), text);
+    set("flags", "0x1002");
+    set("carrier_down_count", "5");
+    put(&machine, 0, "state", "1: DOWN");
+    assert_eq!(warnings(&server.scrape()), [""; 0]);
+    set("flags", "0x1003");
+    put(&machine, 0, "state", "4: ACTIVE");
+    assert_eq!(warnings(&server.scrape()), [""; 0]);
+    put(&machine, 0, "state", "1: DOWN");
+    assert_eq!(warnings(&server.scrape()), ["0 nic_down"]);
+}
+
+#[test]
+fn a_card_on_half_its_lanes_is_slow_unless_its_slot_has_no_more() {
+    let machine = with_cards(2);
+    for (gpu, of_slot) in [(0, "16"), (1, "8")] {
+        for (file, lanes) in [("current_link_width", "8"), ("max_link_width", "16"), ("../max_link_width", of_slot)] {
+            machine.write(&format!("{}/{file}", machine.node.gpus[gpu].nic_function()), lanes);
+        }
+    }
+    assert_eq!(warnings(&machine.once()), ["0 nic_slow"]);
+}
+
+#[test]
+fn a_card_is_known_by_its_guid_when_the_buses_are_numbered_anew() {
+    let state = State::new();
+    for (boot, bus) in [(1, 0x71), (2, 0x81)] {
+        let machine = Machine::one(Model::Mi300x);
+        machine.boot(boot);
+        card(&machine, "mlx5_0", bus, (0x15b3, 0x1021), &[("../../node_guid", "a088:c203:0012:3456")]);
+        let server = state.serve(&machine, &["--health.sustain", "50ms"]);
+        thread::sleep(Duration::from_millis(100));
+        assert_eq!(warnings(&server.scrape()), [""; 0]);
+    }
+    assert_eq!(state.text().matches("a088:").count(), 1);
+}
+
+#[test]
 fn flaps_are_still_counted_after_udev_has_renamed_the_interface() {
     let machine = with_cards(1);
     let server = machine.serve(&[]);

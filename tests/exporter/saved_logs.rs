@@ -68,11 +68,47 @@ fn each_wording_old_and_new_gives_its_kind_and_cause() {
             "reset_failed 05 hardware",
             &["GPU reset end with ret = -19", "ASIC reset failed with error, -62", "GPU Recovery Failed: -62"],
         ),
-        ("recovery_disabled 05 unknown", &["GPU recovery disabled."]),
+        (
+            "reset_failed 05 hardware",
+            &["VF is in an unrecoverable state.", "PCIe error recovery failed, err:-62", "GPU jobs stop begin!"],
+        ),
+        ("init_failed 05 unknown", &["probe with driver amdgpu failed with error -22"]),
         (
             "init_failed 05 hardware",
-            &["probe with driver amdgpu failed with error -12", "amdgpu_device_ip_resume failed (-22)."],
+            &["xgmi reset on init: reset failed with error, -62", "IB test failed on gfx_0.0.0 (-110)."],
         ),
+        (
+            "ring_timeout 05 unknown",
+            &[
+                "IB test failed on vcn_dec_0 (-110).",
+                "ring gfx timeout, signaled seq=1, for process  pid 0 thread  pid 0",
+            ],
+        ),
+        (
+            "device_lost 05 hardware",
+            &[
+                "not ready 65535ms after resume; giving up",
+                "pci_channel_io_perm_failure: state(3)!!",
+                "Unable to change power state from D3cold to D0, device inaccessible",
+            ],
+        ),
+        ("display_hang 05 unknown", &["flip_done timed out", "[CRTC:80:crtc-0] commit wait timed out"]),
+        ("preemption_failed 05 unknown", &["cp queue pipe 1 queue 2 preemption failed"]),
+        ("firmware_timeout 05 unknown", &["psp command (0x6) failed and response status is (0x0)"]),
+        (
+            "page_fault 05 application Racer:cs0",
+            &["[gfxhub] page fault (pasid:9, for process  pid 20 thread Racer:cs0 pid 21)"],
+        ),
+        (
+            "",
+            &[
+                "GPU recovery disabled.",
+                "not ready 1023ms after resume; waiting",
+                "1048560 uncorrectable hardware errors detected in umc block",
+            ],
+        ),
+        ("", &["Saved bad pages 1 reaches threshold value 0", "RAS records:1 exceeds 90% of threshold:0"]),
+        ("init_failed 05 hardware", &["amdgpu_device_ip_resume failed (-22)."]),
         ("device_lost 05 hardware", &["device lost from bus!"]),
         ("fatal_interrupt hardware", &["{1} Uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"]),
         (
@@ -161,6 +197,13 @@ fn a_log_reads_the_same_in_each_form() {
 }
 
 #[test]
+fn in_a_log_without_times_another_drivers_name_is_not_taken_for_the_host() {
+    let log = format!("evm: HMAC attrs: 0x1\n{GPU} device lost from bus!");
+    let json = explain(log.as_bytes(), &["--json"]).succeeded().to_owned();
+    assert!(json.contains("device_lost") && !json.contains("host"), "{json}");
+}
+
+#[test]
 fn what_a_program_logs_or_names_itself_is_no_event() {
     for start in [
         "Mar 09 07:12:05 node7 app[7]: ",
@@ -199,7 +242,13 @@ fn the_lines_of_an_incident_are_joined_and_no_gpu_is_blamed_on_a_guess() {
             &["ecc_correctable 05 hardware"; 2],
         ),
         ("[9.0] pcieport 0000:03:00.0: PCIe Bus Error: severity=Corrected, type=x\n[9.0] pcieport 0000:03:00.0:   device [1002:1478] error".into(), &["pcie_error hardware"]),
-        ("[9.0] amdgpu: probe of 0000:25:00.0 failed with error -12".into(), &["init_failed 25 hardware"]),
+        ("[9.0] amdgpu: probe of 0000:25:00.0 failed with error -12".into(), &["init_failed 25 unknown"]),
+        (format!("[9.0] {GPU} SMU: No response\n[9.1] {GPU} GPU recovery disabled."), &["firmware_timeout 05 unknown", "recovery_disabled 05 unknown"]),
+        (format!("[9.0] {GPU} GPU reset begin!\n[9.3] {GPU} device lost from bus!"), &["gpu_reset 05 unknown", "device_lost 05 hardware"]),
+        (
+            format!("[9.0] {GPU} GPU reset begin!\n[9.3] {GPU} device lost from bus!\n[9.3] {OTHER} device lost from bus!\n[29.0] {GPU} GPU reset(1) succeeded!"),
+            &["gpu_reset 05 unknown", "device_lost 15 hardware"],
+        ),
     ] {
         assert_eq!(events(&format!("{both}{log}")), expected, "{log}");
     }

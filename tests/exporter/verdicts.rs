@@ -10,18 +10,18 @@ const SUSTAIN: [&str; 2] = ["--health.sustain", "200ms"];
 
 /// GPU 0's problems, its warnings and its action.
 #[track_caller]
-fn verdict(scrape: &Scrape) -> String {
+pub fn verdict(scrape: &Scrape) -> String {
     let of = |name: &str, label| scrape.labels(&format!(r#"amd_gpu_health_{name}{{device="0"}}"#), label).join(" ");
     assert_eq!(scrape.value(r#"amd_gpu_healthy{device="0"}"#), f64::from(of("problem", "check").is_empty()));
     [of("problem", "check"), of("warning", "check"), of("action", "action")].join("/")
 }
 
 #[track_caller]
-fn await_verdict(server: &Server, expected: &str) {
+pub fn await_verdict(server: &Server, expected: &str) {
     eventually(expected, || (verdict(&server.scrape()) == expected).then_some(()));
 }
 
-fn node(gpus: usize) -> Machine {
+pub fn node(gpus: usize) -> Machine {
     let machine = Machine::mi300x(gpus, (1, 9), 1);
     machine.log(0, &[]);
     machine
@@ -41,7 +41,7 @@ fn each_warning_is_on_its_gpu_alone_and_leaves_it_fit() {
         ("/ecc_correctable/watch", |machine| machine.put(0, "ras/umc_err_count", "ue: 0\nce: 2000000\n")),
         ("/ecc_deferred/watch", |machine| machine.put(0, "ras/umc_err_count", "ue: 0\nce: 0\nde: 1\n")),
         ("/repeated_resets/watch", |machine| {
-            machine.log(0, &["GPU reset begin!", "GPU reset(1) succeeded!"].repeat(3))
+            machine.log(0, &["ring gfx timeout, signaled", "GPU reset begin!", "GPU reset(1) succeeded!"].repeat(3))
         }),
         ("/bad_page_warning/watch", |machine| machine.log(0, &["RAS records:120 exceeds 90% of threshold:128"])),
         ("/power_cap/watch", |machine| machine.put(0, "hwmon/power1_cap", "500000000\n")),
@@ -152,7 +152,7 @@ fn a_logged_problem_ends_only_when_the_driver_says_that_the_gpu_works() {
             "[drm] Initialized amdgpu 3.57.0 for 0000:05:00.0 on minor 1",
         ),
     ] {
-        machine.log(0, &[message]);
+        machine.log(0, &["SMU: No response", message]);
         await_verdict(&server, expected);
         machine.log(0, &[recovery]);
         await_verdict(&server, "//");
@@ -167,7 +167,7 @@ fn an_uncorrectable_error_grows_old_only_after_a_reset() {
     server.scrape();
     sleep(Duration::from_millis(200));
     assert_eq!(verdict(&server.scrape()), "ecc_uncorrectable//reset");
-    machine.log(0, &["GPU reset begin!", "GPU reset(1) succeeded!"]);
+    machine.log(0, &["GPU reset begin!. Source:  2", "GPU reset(1) succeeded!"]);
     await_verdict(&server, "//");
 }
 

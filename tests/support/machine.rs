@@ -177,6 +177,31 @@ impl Machine {
         }
     }
 
+    /// Leaves every GPU on the bus and no amdgpu in the kernel, until the returned function is called.
+    pub fn unload(&self) -> impl FnOnce() + use<> {
+        self.set_module_state("going");
+        let probes: Vec<_> = (0..self.node.gpus.len()).map(|gpu| self.delay_probe(gpu)).collect();
+        let folders = ["sys/bus/pci/drivers/amdgpu", "sys/module/amdgpu"].map(|folder| self.root().join(folder));
+        for folder in &folders {
+            fs::rename(folder, folder.with_extension("unloaded")).unwrap();
+        }
+        move || {
+            let state = folders[1].join("initstate");
+            fs::write(folders[1].with_extension("unloaded").join("initstate"), "coming\n").unwrap();
+            for folder in folders.iter().rev() {
+                fs::rename(folder.with_extension("unloaded"), folder).unwrap();
+            }
+            for probe in probes {
+                probe();
+            }
+            fs::write(state, "live\n").unwrap();
+        }
+    }
+
+    pub fn set_module_state(&self, state: &str) {
+        self.write("sys/module/amdgpu/initstate", &format!("{state}\n"));
+    }
+
     pub fn boot(&self, number: u8) {
         self.write("proc/sys/kernel/random/boot_id", &format!("{number:08}-0000-4000-8000-000000000000\n"));
         if self.root().join("dev/kmsg").exists() {

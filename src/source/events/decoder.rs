@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::message::Message;
+use super::{lost_in_reset::LostInReset, message::Message};
 use crate::{
     host::file,
     model::{
@@ -37,6 +37,9 @@ pub struct Decoder {
     upsets: BTreeMap<Option<PciAddress>, f64>,
     /// The last file that each GPU's probe did not find.
     missing_firmware: BTreeMap<PciAddress, MissingFile>,
+    /// When a fault that calls for a reset was last logged, for any GPU.
+    last_hang: Option<f64>,
+    lost_in_reset: LostInReset,
 }
 
 struct MissingFile {
@@ -85,6 +88,9 @@ impl Decoder {
                 self.faults().rfind(is_its_fault).filter(|fault| matches!(fault.what.kind, PageFault | RingTimeout));
             if let Some(fault) = fault.filter(|fault| fault.what.process.is_none()) {
                 fault.what.process = message.split_process().1;
+                if message.names_the_kernel() {
+                    fault.what.cause = Cause::Unknown;
+                }
             }
         } else if message.names_part_of_gpu() {
             self.waiting.iter_mut().for_each(|waiting| _ = waiting.stranger.take_if(|it| Some(*it) == message.address));
@@ -96,6 +102,16 @@ impl Decoder {
             self.missing_firmware.remove(&gpu);
             self.totals.retain(|(own, _), _| own.is_some_and(|own| own != gpu));
             self.waiting.push_back(Waiting { logged: Logged::Started(gpu), line: line(), stranger: None });
+        } else if let Some(gpu) = message.stopping_gpu() {
+            self.waiting.push_back(Waiting { logged: Logged::Stopping(gpu), line: line(), stranger: None });
+        }
+    }
+
+    /// For a saved log, in which no later line can tell how a reset has ended.
+    pub fn end_log(&mut self) {
+        for loss in self.lost_in_reset.end_reset(None) {
+            let line = Line { position: (0, 0), seconds: loss.when.latest, stamp: loss.stamp.clone() };
+            self.wait(loss, line, None);
         }
     }
 
@@ -120,13 +136,18 @@ impl Decoder {
     fn faults(&mut self) -> impl DoubleEndedIterator<Item = &mut Sighting> {
         self.waiting.iter_mut().filter_map(|waiting| match &mut waiting.logged {
             Logged::Fault(fault) => Some(&mut **fault),
-            Logged::Started(_) => None,
+            Logged::Started(_) | Logged::Stopping(_) => None,
         })
     }
 
     fn add_fault(&mut self, kind: EventKind, message: &Message, line: Line) {
-        if !self.has_risen(message) {
+        // With gpu_recovery=0, each probe logs that too.
+        let follows_hang = self.last_hang.is_some_and(|at| (line.seconds - at).abs() < AFTERMATH_SECONDS);
+        if !self.has_risen(message) || kind == RecoveryDisabled && !follows_hang {
             return;
+        }
+        if kind.may_cause_reset() {
+            self.last_hang = Some(line.seconds);
         }
         // The first GPU to take a fatal interrupt reports it, and may be sound.
         let gpu = message.address.filter(|_| kind != FatalInterrupt);
@@ -147,6 +168,8 @@ impl Decoder {
             fault.what.detail = format!("{}; the firmware file {} is missing", fault.what.detail, missing.name).into();
         }
         self.lend_address(kind, gpu, line.seconds);
+        fault.stamp.clone_from(&line.stamp);
+        let Some(mut fault) = self.follow_reset(fault, message, &line) else { return };
 
         let mut stranger = None;
         if message.text.starts_with("GPU reset(") {
@@ -167,6 +190,31 @@ impl Decoder {
             stranger = (own.is_none() && !self.bridges.contains_key(&device)).then_some(device);
         }
         self.wait(fault, line, stranger);
+    }
+
+    /// Returns the fault, unless it must wait for the outcome of a reset.
+    fn follow_reset(&mut self, fault: Sighting, message: &Message, line: &Line) -> Option<Sighting> {
+        let gpu = fault.what.gpu;
+        let losses = match fault.what.kind {
+            DeviceLost if message.text.starts_with("device lost") => return self.lost_in_reset.hold(fault),
+            GpuReset if message.text.starts_with("GPU reset begin") => {
+                self.lost_in_reset.begin_reset(line.seconds);
+                Vec::new()
+            }
+            GpuReset => {
+                // The GPUs of a hive log their success one after another.
+                let is_disproved = |known: &Sighting| known.what.kind == DeviceLost && known.what.gpu == gpu;
+                self.waiting.retain(|waiting| !matches!(&waiting.logged, Logged::Fault(known) if is_disproved(known)));
+                self.lost_in_reset.end_reset(gpu)
+            }
+            ResetFailed => self.lost_in_reset.end_reset(None),
+            _ => Vec::new(),
+        };
+        for loss in losses {
+            let stamp = loss.stamp.clone();
+            self.wait(loss, Line { stamp, ..line.clone() }, None);
+        }
+        Some(fault)
     }
 
     fn add_register(&mut self, gpu: PciAddress, (name, value): (&str, u64), line: Line) {

@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use crate::{
     host::file,
-    model::{Cause, ErrorSeverity, EventKind, PciAddress, ProcessName},
+    model::{Cause, EccCounts, ErrorSeverity, EventKind, PciAddress, ProcessName, has_no_page_limit},
 };
 
 const LONGEST_NAME: usize = 15;
@@ -58,7 +58,12 @@ impl<'a> Message<'a> {
             // The power cap is no fault.
             EventKind::ThermalThrottle => !text.ends_with("decrease. PPT."),
             EventKind::FirmwareTimeout if text.starts_with("Failed to send") => text.ends_with(" 0x0"),
-            _ => !text.contains(" errors detected in total ") && self.count().is_none_or(|(count, _)| count > 0),
+            // Some chips have a limit of 0 by default, which their first bad page reaches.
+            EventKind::BadPageLimit | EventKind::BadPageWarning => !has_no_page_limit(text),
+            _ => {
+                let is_measured = |(count, _)| count > 0 && !EccCounts::is_all_ones(count);
+                !text.contains(" errors detected in total ") && self.count().is_none_or(is_measured)
+            }
         };
         is_event.then_some(kind)
     }
@@ -79,6 +84,10 @@ impl<'a> Message<'a> {
         match kind {
             // No process has pasid 0.
             EventKind::PageFault if number_after("pasid:") == Some(0) => Cause::Unknown,
+            // The driver itself runs the test.
+            EventKind::RingTimeout if text.starts_with("IB test") => Cause::Unknown,
+            // A probe is refused for a setting such as nomodeset too. A failure of the GPU has a line of its own.
+            EventKind::InitFailed if text.starts_with("probe ") => Cause::Unknown,
             EventKind::ShaderError if matches!(number_after("type "), Some(0 | 3)) => Cause::Hardware,
             EventKind::GpuReset => match number_after("Source:") {
                 Some(1 | 6) => Cause::Application,
@@ -86,6 +95,7 @@ impl<'a> Message<'a> {
                 Some(5) => Cause::Operator,
                 _ => Cause::Unknown,
             },
+            _ if kind.row().cause == Cause::Application && self.names_the_kernel() => Cause::Unknown,
             _ => kind.row().cause,
         }
     }
@@ -111,6 +121,11 @@ impl<'a> Message<'a> {
         self.is_amdgpus && BEFORE_PROCESS.iter().any(|words| self.text.starts_with(words))
     }
 
+    /// Whether the process that it names has pid 0, which no program has.
+    pub fn names_the_kernel(&self) -> bool {
+        self.text.contains(" pid 0 thread ") && self.split_process().1.is_none()
+    }
+
     /// The text before any process's name, and that process: `NAME pid PID thread NAME pid TID`.
     pub fn split_process(&self) -> (&'a str, Option<ProcessName>) {
         let found = BEFORE_PROCESS
@@ -122,7 +137,10 @@ impl<'a> Message<'a> {
             (&self.text[start + words.len()..], if words.starts_with("Queues") { " tid " } else { " pid " });
         let candidates = rest.match_indices(before_pid).filter_map(|(end, _)| {
             let (pid, after) = rest[end + before_pid.len()..].split_once(' ')?;
-            Some((&rest[..end], pid.parse().ok().filter(|_| after.starts_with("thread "))?))
+            let thread = after.strip_prefix("thread ")?;
+            // The driver sometimes has only the thread's name.
+            let name = if end == 0 { thread.rsplit_once(" pid ").map_or("", |(name, _)| name) } else { &rest[..end] };
+            Some((name, pid.parse().ok()?))
         });
         // A name can imitate what follows it, but only within its own length.
         let process =
@@ -135,6 +153,11 @@ impl<'a> Message<'a> {
     /// The GPU in `Initialized amdgpu 3.57.0 for 0000:05:00.0 on minor 1`.
     pub fn started_gpu(&self) -> Option<PciAddress> {
         self.text.strip_prefix("Initialized amdgpu ")?.split_once(" for ")?.1.split(' ').next()?.parse().ok()
+    }
+
+    /// The GPU that the driver is letting go of, as for an unload.
+    pub fn stopping_gpu(&self) -> Option<PciAddress> {
+        self.address.filter(|_| self.is_amdgpus && self.text == "finishing device.")
     }
 
     /// The file in `Direct firmware load for amdgpu/polaris12_mc.bin failed with error -2`. That error is ENOENT.

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod kernel_log;
+mod lost_in_reset;
 mod message;
 mod record;
 pub mod saved;

@@ -28,7 +28,7 @@ use crate::{
         file,
         recorder::{self, Seen},
     },
-    model::{Bus, Fault, Group, Nic, Nics, PciAddress, Text, Update},
+    model::{Bus, Fault, Group, Lanes, Nic, Nics, PciAddress, Text, Update},
     sync::lock,
 };
 
@@ -63,6 +63,7 @@ impl Source for RdmaCards {
         if !self.listed.as_ref().is_some_and(is_current) {
             self.list(&names, &bus, context);
             self.handed_out = handed_out(&self.root);
+            self.handed_out.extend(lock(&self.cards).iter().flat_map(|card| bonded_functions(card)));
             self.listed = Some((names, bus, Instant::now()));
         }
         let nics = Vec::from_iter(lock(&self.cards).iter().map(|card| card.nic.clone()));
@@ -91,15 +92,19 @@ impl RdmaCards {
             CLASSES.iter().zip(names).flat_map(|(class, names)| names.iter().map(move |name| (class, name)))
         {
             let Some(name) = file::label(name) else { continue };
-            if self.with_source.len() < MOST_CARDS && self.with_source.insert(name.clone()) {
-                let source = CardSource::new(name.to_string().leak(), self.cards.clone(), self.further_files.clone());
-                context.add_source(Box::new(source));
-            }
-            self.has_too_many |= !self.with_source.contains(&name);
             let folder = self.root.join(class).join(&*name);
             let (nic, maker, place) = identify(name, &folder, *class == CLASSES[1]);
             found.push((nic, maker, folder));
             places.push(place);
+        }
+        // Eight cards can have 256 virtual functions, which must not crowd the cards out.
+        let (functions, cards): (Vec<_>, Vec<_>) = found.iter().map(|(nic, ..)| nic).partition(|nic| nic.is_virtual);
+        for Nic { name, .. } in cards.into_iter().chain(functions) {
+            if self.with_source.len() < MOST_CARDS && self.with_source.insert(name.clone()) {
+                let source = CardSource::new(name.to_string().leak(), self.cards.clone(), self.further_files.clone());
+                context.add_source(Box::new(source));
+            }
+            self.has_too_many |= !self.with_source.contains(name);
         }
         for gpu in bus.gpus.iter().filter(|_| !found.is_empty()).collect::<Vec<_>>() {
             let numa_node = numa_node(&self.root.join(format!("sys/bus/pci/devices/{}", gpu.address)));
@@ -133,7 +138,40 @@ fn identify(name: Text, folder: &Path, is_slingshot: bool) -> (Nic, Maker, Optio
     let vendor = maker.name().map(Into::into).or_else(|| Some(format!("{:#06x}", ids?.0).into()));
     let bridges = real.ancestors().skip(1).map_while(as_address).collect();
     let place = address.map(|_| Place { bridges, numa_node: numa_node(&device) });
-    (Nic { name, address, ids, vendor, driver, firmware, is_virtual, gpus: Vec::new() }, maker, place)
+    let label = |path: PathBuf| file::label(&file::text(&path)?);
+    let nic = Nic {
+        name,
+        address,
+        ids,
+        guid: label(folder.join("node_guid")).filter(|guid| guid.contains(|c| !matches!(c, '0' | ':'))),
+        board: label(folder.join("board_id")).or_else(|| label(device.join("subsystem_device"))),
+        narrow_link: address.filter(|_| !is_virtual).and_then(|_| narrow_link(&real)),
+        vendor,
+        driver,
+        firmware,
+        is_virtual,
+        gpus: Vec::new(),
+    };
+    (nic, maker, place)
+}
+
+/// A slot that has fewer lanes than the card is no fault. A guest sees no slot, and so is not judged.
+fn narrow_link(function: &Path) -> Option<Lanes> {
+    let lanes =
+        |folder: &Path, name| file::text(&folder.join(name))?.parse().ok().filter(|lanes| (1..=32).contains(lanes));
+    let actual: u8 = lanes(function, "current_link_width")?;
+    let expected = lanes(function, "max_link_width")?.min(lanes(function.parent()?, "max_link_width")?);
+    (actual < expected).then_some(Lanes { actual, expected })
+}
+
+/// A bond replaces the RDMA devices of a card's functions with one on the first. The others keep their driver.
+fn bonded_functions(card: &Card) -> Vec<PciAddress> {
+    let (Some(first), Ok(slot)) = (card.nic.address, card.folder.join("device/..").canonicalize()) else {
+        return Vec::new();
+    };
+    let has_driver = |function: &PciAddress| slot.join(format!("{function}/driver")).is_symlink();
+    let functions = file::names_in(&slot).into_iter().filter_map(|name| name.parse::<PciAddress>().ok());
+    functions.filter(|function| function.split_function().0 == first).filter(has_driver).collect()
 }
 
 /// A card in a pod's network namespace leaves an empty folder behind.

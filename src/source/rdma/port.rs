@@ -16,6 +16,8 @@ use crate::{
 };
 
 const BYTES_PER_GIGABIT: f64 = 1.25e8;
+/// IFF_UP, in an interface's `flags`.
+const INTERFACE_UP: u64 = 1;
 const RESTART_FILES: [&str; 10] =
     ["time_0", "time_1", "time_2", "time_3", "time_4", "time_5", "time_6", "time_7", "time_8", "time_9"];
 
@@ -91,7 +93,26 @@ impl Port {
         };
         let counts = self.plan.iter().filter_map(count).collect();
         let (nic, interface, flaps) = (nic.clone(), self.interface.clone(), self.flaps());
-        PortReading { nic, number: self.number, interface, is_up, bytes_per_second, flaps, counts, by_file }
+        let is_switched_off = is_up == Some(false) && self.is_switched_off();
+        let is_infiniband = self.is_infiniband;
+        PortReading {
+            nic,
+            number: self.number,
+            interface,
+            is_up,
+            is_switched_off,
+            is_infiniband,
+            bytes_per_second,
+            flaps,
+            counts,
+            by_file,
+        }
+    }
+
+    /// An InfiniBand port is up without its interface, so that one's state says nothing.
+    fn is_switched_off(&mut self) -> bool {
+        let interface = self.flaps.as_mut().filter(|_| !self.is_infiniband);
+        interface.and_then(|files| files.parse("flags", file::hex)).is_some_and(|flags| flags & INTERFACE_UP == 0)
     }
 
     pub fn faults(&self) -> impl Iterator<Item = Fault> {

@@ -68,7 +68,7 @@ impl BusScanner {
             devices.entry(location.address).or_default();
         }
 
-        let mut bus = Bus { slots: slots(inventory), ..Bus::default() };
+        let mut bus = Bus { slots: slots(inventory), module: inventory.module, ..Bus::default() };
         for (address, inode) in devices {
             if let Some(location) = inventory.locations.iter().find(|location| location.address == address) {
                 bus.gpus.push(self.bound_gpu(location));
@@ -125,7 +125,12 @@ impl BusScanner {
         let class = self.files.hex(location.folder.join("class")).ok().flatten();
         let device_id = self.files.hex(location.folder.join("device")).ok().flatten();
         let gpu = self.describe(location.address, &location.folder, class, device_id);
-        BusGpu { driver: Driver::Amdgpu { binding: location.binding }, kfd_nodes: location.kfd_nodes.len(), ..gpu }
+        BusGpu {
+            driver: Driver::Amdgpu { binding: location.binding },
+            has_render_node: location.render_minor.is_some(),
+            kfd_nodes: location.kfd_nodes.len(),
+            ..gpu
+        }
     }
 
     /// `uevent` is not used: some kernels lock the device for it.
@@ -144,7 +149,7 @@ impl BusScanner {
         Ok(Some(BusGpu { driver: self.driver_of(&gpu, &folder), ..gpu }))
     }
 
-    /// All but its driver and its KFD nodes.
+    /// All but what its driver makes.
     fn describe(&mut self, address: PciAddress, folder: &Path, class: Option<u64>, device_id: Option<u64>) -> BusGpu {
         let device_id = device_id.and_then(|id| id.try_into().ok());
         let revision = self.files.hex(folder.join("revision")).ok().flatten();
@@ -162,6 +167,7 @@ impl BusScanner {
             unique_id: unique_id.filter(is_unique),
             product_name: device_id.map(|id| product_name(id, revision.and_then(|revision| revision.try_into().ok()))),
             is_instinct: is_accelerator || Chip::of(device_id, None).is_instinct(),
+            has_render_node: false,
             kfd_nodes: 0,
         }
     }

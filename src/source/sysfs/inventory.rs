@@ -13,7 +13,7 @@ use std::{
 use super::kfd;
 use crate::{
     host::{blocking::Blocking, file, folder::Folder, recorder},
-    model::{Chip, ChipFamily, Fault, PciAddress, Text},
+    model::{Chip, ChipFamily, Fault, Module, PciAddress, Text},
 };
 
 pub const DRIVER: &str = "sys/bus/pci/drivers/amdgpu";
@@ -79,6 +79,7 @@ pub struct Inventory {
     pub locations: Vec<Arc<Location>>,
     /// Of the driver's folder. `NotFound` means that the driver is not loaded.
     pub listing_error: Option<ErrorKind>,
+    pub module: Module,
     /// Devices without a render node. A probe makes those last, after KFD's topology has changed.
     unregistered: Vec<PathBuf>,
 }
@@ -88,6 +89,7 @@ pub struct Scanner {
     root: PathBuf,
     /// Has KFD's generation, which changes whenever nodes come or go.
     kfd_folder: Folder,
+    module_folder: Folder,
     topology: Blocking<kfd::Topology>,
     driver_version: Blocking<Option<Text>>,
     garbled_nodes: Vec<Fault>,
@@ -100,6 +102,7 @@ type Bindings = Result<BTreeMap<PciAddress, u64>, ErrorKind>;
 #[derive(PartialEq)]
 struct Fingerprint {
     devices: Bindings,
+    module: Module,
     generation: Option<String>,
 }
 
@@ -110,6 +113,7 @@ impl Scanner {
         Self {
             root: root.into(),
             kfd_folder,
+            module_folder: Folder::new(root.join("sys/module/amdgpu")),
             topology: Blocking::new("topology"),
             driver_version: Blocking::new("version"),
             garbled_nodes: Vec::new(),
@@ -135,7 +139,8 @@ impl Scanner {
         // The fingerprint is taken before the survey, so that a change in the survey's midst brings another.
         self.kfd_folder.refresh();
         let generation = self.kfd_folder.parse("generation_id", |text| Some(text.into()));
-        let now = Fingerprint { devices: bindings(&self.root), generation };
+        let devices = bindings(&self.root);
+        let now = Fingerprint { module: self.module(&devices), devices, generation };
         let unchanged = self.known.as_ref().filter(|(before, known)| *before == now && known.has_no_new_render_node());
         if unchanged.is_none() {
             self.topology.outdate();
@@ -149,9 +154,23 @@ impl Scanner {
         }
 
         let deadline = limit.min(Instant::now() + TOPOLOGY_PATIENCE);
-        let inventory = Arc::new(self.survey(&now.devices, late_topology, deadline));
+        let inventory =
+            Arc::new(Inventory { module: now.module, ..self.survey(&now.devices, late_topology, deadline) });
         self.known = Some((now, inventory.clone()));
         inventory
+    }
+
+    /// A driver that is built into the kernel has no `initstate`.
+    fn module(&mut self, devices: &Bindings) -> Module {
+        self.module_folder.refresh();
+        let state = self.module_folder.parse("initstate", |state| {
+            Some(match state {
+                "coming" => Module::Coming,
+                "going" => Module::Going,
+                _ => Module::Live,
+            })
+        });
+        state.unwrap_or(if *devices == Err(ErrorKind::NotFound) { Module::Absent } else { Module::Live })
     }
 
     fn survey(&mut self, bindings: &Bindings, late_topology: Option<kfd::Topology>, deadline: Instant) -> Inventory {
@@ -223,7 +242,7 @@ fn locate(
             kfd_is_gtt: OnceLock::new(),
         })
     };
-    Inventory { locations: bindings.iter().map(location).collect(), listing_error: None, unregistered }
+    Inventory { locations: bindings.iter().map(location).collect(), unregistered, ..Inventory::default() }
 }
 
 fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {

@@ -100,7 +100,14 @@ pub(super) fn parse_counts(block: Text, text: &str) -> Option<EccCounts> {
         };
         count.get_or_insert(value.trim().parse::<u64>().ok().filter(|&count| count != u64::MAX));
     }
-    Some(EccCounts { block, correctable: correctable??, uncorrectable: uncorrectable??, deferred: deferred.flatten() })
+    let mut counts =
+        EccCounts { block, correctable: correctable??, uncorrectable: uncorrectable??, deferred: deferred.flatten() };
+    // Such a read has added the same number to both severities.
+    if EccCounts::is_all_ones(counts.uncorrectable) && counts.correctable >= counts.uncorrectable {
+        counts.correctable -= counts.uncorrectable;
+        counts.uncorrectable = 0;
+    }
+    Some(counts)
 }
 
 /// Lines such as `0x00012345 : 0x00001000 : R`.

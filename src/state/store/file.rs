@@ -72,6 +72,7 @@ impl Saved {
         }
         let Some(node) = json.get_mut("node") else { return Err(ReadError::Broken("it has no node".into())) };
         migration::give_nics_records(node);
+        migration::drop_page_limits_of_zero(node);
         let mut saved = match Self::deserialize(&json) {
             Ok(whole) => whole,
             Err(_) => {

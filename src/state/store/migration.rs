@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::model::PciAddress;
+use crate::model::{PciAddress, has_no_page_limit};
 
 /// Earlier files have `ports`, by `CARD/NUMBER`, in place of a record for each network card.
 pub fn give_nics_records(node: &mut Value) {
@@ -18,4 +18,12 @@ pub fn give_nics_records(node: &mut Value) {
         nic["ports"][number] = port.clone();
     }
     node["nics"] = nics.into_values().collect();
+}
+
+/// Earlier releases took a limit of 0 bad pages for a real one, and that verdict outlasts every reboot.
+pub fn drop_page_limits_of_zero(node: &mut Value) {
+    let gpus = node.get_mut("gpus").and_then(Value::as_array_mut).into_iter().flatten();
+    for standing in gpus.filter_map(|gpu| gpu.pointer_mut("/health/standing")?.as_object_mut()) {
+        standing.retain(|kind, line| !(kind.starts_with("bad_page_") && line.as_str().is_some_and(has_no_page_limit)));
+    }
 }

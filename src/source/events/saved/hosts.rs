@@ -113,6 +113,9 @@ impl Host {
     }
 
     fn hand_over(&mut self, now: f64, sink: &mut Sink) -> io::Result<()> {
+        if now.is_infinite() {
+            self.decoder.end_log();
+        }
         while let Some((_, logged)) = self.decoder.take(now) {
             if let Logged::Fault(fault) = logged {
                 sink(self.name.as_ref(), Found::Fault(*fault))?;

@@ -179,7 +179,7 @@ kern  :err   : pcieport 0000:03:00.0:   device [1002:1478] error
 amdgpu 0000:05:00.0: GPU reset(1) failed
 node2: [ 14.0] amdgpu 0000:05:00.0: device lost
 from bus!
-{\"_HOSTNAME\":\"node3\",\"MESSAGE\":\"amdgpu 0000:05:00.0: GPU recovery disabled.\"}
+{\"_HOSTNAME\":\"node3\",\"MESSAGE\":\"amdgpu 0000:05:00.0: GFX Watchdog Timeout\"}
 Mon 2026-03-09 07:12:05.000000 UTC [s=1]
     MESSAGE=amdgpu 0000:05:00.0: SMU: No response
 __CURSOR=s=1

@@ -1,0 +1,108 @@
+//! Working out each GPU's phase, from the bus, the module's state, the kernel log and the GPU's own answers.
+
+use super::{
+    gpu::{GpuRecord, Loss},
+    node_state::NodeState,
+};
+use crate::model::{Bus, Driver, EventKind, HealthLimits, Module, Moment, Phase, Presence, Sighting, Witness};
+
+/// What the rest of the node says about one GPU.
+struct Surroundings<'a> {
+    bus: &'a Bus,
+    /// Only one GPU of a hive logs the beginning of their reset.
+    is_hive_resetting: bool,
+    /// GPUs on the bus that have not shown their unique id yet, and may be ones that were at other addresses before.
+    strangers: usize,
+}
+
+impl NodeState {
+    pub(super) fn follow_phases(&mut self, limits: &HealthLimits, moment: &Moment) {
+        let Some(bus) = self.bus.clone() else { return };
+        let is_stranger = |gpu: &&GpuRecord| gpu.card.unique_id.is_none() && gpu.is_shown() && bus.has(gpu.address);
+        let mut around = Surroundings {
+            bus: &bus,
+            is_hive_resetting: self.gpus.iter().any(|gpu| gpu.card.is_instinct && gpu.is_resetting()),
+            strangers: self.gpus.iter().filter(is_stranger).count(),
+        };
+        let mut losses = Vec::new();
+        for gpu in &mut self.gpus {
+            let phase = gpu.phase(&around);
+            if phase == Phase::Starting && gpu.health.presence == Presence::LeftBus {
+                around.strangers -= 1;
+            }
+            self.needs_saving |= gpu.enter(phase, bus.module, moment.seconds_since_boot);
+            if !phase.is_between_drivers() {
+                losses.extend(gpu.take_loss());
+            }
+        }
+        for loss in losses {
+            self.see(loss, limits, moment);
+        }
+    }
+}
+
+impl GpuRecord {
+    fn phase(&self, around: &Surroundings) -> Phase {
+        let is_loading = matches!(around.bus.module, Module::Absent | Module::Coming);
+        let is_module_live = around.bus.module == Module::Live;
+        match self.health.presence {
+            Presence::Bound => self.phase_with_driver(around),
+            _ if self.health.has_logged_failure() => Phase::Gone,
+            Presence::NoDriver if !is_module_live => Phase::Starting,
+            Presence::LostDriver if around.bus.module == Module::Coming => Phase::Starting,
+            Presence::LostDriver if !is_module_live || self.health.was_let_go => Phase::Unloaded,
+            // The firmware may have numbered the buses anew, and only the driver can read a card's id.
+            Presence::LeftBus if self.binding.is_none() && is_loading && around.strangers > 0 => Phase::Starting,
+            _ => Phase::Gone,
+        }
+    }
+
+    fn phase_with_driver(&self, around: &Surroundings) -> Phase {
+        let on_bus = around.bus.gpus.iter().find(|gpu| gpu.address == self.address);
+        let lacks_render_node =
+            on_bus.is_some_and(|gpu| matches!(gpu.driver, Driver::Amdgpu { .. }) && !gpu.has_render_node);
+        let is_probing = lacks_render_node && self.unsaved.has_no_files && !self.health.had_live_values;
+        // A hive that resets as it starts refuses every reading until its last GPU is probed.
+        let awaits_hive = around.bus.module == Module::Coming && self.unsaved.is_refused && !self.health.has_answered;
+        let is_reset_with_hive = around.is_hive_resetting && self.card.is_instinct && self.health.silence.is_some();
+        if is_probing || awaits_hive {
+            Phase::Starting
+        } else if self.is_resetting() || is_reset_with_hive {
+            Phase::Resetting
+        } else {
+            Phase::Running
+        }
+    }
+
+    fn is_resetting(&self) -> bool {
+        self.is_bound() && self.health.reset.is_some_and(|reset| reset.ended.is_none())
+    }
+
+    /// Returns whether that changed what a restart must not lose.
+    fn enter(&mut self, phase: Phase, module: Module, now: f64) -> bool {
+        let health = &mut self.health;
+        let waited_before = health.waiting_since;
+        health.phase = phase;
+        health.waiting_since = phase.is_passing().then(|| waited_before.unwrap_or(now));
+        if phase == Phase::Starting {
+            // A GPU has its full time to answer once it has started.
+            health.silence = None;
+        }
+        if module != Module::Live {
+            // A GPU that the next module leaves without a driver has failed.
+            health.was_let_go = false;
+        }
+        health.waiting_since != waited_before
+    }
+
+    fn take_loss(&mut self) -> Option<Sighting> {
+        let Loss { when, in_this_boot } = self.unsaved.loss.take()?;
+        let (kind, detail) = match self.health.presence {
+            Presence::LostDriver => (EventKind::DriverLost, "the driver no longer has it"),
+            Presence::LeftBus if in_this_boot => (EventKind::DeviceLost, "it has left the PCI bus"),
+            Presence::LeftBus => (EventKind::DeviceLost, "it is not on the PCI bus in this boot"),
+            _ => return None,
+        };
+        Some(Sighting::new(kind, Some(self.address), Witness::Reading, when, detail))
+    }
+}

@@ -1,0 +1,268 @@
+//! Boots, upgrades and resets drain no sound node for long, and excuse no fault.
+
+use std::{fs, thread::sleep, time::Duration};
+
+use crate::{
+    support::{Gpu, Machine, Model, Scrape, State, eventually},
+    verdicts::{await_verdict, node, verdict},
+};
+
+const SUSTAIN: [&str; 2] = ["--health.sustain", "200ms"];
+const DELIBERATE_RESET: [&str; 2] = ["GPU reset begin!. Source:  5", "GPU reset(1) succeeded!"];
+
+fn events(scrape: &Scrape, kind: &str) -> f64 {
+    scrape.values(&format!(r#"amd_gpu_events_total{{kind="{kind}"}}"#)).iter().sum()
+}
+
+/// In the order of the GPUs.
+fn actions(scrape: &Scrape) -> String {
+    let each: Vec<_> =
+        scrape.select("amd_gpu_health_action").iter().map(|(labels, _)| labels["action"].as_str()).collect();
+    each.join(" ")
+}
+
+#[test]
+fn a_driver_that_is_starting_is_waited_for_and_one_that_has_passed_a_gpu_over_is_not() {
+    let machine = node(2);
+    machine.set_module_state("coming");
+    machine.unbind(0, None);
+    let server = machine.serve(&[]);
+    assert_eq!(verdict(&server.scrape()), "no_driver//wait");
+    let [text, nagios] = ["text", "nagios"].map(|format| machine.run(&["check", "--format", format]));
+    assert_eq!([text.status.code(), nagios.status.code()], [Some(1), Some(1)]);
+    assert!(text.output.starts_with("UNFIT: GPU 0 (0000:05:00.0) no_driver: wait\n"), "{}", text.output);
+    assert!(nagios.output.starts_with("WARNING") && !text.output.contains("load amdgpu"), "{}", nagios.output);
+    assert_eq!(server.times_logged("level=warn"), 0, "{}", server.log());
+
+    machine.set_module_state("live");
+    assert_eq!(verdict(&server.scrape()), "no_driver//reboot");
+    assert_eq!(machine.run(&["check", "--format", "nagios"]).status.code(), Some(2));
+}
+
+#[test]
+fn an_upgrade_is_waited_for_and_counts_no_fault() {
+    let machine = node(2);
+    let server = machine.serve(&[]);
+    let load = machine.unload();
+    let during = server.scrape();
+    assert_eq!((actions(&during).as_str(), during.values("amd_gpu_healthy")), ("wait wait", vec![0.0; 2]));
+    load();
+    let after = server.scrape();
+    assert_eq!((after.values("amd_gpu_healthy"), events(&after, "driver_lost")), (vec![1.0; 2], 0.0));
+}
+
+#[test]
+fn waiting_has_an_end_that_no_restart_puts_off() {
+    let (machine, state) = (node(1), State::new());
+    let flags = ["--health.wait-limit", "1s"];
+    let server = state.serve(&machine, &flags);
+    let _load = machine.unload();
+    server.scrape();
+    drop(server);
+    sleep(Duration::from_secs(1));
+    assert_eq!(verdict(&state.serve(&machine, &flags).scrape()), "vanished//reboot");
+}
+
+#[test]
+fn a_logged_failure_and_a_gpu_that_leaves_the_bus_are_never_waited_for() {
+    let machine = node(3);
+    let server = machine.serve(&[]);
+    machine.set_module_state("coming");
+    machine.unbind(0, None);
+    machine.unplug(1);
+    machine.unbind(2, None);
+    machine.log(0, &["Fatal error during GPU init", "finishing device."]);
+    eventually("the actions", || (actions(&server.scrape()) == "reboot reboot wait").then_some(()));
+}
+
+#[test]
+fn one_gpu_that_is_unbound_in_good_order_is_waited_for() {
+    let machine = node(2);
+    let server = machine.serve(&[]);
+    machine.log(0, &["finishing device."]);
+    machine.unbind(0, None);
+    await_verdict(&server, "vanished//wait");
+}
+
+#[test]
+fn buses_that_are_numbered_anew_lose_no_device_while_the_driver_loads() {
+    let state = State::new();
+    let first = node(2);
+    first.boot(1);
+    state.scrape(&first);
+    let machine = Machine::with([0, 1].map(|index| Gpu { bus: 0x45 + index as u8, ..Gpu::new(index, Model::Mi300x) }));
+    machine.boot(2);
+    let load = machine.unload();
+    let server = state.serve(&machine, &[]);
+    assert_eq!(actions(&server.scrape()), "wait wait wait wait");
+    load();
+    let scrape = server.scrape();
+    assert_eq!((scrape.values("amd_gpu_healthy"), events(&scrape, "device_lost")), (vec![1.0; 2], 0.0));
+}
+
+#[test]
+fn a_probe_that_hangs_is_not_fit() {
+    let machine = Machine::with([]);
+    machine.add_pci_device("0000:03:00.0", 0x74a1, 0x12_0000, Some("amdgpu"));
+    let driver = machine.root().join("sys/bus/pci/drivers/amdgpu");
+    fs::create_dir_all(&driver).unwrap();
+    std::os::unix::fs::symlink("../../devices/0000:03:00.0", driver.join("0000:03:00.0")).unwrap();
+    assert_eq!(verdict(&machine.once()), "not_started//wait");
+    await_verdict(&machine.serve(&["--health.wait-limit", "200ms"]), "not_started//reboot");
+}
+
+#[test]
+fn a_hive_that_resets_as_it_starts_is_not_unresponsive() {
+    let machine = node(1);
+    machine.set_module_state("coming");
+    let restore = machine.refuse(0);
+    machine.log(0, &["GPU recovery disabled."]);
+    let server = machine.serve(&SUSTAIN);
+    sleep(Duration::from_millis(300));
+    assert_eq!(verdict(&server.scrape()), "not_started//wait");
+    restore();
+    await_verdict(&server, "//");
+}
+
+#[test]
+fn a_long_reset_is_waited_for_on_all_of_a_hive_until_it_fails() {
+    let machine = node(2);
+    let server = machine.serve(&SUSTAIN);
+    machine.log(0, &["GPU reset begin!. Source:  5", "device lost from bus!"]);
+    let _restores = [0, 1].map(|gpu| machine.refuse(gpu));
+    eventually("the wait", || (actions(&server.scrape()) == "wait wait").then_some(()));
+    assert_eq!(events(&server.scrape(), "device_lost"), 0.0);
+    machine.log(0, &["GPU reset end with ret = -19"]);
+    await_verdict(&server, "device_lost reset_failed unresponsive//reboot");
+    assert_eq!(actions(&server.scrape()), "reboot reset");
+
+    let check = machine.run(&["check"]).output;
+    let of_first = check.lines().filter(|line| line.starts_with("GPU 0"));
+    assert_eq!(of_first.filter(|line| line.ends_with("; reboot the node")).count(), 3, "{check}");
+}
+
+#[test]
+fn resets_between_jobs_are_the_operators_and_no_warning() {
+    let machine = node(2);
+    let server = machine.serve(&[]);
+    for _ in 0..3 {
+        machine.log(0, &["GPU reset begin!. Source:  5", "device lost from bus!", "GPU reset(1) succeeded!"]);
+        machine.log(1, &["GPU reset begin!", "GPU reset(1) succeeded!"]);
+    }
+    let scrape = eventually("the resets", || Some(server.scrape()).filter(|scrape| events(scrape, "gpu_reset") == 6.0));
+    assert_eq!((actions(&scrape).as_str(), events(&scrape, "device_lost")), ("", 0.0));
+    assert_eq!(machine.run(&["events"]).succeeded().matches("cause: operator").count(), 6);
+}
+
+#[test]
+fn the_advised_reset_ends_an_error_and_after_a_second_one_the_advice_moves_on() {
+    let machine = node(1);
+    let [server, unforgiving] = [&[][..], &["--health.error-age", "never"]].map(|flags| machine.serve(flags));
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    assert_eq!([&server, &unforgiving].map(|server| verdict(&server.scrape())), ["ecc_uncorrectable//reset"; 2]);
+    machine.log(0, &DELIBERATE_RESET);
+    await_verdict(&server, "//");
+
+    eventually("the reset", || (events(&unforgiving.scrape(), "gpu_reset") == 1.0).then_some(()));
+    assert_eq!(verdict(&unforgiving.scrape()), "ecc_uncorrectable//reset");
+
+    machine.put(0, "ras/umc_err_count", "ue: 2\nce: 0\n");
+    assert_eq!(verdict(&server.scrape()), "ecc_uncorrectable//reboot");
+    machine.log(0, &DELIBERATE_RESET);
+    let scrape = eventually("the reset", || Some(server.scrape()).filter(|scrape| events(scrape, "gpu_reset") == 2.0));
+    assert_eq!(verdict(&scrape), "ecc_uncorrectable//reboot");
+}
+
+#[test]
+fn where_the_kernel_names_no_source_only_a_reset_that_comes_later_ends_an_error() {
+    let machine = node(1);
+    let server = machine.serve(&["--health.sustain", "3s"]);
+    let reset = ["GPU reset begin!", "GPU reset(1) succeeded!"];
+    machine.log(0, &[&["1 new uncorrectable hardware errors detected in umc block"], &reset[..]].concat());
+    eventually("the reset", || (events(&server.scrape(), "gpu_reset") == 1.0).then_some(()));
+    sleep(Duration::from_secs(3));
+    assert_eq!(verdict(&server.scrape()), "ecc_uncorrectable//reset");
+    machine.log(0, &reset);
+    await_verdict(&server, "//");
+}
+
+#[test]
+fn a_limit_of_no_bad_pages_is_no_limit_even_if_an_earlier_release_has_saved_it() {
+    let (machine, state) = (node(1), State::new());
+    machine.log(0, &["Saved bad pages 1 reaches threshold value 0"]);
+    assert_eq!(verdict(&state.scrape(&machine)), "//");
+    let standing = r#""standing":{"bad_page_limit":"Saved bad pages 1 reaches threshold value 0"}"#;
+    let saved = state.text().replace(r#""standing":{}"#, standing);
+    assert_ne!(saved, state.text());
+    fs::write(state.file(), saved).unwrap();
+    assert_eq!(verdict(&state.scrape(&machine)), "//");
+}
+
+#[test]
+fn all_ones_from_a_sleeping_gpu_are_no_errors() {
+    let machine = node(1);
+    machine.log(0, &["1048560 uncorrectable hardware errors detected in umc block"]);
+    machine.put(0, "ras/umc_err_count", "ue: 1048560\nce: 1048562\n");
+    let scrape = machine.once();
+    assert_eq!(verdict(&scrape), "//");
+    scrape.expect(r#"amd_gpu_ecc_errors_total{block="umc",severity="correctable"} 2"#);
+}
+
+#[test]
+fn a_gpu_that_cannot_wake_is_unfit_and_a_display_hang_drains_nothing() {
+    let machine = Machine::one(Model::Radeon);
+    machine.log(0, &["[drm] *ERROR* [CRTC:80:crtc-0] flip_done timed out", "IB test failed on vcn_dec_0 (-110)."]);
+    assert_eq!(verdict(&machine.once()), "//");
+    machine.put(0, "power/runtime_status", "suspended\n");
+    machine.log(0, &["not ready 65535ms after resume; giving up"]);
+    assert_eq!(verdict(&machine.once()), "device_lost//reboot");
+}
+
+#[test]
+fn a_missing_firmware_file_never_calls_for_a_new_card() {
+    let (machine, state) = (node(1), State::new());
+    machine.unbind(0, None);
+    for boot in 1..=4 {
+        machine.boot(boot);
+        let missing = "Direct firmware load for amdgpu/psp_13_0_6_sos.bin failed with error -2";
+        machine.log(0, &[missing, "Fatal error during GPU init"]);
+        assert_eq!(verdict(&state.scrape(&machine)), "init_failed no_driver//reboot");
+    }
+}
+
+#[test]
+fn a_cpus_graphics_that_never_started_count_only_on_a_machine_without_other_gpus() {
+    for (gpus, exit_code) in [(2, 0), (0, 1)] {
+        let machine = Machine::mi300x(gpus, (1, 9), 1);
+        machine.add_pci_device("0000:f1:00.0", 0x164e, 0x03_0000, None);
+        machine.log_with_priority(3, ["amdgpu 0000:f1:00.0: probe with driver amdgpu failed with error -22".into()]);
+        assert_eq!(machine.run(&["check"]).status.code(), Some(exit_code));
+    }
+}
+
+#[test]
+fn a_guest_may_come_back_on_another_function_or_without_sensors() {
+    let state = State::new();
+    let guest = |boot, bus| {
+        let machine = Machine::with([Gpu { device_id: 0x74b5, bus, ..Gpu::new(0, Model::Mi300x) }]);
+        machine.remove(0, &["unique_id"]);
+        machine.boot(boot);
+        machine
+    };
+    state.scrape(&guest(1, 0x05));
+    let moved = state.scrape(&guest(2, 0x45));
+    assert_eq!((verdict(&moved).as_str(), moved.count("amd_gpu_up")), ("//", 1));
+    assert_eq!(moved.labels("amd_node_gpu_released", "pci_address"), ["0000:05:00.0"]);
+
+    let bare = guest(3, 0x45);
+    let _restore = bare.refuse(0);
+    for entry in fs::read_dir(bare.file(0, "")).unwrap().flatten() {
+        let name = entry.file_name().into_string().unwrap();
+        if ["gpu_", "pp_dpm", "hwmon", "xcp", "mem_busy"].iter().any(|start| name.starts_with(start)) {
+            bare.remove(0, &[&name]);
+        }
+    }
+    let server = state.serve(&bare, &SUSTAIN);
+    sleep(Duration::from_millis(300));
+    assert_eq!(verdict(&server.scrape()), "//");
+}
