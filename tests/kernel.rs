@@ -124,8 +124,15 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
     eventually("it hears the log", || scrape().values(r#"amd_exporter_source_up{source="kernel_log"}"#).pop());
     assert!(capabilities(shell("systemctl show --value -p MainPID amd-exporter").trim()).iter().all(|&set| set == 0));
 
-    shell("modprobe amdgpu");
+    assert_eq!(scrape().labels("amd_gpu_health_action", "action"), ["wait"]);
+    let states = shell(
+        "modprobe amdgpu &
+        while kill -0 $! 2>/dev/null; do cat /sys/module/amdgpu/initstate 2>/dev/null || true; done
+        cat /sys/module/amdgpu/initstate",
+    );
+    assert!(states.starts_with("coming\n") && states.ends_with("live\n"), "{states}");
     let problems = await_event(scrape, "init_failed");
+    assert_eq!(problems.labels("amd_gpu_health_action", "action"), ["reboot"]);
     problems.expect("amd_gpu_healthy 0 \n amd_gpu_health_problem{check=\"init_failed\"} 1");
     assert_eq!(count(&problems, "init_failed"), 1.0);
     for user in ["root", "nobody"] {
@@ -142,6 +149,9 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
         events.lines().any(|line| line.contains("pcie_error") && line.contains(r#""severity":"fatal""#)),
         "{events}"
     );
+
+    // The exporter keeps the module's `initstate` open, which must not block an upgrade.
+    shell("rmmod amdgpu");
 
     // From here on the server knows something that a `check` alone would not.
     shell(
