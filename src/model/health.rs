@@ -48,6 +48,9 @@ pub struct HealthHistory {
     pub errors: BTreeMap<Text, Vec<(f64, u64)>>,
     /// When the log or a CPER record last told of one. It counts only where the GPU's files show none.
     pub reported_error: Option<f64>,
+    /// When this process first read the counts. The errors that it found then have no date but the log's.
+    #[serde(skip)]
+    pub first_counted_at: Option<f64>,
     /// The earliest time at which the last of them can have happened, until a reset has followed it.
     pub needs_reset_since: Option<f64>,
     pub last_reset: Option<f64>,

@@ -57,6 +57,8 @@ pub struct PortReading {
     pub is_up: Option<bool>,
     /// Its network interface is set down, as it is when it returns from a pod.
     pub is_switched_off: bool,
+    /// Its network interface has left our namespace, as for a pod.
+    pub is_lent: bool,
     pub is_infiniband: bool,
     pub bytes_per_second: Option<f64>,
     /// How often its link has gone down.

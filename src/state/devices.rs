@@ -52,16 +52,19 @@ pub fn number_anew(records: &mut Vec<GpuRecord>) {
     }
 }
 
-/// Whether amdgpu has the GPU, or ought to. Beside other GPUs, a CPU's own graphics are only a console.
+/// Whether amdgpu has the GPU, or ought to.
 fn is_expected(gpu: &BusGpu, bus: &Bus) -> bool {
-    let is_integrated = |gpu: &BusGpu| Chip::of(gpu.device_id, None).family == ChipFamily::Apu;
     match gpu.driver {
         Driver::Amdgpu { .. } => true,
-        Driver::Missing { is_for_amdgpu } => {
-            is_for_amdgpu && (!is_integrated(gpu) || bus.gpus.iter().all(is_integrated))
-        }
+        Driver::Missing { is_for_amdgpu } => is_for_amdgpu && !is_console(gpu, bus),
         Driver::Other(_) => false,
     }
+}
+
+/// Beside other GPUs, a CPU's own graphics need not start.
+fn is_console(gpu: &BusGpu, bus: &Bus) -> bool {
+    let is_integrated = |gpu: &BusGpu| Chip::of(gpu.device_id, None).family == ChipFamily::Apu;
+    is_integrated(gpu) && !bus.gpus.iter().all(is_integrated)
 }
 
 fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
@@ -81,6 +84,8 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
             Presence::Bound
         }
         Driver::Other(_) => Presence::Released,
+        // A probe that fails has had a binding for a moment.
+        Driver::Missing { .. } if is_console(gpu, bus) && !record.health.has_answered => Presence::Released,
         Driver::Missing { .. } if record.binding.is_some() => Presence::LostDriver,
         Driver::Missing { .. } if is_expected(gpu, bus) => Presence::NoDriver,
         Driver::Missing { .. } => Presence::Released,

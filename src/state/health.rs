@@ -10,6 +10,8 @@ const MOST_RISES: usize = 64;
 const MOST_BLOCKS: usize = 64;
 /// A GPU that still answers this long after a fatal error is not in that hive.
 const FATAL_SECONDS: f64 = 30.0;
+/// Reading the counts can itself make the driver log an error, and we hear that line within this time.
+const LOG_LAG_SECONDS: f64 = 5.0;
 /// The driver stops a GPU within this many seconds of logging that a reset begins.
 const LONGEST_START_OF_RESET: f64 = 30.0;
 
@@ -30,7 +32,8 @@ impl HealthHistory {
             self.fatal_at = self.fatal_at.or(reading.is_fatal.then_some(now));
         } else {
             self.fatal_at.take_if(|at| self.silence.is_some() || now - *at > FATAL_SECONDS);
-            (self.has_answered, self.silence) = (true, None);
+            self.has_answered |= !reading.is_blank();
+            self.silence = None;
             // The line that ends a reset can be lost, and a GPU that answers this late is no longer in it.
             if let Some(reset) = self.reset.as_mut().filter(|reset| now - reset.began > LONGEST_START_OF_RESET) {
                 reset.ended.get_or_insert(reset.began);
@@ -60,9 +63,10 @@ impl HealthHistory {
                 self.standing.entry(what.kind).or_insert_with(|| what.detail.clone());
             }
             (EccUncorrectable, _) if is_new && *witness != Witness::Reading => {
-                self.reported_error = Some(when.latest.clamp(0.0, now));
+                self.date_error(when.latest.clamp(0.0, now));
                 self.needs_reset_after(when.earliest);
             }
+            (EccUncorrectable, Witness::Log) => self.date_error(when.latest.clamp(0.0, now)),
             _ => {}
         }
         let is_uncorrected = what.severity != Some(ErrorSeverity::Corrected) && what.severity.is_some();
@@ -140,6 +144,17 @@ impl HealthHistory {
         self.relapses.values_mut().for_each(|relapses| (relapses.in_this_boot, relapses.is_excused) = (false, false));
     }
 
+    /// Takes the time of a logged error. At a start, the counts may have been read before the log.
+    fn date_error(&mut self, logged_at: f64) {
+        let dated_before = self.reported_error.replace(logged_at);
+        let Some(first) = self.first_counted_at.filter(|&first| logged_at <= first) else { return };
+        for (seen, _) in self.errors.values_mut().flatten() {
+            if *seen == first || Some(*seen) == dated_before {
+                *seen = logged_at;
+            }
+        }
+    }
+
     fn was_reset(&mut self, at: f64) {
         self.needs_reset_since.take_if(|since| *since <= at);
         self.last_reset = Some(at);
@@ -165,12 +180,19 @@ impl HealthHistory {
             Some(counts) => rises.last().is_some_and(|&(_, before)| counts.uncorrectable >= before),
             None => !reading.ecc_is_whole,
         });
+        if !reading.ecc.is_empty() {
+            self.first_counted_at.get_or_insert(now);
+        }
+        // A reset can come between an error and the next reading, so a rise takes the date of its line in the log.
+        let last_rise = self.errors.values().flatten().map(|&(seen, _)| seen).reduce(f64::max);
+        let is_uncounted = |logged: &f64| last_rise.is_none_or(|rise| logged - rise > LOG_LAG_SECONDS);
+        let logged_at = self.reported_error.filter(is_uncounted);
         for counts in reading.ecc.iter().filter(|counts| counts.uncorrectable > 0).take(MOST_BLOCKS) {
             let rises = self.errors.entry(counts.block.clone()).or_default();
             if rises.last().is_none_or(|&(_, before)| counts.uncorrectable > before) {
                 rises.truncate(MOST_RISES - 1);
-                rises.push((now, counts.uncorrectable));
-                self.needs_reset_after(self.observed_at);
+                rises.push((logged_at.unwrap_or(now), counts.uncorrectable));
+                self.needs_reset_after(logged_at.unwrap_or(self.observed_at));
             }
         }
         if !reading.retired_pages.0.is_empty() {

@@ -171,7 +171,11 @@ impl PortHistory {
             *self = Self { recent_flaps: self.recent_flaps, ..Self::default() };
             return Troubles::new();
         }
-        let has_gone_down = self.is_up == Some(true) && !is_up;
+        if port.is_lent {
+            // A pod takes a while to switch the interface on, so the link has its time as after a boot.
+            self.was_up_in_this_boot = false;
+        }
+        let has_gone_down = self.is_up == Some(true) && !is_up && !port.is_lent;
         let is_down = self.is_down(is_up, patience, now);
         let flaps = self.count_flaps(port.flaps, has_gone_down, now);
 

@@ -18,7 +18,7 @@ use crate::{
     config::Settings,
     model::{
         Bus, Event, EventCounts, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits, Lifetime,
-        LogPosition, Moment, Nics, PciAddress, PortReading, SocketEnergy, Span, TableClock, Text, Update,
+        LogPosition, Moment, Nics, PciAddress, PortReading, Sighting, SocketEnergy, Span, TableClock, Text, Update,
     },
 };
 
@@ -65,6 +65,9 @@ pub struct NodeState {
     /// What schedulers have handed out, and the node lacks.
     #[serde(skip)]
     pub owner_faults: Vec<Fault>,
+    /// What a probe has logged of a card's bad pages, until the driver has said which card is in that slot.
+    #[serde(skip)]
+    pub of_unknown_cards: Vec<Sighting>,
     /// Blamed on their owners, and not yet in our own log.
     #[serde(skip)]
     pub unlogged_events: Vec<Event>,

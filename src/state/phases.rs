@@ -35,8 +35,9 @@ impl NodeState {
                 losses.extend(gpu.take_loss());
             }
         }
-        for loss in losses {
-            self.see(loss, limits, moment);
+        // One whose slot is still starting is put back.
+        for sighting in losses.into_iter().chain(std::mem::take(&mut self.of_unknown_cards)) {
+            self.see(sighting, limits, moment);
         }
     }
 }
@@ -50,7 +51,8 @@ impl GpuRecord {
             _ if self.health.has_logged_failure() => Phase::Gone,
             Presence::NoDriver if !is_module_live => Phase::Starting,
             Presence::LostDriver if around.bus.module == Module::Coming => Phase::Starting,
-            Presence::LostDriver if !is_module_live || self.health.was_let_go => Phase::Unloaded,
+            Presence::LostDriver if !is_module_live => Phase::Unloaded,
+            Presence::NoDriver | Presence::LostDriver if self.health.was_let_go => Phase::Unloaded,
             // The firmware may have numbered the buses anew, and only the driver can read a card's id.
             Presence::LeftBus if self.binding.is_none() && is_loading && around.strangers > 0 => Phase::Starting,
             _ => Phase::Gone,
@@ -63,7 +65,8 @@ impl GpuRecord {
             on_bus.is_some_and(|gpu| matches!(gpu.driver, Driver::Amdgpu { .. }) && !gpu.has_render_node);
         let is_probing = lacks_render_node && self.unsaved.has_no_files && !self.health.had_live_values;
         // A hive that resets as it starts refuses every reading until its last GPU is probed.
-        let awaits_hive = around.bus.module == Module::Coming && self.unsaved.is_refused && !self.health.has_answered;
+        let awaits_hive =
+            around.bus.module == Module::Coming && self.unsaved.is_refused && !self.health.had_live_values;
         let is_reset_with_hive = around.is_hive_resetting && self.card.is_instinct && self.health.silence.is_some();
         if is_probing || awaits_hive {
             Phase::Starting
@@ -83,7 +86,8 @@ impl GpuRecord {
         let health = &mut self.health;
         let waited_before = health.waiting_since;
         health.phase = phase;
-        health.waiting_since = phase.is_passing().then(|| waited_before.unwrap_or(now));
+        let began = health.reset.filter(|reset| reset.ended.is_none()).map_or(now, |reset| reset.began);
+        health.waiting_since = phase.is_passing().then(|| waited_before.unwrap_or(began));
         if phase == Phase::Starting {
             // A GPU has its full time to answer once it has started.
             health.silence = None;

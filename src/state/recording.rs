@@ -9,9 +9,13 @@ use crate::model::{
 };
 
 const MOST_LOGGED_ERRORS: usize = 32;
+const MOST_WAITING_FOR_CARDS: usize = 64;
 
 impl NodeState {
     pub(super) fn see(&mut self, mut sighting: Sighting, limits: &HealthLimits, now: &Moment) {
+        if self.must_wait_for_card(&sighting) {
+            return self.of_unknown_cards.push(sighting);
+        }
         let is_deliberate = self.follow_resets(&sighting, limits);
         // Without the log, a hang before the reset may have gone unseen.
         if is_deliberate && sighting.witness != Witness::Reading {
@@ -37,6 +41,14 @@ impl NodeState {
             gpu.logged_errors.push(ErrorRecord { unix_seconds, severity, errors: vec![(what.kind, afid)] });
             gpu.logged_errors.drain(..gpu.logged_errors.len().saturating_sub(MOST_LOGGED_ERRORS));
         }
+    }
+
+    /// Bad pages stay with a card for good, and the slot's record may be that of the card which was there before.
+    fn must_wait_for_card(&self, sighting: &Sighting) -> bool {
+        let is_of_card = matches!(sighting.what.kind, EventKind::BadPageLimit | EventKind::BadPageWarning);
+        let mut slots = self.gpus.iter().filter(|gpu| Some(gpu.address) == sighting.what.gpu);
+        let has_room = self.of_unknown_cards.len() < MOST_WAITING_FOR_CARDS;
+        is_of_card && has_room && slots.any(|gpu| gpu.health.phase.is_between_drivers())
     }
 
     /// Each start reads the whole log again. Of that backlog, only what an earlier run did not see counts.

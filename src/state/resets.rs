@@ -17,7 +17,7 @@ impl NodeState {
         let reset = match (what.kind, witness) {
             (EventKind::GpuReset, Witness::Log) => {
                 let is_deliberate = match what.cause {
-                    Cause::Unknown => self.had_no_fault_before(*when, limits),
+                    Cause::Unknown if !what.detail.contains("Source:") => self.had_no_fault_before(*when, limits),
                     cause => cause == Cause::Operator,
                 };
                 Reset { began: when.latest, ended: None, is_deliberate }

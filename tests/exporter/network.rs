@@ -274,13 +274,15 @@ fn a_card_of_another_link_layer_or_board_is_no_sibling() {
 }
 
 #[test]
-fn an_interface_that_is_back_from_a_pod_is_no_bad_cable() {
+fn an_interface_that_goes_to_a_pod_and_back_is_no_bad_cable() {
     let machine = with_cards(1);
     let server = machine.serve(&[]);
     let set = |file: &str, text| put(&machine, 0, &format!("../../../../net/benic0/{file}"), text);
+    fs::remove_dir_all(machine.root().join(machine.node.gpus[0].nic_function()).join("net/benic0")).unwrap();
+    put(&machine, 0, "state", "1: DOWN");
+    assert_eq!(warnings(&server.scrape()), [""; 0]);
     set("flags", "0x1002");
     set("carrier_down_count", "5");
-    put(&machine, 0, "state", "1: DOWN");
     assert_eq!(warnings(&server.scrape()), [""; 0]);
     set("flags", "0x1003");
     put(&machine, 0, "state", "4: ACTIVE");

@@ -174,6 +174,61 @@ fn the_advised_reset_ends_an_error_and_after_a_second_one_the_advice_moves_on() 
 }
 
 #[test]
+fn a_reset_ends_a_logged_error_that_is_counted_only_afterwards() {
+    let machine = node(1);
+    let server = machine.serve(&[]);
+    machine.log(0, &[&["1 new uncorrectable hardware errors detected in umc block"], &DELIBERATE_RESET[..]].concat());
+    eventually("the reset", || (events(&server.scrape(), "gpu_reset") == 1.0).then_some(()));
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    assert_eq!(verdict(&server.scrape()), "//");
+    drop(server);
+    for _ in 0..5 {
+        machine.run(&["check"]).succeeded();
+    }
+}
+
+#[test]
+fn a_reset_whose_source_is_the_driver_ends_no_error() {
+    let machine = node(1);
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    let server = machine.serve(&[]);
+    machine.log(0, &["GPU reset begin!. Source:  3", "GPU reset(1) succeeded!"]);
+    eventually("the reset", || (events(&server.scrape(), "gpu_reset") == 1.0).then_some(()));
+    assert_eq!(verdict(&server.scrape()), "ecc_uncorrectable//reset");
+}
+
+#[test]
+fn a_hive_whose_gpus_come_back_one_by_one_has_lost_none() {
+    let machine = node(2);
+    let server = machine.serve(&[]);
+    machine.log(0, &["GPU reset begin!. Source:  5", "device lost from bus!"]);
+    machine.log(1, &["device lost from bus!"]);
+    for gpu in [0, 1] {
+        machine.log(gpu, &["GPU reset(1) succeeded!"]);
+        sleep(Duration::from_secs(1));
+    }
+    let scrape = eventually("the resets", || Some(server.scrape()).filter(|scrape| events(scrape, "gpu_reset") == 2.0));
+    assert_eq!(events(&scrape, "device_lost"), 0.0);
+}
+
+#[test]
+fn bad_pages_that_a_probe_logs_go_to_the_card_that_is_now_in_the_slot() {
+    let (machine, state) = (node(2), State::new());
+    machine.boot(1);
+    state.scrape(&machine);
+    machine.boot(2);
+    let ids = [0, 1].map(|gpu| fs::read(machine.file(gpu, "unique_id")).unwrap());
+    machine.put(0, "unique_id", &ids[1]);
+    machine.put(1, "unique_id", &ids[0]);
+    let load = machine.unload();
+    machine.log(1, &["RAS records:144 exceed threshold:128"]);
+    let server = state.serve(&machine, &[]);
+    server.scrape();
+    load();
+    assert_eq!(server.scrape().labels("amd_gpu_health_problem", "pci_address"), ["0000:15:00.0"]);
+}
+
+#[test]
 fn where_the_kernel_names_no_source_only_a_reset_that_comes_later_ends_an_error() {
     let machine = node(1);
     let server = machine.serve(&["--health.sustain", "3s"]);

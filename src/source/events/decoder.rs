@@ -40,6 +40,8 @@ pub struct Decoder {
     /// When a fault that calls for a reset was last logged, for any GPU.
     last_hang: Option<f64>,
     lost_in_reset: LostInReset,
+    /// That of the last fault's line.
+    last_position: LogPosition,
 }
 
 struct MissingFile {
@@ -109,14 +111,17 @@ impl Decoder {
 
     /// For a saved log, in which no later line can tell how a reset has ended.
     pub fn end_log(&mut self) {
-        for loss in self.lost_in_reset.end_reset(None) {
-            let line = Line { position: (0, 0), seconds: loss.when.latest, stamp: loss.stamp.clone() };
-            self.wait(loss, line, None);
-        }
+        let losses = self.lost_in_reset.take_all();
+        self.add_losses(losses);
     }
 
     /// The next sighting that no line from the time `now` on can add to. An infinite `now` gives them all.
     pub fn take(&mut self, now: f64) -> Option<(LogPosition, Logged)> {
+        // A pause in a live log is too short to tell that a GPU will not come back.
+        if now.is_finite() {
+            let losses = self.lost_in_reset.take_overdue(now);
+            self.add_losses(losses);
+        }
         loop {
             let is_full = self.waiting.len() > MOST_WAITING;
             let is_done = |first: &mut Waiting| is_full || (now - first.line.seconds).abs() > INCIDENT_SECONDS;
@@ -146,6 +151,7 @@ impl Decoder {
         if !self.has_risen(message) || kind == RecoveryDisabled && !follows_hang {
             return;
         }
+        self.last_position = line.position;
         if kind.may_cause_reset() {
             self.last_hang = Some(line.seconds);
         }
@@ -194,27 +200,25 @@ impl Decoder {
 
     /// Returns the fault, unless it must wait for the outcome of a reset.
     fn follow_reset(&mut self, fault: Sighting, message: &Message, line: &Line) -> Option<Sighting> {
-        let gpu = fault.what.gpu;
-        let losses = match fault.what.kind {
+        match fault.what.kind {
             DeviceLost if message.text.starts_with("device lost") => return self.lost_in_reset.hold(fault),
-            GpuReset if message.text.starts_with("GPU reset begin") => {
-                self.lost_in_reset.begin_reset(line.seconds);
-                Vec::new()
+            GpuReset if message.text.starts_with("GPU reset begin") => self.lost_in_reset.begin_reset(line.seconds),
+            GpuReset => self.lost_in_reset.recover(fault.what.gpu, line.seconds),
+            ResetFailed => {
+                let losses = self.lost_in_reset.take_all();
+                self.add_losses(losses);
             }
-            GpuReset => {
-                // The GPUs of a hive log their success one after another.
-                let is_disproved = |known: &Sighting| known.what.kind == DeviceLost && known.what.gpu == gpu;
-                self.waiting.retain(|waiting| !matches!(&waiting.logged, Logged::Fault(known) if is_disproved(known)));
-                self.lost_in_reset.end_reset(gpu)
-            }
-            ResetFailed => self.lost_in_reset.end_reset(None),
-            _ => Vec::new(),
-        };
-        for loss in losses {
-            let stamp = loss.stamp.clone();
-            self.wait(loss, Line { stamp, ..line.clone() }, None);
+            _ => {}
         }
         Some(fault)
+    }
+
+    /// They count from the last line that was read, so that a restart does not take them for ones that it knows.
+    fn add_losses(&mut self, losses: Vec<Sighting>) {
+        for loss in losses {
+            let line = Line { position: self.last_position, seconds: loss.when.latest, stamp: loss.stamp.clone() };
+            self.wait(loss, line, None);
+        }
     }
 
     fn add_register(&mut self, gpu: PciAddress, (name, value): (&str, u64), line: Line) {

@@ -4,18 +4,22 @@ use crate::model::{PciAddress, Sighting};
 
 /// A reset whose end was not logged within this time excuses nothing more.
 const LONGEST_RESET_SECONDS: f64 = 300.0;
+/// The GPUs of a hive log their success one after another, within this time.
+const BETWEEN_SUCCESSES_SECONDS: f64 = 10.0;
 const MOST_HELD: usize = 64;
 
 /// For the whole node, since only one GPU of a hive logs the beginning of their reset.
 #[derive(Default)]
 pub struct LostInReset {
     reset_began: Option<f64>,
+    last_success: Option<f64>,
     held: Vec<Sighting>,
 }
 
 impl LostInReset {
     pub fn begin_reset(&mut self, now: f64) {
         self.reset_began = Some(now);
+        self.last_success = None;
     }
 
     /// Gives the loss back if no reset is under way.
@@ -31,9 +35,20 @@ impl LostInReset {
         None
     }
 
-    /// Returns the losses that stand, now that the reset has ended and has brought `recovered` back.
-    pub fn end_reset(&mut self, recovered: Option<PciAddress>) -> Vec<Sighting> {
+    pub fn recover(&mut self, gpu: Option<PciAddress>, now: f64) {
         self.reset_began = None;
-        self.held.drain(..).filter(|loss| loss.what.gpu != recovered).collect()
+        self.last_success = Some(now);
+        self.held.retain(|loss| loss.what.gpu != gpu);
+    }
+
+    /// The losses of the GPUs that have not come back with their hive.
+    pub fn take_overdue(&mut self, now: f64) -> Vec<Sighting> {
+        let overdue = self.last_success.take_if(|success| (now - *success).abs() > BETWEEN_SUCCESSES_SECONDS);
+        if overdue.is_some() { self.take_all() } else { Vec::new() }
+    }
+
+    /// For a reset that has failed.
+    pub fn take_all(&mut self) -> Vec<Sighting> {
+        std::mem::take(self).held
     }
 }

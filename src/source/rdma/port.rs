@@ -28,6 +28,7 @@ pub struct Port {
     /// Its function's folder of network interfaces. Slingshot has none that we need.
     net: Option<PathBuf>,
     interface: Option<Text>,
+    has_had_interface: bool,
     link: Files,
     /// By [`Folder`].
     counters: [Files; 2],
@@ -65,6 +66,7 @@ impl Port {
             is_infiniband: false,
             net,
             interface,
+            has_had_interface: false,
             link,
             counters: [own, standard],
             flaps,
@@ -101,6 +103,7 @@ impl Port {
             interface,
             is_up,
             is_switched_off,
+            is_lent: self.has_had_interface && self.interface.is_none() && !is_infiniband,
             is_infiniband,
             bytes_per_second,
             flaps,
@@ -131,6 +134,7 @@ impl Port {
         let is_there = self.flaps.as_ref().is_some_and(|files| files.folder.exists());
         let Some(net) = self.net.as_ref().filter(|_| !is_there) else { return };
         self.interface = interface(net, self.number);
+        self.has_had_interface |= self.interface.is_some();
         self.flaps = self.interface.as_ref().map(|name| Files::new(net.join(&**name)));
         self.flaps.iter_mut().for_each(|files| _ = files.folder.refresh());
     }
