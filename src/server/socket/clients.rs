@@ -55,11 +55,12 @@ impl Clients {
         Self { exporter, room: Room::new(), open: Vec::new() }
     }
 
-    pub fn admit(&mut self, stream: UnixStream) {
-        let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { return };
+    /// False if the client is turned away.
+    pub fn admit(&mut self, stream: UnixStream) -> bool {
+        let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { return false };
         self.open.retain(|(_, task)| !task.is_finished());
         if !self.make_room(uid) {
-            return;
+            return false;
         }
         let sibling = self.open.iter().find(|(other, _)| other.uid == uid);
         let client = Arc::new(Client {
@@ -72,6 +73,7 @@ impl Clients {
         });
         let task = tokio::spawn(client.clone().serve(stream));
         self.open.push((client, task.abort_handle()));
+        true
     }
 
     /// At the limit, the user with the most clients loses one: an idle one if there is any, and otherwise the oldest.

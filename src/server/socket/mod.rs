@@ -66,12 +66,14 @@ async fn serve(mut listener: Option<UnixListener>, mut new_listeners: NewListene
                 None => return,
             },
             accepted = accept(listener.as_ref()) => match accepted {
-                Ok(stream) => clients.admit(stream),
+                // A client gets to send its request before a flood of later ones can make it look idle. Those that
+                // are turned away get no such pause, since another user's client may be queued behind thousands.
+                Ok(stream) => if clients.admit(stream) {
+                    tokio::task::yield_now().await;
+                },
                 Err(_) => sleep(AFTER_ACCEPT_FAILS).await,
             },
         }
-        // A client gets to send its request before a flood of later ones can make it look idle.
-        tokio::task::yield_now().await;
     }
 }
 
