@@ -169,7 +169,8 @@ impl Rig {
 #[track_caller]
 fn expect_flat(before: &Size, after: &Size, most_heap_growth: usize) {
     println!("{before:?} -> {after:?}");
-    assert_eq!((after.threads, after.descriptors), (before.threads, before.descriptors));
+    // An earlier test's threads may still have been ending at the first measurement.
+    assert!(after.threads <= before.threads && after.descriptors <= before.descriptors);
     assert!(after.heap_bytes < before.heap_bytes + most_heap_growth);
     assert!(after.resident_kb < before.resident_kb + MOST_RESIDENT_GROWTH_KB);
 }

@@ -84,7 +84,7 @@ pub const CHECKS: &[Check] = {
     use {Action::*, Judge::*, Seen::*, Timing::*};
     &[
         problem("ecc_uncorrectable", Reset,
-            "there are uncorrectable ECC errors that no reset has followed, or that are not yet old and have had only the driver's own",
+            "there are uncorrectable ECC errors that neither a deliberate reset nor their age has ended",
             "drain the GPU, reset it, and run its jobs again",
             History(recent_errors)),
         problem("pending_pages", Reset,

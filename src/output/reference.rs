@@ -50,7 +50,8 @@ pub fn metrics() -> String {
     }));
     let (problems, warnings) = (checks(true), checks(false));
     format!(
-        "{PREFACE}{sections}\n## Health checks\n\nA problem makes a GPU unfit for work:\n\n{problems}\n\
+        "{PREFACE}{sections}\n## Health checks\n\nA problem makes a GPU unfit for work. During \
+         [a boot, an upgrade or a reset](health.md#boots-upgrades-and-resets), its action may be `wait` instead:\n\n{problems}\n\
          A warning leaves it fit:\n\n{warnings}\n\
          ## Kinds of event\n\n| kind | usual cause | meaning | what to do |\n|---|---|---|---|\n{kinds}\n\
          ## Reasons of `amd_gpu_pmc_status`\n\n| reason | meaning |\n|---|---|\n{reasons}"

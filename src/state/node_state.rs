@@ -285,12 +285,10 @@ impl NodeState {
         // A card that is still here has only moved from its old address.
         let is_here =
             |card: &Card| card.unique_id.is_some() && self.gpus.iter().any(|gpu| gpu.card.unique_id == card.unique_id);
+        // A guest's share has no id, and has kept only its number.
         let is_guest_here = |number: u16, card: &Card| {
-            card.unique_id.is_none()
-                && self
-                    .gpus
-                    .iter()
-                    .any(|gpu| gpu.number == number && gpu.card.device_id == card.device_id && bus.has(gpu.address))
+            let is_successor = |gpu: &GpuRecord| gpu.number == number && gpu.card.device_id == card.device_id;
+            card.unique_id.is_none() && self.gpus.iter().any(|gpu| is_successor(gpu) && bus.has(gpu.address))
         };
         let moved = before.iter().filter(|(number, _, card, ..)| is_here(card) || is_guest_here(*number, card));
         let vacated = moved.map(|&(_, address, ..)| address);

@@ -17,7 +17,7 @@ use tokio::{
     net::UnixStream,
     sync::Mutex,
     task::AbortHandle,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use crate::{
@@ -124,7 +124,11 @@ impl Client {
             // A command that has given up has told its user that nothing was done.
             Ok(Request::Forget { .. }) if stream.ready(Interest::WRITABLE).await?.is_write_closed() => Ok(()),
             Ok(Request::Forget { names, .. }) => match node.forget(&names) {
-                Ok(done) => self.send(stream, || Reply::Value(Some(done))).await,
+                Ok(done) => {
+                    // The user's next `check` must read the GPU for its new record, and share no earlier poll.
+                    sleep(self.exporter.poller.sharing_window).await;
+                    self.send(stream, || Reply::Value(Some(done))).await
+                }
                 Err(why) => self.refuse(stream, why).await,
             },
             Err(error) => {
