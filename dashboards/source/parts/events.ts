@@ -7,7 +7,7 @@ import { datasource } from './variables';
 /** The kinds of event by usual cause, as in docs/metrics.md. Any other kind is the hardware's. */
 export const kindsByCause = {
   application: 'page_fault|illegal_command|shader_error|ring_timeout|queue_reset',
-  unknown: 'hang|preemption_failed|firmware_timeout|gpu_reset|recovery_disabled|driver_lost',
+  unknown: 'hang|display_hang|preemption_failed|firmware_timeout|gpu_reset|recovery_disabled|driver_lost',
 };
 
 /** These can go on for hours, and would cover every graph in marks. */

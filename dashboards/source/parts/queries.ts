@@ -95,7 +95,7 @@ export const warnings = (scope: string) =>
 export const warningCount = (scope: string) => `${byGpu('count', warnings(scope))} or 0 * ${known(scope)}`;
 
 /** From the mildest to the gravest. */
-export const actions = ['watch', 'reset', 'reboot', 'inspect', 'replace'];
+export const actions = ['watch', 'wait', 'reset', 'reboot', 'inspect', 'replace'];
 
 /** Each GPU's action as its place in `actions`, from 1, and 0 for none. A stat can show only a number. */
 export function action(scope: string) {

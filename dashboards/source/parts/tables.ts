@@ -58,7 +58,8 @@ export function words(colourOf: Record<string, string>): DynamicConfigValue[] {
   return [...tinted(colours('text')), { id: 'mappings', value: [{ type: MappingType.ValueToText, options }] }];
 }
 
-const actionColour = (action: string) => (action === 'watch' ? 'yellow' : action === 'replace' ? 'red' : 'orange');
+const actionColour = (action: string) =>
+  ['watch', 'wait'].includes(action) ? 'yellow' : action === 'replace' ? 'red' : 'orange';
 
 export const actionColumn = {
   title: 'Action',
