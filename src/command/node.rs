@@ -10,11 +10,12 @@ use super::Started;
 use crate::{
     api::{self, Request},
     config::{BackendChoice, Settings},
-    model::{Gpu, Group, Groups, Lifetime, Readings},
+    model::{Gpu, GpuReading, Group, Groups, Lifetime, Readings},
     summary::{Audience, NodeSummary, Topic, Withheld},
 };
 
-/// Alone, there is no time to wait for `--health.sustain`. A GPU that is silent or frozen for this long is unfit.
+/// Alone, there is no time to wait for `--health.sustain`. A GPU that is silent, frozen or has an XGMI link down for
+/// this long is unfit.
 const PATIENCE: Duration = Duration::from_secs(3);
 const BETWEEN_POLLS: Duration = Duration::from_millis(100);
 
@@ -105,7 +106,8 @@ async fn poll_until_sure(started: &Started) -> Readings {
 }
 
 fn is_in_doubt(gpu: &Gpu) -> bool {
-    let may_be_stuck = !gpu.is_up() || gpu.reading.as_ref().is_some_and(|reading| reading.still_for > 0.0);
+    let looks_stuck = |reading: &GpuReading| reading.still_for > 0.0 || reading.xgmi_up.iter().any(|(_, up)| !up);
+    let may_be_stuck = !gpu.is_up() || gpu.reading.as_deref().is_some_and(looks_stuck);
     may_be_stuck && gpu.health.as_ref().is_none_or(|verdict| verdict.is_fit())
 }
 

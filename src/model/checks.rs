@@ -48,6 +48,8 @@ pub enum Seen {
     Now(String),
     /// It counts once it has lasted for `--health.sustain`.
     IfItLasts(String),
+    /// The same, but a `check` that judges alone counts it after its own few seconds.
+    IfStuck(String),
 }
 
 pub struct Evidence<'a> {
@@ -319,7 +321,7 @@ fn short_link(reading: &GpuReading, link: LinkShortfall, words: fn(f64) -> Strin
 
 fn links_down(reading: &GpuReading, _: &Evidence) -> Option<Seen> {
     let down: Vec<_> = reading.xgmi_up.iter().filter(|(_, up)| !up).map(|(link, _)| link.index.to_string()).collect();
-    (!down.is_empty()).then(|| Seen::IfItLasts(format!("XGMI links down: {}", down.join(", "))))
+    (!down.is_empty()).then(|| Seen::IfStuck(format!("XGMI links down: {}", down.join(", "))))
 }
 
 fn too_hot(reading: &GpuReading, of: &Evidence) -> Option<Seen> {

@@ -19,7 +19,8 @@ pub struct HealthLimits {
     pub max_retired_pages: u64,
     pub temperature_margin: u64,
     pub sustain: Duration,
-    /// How long a GPU may be silent or frozen. It is `sustain`, except in `check`, which cannot wait that long.
+    /// How long a GPU may be silent, frozen or cut off from a peer. It is `sustain`, except in `check`, which cannot
+    /// wait that long.
     pub patience: Option<Duration>,
     /// How long a phase may pass before it becomes a person's job.
     pub wait_limit: Duration,

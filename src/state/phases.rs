@@ -35,7 +35,7 @@ impl NodeState {
                 losses.extend(gpu.take_loss());
             }
         }
-        // One whose slot is still starting is put back.
+        // `see` keeps a sighting waiting again if its slot still has no driver.
         for sighting in losses.into_iter().chain(std::mem::take(&mut self.of_unknown_cards)) {
             self.see(sighting, limits, moment);
         }

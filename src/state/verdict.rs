@@ -78,14 +78,13 @@ impl HealthHistory {
 
     fn symptom(&mut self, check: &Check, seen: Option<Seen>, limits: &HealthLimits, now: f64) -> Option<Symptom> {
         let since = self.since.remove(check.name).unwrap_or(now);
-        let seen = match seen? {
-            Seen::Now(seen) => seen,
-            Seen::IfItLasts(seen) => {
-                self.since.insert(check.name.into(), since);
-                Some(seen).filter(|_| now - since >= limits.sustain.as_secs_f64())?
-            }
+        let (seen, must_last) = match seen? {
+            Seen::Now(seen) => return Some(Symptom { check: check.name.into(), seen }),
+            Seen::IfItLasts(seen) => (seen, limits.sustain),
+            Seen::IfStuck(seen) => (seen, limits.patience()),
         };
-        Some(Symptom { check: check.name.into(), seen })
+        self.since.insert(check.name.into(), since);
+        (now - since >= must_last.as_secs_f64()).then(|| Symptom { check: check.name.into(), seen })
     }
 
     fn advise(&mut self, advised: &mut Advised, elsewhere: &[&Check], limits: &HealthLimits, moment: &Moment) {

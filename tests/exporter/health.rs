@@ -54,6 +54,8 @@ fn each_problem_comes_and_goes_with_its_cause_and_on_its_gpu_alone() {
 fn an_xgmi_link_is_a_problem_only_if_it_stays_down() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     machine.edit(0, |values| _ = values.set_all("xgmi_link_status", [0xffff, 1, 0, 1, 1, 1, 1, 1]));
+    let alone = machine.run(&["check"]);
+    assert!(alone.output.starts_with("UNFIT: GPU 0 (0000:05:00.0) xgmi_link"), "{}", alone.output);
     assert_eq!(problems(&machine.serve(&[]).scrape()), "");
     let server = machine.serve(&["--health.sustain", "200ms"]);
     await_problems(&server, "xgmi_link");
