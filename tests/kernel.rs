@@ -125,9 +125,14 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
     assert!(capabilities(shell("systemctl show --value -p MainPID amd-exporter").trim()).iter().all(|&set| set == 0));
 
     assert_eq!(scrape().labels("amd_gpu_health_action", "action"), ["wait"]);
+    // The probe fails too quickly to be watched, unless each line that it logs takes a while.
     let states = shell(
-        "modprobe amdgpu &
-        while kill -0 $! 2>/dev/null; do cat /sys/module/amdgpu/initstate 2>/dev/null || true; done
+        "echo 2000 >/proc/sys/kernel/printk_delay
+        modprobe amdgpu &
+        while kill -0 $! 2>/dev/null; do
+            cat /sys/module/amdgpu/initstate 2>/dev/null || true
+        done
+        echo 0 >/proc/sys/kernel/printk_delay
         cat /sys/module/amdgpu/initstate",
     );
     assert!(states.starts_with("coming\n") && states.ends_with("live\n"), "{states}");

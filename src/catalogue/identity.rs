@@ -3,7 +3,7 @@
 use smol_str::format_smolstr;
 
 use super::{Metric, Values, metric};
-use crate::model::Text;
+use crate::model::{Presence, Text};
 
 #[rustfmt::skip]
 pub const METRICS: &[Metric] = &[
@@ -35,8 +35,12 @@ pub const METRICS: &[Metric] = &[
             }
         })),
     metric("amd_gpu_backend_info", &[], &["backend"],
-        "The back end that last served the GPU: amdsmi or sysfs.",
-        Values::Gpu(|gpu, out| out.label("backend", gpu.backend.name()).info())),
+        "The back end that last served the GPU: amdsmi or sysfs. Absent while the driver lacks the GPU.",
+        Values::Gpu(|gpu, out| {
+            if gpu.presence == Presence::Bound {
+                out.label("backend", gpu.backend.name()).info();
+            }
+        })),
     metric("amd_gpu_up", &[], &[],
         "1 if the GPU answered or is asleep; 0 if it missed its deadline, has no driver, has left the bus, or gives \
          only errors, as during a reset.",

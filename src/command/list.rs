@@ -70,7 +70,7 @@ pub(super) async fn counters(mut settings: Settings, listed: Listed) -> anyhow::
                 });
             }
         }
-        Err(CounterError { status: CounterStatus::NoSdk, detail }) => {
+        Err(CounterError { status: CounterStatus::NoSdk, detail, .. }) => {
             let mut found = match survey::with_thunk(&mut *profiler, &locations) {
                 Ok(found) => found,
                 Err(fault) => bail!("{detail}; {}; install ROCm 6.4 or later, or set --counters.library", fault.detail),

@@ -97,11 +97,15 @@ impl HeldFile {
         Self { path, held: None }
     }
 
-    /// For one that is short.
-    pub fn parse<T: FromStr>(&mut self) -> Option<T> {
-        let mut bytes = [0; 1024];
+    pub fn number<T: FromStr>(&mut self) -> Option<T> {
+        let mut bytes = [0; 64];
         let bytes = self.read(|file| file.read_at(&mut bytes, 0).map(|length| &bytes[..length])).ok()?;
         trim(str::from_utf8(bytes).ok()?).parse().ok()
+    }
+
+    pub fn text(&mut self) -> Option<String> {
+        let bytes = self.read_long(ATTRIBUTE_LIMIT).ok()?;
+        Some(trim(&String::from_utf8_lossy(&bytes)).to_owned())
     }
 
     pub fn read_long(&mut self, limit: usize) -> io::Result<Vec<u8>> {

@@ -12,6 +12,7 @@ pub enum CounterStatus {
     Asleep,
     OtherGpuAsleep,
     GpuDown,
+    Resetting,
     NoSdk,
     NoAccess,
     NoCapability,
@@ -38,7 +39,10 @@ impl CounterStatus {
 
     /// False if counting is only held off.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::Ok | Self::Starting | Self::Paused | Self::Asleep | Self::OtherGpuAsleep)
+        !matches!(
+            self,
+            Self::Ok | Self::Starting | Self::Paused | Self::Asleep | Self::OtherGpuAsleep | Self::Resetting
+        )
     }
 
     /// With the remedy, for the log and the reference.
@@ -50,6 +54,7 @@ impl CounterStatus {
             Self::Asleep => "the GPU is asleep, and is not woken",
             Self::OtherGpuAsleep => "another GPU is asleep, and loading the SDK would wake it",
             Self::GpuDown => "the GPU did not answer the last poll",
+            Self::Resetting => "the driver refuses /dev/kfd, as it does while any GPU is in a reset",
             Self::NoSdk => "no usable rocprofiler-sdk was found; install ROCm 6.4 or later, or set --counters.library",
             Self::NoAccess => "/dev/kfd cannot be opened; pass the device in, or join its group",
             Self::NoCapability => "the process lacks CAP_PERFMON, without which counters read zero; grant it",

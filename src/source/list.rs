@@ -29,7 +29,7 @@ pub fn sources(
     let events = EventWatcher::new(settings, &scan, &logged_faults, lifetime);
     let watches_owners = lifetime == Lifetime::Server && settings.groups.has(Group::Workload);
     let sources = [
-        Some(boxed(GpuList::new(settings, &scan, &logged_faults, before_poll)?)),
+        Some(boxed(GpuList::new(settings, lifetime, &scan, &logged_faults, before_poll)?)),
         Processes::new(settings, &scan, lifetime).map(boxed),
         Some(boxed(Prolog::new(root))),
         Kubelet::new(settings).map(boxed),

@@ -1,13 +1,19 @@
 //! From the GPUs' readings to their ledgers. The two dies of an MI250 have one meter, which only the first one shows.
 
 use super::{gpu::GpuRecord, node_state::NodeState};
-use crate::model::{Counted, GpuReading, PciAddress, has_two_dies, is_virtual};
+use crate::model::{Counted, DeviceChoice, GpuReading, PciAddress, has_two_dies, is_virtual};
 
 /// A guest's requests to its host are rationed.
 const LEAST_GAP_IN_GUEST_SECONDS: f64 = 5.0;
 
 impl NodeState {
-    pub(super) fn meter(&mut self, address: PciAddress, reading: &GpuReading, now: f64) -> Option<()> {
+    pub(super) fn meter(
+        &mut self,
+        address: PciAddress,
+        reading: &GpuReading,
+        devices: &DeviceChoice,
+        now: f64,
+    ) -> Option<()> {
         let energy = reading.accumulators.iter().find(|each| each.counted == Counted::Energy);
         let metered = [Some(address), self.second_die(address)];
         self.needs_saving |=
@@ -21,6 +27,8 @@ impl NodeState {
             return Some(());
         }
         let second = self.second_die(address).and_then(|second| self.gpu(second));
+        // A die that is not chosen has no accounts, so its half stays on the first die's meter as unattributed.
+        let second = second.filter(|second| second.is_chosen(devices));
         let is_passed_on = second.map(|second| second.ledger.add_energy(joules / 2.0, 0.0, now)).is_some();
         self.gpu(address)?.ledger.add_energy(joules / 2.0, if is_passed_on { 0.0 } else { joules / 2.0 }, now);
         Some(())

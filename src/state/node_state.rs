@@ -108,7 +108,7 @@ impl NodeState {
             Update::GpuAsked(address) => self.gpu(address)?.unsaved.asked_at = Some(now),
             Update::GpuIdentity(address, identity) => self.needs_saving |= self.gpu(address)?.identify(identity),
             Update::GpuAnswered(address, reading, groups) => {
-                let reading = self.take_reading(address, reading, groups, &settings.health, lifetime, moment)?;
+                let reading = self.take_reading(address, reading, groups, settings, lifetime, moment)?;
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }
             Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, &settings.health, moment),
@@ -190,7 +190,7 @@ impl NodeState {
         address: PciAddress,
         reading: Option<Box<GpuReading>>,
         groups: Groups,
-        limits: &HealthLimits,
+        settings: &Settings,
         lifetime: Lifetime,
         moment: &Moment,
     ) -> Option<Box<GpuReading>> {
@@ -211,9 +211,9 @@ impl NodeState {
                 gpu.unsaved.throttling.update(&mut reading, now);
             }
         }
-        self.observe(address, &mut reading, groups, limits, moment);
+        self.observe(address, &mut reading, groups, &settings.health, moment);
         if lifetime == Lifetime::Server && groups.has(Group::Workload) {
-            self.meter(address, &reading, now);
+            self.meter(address, &reading, &settings.devices, now);
         }
         Some(reading)
     }

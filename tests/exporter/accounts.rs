@@ -149,6 +149,20 @@ fn an_mi250s_two_dies_split_their_one_meter() {
 }
 
 #[test]
+fn the_half_of_an_mi250s_die_that_is_not_chosen_is_unattributed() {
+    let machine = Machine::with((0..2).map(|index| Gpu { device_id: 0x740c, ..Gpu::new(index, Model::Mi300x) }));
+    machine.set(1, &[("energy_accumulator", 0)]);
+    machine.allocate(0, 7);
+    let mut load = Load::new(&machine, 0);
+    let server = machine.serve(&["--devices", "0"]);
+    server.scrape();
+    load.run(10.0, 500.0, 1.0);
+    let scrape = server.scrape();
+    assert_eq!(energy(&scrape, r#"job_id="7""#), 2500.0);
+    assert_eq!(scrape.value("amd_gpu_unattributed_energy_joules_total").round(), 2500.0);
+}
+
+#[test]
 fn a_card_that_counts_no_energy_charges_none() {
     let machine = Machine::with([Gpu { device_id: 0x744c, ..Gpu::new(0, Model::Radeon) }]);
     machine.allocate(0, 7);

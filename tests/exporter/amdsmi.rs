@@ -293,3 +293,46 @@ fn the_pause_marker_ends_the_child_without_a_scrape_and_keeps_it_away() {
     machine.resume();
     assert_eq!(await_library(&server).gpu_differences(&before), [""; 0]);
 }
+
+#[test]
+fn the_pause_marker_also_ends_a_child_that_no_poll_asks() {
+    for arguments in [["--metrics", "ecc"], ["--devices", "none"]] {
+        let (machine, library) = pair();
+        let server = Server::start(&mut library.command(&machine, "amdsmi", &arguments));
+        assert_eq!(server.children().len(), 1);
+        machine.pause();
+        eventually("the child has gone", || server.children().is_empty().then_some(()));
+    }
+}
+
+#[test]
+fn a_release_that_holds_the_gpus_open_stays_loaded_only_on_request_and_that_is_told() {
+    const WHY: &str = "release 25.5 keeps the GPUs open";
+    let machine = Machine::mi300x(2, (1, 7), 1);
+    let library = StandIn::new(&machine, (25, 5), &[]);
+    let server = Server::start(&mut library.command(&machine, "auto", &[]));
+    eventually("it tells why", || (backends(&server.scrape()) == "sysfs" && server.log().contains(WHY)).then_some(()));
+    assert_eq!((server.children(), library.calls("table"), server.times_logged("level=warn")), (vec![], 0, 0));
+
+    let server = Server::start(&mut library.command(&machine, "amdsmi", &[]));
+    await_library(&server);
+    assert_eq!((server.times_logged(WHY), server.times_logged("level=warn")), (1, 1), "{}", server.log());
+    for (backend, told) in [("auto", "a server will read the driver's files"), ("amdsmi", "set the pause marker")] {
+        let doctor = Run::of(&mut library.command(&machine, backend, &["doctor"]));
+        let words = doctor.output.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(words.contains(WHY) && words.contains(told), "{}", doctor.output);
+    }
+}
+
+#[test]
+fn a_gpu_that_the_library_missed_as_it_started_is_looked_for_again() {
+    let (machine, library) = pair();
+    library.list(&machine, 1);
+    let server = Server::start(&mut library.command(&machine, "amdsmi", &[]));
+    library.list(&machine, 2);
+    await_library(&server);
+    assert_eq!(server.times_logged("level=warn"), 0, "{}", server.log());
+
+    machine.unbind(1, None);
+    assert_eq!(server.scrape().labels("amd_gpu_backend_info", "device"), ["0"]);
+}

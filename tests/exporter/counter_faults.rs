@@ -5,7 +5,7 @@ use std::{fs, thread::sleep, time::Duration};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{
-    Chip, Gpu, Machine, Model, Run, Sdk, eventually,
+    Chip, Gpu, Machine, Model, Run, Scrape, Sdk, eventually,
     sdk::{ROCM_6_4, ROCM_7_2},
 };
 
@@ -72,6 +72,37 @@ fn totals_go_on_after_a_failure_but_the_third_stops_counting_whatever_the_marker
     server.await_reason("stopped");
     assert_rests(&sdk);
     assert_eq!(server.children(), [0; 0]);
+}
+
+#[test]
+fn a_gpu_whose_counting_ends_the_child_is_given_up_alone_but_a_second_one_stops_all() {
+    for trap in ["hang", "abort"] {
+        let (machine, sdk) = node(3);
+        let server = sdk.switch(&format!("{trap}:sample@40008")).serve(&machine, &["--counters.timeout", "3s"]);
+        let await_reasons = |expected: [&str; 3]| {
+            let has_them = |scrape: &Scrape| (0..3).all(|gpu| scrape.reasons(gpu) == [expected[gpu]]);
+            eventually(&expected.join(" "), || Some(server.scrape()).filter(has_them))
+        };
+        await_reasons(["ok", "stopped", "ok"]).expect_uncounted(1, "stopped");
+        assert_eq!(sdk.calls("start 40008").len(), 3);
+        sdk.switch("abort:sample@40016");
+        await_reasons(["stopped"; 3]);
+        assert_rests(&sdk);
+    }
+}
+
+#[test]
+fn a_reset_costs_the_counters_only_the_cycles_that_fall_in_it() {
+    let (machine, sdk) = node(2);
+    let server = sdk.serve(&machine, &[]);
+    let before = server.await_reason("ok").value(HITS);
+    sdk.put("resetting", "");
+    server.await_reason("resetting").expect_uncounted(0, "resetting");
+    let loads = sdk.calls("load").len();
+    eventually("more cycles than failures are allowed", || (sdk.calls("load").len() > loads + 4).then_some(()));
+    fs::remove_file(sdk.path("resetting")).unwrap();
+    assert!(server.await_reason("ok").value(HITS) > before);
+    assert_eq!(server.times_logged("level=warn"), 0, "{}", server.log());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use crate::support::{Machine, Node, Run, Server};
+use crate::support::{Machine, Node, Run, Server, eventually};
 
 fn machine() -> Machine {
     Machine::of(Node { gpus: Vec::new(), sockets: 2, cores_per_socket: 2 })
@@ -125,6 +125,57 @@ fn an_unsupported_message_is_sent_once_and_a_timeout_ends_a_sockets_turn() {
     let server = serve(&machine, "4 110");
     server.scrape().expect("amd_cpu_socket_power_watts 188.5\namd_exporter_source_up{source=\"hsmp\"} 0");
     assert_eq!([times_sent(&machine, "0x4@0"), times_sent(&machine, "0x6@0"), server.times_logged("HSMP")], [1, 0, 1]);
+}
+
+#[test]
+fn a_failed_query_of_the_protocol_is_a_fault_and_is_tried_again() {
+    let machine = without_files();
+    let server = Server::start(with_mailbox(&machine, 5)(&[]).env("HSMP_ERROR", "3 22"));
+    server.scrape().expect("amd_cpu_socket_power_watts 188.5\namd_exporter_source_up{source=\"hsmp\"} 0");
+    eventually("it asks again", || {
+        server.scrape();
+        (messages(&machine).iter().filter(|sent| *sent == "0x3@0").count() > 1).then_some(())
+    });
+    assert_eq!(server.times_logged("missing from HSMP"), 1);
+}
+
+#[test]
+fn a_file_that_stalls_costs_only_its_own_reading() {
+    let machine = machine();
+    let server = machine.serve(&[]);
+    let whole = server.scrape();
+    let release = Machine::hang_at(machine.root().join(Node::hsmp_folder(0)).join("fclk_input"));
+    for scrape in [server.scrape(), server.scrape()] {
+        scrape.expect(
+            r#"amd_cpu_socket_clock_hertz{socket="0",clock="fabric"} absent
+            amd_exporter_source_up{source="hsmp"} 0"#,
+        );
+        assert_eq!(scrape.count("amd_cpu_socket_clock_hertz"), 3);
+        for name in ["amd_cpu_socket_power_watts", "amd_cpu_socket_temperature_celsius"] {
+            assert_eq!(scrape.values(name), whole.values(name));
+        }
+    }
+    release();
+    eventually("it is back", || (server.scrape().count("amd_cpu_socket_clock_hertz") == 4).then_some(()));
+}
+
+#[test]
+fn a_socket_that_comes_online_is_found_however_long_the_list_of_cpus_is() {
+    let machine = machine();
+    let whole = fs::read_to_string(machine.root().join("proc/cpuinfo")).unwrap();
+    let of_first_socket: String =
+        whole.split_inclusive("\n\n").filter(|cpu| cpu.contains("physical id\t: 0")).collect();
+    let long_list: String = (0..400).map(|cpu| format!("{},", 2 * cpu)).collect();
+    machine.write("proc/cpuinfo", &of_first_socket);
+    machine.write("sys/devices/system/cpu/online", &format!("{long_list}800\n"));
+    let server = machine.serve(&[]);
+    assert_eq!(server.scrape().labels("amd_cpu_socket_power_watts", "socket"), ["0"]);
+
+    machine.write("proc/cpuinfo", &whole);
+    machine.write("sys/devices/system/cpu/online", &format!("{long_list}800-803\n"));
+    let scrape = server.scrape();
+    assert_eq!(scrape.labels("amd_cpu_socket_power_watts", "socket"), ["0", "1"]);
+    scrape.expect("amd_cpu_sockets 2");
 }
 
 #[test]

@@ -29,14 +29,21 @@ impl StandIn {
         Run::of(&mut compiler).succeeded();
 
         let stand_in = Self { folder, library };
-        let mut list = String::new();
         for gpu in &machine.node.gpus {
-            let id = fs::read_to_string(machine.file(gpu.index, "unique_id")).unwrap_or("0\n".into());
-            list += &format!("{:x} {id}", gpu.bus);
             stand_in.report(gpu, &gpu.values(0.0));
         }
-        stand_in.put("gpus", &list);
+        stand_in.list(machine, machine.node.gpus.len());
         stand_in
+    }
+
+    /// Lets the library find the first `count` GPUs when it next starts.
+    pub fn list(&self, machine: &Machine, count: usize) {
+        let mut list = String::new();
+        for gpu in &machine.node.gpus[..count] {
+            let id = fs::read_to_string(machine.file(gpu.index, "unique_id")).unwrap_or("0\n".into());
+            list += &format!("{:x} {id}", gpu.bus);
+        }
+        self.put("gpus", &list);
     }
 
     pub fn put(&self, name: &str, text: &str) {

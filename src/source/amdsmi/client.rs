@@ -13,6 +13,9 @@ use crate::{
     source::table::{Revision, Table},
 };
 
+/// The library lists GPUs only as it starts, and misses one whose probe or device file comes a moment later.
+const RESTARTS_FOR_UNLISTED_GPU: u8 = 3;
+
 pub struct Task<'a> {
     pub identity: &'a Identity,
     pub wants_table: bool,
@@ -28,6 +31,7 @@ pub struct Client {
     /// Whether the last poll that wanted a table had to do without the library. Narrower polls follow it.
     declined: bool,
     backoff: Backoff,
+    restarts_left: u8,
     /// Why the library cannot serve this GPU, though it runs.
     pub fault: Option<Fault>,
     outcome: Option<Outcome>,
@@ -35,7 +39,15 @@ pub struct Client {
 
 impl Client {
     pub fn new(library: Arc<Library>, address: PciAddress) -> Self {
-        Self { library, address, declined: false, backoff: Backoff::default(), fault: None, outcome: None }
+        Self {
+            library,
+            address,
+            declined: false,
+            backoff: Backoff::default(),
+            restarts_left: RESTARTS_FOR_UNLISTED_GPU,
+            fault: None,
+            outcome: None,
+        }
     }
 
     /// `None` if the library was not asked since the last call.
@@ -73,7 +85,9 @@ impl Client {
             _ => return Err(self.decline("its table is not of the driver's revision")),
         }
         believe(&answer, reading);
-        (self.declined, self.fault) = (false, None);
+        self.declined = false;
+        self.fault = None;
+        self.restarts_left = RESTARTS_FOR_UNLISTED_GPU;
         Ok(())
     }
 
@@ -82,9 +96,19 @@ impl Client {
         let request = if may_ask { request(task, reading) } else { Request::default() };
         match self.library.ask((self.address, task.identity.unique_id), request, task.deadline, &mut self.outcome) {
             Ok(answered) if may_ask => Ok(answered),
+            Err(Refusal::UnknownGpu) if self.restarts_left > 0 => Err(self.ask_for_restart()),
             Err(Refusal::UnknownGpu) => Err(self.decline("it does not list this GPU")),
             _ => Err(Declined),
         }
+    }
+
+    fn ask_for_restart(&mut self) -> Declined {
+        if self.backoff.is_due() {
+            self.backoff.fail();
+            self.restarts_left -= 1;
+            self.library.restart_soon();
+        }
+        Declined
     }
 
     fn decline(&mut self, why: &str) -> Declined {

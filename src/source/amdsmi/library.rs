@@ -13,13 +13,13 @@ use std::{
 
 use super::{
     layouts,
-    protocol::{Answer, Hello, LoadError, Loaded, Request},
+    protocol::{Answer, Hello, LoadError, Loaded, Release, Request},
 };
 use crate::{
     config::{BackendChoice, Settings},
     helper::{self, Helper, is_timeout, search::Search},
     host::{backoff::Backoff, pause::PauseMarker},
-    model::{Fault, PciAddress, SourceStatus, Text},
+    model::{Fault, Lifetime, PciAddress, SourceStatus, Text},
     source::sysfs::gpu_that_may_sleep,
     sync::lock,
 };
@@ -38,14 +38,17 @@ pub const REMEDY: &str = "install a libamd_smi that is no older than the driver 
 struct Options {
     path: Option<PathBuf>,
     root: PathBuf,
-    /// The user asked for this back end, so it is loaded even if that wakes a GPU.
+    /// The user asked for this back end, so it is loaded even if that wakes the GPUs or holds them open.
     required: bool,
-    /// Releases up to 25.5 hold the render nodes open, which blocks a repartition or a driver reload.
+    lifetime: Lifetime,
     pause: PauseMarker,
 }
 
 /// How the library fared in one GPU's poll. It has no status if there is none to use.
-pub type Outcome = (Option<SourceStatus>, Option<Fault>);
+pub struct Outcome {
+    pub status: Option<SourceStatus>,
+    pub faults: Vec<Fault>,
+}
 
 pub struct Library {
     options: Options,
@@ -75,11 +78,12 @@ pub enum Refusal {
 }
 
 impl Library {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, lifetime: Lifetime) -> Self {
         let options = Options {
             path: settings.amdsmi.library.clone(),
             root: settings.path.rootfs.clone(),
             required: settings.backend == BackendChoice::Amdsmi,
+            lifetime,
             pause: settings.pause_marker(),
         };
         let state = State::Stopped { until: Instant::now(), failed: false };
@@ -93,12 +97,13 @@ impl Library {
     }
 
     /// Starts the child now, for a user who would rather have an error than another back end.
-    pub fn require(&self) -> Result<(), String> {
+    pub fn require(self: &Arc<Self>) -> Result<(), String> {
         if self.options.pause.is_set() {
             return Ok(());
         }
         let mut supervisor = lock(&self.supervisor);
         supervisor.spawn(&self.options)?;
+        self.watch_marker();
         supervisor.await_hello(Instant::now() + START_LIMIT).map_err(|failure| failure.why)
     }
 
@@ -122,12 +127,16 @@ impl Library {
     ) -> Result<(Answer, &'static layouts::Known), Refusal> {
         let mut supervisor = lock(&self.supervisor);
         let started = Instant::now();
-        if self.devices_changed.swap(false, Ordering::Relaxed) && matches!(supervisor.state, State::Running { .. }) {
+        // A child that is still starting may have listed the GPUs already, so the change waits until it runs.
+        if !matches!(supervisor.state, State::Starting { .. })
+            && self.devices_changed.swap(false, Ordering::Relaxed)
+            && supervisor.has_child()
+        {
             supervisor.stop(State::Stopped { until: started, failed: false });
         }
         supervisor.advance(&self.options, deadline);
         if supervisor.has_child() {
-            self.watching_marker.call_once(|| self.clone().watch_marker());
+            self.watch_marker();
         }
 
         let mut result = Err(Refusal::NotRunning);
@@ -146,21 +155,28 @@ impl Library {
             }
         }
         supervisor.fault.take_if(|_| result.is_ok());
-        *outcome = Some((supervisor.status(started.elapsed()), supervisor.fault.clone()));
+        let faults = supervisor.fault.clone().into_iter().chain(supervisor.hold(&self.options)).collect();
+        *outcome = Some(Outcome { status: supervisor.status(started.elapsed()), faults });
         result
     }
 
     /// The child must also go when nobody scrapes.
-    fn watch_marker(self: Arc<Self>) {
-        let _ = thread::Builder::new().name("pause".into()).spawn(move || {
+    fn watch_marker(self: &Arc<Self>) {
+        let library = self.clone();
+        let watch = move || {
             loop {
                 thread::sleep(PAUSE_CHECK);
-                if self.options.pause.is_set() {
-                    lock(&self.supervisor).pause();
+                if library.options.pause.is_set() {
+                    lock(&library.supervisor).pause();
                 }
             }
-        });
+        };
+        self.watching_marker.call_once(|| _ = thread::Builder::new().name("pause".into()).spawn(watch));
     }
+}
+
+fn why_it_holds(release: Release) -> String {
+    format!("release {release} keeps the GPUs open, which blocks a driver upgrade or a change of partitions")
 }
 
 struct Failure {
@@ -183,6 +199,22 @@ impl Supervisor {
             _ => None,
         };
         Some(SourceStatus { name: "amdsmi", up: detail.is_some(), duration: Some(duration), detail })
+    }
+
+    /// The release of the running library, if it keeps the GPUs open.
+    fn holding_release(&self) -> Option<Release> {
+        let State::Running { loaded, .. } = &self.state else { return None };
+        loaded.release.holds_gpus().then_some(loaded.release)
+    }
+
+    /// A single poll holds the GPUs only for a moment, but `doctor` must tell what a server would do.
+    fn hold(&self, options: &Options) -> Option<Fault> {
+        let why = why_it_holds(self.holding_release()?);
+        if !options.required {
+            return Some(Fault::note("a server will read the driver's files in place of amd-smi", why));
+        }
+        let remedy = "set the pause marker before either, or use --backend auto";
+        Some(Fault::new("amd-smi holds the GPUs", why).remedy(remedy))
     }
 
     fn has_child(&self) -> bool {
@@ -222,6 +254,13 @@ impl Supervisor {
                 let is_note = !is_fault && options.path.is_none();
                 self.fault = Some(Fault { is_note, ..Fault::new(FALLBACK, why).remedy((!is_note).then_some(REMEDY)) });
             }
+        }
+        if let Some(release) = self.holding_release()
+            && options.lifetime == Lifetime::Server
+            && !options.required
+        {
+            self.stop(State::Absent);
+            self.fault = Some(Fault::note(FALLBACK, why_it_holds(release)));
         }
     }
 

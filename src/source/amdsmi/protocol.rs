@@ -32,6 +32,13 @@ pub struct Release {
     pub minor: u32,
 }
 
+impl Release {
+    /// Such a library keeps every render node open, which blocks a repartition or a driver reload.
+    pub fn holds_gpus(self) -> bool {
+        self.major < 26
+    }
+}
+
 impl fmt::Display for Release {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}.{}", self.major, self.minor)

@@ -68,7 +68,8 @@ impl<'a> AgentRun<'a> {
     }
 
     fn blame(&self, fault: CounterError) -> CounterError {
-        CounterError::new(fault.status, format!("on {}, {}", self.location.address, fault.detail))
+        let address = self.location.address;
+        CounterError { detail: format!("on {address}, {}", fault.detail), culprit: Some(address), ..fault }
     }
 
     fn settle(self, interval: Duration) {

@@ -9,6 +9,7 @@ use std::{
 use super::{
     CounterError, Profiler,
     cycle::{self, AgentRun, WaitUntil},
+    failures::Suspect,
     plan::{self, Plan},
     survey::{self, Surveyed},
     totals::AgentTotals,
@@ -35,6 +36,7 @@ pub struct Engine {
     targets: BTreeMap<PciAddress, Target>,
     blocks: BTreeMap<PciAddress, Arc<Blocks>>,
     asleep: BTreeSet<PciAddress>,
+    suspect: Suspect,
     unknown_names: Option<String>,
     too_many_series: Option<String>,
 }
@@ -66,6 +68,7 @@ impl Engine {
             targets: BTreeMap::new(),
             blocks: BTreeMap::new(),
             asleep: BTreeSet::new(),
+            suspect: Suspect::default(),
             unknown_names: None,
             too_many_series: None,
         }
@@ -73,6 +76,11 @@ impl Engine {
 
     pub fn is_stuck(&mut self) -> bool {
         self.profiler.is_stuck()
+    }
+
+    /// Returns whether the error of a cycle is one GPU's alone, so that the others may go on.
+    pub fn blame_one_gpu(&mut self, error: &CounterError) -> bool {
+        self.targets.len() > 1 && self.suspect.take_blame(error, self.settings.interval)
     }
 
     /// `gpus` are the chosen ones, each with whether it answered the last poll.
@@ -105,19 +113,28 @@ impl Engine {
             return Err(CounterStatus::NoCapability.into());
         }
         let most_passes = if self.lifetime == Lifetime::Server { PASSES_PER_CYCLE } else { usize::MAX };
+        let mut counted = BTreeSet::new();
         for round in 0..rounds {
             self.may_load(&inventory, wait_until)?;
             let mut runs = Vec::new();
             for Target { location, plan, agents } in self.targets.values_mut() {
                 let (Ok(plan), Some(totals)) = (plan, agents.get_mut(round)) else { continue };
-                match if gpus[&location.address] { totals.failures.admit() } else { Err(CounterStatus::GpuDown) } {
-                    Ok(()) => runs.push(AgentRun::new(location, plan, totals, most_passes)),
-                    Err(status) => totals.hide(status.into()),
+                let address = location.address;
+                let status = if gpus[&address] { totals.failures.admit() } else { Err(CounterStatus::GpuDown) };
+                match status.map_err(CounterError::from).and_then(|()| self.suspect.admit(address)) {
+                    Ok(()) => {
+                        counted.insert(address);
+                        runs.push(AgentRun::new(location, plan, totals, most_passes));
+                    }
+                    Err(why) => totals.hide(why),
                 }
             }
             cycle::count(&mut *self.profiler, runs, &self.settings, wait_until).inspect_err(|fault| {
                 self.surveyed.take_if(|_| fault.status == cycle::AGENTS_CHANGED);
             })?;
+        }
+        for gpu in counted {
+            self.suspect.note_good_cycle(gpu, self.settings.interval);
         }
         Ok(())
     }

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::CounterError;
-use crate::{host::backoff::Backoff, model::CounterStatus};
+use crate::{
+    host::backoff::Backoff,
+    model::{CounterStatus, PciAddress},
+};
 
 const MOST: u32 = 3;
 const GOOD_CYCLES_TO_FORGET: u32 = 20;
@@ -43,6 +46,47 @@ impl Failures {
             None if self.good_cycles + 1 == GOOD_CYCLES_TO_FORGET => *self = Self::default(),
             None => self.good_cycles += 1,
         }
+    }
+}
+
+/// The one GPU whose counting may end the child without stopping the other GPUs' counters. A child that is killed
+/// exits with every GPU's lock, which can do harm, so a second such GPU's failures count for the whole node.
+#[derive(Default)]
+pub struct Suspect(Option<Record>);
+
+struct Record {
+    gpu: PciAddress,
+    failures: Failures,
+    last_error: CounterError,
+}
+
+impl Suspect {
+    /// Returns whether the error is the suspect's alone.
+    pub fn take_blame(&mut self, error: &CounterError, interval: Duration) -> bool {
+        let Some(gpu) = error.culprit else { return false };
+        let record =
+            self.0.get_or_insert_with(|| Record { gpu, failures: Failures::default(), last_error: error.clone() });
+        if record.gpu != gpu {
+            return false;
+        }
+        record.last_error = error.clone();
+        record.failures.note(Some(&mut record.last_error), interval);
+        true
+    }
+
+    /// An error is why `gpu` sits this cycle out.
+    pub fn admit(&self, gpu: PciAddress) -> Result<(), CounterError> {
+        match &self.0 {
+            Some(record) if record.gpu == gpu && record.failures.admit().is_err() => Err(record.last_error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn note_good_cycle(&mut self, gpu: PciAddress, interval: Duration) {
+        if let Some(record) = self.0.as_mut().filter(|record| record.gpu == gpu) {
+            record.failures.note(None, interval);
+        }
+        self.0.take_if(|record| record.failures.count == 0);
     }
 }
 

@@ -51,6 +51,11 @@ pub fn open_kfd() -> io::Result<File> {
     File::options().read(true).write(true).open("/dev/kfd")
 }
 
+/// While any GPU resets, KFD takes no new process. It says so with EINVAL, or with EAGAIN on older kernels.
+pub fn is_refusal_for_reset(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EAGAIN))
+}
+
 /// The locks that the SDK may take in this process. Dropping this gives back any that it has kept, as releases through
 /// ROCm 7.1 do: a process that exits with one can deadlock the kernel, or leave the peak-TOPS limiter off.
 pub struct Locks {

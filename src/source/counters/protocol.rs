@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     helper::search::Search,
-    model::{CounterStatus, Fault, Text},
+    model::{CounterStatus, Fault, PciAddress, Text},
 };
 
 /// The first message.
@@ -85,11 +85,13 @@ impl Window {
 pub struct CounterError {
     pub status: CounterStatus,
     pub detail: String,
+    /// The GPU that the child was counting on when it hung or crashed.
+    pub culprit: Option<PciAddress>,
 }
 
 impl CounterError {
     pub fn new(status: CounterStatus, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into() }
+        Self { status, detail: detail.into(), culprit: None }
     }
 
     pub fn failed(detail: impl Into<String>) -> Self {

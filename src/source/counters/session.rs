@@ -55,6 +55,9 @@ impl Session {
         let (sdk, path) =
             found.map_err(|complaints| CounterError::not_found("librocprofiler-sdk", search, complaints))?;
         let (mut kfd, why_no_kfd) = lock::open_kfd().map_or_else(|error| (None, Some(error)), |kfd| (Some(kfd), None));
+        if why_no_kfd.as_ref().is_some_and(lock::is_refusal_for_reset) {
+            return Err(CounterStatus::Resetting.into());
+        }
         let (mut devices, mut locks) = (None, None);
         let configured = sdk.configure(|| {
             locks = kfd.take().map(|kfd| Locks::new(kfd, sdk.version()));
@@ -80,6 +83,9 @@ impl Session {
         let devices = devices.ok_or_else(|| CounterError::failed("the SDK did not initialize its client"))?;
         let devices = devices.map_err(failed(&sdk, "listing agents"))?;
         sdk.start_runtime().map_err(|status| match why_no_kfd {
+            None if lock::open_kfd().is_err_and(|error| lock::is_refusal_for_reset(&error)) => {
+                CounterStatus::Resetting.into()
+            }
             None => CounterError::failed(format!("hsa_init failed with status {status:#x}")),
             Some(error) => CounterError::new(CounterStatus::NoAccess, error.to_string()),
         })?;

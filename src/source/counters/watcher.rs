@@ -93,7 +93,9 @@ impl CounterSource {
         let identified = context.chosen_gpus().into_iter().filter(|gpu| gpu.is_identified);
         let (gpus, started) = (identified.map(|gpu| (gpu.address, gpu.answers)).collect(), Instant::now());
         let mut error = self.engine.cycle(&gpus, &mut |time| wait_until(time, &self.marker, context)).err();
-        self.failures.note(error.as_mut(), self.interval);
+        if !error.as_ref().is_some_and(|error| self.engine.blame_one_gpu(error)) {
+            self.failures.note(error.as_mut(), self.interval);
+        }
         let status = error.as_ref().map(|error| error.status);
         let is_missing = matches!(status, Some(CounterStatus::NoSdk | CounterStatus::NoAccess));
         let wait = self.interval * if is_missing { CYCLES_TO_RETRY } else { 1 };

@@ -19,6 +19,8 @@ use crate::{
 const CPUINFO_LIMIT: usize = 32 << 20;
 const CPUFREQ_RETRY: Duration = Duration::from_secs(60);
 
+pub const ONLINE: &str = "sys/devices/system/cpu/online";
+
 pub struct CpuSource {
     cpuinfo: PathBuf,
     sysfs: PathBuf,
@@ -59,11 +61,11 @@ impl Source for CpuSource {
 impl CpuSource {
     pub fn new(root: &Path) -> Self {
         let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
-        Self { cpuinfo, online: file::HeldFile::new(sysfs.join("online")), sysfs, known: None, fault: None }
+        Self { cpuinfo, online: file::HeldFile::new(root.join(ONLINE)), sysfs, known: None, fault: None }
     }
 
     pub fn try_read(&mut self) -> Result<CpuReading, String> {
-        let online = self.online.parse::<String>();
+        let online = self.online.text();
         // Where sysfs does not tell which CPUs are online, cpuinfo must.
         let mut text = if online.is_none() { Some(self.read_cpuinfo()?) } else { None };
         let unchanged = |known: &Known| {
@@ -129,7 +131,7 @@ impl Known {
             return vec![None; self.cpus.len()];
         }
         let hertz =
-            |file: &mut file::HeldFile| file.parse::<u32>().filter(|&kilo| kilo > 0).map(|kilo| f64::from(kilo) * 1e3);
+            |file: &mut file::HeldFile| file.number::<u32>().filter(|&kilo| kilo > 0).map(|kilo| f64::from(kilo) * 1e3);
         let all = Vec::from_iter(self.kilohertz.iter_mut().map(hertz));
         let cpuinfo_serves_all = self.cpuinfo.is_some() && all.iter().all(Option::is_none);
         self.lacks_cpufreq = cpuinfo_serves_all.then(|| now + CPUFREQ_RETRY);

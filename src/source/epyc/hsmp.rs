@@ -11,12 +11,14 @@ use rustix::io::Errno;
 
 use super::mailbox::Mailbox;
 use crate::{
-    host::{file, recorder},
+    host::{backoff::Backoff, blocking::Blocking, file, recorder},
     model::{Fault, SocketReading},
 };
 
 const DEVICE: &str = "dev/hsmp";
-const REST: Duration = Duration::from_secs(60);
+const REST_AFTER_TIMEOUT: Duration = Duration::from_secs(60);
+/// The driver itself gives up on the firmware well before this.
+const LONGEST_READ: Duration = Duration::from_millis(500);
 const GET_PROTOCOL: u32 = 0x03;
 /// Milan, Trento, Genoa, MI300A and Turin. MI300A has no DDR.
 const ALL_PROTOCOLS: &[u32] = &[2, 4, 5, 6, 7];
@@ -98,18 +100,31 @@ pub struct Hsmp {
     may_send: bool,
     has_device: bool,
     files: BTreeMap<(u16, &'static str), PathBuf>,
+    /// Kept across searches, so that a file that stalls costs one thread and one wait.
+    reads: BTreeMap<PathBuf, Blocking<io::Result<Vec<u8>>>>,
     protocols: BTreeMap<u16, u32>,
     /// Socket and message. Asking again would write to the kernel's log each time.
     unsupported: BTreeSet<(u16, u32)>,
-    /// Sockets whose firmware did not answer, and when.
-    resting: BTreeMap<u16, Instant>,
+    /// Sockets whose firmware did not answer.
+    resting: BTreeMap<u16, Rest>,
     pub fault: Option<Fault>,
+}
+
+struct Rest {
+    backoff: Backoff,
+    why: Errno,
+}
+
+enum Failure {
+    OfMessage(io::Error),
+    /// Every firmware knows this message, so no error means that it is unsupported.
+    OfProtocolQuery(io::Error),
 }
 
 impl Hsmp {
     pub fn new(root: &Path, may_send: bool) -> Self {
-        let (files, protocols, unsupported, resting, fault) = Default::default();
-        Self { root: root.into(), may_send, has_device: false, files, protocols, unsupported, resting, fault }
+        let (files, reads, protocols, unsupported, resting, fault) = Default::default();
+        Self { root: root.into(), may_send, has_device: false, files, reads, protocols, unsupported, resting, fault }
     }
 
     pub fn search(&mut self, sockets: &BTreeSet<u16>) {
@@ -143,33 +158,8 @@ impl Hsmp {
             self.fault = None;
             return None;
         }
-        let mut fault = None;
-        self.resting.retain(|_, since| since.elapsed() < REST);
-        for socket in sockets {
-            if self.resting.contains_key(&socket.number) {
-                fault.get_or_insert(Errno::TIMEDOUT.into());
-                continue;
-            }
-            for message in MESSAGES {
-                let key = (socket.number, message.id);
-                let Some(Err(error)) = (!self.unsupported.contains(&key)).then(|| self.read(message, socket, &mailbox))
-                else {
-                    continue;
-                };
-                let errno = Errno::from_io_error(&error);
-                if matches!(errno, Some(Errno::NOMSG | Errno::INVAL | Errno::OPNOTSUPP)) {
-                    self.unsupported.insert(key);
-                    continue;
-                }
-                fault.get_or_insert(error);
-                // Each further message would wait as long, and write to the kernel's log.
-                if matches!(errno, Some(Errno::TIMEDOUT | Errno::TIME | Errno::IO | Errno::REMOTEIO)) {
-                    self.resting.insert(socket.number, Instant::now());
-                    break;
-                }
-            }
-        }
-        self.fault = fault.map(|error: io::Error| {
+        let errors: Vec<_> = sockets.iter_mut().filter_map(|socket| self.fill_socket(socket, &mailbox).err()).collect();
+        self.fault = errors.first().map(|error| {
             let remedy =
                 (error.kind() == ErrorKind::PermissionDenied).then_some("a container must be allowed /dev/hsmp");
             Fault::new("some CPU sockets' readings are missing from HSMP", error).remedy(remedy)
@@ -177,39 +167,98 @@ impl Hsmp {
         Some(self.fault.is_none())
     }
 
+    /// Reads all that it can, and returns the first error.
+    fn fill_socket(&mut self, socket: &mut SocketReading, mailbox: &Option<io::Result<Mailbox>>) -> io::Result<()> {
+        let number = socket.number;
+        if let Some(rest) = self.resting.get(&number).filter(|rest| !rest.backoff.is_due()) {
+            return Err(rest.why.into());
+        }
+        let mut outcome = Ok(());
+        for message in MESSAGES {
+            if self.unsupported.contains(&(number, message.id)) {
+                continue;
+            }
+            let error = match self.read(message, socket, mailbox) {
+                Ok(()) => continue,
+                Err(Failure::OfProtocolQuery(error)) => return Err(self.rest(number, error, Duration::ZERO)),
+                Err(Failure::OfMessage(error)) => error,
+            };
+            match Errno::from_io_error(&error) {
+                Some(Errno::NOMSG | Errno::INVAL | Errno::OPNOTSUPP) => {
+                    _ = self.unsupported.insert((number, message.id))
+                }
+                // Each further message would wait as long, and write to the kernel's log.
+                Some(Errno::TIMEDOUT | Errno::TIME | Errno::IO | Errno::REMOTEIO) => {
+                    return Err(self.rest(number, error, REST_AFTER_TIMEOUT));
+                }
+                _ => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
+    }
+
+    /// Leaves the socket alone for a while, and hands the error back.
+    fn rest(&mut self, socket: u16, error: io::Error, least: Duration) -> io::Error {
+        let mut backoff = self.resting.get(&socket).map(|rest| rest.backoff).unwrap_or_default();
+        backoff.fail_for_at_least(least);
+        self.resting.insert(socket, Rest { backoff, why: Errno::from_io_error(&error).unwrap_or(Errno::IO) });
+        error
+    }
+
     fn read(
         &mut self,
         message: &Message,
         socket: &mut SocketReading,
         mailbox: &Option<io::Result<Mailbox>>,
-    ) -> io::Result<()> {
+    ) -> Result<(), Failure> {
         let mut reply = None;
+        let mut outcome = Ok(());
         for field in message.fields {
             let value = match (self.files.get(&(socket.number, field.file)).cloned(), mailbox) {
-                (Some(path), _) => {
-                    let bytes = file::read(&path, file::ATTRIBUTE_LIMIT)?;
-                    file::trim(&String::from_utf8_lossy(&bytes))
-                        .parse::<u64>()
-                        .ok()
-                        .map(|number| scaled(number, field.file_scale))
-                }
+                (Some(path), _) => match self.read_file(path) {
+                    Some(number) => number?.map(|number| scaled(number, field.file_scale)),
+                    None => {
+                        outcome = Err(io::Error::other(format!("{} does not answer", field.file)).into());
+                        None
+                    }
+                },
                 (None, Some(Ok(mailbox))) if message.protocols.contains(&self.protocol(mailbox, socket.number)?) => {
                     let words = reply.map_or_else(|| mailbox.ask(socket.number, message.id, message.results), Ok)?;
                     Some(scaled((field.of_message)(*reply.insert(words)).into(), field.message_scale))
                 }
-                (None, Some(Err(error))) => return Err(io::Error::new(error.kind(), error.to_string())),
+                (None, Some(Err(error))) => return Err(io::Error::new(error.kind(), error.to_string()).into()),
                 _ => None,
             };
             *(field.place)(socket) = value.filter(|&value| value <= field.most);
         }
-        Ok(())
+        outcome
     }
 
-    fn protocol(&mut self, mailbox: &Mailbox, socket: u16) -> io::Result<u32> {
+    /// `None` while the file stalls.
+    fn read_file(&mut self, path: PathBuf) -> Option<io::Result<Option<u64>>> {
+        let reading = self.reads.entry(path.clone()).or_insert_with(|| Blocking::new("hsmp"));
+        // A late answer is an old value.
+        reading.late_answer();
+        if !reading.start(move || file::read(&path, file::ATTRIBUTE_LIMIT)) {
+            return None;
+        }
+        let bytes = reading.wait(Instant::now() + LONGEST_READ)?.value;
+        Some(bytes.map(|bytes| file::trim(&String::from_utf8_lossy(&bytes)).parse().ok()))
+    }
+
+    fn protocol(&mut self, mailbox: &Mailbox, socket: u16) -> Result<u32, Failure> {
         Ok(match self.protocols.entry(socket) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(mailbox.ask(socket, GET_PROTOCOL, 1)?[0]),
+            Entry::Vacant(new) => {
+                *new.insert(mailbox.ask(socket, GET_PROTOCOL, 1).map_err(Failure::OfProtocolQuery)?[0])
+            }
         })
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::OfMessage(error)
     }
 }
 

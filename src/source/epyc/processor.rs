@@ -6,7 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{model::Cpu, source::cpu::CpuSource};
+use crate::{
+    host::file::HeldFile,
+    model::Cpu,
+    source::cpu::{CpuSource, ONLINE},
+};
 
 /// A driver that is loaded later is found within this time.
 const SEARCH_LIFE: Duration = Duration::from_secs(60);
@@ -21,18 +25,34 @@ pub struct Search {
     root: PathBuf,
     /// The inner `None` is any other CPU.
     epyc: Option<Option<Epyc>>,
+    online: HeldFile,
+    /// The list of CPUs from which `epyc` was made.
+    identified_from: Option<String>,
     searched: Option<Instant>,
 }
 
 impl Search {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), epyc: None, searched: None }
+        Self {
+            root: root.into(),
+            epyc: None,
+            online: HeldFile::new(root.join(ONLINE)),
+            identified_from: None,
+            searched: None,
+        }
     }
 
     /// With the root, and whether its drivers are to be looked for now.
     pub fn epyc(&mut self) -> Option<(&Epyc, &Path, bool)> {
-        if self.epyc.is_none() {
+        if matches!(self.epyc, Some(None)) {
+            return None;
+        }
+        // cpuinfo lacks a socket whose CPUs are all offline.
+        let online = self.online.text();
+        if self.epyc.is_none() || online != self.identified_from {
             self.epyc = CpuSource::new(&self.root).try_read().ok().map(|host| identify(&host.cpus));
+            self.identified_from = online;
+            self.searched = None;
         }
         let epyc = self.epyc.as_ref()?.as_ref()?;
         let is_due = self.searched.is_none_or(|at| at.elapsed() > SEARCH_LIFE);

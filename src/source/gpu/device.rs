@@ -138,9 +138,11 @@ impl GpuSource {
 
         // The library gets half of the time, which leaves the other half for reading the files in its place.
         let table = read_live(files, self.library.as_mut(), &identity, groups, context.deadline_at(0.5), &mut reading);
-        if let Some((status, fault)) = self.library.as_mut().and_then(amdsmi::Client::take_outcome) {
-            status.into_iter().for_each(|status| context.send(Update::other(status)));
-            context.send_faults_of("amdsmi", fault.into_iter().collect());
+        if let Some(outcome) = self.library.as_mut().and_then(amdsmi::Client::take_outcome) {
+            if let Some(status) = outcome.status {
+                context.send(Update::other(status));
+            }
+            context.send_faults_of("amdsmi", outcome.faults);
         }
         let event_state = groups.has(Group::Ecc).then(|| files.event_state()).flatten();
         reading.hive_events = event_state.as_deref().and_then(sysfs::hive_events);

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use super::device::{GpuSource, Options};
 use crate::{
     config::{BackendChoice, Settings},
-    model::{Fault, PciAddress, Update},
+    model::{Fault, Lifetime, PciAddress, Update},
     source::{
         Context, Description, Source, Status, When,
         amdsmi::Library,
@@ -33,11 +33,12 @@ pub struct GpuList {
 impl GpuList {
     pub fn new(
         settings: &Settings,
+        lifetime: Lifetime,
         latest: &LatestScan,
         logged_faults: &LoggedFaults,
         before_poll: Option<BeforePoll>,
     ) -> anyhow::Result<Self> {
-        let library = (settings.backend != BackendChoice::Sysfs).then(|| Arc::new(Library::new(settings)));
+        let library = (settings.backend != BackendChoice::Sysfs).then(|| Arc::new(Library::new(settings, lifetime)));
         if let Some(library) = library.as_ref().filter(|_| settings.backend == BackendChoice::Amdsmi) {
             library
                 .require()

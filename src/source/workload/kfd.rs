@@ -41,7 +41,7 @@ impl KfdProcess {
     pub fn vram(&mut self) -> Option<Vram> {
         let mut used = Vram::new();
         for (gpu_id, memory) in &mut self.memory {
-            if let bytes @ 1.. = memory.parse::<u64>()? {
+            if let bytes @ 1.. = memory.number::<u64>()? {
                 let total = used.entry(*gpu_id).or_insert(Some(0));
                 // On APUs, Linux 6.12 subtracts more than it has added, and the count wraps.
                 *total = total.filter(|_| bytes < 1 << 56).map(|total| total + bytes);
