@@ -24,10 +24,18 @@ const byXcc = (aggregate: string, counters: string, window = q.step) =>
 const withChannel = (series: string) =>
   `label_replace(label_replace(${series}, "channel", "$1", "block_instance", "(.+)"), "channel", "0$1", "block_instance", "(.)")`;
 
+/** Adds up the events a second of some counters. */
+type Sum = (counters: string) => string;
+
+const byChannel =
+  (by: string, window: string): Sum =>
+  (counters) =>
+    `sum by (${by}) (${withChannel(perSecond(counters, window, 'block_instance!=""'))})`;
+
+// Hits and misses are summed apart, so that there is no value unless both are counted.
 const l2Hits = '(TCC|GL2C)_HIT';
-const l2Requests = '(TCC|GL2C)_(HIT|MISS)';
-const channelRequests = (by: string, window: string) =>
-  `sum by (${by}) (${withChannel(perSecond(l2Requests, window, 'block_instance!=""'))})`;
+const l2Requests = (sum: Sum) => `(${sum(l2Hits)} + ${sum('(TCC|GL2C)_MISS')})`;
+const l2HitShare = (sum: Sum) => `${sum(l2Hits)} / (${l2Requests(sum)} > 0)`;
 const ofMean = (series: string) => `${series} / scalar(avg(${series}) > 0)`;
 
 const mean = (metric: string, window: string) => `avg(avg_over_time(amd_gpu_pmc_${metric}{${scope}}[${window}]))`;
@@ -76,7 +84,15 @@ export const counters = dashboard('counters', {
     share('Compute units active', 'The average compute unit has a wave.', 'cu_active_ratio').span(4),
     share('Occupancy', 'Resident waves, of the most that fit.', 'occupancy_ratio').span(4),
     share('Matrix cores active', 'The average matrix core is busy.', 'matrix_active_ratio').span(4),
-    share('L2 hits', 'L2 requests that hit.', 'l2_hit_ratio').span(4),
+    // Partitions have the same size but not the same traffic, so this share alone is not a mean of theirs.
+    stat(
+      'L2 hits',
+      'The share of all L2 requests that hit, in the last five minutes.',
+      'percentunit',
+      l2HitShare((counters) => `sum(${perSecond(counters, q.recently)})`),
+    )
+      .dataLinks([toGpu])
+      .span(4),
 
     graph(
       'Activity',
@@ -110,7 +126,7 @@ export const counters = dashboard('counters', {
       'XCC {{xcc}}': `${byXcc('max', 'GRBM_GUI_ACTIVE')} / ${byXcc('max', 'GRBM_COUNT')}`,
     }),
     graph('L2 hits by XCC', "The share of requests that hit in each XCC's L2.", 'percentunit', {
-      'XCC {{xcc}}': `${byXcc('sum', l2Hits)} / ${byXcc('sum', l2Requests)}`,
+      'XCC {{xcc}}': l2HitShare((counters) => byXcc('sum', counters)),
     }),
 
     'By L2 channel',
@@ -119,7 +135,9 @@ export const counters = dashboard('counters', {
       'A row for each XCC and a column for each channel, over the last five minutes. A column far above 100 % points to a stride that favours one channel.',
     )
       .withTarget(
-        tableQuery(ofMean(`label_replace(${channelRequests('xcc, channel', q.recently)}, "xcc", "all", "xcc", "")`)),
+        tableQuery(
+          ofMean(`label_replace(${l2Requests(byChannel('xcc, channel', q.recently))}, "xcc", "all", "xcc", "")`),
+        ),
       )
       .withTransformation({ id: 'sortBy', options: { sort: [{ field: 'xcc' }] } })
       .withTransformation({ id: 'sortBy', options: { sort: [{ field: 'channel' }] } })
@@ -139,10 +157,10 @@ export const counters = dashboard('counters', {
       .span(24)
       .height(10),
     eventGraph('L2 requests by channel', 'Hits and misses, summed over the XCCs.', {
-      '{{channel}}': channelRequests('channel', q.step),
+      '{{channel}}': l2Requests(byChannel('channel', q.step)),
     }).span(12),
     graph('L2 hits by channel', 'The share of requests that hit, over all XCCs.', 'percentunit', {
-      '{{channel}}': `sum by (channel) (${withChannel(perSecond(l2Hits, q.step, 'block_instance!=""'))}) / ${channelRequests('channel', q.step)}`,
+      '{{channel}}': l2HitShare(byChannel('channel', q.step)),
     }).span(12),
 
     'The chosen counter: $counter',
@@ -156,7 +174,7 @@ export const counters = dashboard('counters', {
       'Counter by block instance',
       'Events a second of counting, summed over XCCs and shader engines. For L2 counters an instance is a channel.',
       {
-        '{{channel}}': `sum by (channel) (${withChannel(perSecond('$counter', q.step, 'block_instance!=""'))})`,
+        '{{channel}}': byChannel('channel', q.step)('$counter'),
       },
     ),
   ],

@@ -204,7 +204,8 @@ export const fleet = dashboard('fleet', {
         {
           title: 'Memory',
           unit: 'percentunit',
-          expr: `${byNode('sum', memory.used(scope))} / ${byNode('sum', memory.size(scope))}`,
+          // A GPU may report its size and not its use.
+          expr: `${byNode('sum', memory.used(scope))} / ${byNode('sum', `${memory.size(scope)} and ${memory.used(scope)}`)}`,
           style: shareBar,
         },
         { title: 'Hottest', unit: 'celsius', expr: byNode('max', q.hottest(scope)) },

@@ -11,6 +11,7 @@ import { checkMemory } from './memory';
 import { checkNames } from './names';
 import { checkQueries } from './queries';
 import { checkReadings } from './readings';
+import { checkRatios } from './ratios';
 import { checkSchema } from './schema';
 import { startDemos } from './servers';
 import { checkVersions } from './versions';
@@ -43,6 +44,7 @@ report('the documented queries on workloads survive a renumbering', checkDocumen
 report('the panels on accounts give exact figures', checkAccounts(dashboards));
 report("the table of a job's GPUs finds each kind of outlier", checkJob(dashboards));
 report('memory counts GTT only on a Ryzen APU', checkMemory(dashboards));
+report('a share has both its parts, and weighs partitions by their traffic', checkRatios(dashboards));
 report('odd firmware and drivers are found', checkVersions(dashboards));
 report('an empty panel names the setting that may be off', checkEmptyTexts(dashboards, exporter));
 
