@@ -15,33 +15,57 @@ groups:
   - name: amd-exporter-presence
     interval: 2m
     rules:
+      # No series identifies a machine, so the model and number of its CPUs stand in for that. They are recorded while
+      # the node has a GPU. A node that leaves Prometheus's targets ends with 0, since its name may pass to another.
+      - record: instance_model:amd_gpu_node_cpus:count
+        expr: |
+          count by (instance, model_name) (amd_cpu_info) and on (instance) amd_gpu_up
+          or 0 * (instance_model:amd_gpu_node_cpus:count > 0) unless on (instance) (up or amd_exporter_build_info)
+
       # The range finds a GPU that the exporter does not remember: a Radeon, or any if it lost its state.
-      # That GPU's number may be another's by now, so this alert has no device.
-      # AmdGpuMissing.for is at most 23h
-      - alert: AmdGpuMissing
+      # A node that reports no GPU at all must look like the machine that had it.
+      - record: gpu:amd_gpu_missing:group
         expr: |
           group by (instance, pci_address) (
             amd_gpu_health_problem{check=~"vanished|no_driver"}
             or (
               last_over_time(amd_gpu_info{simulated=""}[1d])
               unless on (instance, pci_address) (amd_gpu_up or amd_node_gpu_released)
-              and on (instance) amd_exporter_build_info
+              and on (instance) (
+                amd_gpu_up
+                or count by (instance, model_name) (amd_cpu_info) == last_over_time(instance_model:amd_gpu_node_cpus:count[1d])
+              )
             )
           )
           unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
+
+      # The number of GPUs of a node that should have several, and has lost them all.
+      - record: instance:amd_all_gpus_missing:count
+        expr: |
+          (max by (instance) (amd_node_gpus_missing) > 1 or count by (instance) (gpu:amd_gpu_missing:group) > 1)
+          unless on (instance) (amd_gpu_up unless on (instance, pci_address) gpu:amd_gpu_missing:group)
+
+      # A missing GPU's number may be another's by now, so this alert has no device.
+      # AmdGpuMissing.for is at most 23h
+      - alert: AmdGpuMissing
+        expr: |
+          group by (instance, pci_address) (gpu:amd_gpu_missing:group)
+          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
         for: 6m
-        keep_firing_for: 5m
+        keep_firing_for: 6m
         labels:
           severity: critical
         annotations:
           summary: The GPU at {{ $labels.pci_address }} on {{ $labels.instance }} is gone.
           description: >-
-            Drain the node. Run "amd-exporter check" and "amd-exporter events" on it for the cause, then power-cycle it.
+            Drain the node. Run "amd-exporter check" and "amd-exporter events" on it for the cause. If lspci still lists
+            the GPU, look at the amdgpu driver and dmesg. If not, power-cycle the node.
             If the GPU was removed on purpose, run "amd-exporter forget {{ $labels.pci_address }}".
           # The other alerts share these four. A pushed series lingers beside its successor, so the newest is taken.
+          # An alert without an address gets the problems, actions and owners of its whole node.
           problems: &problems >-
-            {{ range $i, $problem := printf `group by (check) (amd_gpu_health_problem{instance=%q, pci_address=%q})`
-                 $labels.instance $labels.pci_address | query | sortByLabel "check" -}}
+            {{ range $i, $problem := printf `group by (check) (amd_gpu_health_problem{instance=%q, pci_address=~%q})`
+                 $labels.instance (or $labels.pci_address ".+") | query | sortByLabel "check" -}}
               {{ if $i }}, {{ end }}{{ .Labels.check -}}
             {{ else }}unknown{{ end }}
           serial: &serial >-
@@ -49,7 +73,6 @@ groups:
             {{ with printf `topk(1, timestamp(%s)) or on () last_over_time(%[1]s[1d])` $info | query -}}
               {{ . | first | label "serial" -}}
             {{ else }}unknown{{ end }}
-          # An alert without an address gets the actions and owners of its whole node.
           action: &action >-
             {{ range $i, $action := printf
                  `group by (action) (topk by (pci_address) (1, timestamp(amd_gpu_health_action{instance=%q, pci_address=~%q})))`
@@ -68,31 +91,34 @@ groups:
               {{ or .pod .job_id .container_id .unit .program }}{{ with .job_user }} of {{ . }}{{ end }}{{ end -}}
             {{ else }}none known{{ end }}
 
-      # The GPUs that AmdGpuMissing cannot name. The range is a little shorter than there, so this takes over in time.
+      # All of a node's GPUs, or those that AmdGpuMissing cannot name. Each of the two alerts keeps firing for as long as
+      # the other waits, so one takes over from the other without a gap.
       # The last three lines select nothing, unless the chart has switched AmdGpuMissing off or delayed it.
       - alert: AmdNodeGpusMissing
         expr: |
-          (
+          max by (instance) (instance:amd_all_gpus_missing:count)
+          or (
             max by (instance) (amd_node_gpus_expected)
-            - count by (instance) (
-              group by (instance, pci_address) (amd_gpu_up or last_over_time(amd_gpu_info{simulated=""}[23h50m]))
-              unless on (instance, pci_address) amd_node_gpu_released
-            )
+            - count by (instance) (group by (instance, pci_address) (amd_gpu_up or gpu:amd_gpu_missing:group))
             or max by (instance) (amd_node_gpus_expected)
           ) > 0
           and on (instance) amd_node_gpus_missing > 0
           or max by (instance) (amd_node_gpus_missing) > 0
           unless on (instance) amd_gpu_health_action{action="wait"}
-          unless on (instance) amd_node_gpus_missing # held back by AmdGpuMissing
+          unless on (instance) (amd_node_gpus_missing or gpu:amd_gpu_missing:group) # held back by AmdGpuMissing
         for: 6m
-        keep_firing_for: 5m
+        keep_firing_for: 6m
         labels:
           severity: critical
         annotations:
           summary: The node {{ $labels.instance }} lacks {{ $value }} of its expected GPUs.
           description: >-
-            Drain the node. Compare lspci with a sound node's and run "amd-exporter events", then power-cycle the
-            node. If it is meant to have fewer, lower --health.expected-gpus.
+            Drain the node, and run "amd-exporter check" and lspci on it. If lspci lists the GPUs, look at the amdgpu
+            driver and dmesg: a power cycle does not cure a missing driver. If not, run "amd-exporter events", then
+            power-cycle the node. If it is meant to have fewer, use "amd-exporter forget" and lower --health.expected-gpus.
+          problems: *problems
+          action: *action
+          owner: *owner
 
       # The alert itself remembers a target that has been down for longer than the range.
       - alert: AmdExporterDown
@@ -177,6 +203,7 @@ groups:
           group by (instance) (
             amd_gpu_health_problem{check="fatal_error"}
             unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+            unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           )
         for: 2m
         keep_firing_for: 5m
@@ -207,6 +234,7 @@ groups:
           )
           unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
           unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
         for: 2m
         keep_firing_for: 5m
@@ -227,6 +255,7 @@ groups:
           group by (instance, device, pci_address) (amd_gpu_up == 0)
           unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
           unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
           unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 5m
@@ -273,6 +302,7 @@ groups:
             amd_gpu_health_problem{check!~"vanished|no_driver|not_started|unresponsive|temperature|pcie_width|xgmi_link"}
           )
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           unless on (instance, pci_address)
           ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Failed|Unresponsive|Missing)", alertstate="firing"}
         for: 10m
@@ -393,7 +423,7 @@ groups:
               unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} # held back by AmdGpuPcieLinkDegraded
             )
           )
-          unless on (instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
+          unless on (instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -417,7 +447,7 @@ groups:
             or on (instance) amd_gpu_health_warning{check="xgmi_speed"}
             or amd_gpu_health_warning{check="repeated_resets"}
           )
-          unless on (instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
+          unless on (instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -556,7 +586,7 @@ groups:
           group by (instance, source) (
             amd_exporter_source_up{source!~"amdsmi|counters"} == 0
             or amd_exporter_source_up == 0
-            unless on (instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive
+            unless on (instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive
           )
         for: 15m
         keep_firing_for: 5m

@@ -1,9 +1,9 @@
 # promtool test rules alerts/tests.yml
 # Most cases list every alert that has ever fired, so a second alert for one cause fails them.
 # A scraped series ends with `stale`. A pushed one just ends, and lingers for five minutes.
-rule_files: [rules.yml]
+rule_files: [rules.yml, maintenance.yml]
 evaluation_interval: 1m
-group_eval_order: [amd-exporter-presence, amd-exporter, amd-exporter-jobs]
+group_eval_order: [amd-exporter-presence, amd-exporter, amd-exporter-jobs, amd-exporter-maintenance]
 
 tests:
   - name: a GPU that vanishes is missing, and not also unresponsive or its peers' lost link
@@ -105,12 +105,20 @@ tests:
             exp_annotations:
               summary: The node n lacks 1 of its expected GPUs.
               description: &compare >-
-                Drain the node. Compare lspci with a sound node's and run "amd-exporter events", then power-cycle
-                the node. If it is meant to have fewer, lower --health.expected-gpus.
+                Drain the node, and run "amd-exporter check" and lspci on it. If lspci lists the GPUs, look at the
+                amdgpu driver and dmesg: a power cycle does not cure a missing driver. If not, run
+                "amd-exporter events", then power-cycle the node. If it is meant to have fewer, use
+                "amd-exporter forget" and lower --health.expected-gpus.
+              problems: xgmi_link
+              action: see the description
+              owner: none known
           - exp_labels: {severity: critical, instance: empty}
             exp_annotations:
               summary: The node empty lacks 8 of its expected GPUs.
               description: *compare
+              problems: unknown
+              action: see the description
+              owner: none known
 
   - name: a GPU lost with the exporter's state is named for a day, and then counted without a gap
     input_series:
@@ -131,6 +139,175 @@ tests:
         exp_samples:
           - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
       - {expr: 'count_over_time(absent(ALERTS{alertstate="firing"})[24h:1m])', eval_time: 25h, exp_samples: []}
+
+  - name: GPUs that all leave within a minute, and return one after another, are one alert for the node
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 3x70}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 0x9 1 3x38 2 0x19}
+      - {series: 'amd_exporter_source_up{instance="n", source="amdsmi"}', values: 1x10 0x38 1x20}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x9 0x39 1x20}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="vanished"}', values: _x10 1x39 stale}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="device_lost"}', values: _x10 1x39 stale}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x10 0x39 1x19}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="vanished"}', values: _x11 1x39 stale}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="pending_pages"}', values: _x11 1x39 stale}
+      - {series: 'amd_gpu_up{instance="n", device="2", pci_address="c"}', values: 1x10 0x39 1x19}
+      - {series: 'amd_gpu_health_problem{instance="n", device="2", pci_address="c", check="vanished"}', values: _x11 1x39 stale}
+      - {series: 'amd_gpu_health_problem{instance="n", device="2", pci_address="c", check="xgmi_link"}', values: _x10 1x40 stale}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
+      # Exactly one alert fires in each minute.
+      - {expr: 'count_over_time(absent(count(ALERTS{alertstate="firing"}) == 1)[35m:1m])', eval_time: 54m, exp_samples: []}
+      - {expr: *now, eval_time: 1h, exp_samples: []}
+
+  - name: a node that stays without its driver is one alert, once the wait for each GPU has ended
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x60}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 2x60}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x60}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: 1x60}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="wait"}', values: 1x29 stale}
+      - {series: 'amd_gpu_health_action{instance="n", device="0", pci_address="a", action="reboot"}', values: _x30 1x30}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 0x60}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="no_driver"}', values: 1x60}
+      - {series: 'amd_gpu_health_action{instance="n", device="1", pci_address="b", action="wait"}', values: 1x30 stale}
+      - {series: 'amd_gpu_health_action{instance="n", device="1", pci_address="b", action="reboot"}', values: _x31 1x30}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 36m, exp_samples: []}
+      - expr: *ever
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
+    alert_rule_test:
+      - alertname: AmdNodeGpusMissing
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: "n"}
+            exp_annotations:
+              summary: The node n lacks 2 of its expected GPUs.
+              description: *compare
+              problems: no_driver
+              action: reboot
+              owner: none known
+
+  - name: a GPU's alert and its node's take over from each other, with no gap or overlap
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x70}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 1x19 2x19 1x30}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x70}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="vanished"}', values: 1x70}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x19 0x19 1x30}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="vanished"}', values: _x20 1x19 stale}
+    promql_expr_test:
+      - expr: *now
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
+      - expr: *now
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
+      # Exactly one alert fires in each minute.
+      - {expr: 'count_over_time(absent(count(ALERTS{alertstate="firing"}) == 1)[64m:1m])', eval_time: 70m, exp_samples: []}
+
+  - name: a missing GPU keeps its own alert while the others wait for a new driver
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x40}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 1x9 2x19 1x10}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="vanished"}', values: 1x40}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x9 0x19 1x10}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="vanished"}', values: _x10 1x19 stale}
+      - {series: 'amd_gpu_health_action{instance="n", device="1", pci_address="b", action="wait"}', values: _x10 1x19 stale}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
+      # Exactly one alert fires in each minute.
+      - {expr: 'count_over_time(absent(count(ALERTS{alertstate="firing"}) == 1)[34m:1m])', eval_time: 40m, exp_samples: []}
+
+  - name: one GPU without a driver, beside seven that were never seen, is one alert
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 8x20}
+      - {series: 'amd_node_gpus_missing{instance="n"}', values: 8x20}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 0x20}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: 1x20}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="n"}', value: 1}
+
+  - name: a name that returns on a machine without GPUs is no alert
+    input_series:
+      # The same CPU, but the target was gone meanwhile.
+      - {series: 'amd_gpu_info{instance="twin", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="twin", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_info{instance="twin", device="1", pci_address="b"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="twin", device="1", pci_address="b"}', values: 1x9 stale}
+      - {series: 'up{instance="twin"}', values: 1x9 stale _x9 1x40}
+      - {series: 'amd_exporter_build_info{instance="twin"}', values: 1x9 stale _x9 1x40}
+      - {series: 'amd_cpu_info{instance="twin", cpu="0", model_name="EPYC"}', values: 1x9 stale _x9 1x40}
+      # A fixed target, with another model of CPU, or more CPUs.
+      - {series: 'amd_gpu_info{instance="model", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="model", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'up{instance="model"}', values: 1x9 0x3 1x46}
+      - {series: 'amd_exporter_build_info{instance="model"}', values: 1x9 stale _x3 1x46}
+      - {series: 'amd_cpu_info{instance="model", cpu="0", model_name="EPYC"}', values: 1x9 stale}
+      - {series: 'amd_cpu_info{instance="model", cpu="0", model_name="Xeon"}', values: _x14 1x46}
+      - {series: 'amd_gpu_info{instance="size", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="size", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'up{instance="size"}', values: 1x9 0x3 1x46}
+      - {series: 'amd_exporter_build_info{instance="size"}', values: 1x9 stale _x3 1x46}
+      - {series: 'amd_cpu_info{instance="size", cpu="0", model_name="EPYC"}', values: 1x9 stale _x3 1x46}
+      - {series: 'amd_cpu_info{instance="size", cpu="1", model_name="EPYC"}', values: _x14 1x46}
+      # Without the group cpu, nothing says that it is the same machine.
+      - {series: 'amd_gpu_info{instance="bare", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="bare", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'up{instance="bare"}', values: 1x9 0x3 1x46}
+      - {series: 'amd_exporter_build_info{instance="bare"}', values: 1x9 stale _x3 1x46}
+      - {series: 'amd_gpu_info{instance="pushed", device="0", pci_address="a"}', values: 1x9}
+      - {series: 'amd_gpu_up{instance="pushed", device="0", pci_address="a"}', values: 1x9}
+      - {series: 'amd_exporter_build_info{instance="pushed"}', values: 1x9 _x8 1x42}
+      - {series: 'amd_cpu_info{instance="pushed", cpu="0", model_name="EPYC"}', values: 1x9 _x8 1x42}
+    promql_expr_test:
+      - {expr: *ever, eval_time: 1h, exp_samples: []}
+
+  - name: a machine that reboots without its only Radeon, or without both, has one alert
+    input_series:
+      - {series: 'amd_gpu_info{instance="one", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="one", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'up{instance="one"}', values: 1x9 0x2 1x47}
+      - {series: 'amd_exporter_build_info{instance="one"}', values: 1x9 stale _x2 1x47}
+      - {series: 'amd_cpu_info{instance="one", cpu="0", model_name="Ryzen"}', values: 1x9 stale _x2 1x47}
+      - {series: 'amd_gpu_info{instance="two", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="two", device="0", pci_address="a"}', values: 1x9 stale}
+      - {series: 'amd_gpu_info{instance="two", device="1", pci_address="b"}', values: 1x9 stale}
+      - {series: 'amd_gpu_up{instance="two", device="1", pci_address="b"}', values: 1x9 stale}
+      - {series: 'up{instance="two"}', values: 1x9 0x2 1x47}
+      - {series: 'amd_exporter_build_info{instance="two"}', values: 1x9 stale _x2 1x47}
+      - {series: 'amd_cpu_info{instance="two", cpu="0", model_name="Ryzen"}', values: 1x9 stale _x2 1x47}
+      - {series: 'amd_gpu_info{instance="pushed", device="0", pci_address="a"}', values: 1x9}
+      - {series: 'amd_gpu_up{instance="pushed", device="0", pci_address="a"}', values: 1x9}
+      - {series: 'amd_exporter_build_info{instance="pushed"}', values: 1x9 _x3 1x47}
+      - {series: 'amd_cpu_info{instance="pushed", cpu="0", model_name="Ryzen"}', values: 1x9 _x3 1x47}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="one", pci_address="a"}', value: 1}
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="two"}', value: 1}
+          - {labels: '{alertname="AmdGpuMissing", instance="pushed", pci_address="a"}', value: 1}
+      - expr: *now
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="AmdGpuMissing", instance="one", pci_address="a"}', value: 1}
+          - {labels: '{alertname="AmdNodeGpusMissing", instance="two"}', value: 1}
+          - {labels: '{alertname="AmdGpuMissing", instance="pushed", pci_address="a"}', value: 1}
 
   - name: a driver that loads late and a GPU that appears late are no alerts
     input_series:
@@ -361,8 +538,9 @@ tests:
             exp_annotations:
               summary: The GPU at a on n is gone.
               description: >-
-                Drain the node. Run "amd-exporter check" and "amd-exporter events" on it for the cause, then
-                power-cycle it. If the GPU was removed on purpose, run "amd-exporter forget a".
+                Drain the node. Run "amd-exporter check" and "amd-exporter events" on it for the cause. If lspci still
+                lists the GPU, look at the amdgpu driver and dmesg. If not, power-cycle the node. If the GPU was
+                removed on purpose, run "amd-exporter forget a".
               problems: init_failed, no_driver
               serial: S0
               action: reboot
@@ -1353,3 +1531,69 @@ tests:
           - {labels: '{alertname="AmdGpuMissing", instance="n", pci_address="a"}', value: 1}
           - {labels: '{alertname="AmdGpuFailed", instance="n", device="1", pci_address="b"}', value: 1}
           - {labels: '{alertname="AmdGpuUnresponsive", instance="n", device="2", pci_address="c"}', value: 1}
+
+  # test-alertmanager.py sends the alerts that this case expects to a real Alertmanager.
+  - name: a node that was sound when it was cordoned or drained is in maintenance, and one that a fault drained is not
+    input_series:
+      - {series: 'kube_node_spec_unschedulable{instance="10.0.0.9:8080", node="cordoned"}', values: 0x4 1x35}
+      - {series: 'up{instance="cordoned"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="cordoned", device="0", pci_address="a", check="vanished"}', values: _x15 1x25}
+      - {series: 'amd_gpu_events_total{instance="cordoned", device="0", pci_address="a", kind="ecc_uncorrectable"}', values: 0x14 1x25}
+      - {series: 'slurm_node_cpu_total{instance="head:9341", node="drained", status="drained*"}', values: _x5 192x35}
+      - {series: 'slurm_node_drain_reason_info{instance="head:9341", node="drained", reason="new BIOS"}', values: _x5 1x35}
+      - {series: 'up{instance="drained:9450"}', values: 1x14 0x25}
+      - {series: 'amd_exporter_build_info{instance="drained:9450"}', values: 1x14 stale}
+      - {series: 'kube_node_spec_unschedulable{instance="10.0.0.9:8080", node="working"}', values: 0x40}
+      - {series: 'up{instance="working"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="working", device="0", pci_address="a", check="reset_failed"}', values: _x15 1x25}
+      - {series: 'amd_gpu_health_problem{instance="working", device="1", pci_address="b", check="reset_failed"}', values: _x15 1x25}
+      # The drain is seen a minute before the fault that caused it.
+      - {series: 'kube_node_spec_unschedulable{instance="10.0.0.9:8080", node="remedied"}', values: 0x13 1x26}
+      - {series: 'up{instance="remedied"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="remedied", device="0", pci_address="a", check="vanished"}', values: _x15 1x25}
+      - {series: 'slurm_node_cpu_total{instance="head:9341", node="checked", status="draining"}', values: _x14 192x26}
+      - {series: 'slurm_node_drain_reason_info{instance="head:9341", node="checked", reason="amd-exporter: UNFIT: GPU 0 (a) vanished: reboot"}', values: _x14 1x26}
+      - {series: 'up{instance="checked:9450"}', values: 1x40}
+      - {series: 'amd_gpu_health_problem{instance="checked:9450", device="0", pci_address="a", check="vanished"}', values: _x15 1x25}
+    promql_expr_test:
+      - expr: group without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: &for-alertmanager
+          - {labels: '{alertname="AmdNodeInMaintenance", instance="cordoned", severity="none"}', value: 1}
+          - {labels: '{alertname="AmdGpuMissing", instance="cordoned", pci_address="a", severity="critical"}', value: 1}
+          - {labels: '{alertname="AmdGpuUncorrectableErrors", instance="cordoned", device="0", pci_address="a", severity="critical"}', value: 1}
+          - {labels: '{alertname="AmdNodeInMaintenance", instance="drained:9450", severity="none"}', value: 1}
+          - {labels: '{alertname="AmdExporterDown", instance="drained:9450", severity="warning"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="working", device="0", pci_address="a", severity="critical"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", instance="working", device="1", pci_address="b", severity="critical"}', value: 1}
+          - {labels: '{alertname="AmdGpuMissing", instance="remedied", pci_address="a", severity="critical"}', value: 1}
+          - {labels: '{alertname="AmdGpuMissing", instance="checked:9450", pci_address="a", severity="critical"}', value: 1}
+
+  - name: maintenance outlasts a gap in the scheduler's metrics and a node's last push, and ends after the cordon
+    input_series:
+      - {series: 'kube_node_spec_unschedulable{instance="10.0.0.9:8080", node="n"}', values: 1x19 stale _x2 1x16 0x20}
+      - {series: 'up{instance="n"}', values: 1x60}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="no_driver"}', values: _x10 1x50}
+      - {series: 'kube_node_spec_unschedulable{instance="10.0.0.9:8080", node="pushed"}', values: 1x39 0x20}
+      - {series: 'amd_exporter_build_info{instance="pushed"}', values: 1x9}
+    promql_expr_test:
+      - expr: &maintenance group by (alertname, instance) (ALERTS{alertname="AmdNodeInMaintenance", alertstate="firing"})
+        eval_time: 39m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeInMaintenance", instance="n"}', value: 1}
+          - {labels: '{alertname="AmdNodeInMaintenance", instance="pushed"}', value: 1}
+      - {expr: *maintenance, eval_time: 51m, exp_samples: []}
+
+  - name: a node that crashes after its fault, that is merely down, or that check has drained is not in maintenance
+    input_series:
+      - {series: 'kube_node_spec_unschedulable{instance="10.0.0.9:8080", node="crashed"}', values: 0x5 1x14}
+      - {series: 'up{instance="crashed"}', values: 1x6 0x13}
+      - {series: 'amd_gpu_health_problem{instance="crashed", device="0", pci_address="a", check="device_lost"}', values: _x5 1 1 stale}
+      - {series: 'slurm_node_cpu_total{instance="head:9341", node="down", status="down*"}', values: 192x20}
+      - {series: 'slurm_node_drain_reason_info{instance="head:9341", node="down", reason="Not responding"}', values: 1x20}
+      - {series: 'up{instance="down"}', values: 0x20}
+      - {series: 'slurm_node_cpu_total{instance="head:9341", node="checked", status="drained"}', values: 192x20}
+      - {series: 'slurm_node_drain_reason_info{instance="head:9341", node="checked", reason="amd-exporter: UNFIT: GPU 0 (a) vanished: reboot"}', values: 1x20}
+      - {series: 'up{instance="checked"}', values: 0x20}
+    promql_expr_test:
+      - {expr: *maintenance, eval_time: 20m, exp_samples: []}

@@ -364,6 +364,28 @@ fn an_alert_that_is_off_or_late_holds_no_other_back() {
 }
 
 #[test]
+fn a_node_that_has_lost_all_its_gpus_has_one_alert_whichever_is_off_or_late() {
+    let lost = [
+        ("amd_node_gpus_missing", "", 8.0),
+        ("amd_gpu_up", "", 0.0),
+        ("amd_gpu_health_problem", r#"check="vanished""#, 1.0),
+        ("amd_gpu_health_problem", r#"check="device_lost""#, 1.0),
+        ("amd_exporter_source_up", r#"source="amdsmi""#, 0.0),
+    ];
+    let (off, late) = (json!({"enabled": false}), json!({"for": "1h"}));
+    for (alerts, firing) in [
+        (json!({}), "AmdNodeGpusMissing"),
+        (json!({"AmdGpuMissing": off}), "AmdNodeGpusMissing"),
+        (json!({"AmdGpuMissing": late}), "AmdNodeGpusMissing"),
+        (json!({"AmdNodeGpusMissing": off}), "AmdGpuMissing"),
+        (json!({"AmdNodeGpusMissing": late}), "AmdGpuMissing"),
+        (json!({"AmdGpuMissing": off, "AmdNodeGpusMissing": off}), "AmdGpuFailed"),
+    ] {
+        expect_firing(with_alerts(alerts), &lost, &[firing]);
+    }
+}
+
+#[test]
 fn each_hold_in_the_rules_is_one_that_the_chart_can_lift() {
     let file: Value = serde_saphyr::from_str(RULES).unwrap();
     let names = BTreeSet::from_iter(rules(&file).filter_map(|rule| rule["alert"].as_str()));
