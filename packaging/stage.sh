@@ -27,7 +27,7 @@ put 644 "$here/deb/tmpfiles.conf" usr/lib/tmpfiles.d/amd-exporter.conf
 "$native" completions fish | write usr/share/fish/vendor_completions.d/amd-exporter.fish
 install -D -m 755 -t "$tree/usr/share/amd-exporter/slurm" "$here"/slurm/*
 install -D -m 644 -t "$tree/usr/share/amd-exporter/dashboards" "$top"/dashboards/*.json
-install -D -m 644 -t "$tree/$doc/examples" "$here"/deb/examples/* "$top/alerts/rules.yml"
+install -D -m 644 -t "$tree/$doc/examples" "$here"/deb/examples/* "$top"/alerts/{rules,maintenance,alertmanager}.yml
 put 644 "$here/node-problem-detector/amd-gpu.json" $doc/examples/node-problem-detector.json
 install -m 644 "$top"/{README.md,CHANGELOG.md,NOTICE,LICENSE} "$tree/$doc"
 cp -r --no-preserve=mode "$top/docs" "$tree/$doc"

@@ -11,6 +11,8 @@ mod heap;
 mod helper;
 mod host;
 mod http_client;
+#[cfg(test)]
+mod life;
 mod logging;
 mod model;
 mod output;

@@ -49,6 +49,12 @@ fn shell(script: &str) -> String {
     Run::of(Command::new("bash").args(["-euc", script])).succeeded().into()
 }
 
+/// `check` gives up after 5 s, which an emulated guest on a busy host can need to start a program.
+fn check_as(user: &str, flags: &[&str]) -> Run {
+    let check = || Run::of(Command::new("runuser").args(["-u", user, "--", "amd-exporter", "check"]).args(flags));
+    eventually("check answers", || Some(check()).filter(|run| !run.output.contains("in time")))
+}
+
 fn capabilities(pid: &str) -> Vec<u64> {
     let lines = shell(&format!("grep -h CapPrm /proc/{pid}/task/*/status"));
     lines.lines().map(|line| u64::from_str_radix(&line[8..], 16).unwrap()).collect()
@@ -141,7 +147,7 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
     problems.expect("amd_gpu_healthy 0 \n amd_gpu_health_problem{check=\"init_failed\"} 1");
     assert_eq!(count(&problems, "init_failed"), 1.0);
     for user in ["root", "nobody"] {
-        let check = Run::of(Command::new("runuser").args(["-u", user, "amd-exporter", "check"]));
+        let check = check_as(user, &[]);
         let is_of_server = check.output.contains("init_failed") && !check.output.contains("Judged alone");
         assert!(check.status.code() == Some(1) && is_of_server, "{user}: {}{}", check.output, check.log);
     }
@@ -167,14 +173,16 @@ fn under_the_packaged_unit_a_failed_probe_and_a_fatal_pcie_error_are_seen() {
         test -e /run/amd-exporter/pause.1",
     );
     eventually("it is back", || scrape().values("amd_node_gpus_expected").pop());
-    let drain = shell(
-        "with-slurm bash -c 'env -i SLURM_CONF=$SLURM_CONF SLURMD_NODENAME=node1 packaging/slurm/health-check; sinfo -h -o %E'",
-    );
+    let drain = eventually("the script drains the node", || {
+        let reason = shell(
+            "with-slurm bash -c 'env -i SLURM_CONF=$SLURM_CONF SLURMD_NODENAME=node1 packaging/slurm/health-check; sinfo -h -o %E'",
+        );
+        reason.contains("UNFIT").then_some(reason)
+    });
     assert_eq!(drain.trim(), "amd-exporter: UNFIT: 1 of 2 expected GPUs missing: reboot");
 
     shell("systemctl stop amd-exporter lab-slurmd lab-slurmctld");
-    let flags = ["amd-exporter", "check", "--health.ignore=no_driver"];
-    let alone = Run::of(Command::new("runuser").args(["-u", "nobody", "--"]).args(flags));
+    let alone = check_as("nobody", &["--health.ignore=no_driver"]);
     assert!(alone.status.code() == Some(2) && alone.output.contains("history"), "{}", alone.output);
 }
 

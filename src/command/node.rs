@@ -100,6 +100,10 @@ async fn poll_until_sure(started: &Started) -> Readings {
             for gpu in readings.gpus.iter_mut().filter(|gpu| !gpu.is_up() && is_in_doubt(gpu)) {
                 gpu.health = None;
             }
+            // Nor is a GPU fit that shows a problem which only a server could watch for long enough.
+            for gpu in readings.gpus.iter_mut().filter(|gpu| !gpu.suspicions.is_empty()) {
+                gpu.health.take_if(|verdict| verdict.is_fit());
+            }
             return readings;
         }
     }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::clock;
+
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(300);
 /// A slow read often keeps the device's other readers waiting, so it gets only a small share of the device's time.
@@ -35,7 +37,7 @@ impl Backoff {
     }
 
     pub fn time_left(&self) -> Duration {
-        self.last.map_or(Duration::ZERO, |rest| rest.length.saturating_sub(rest.from.elapsed()))
+        self.last.map_or(Duration::ZERO, |rest| rest.length.saturating_sub(clock::instant() - rest.from))
     }
 
     /// Starts a rest of 1 s, or of twice the last one.
@@ -44,7 +46,7 @@ impl Backoff {
     }
 
     pub fn fail_for_at_least(&mut self, least: Duration) {
-        self.fail_at(Instant::now(), least);
+        self.fail_at(clock::instant(), least);
     }
 
     /// For a read that has failed, or whose answer came too late.

@@ -8,6 +8,8 @@ use std::{
     time::Instant,
 };
 
+use super::clock;
+
 pub struct Blocking<T> {
     thread_name: &'static str,
     running: Option<Running<T>>,
@@ -44,9 +46,9 @@ impl<T: Send + 'static> Blocking<T> {
         }
         let (reply, answer) = mpsc::sync_channel(1);
         let spawned = thread::Builder::new().name(self.thread_name.into()).spawn(move || {
-            let started = Instant::now();
+            let started = clock::instant();
             let value = read();
-            let _ = reply.send(Timed { value, started, ended: Instant::now() });
+            let _ = reply.send(Timed { value, started, ended: clock::instant() });
         });
         self.running = spawned.ok().map(|thread| Running { answer, thread, is_outdated: false });
         self.is_running()

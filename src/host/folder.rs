@@ -21,7 +21,7 @@ use rustix::{
     io::Errno,
 };
 
-use super::{backoff::Backoff, blocking::Blocking, descriptors::Held, file, recorder};
+use super::{backoff::Backoff, blocking::Blocking, clock, descriptors::Held, file, recorder};
 use crate::model::{Fault, Text};
 
 /// sysfs does not mark a folder as changed when a file is added to it, so listings also expire.
@@ -82,7 +82,7 @@ impl Folder {
             is_inner: false,
             handle: None,
             stamp: None,
-            expires: Instant::now(),
+            expires: clock::instant(),
             files: HashMap::default(),
             faults: BTreeMap::new(),
             essential: None,
@@ -101,7 +101,7 @@ impl Folder {
     }
 
     pub fn expire(&mut self) {
-        self.expires = Instant::now();
+        self.expires = clock::instant();
     }
 
     pub fn path(&self) -> &Path {
@@ -118,7 +118,7 @@ impl Folder {
 
     /// Call before each round of reads. Returns whether the folder was listed anew.
     pub fn refresh(&mut self) -> bool {
-        if self.stamp_now() == self.stamp && Instant::now() < self.expires {
+        if self.stamp_now() == self.stamp && clock::instant() < self.expires {
             return false;
         }
         self.handle = self
@@ -127,7 +127,7 @@ impl Folder {
             .flatten();
         let stamp = self.stamp_now();
         let unsettled = stamp.is_some_and(|(.., changed)| changed.elapsed().is_ok_and(|age| age < TIMESTAMP_GRAIN));
-        self.expires = Instant::now() + if unsettled { Duration::ZERO } else { LISTING_LIFE };
+        self.expires = clock::instant() + if unsettled { Duration::ZERO } else { LISTING_LIFE };
         if stamp != self.stamp {
             // The files may now be other ones.
             self.trials.retain(|_, trial| !trial.has_passed);
@@ -284,7 +284,7 @@ impl Trial {
             let length = open_and_read(&path, limit, &mut bytes, &mut held);
             FirstRead { length, bytes, held }
         };
-        let first = self.read.read(Instant::now() + LONGEST_FIRST_READ, first_read).ok_or_else(is_slow)?;
+        let first = self.read.read(clock::instant() + LONGEST_FIRST_READ, first_read).ok_or_else(is_slow)?;
         self.has_passed = true;
         *buffer = first.bytes;
         *held = first.held;

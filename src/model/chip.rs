@@ -18,6 +18,16 @@ pub struct Chip {
     pub energy: Option<Scale>,
     /// How many XCCs it has, where that is known.
     pub xccs: Option<usize>,
+    pub umc_read: UmcRead,
+}
+
+/// On some chips, a read of the memory's error count clears the hardware's record of an error. In poison mode the driver
+/// looks that record up only when the bad memory is used, and then finds no page to retire.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UmcRead {
+    Harmless,
+    HarmsWithOldFirmware,
+    HarmsInPoisonMode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +74,15 @@ const fn joules(step: f64, most_watts: f64, wraps_at: Option<u64>) -> Option<Sca
     Some(Scale::Amount { step, most_per_second: most_watts, wraps_at })
 }
 
-const OTHER: Chip = Chip { device_ids: &[], targets: &[], family: Other, quirks: &[], energy: None, xccs: None };
+const OTHER: Chip = Chip {
+    device_ids: &[],
+    targets: &[],
+    family: Other,
+    quirks: &[],
+    energy: None,
+    xccs: None,
+    umc_read: UmcRead::Harmless,
+};
 const RDNA: Chip = Chip { family: Rdna, quirks: &[GfxClockIsTarget], ..OTHER };
 const APU: Chip = Chip { family: Apu, ..OTHER };
 const INSTINCT: Chip =
@@ -78,7 +96,7 @@ const CHIPS: &[Chip] = &[
         energy: joules(1.0, 600.0, Some(Scale::WRAP)), ..OTHER },
     // MI200
     Chip { device_ids: &[0x7408..=0x7410], targets: &["gfx90a"], family: EarlyInstinct,
-        quirks: &[CountsBusyTime], energy: joules(1.0 / 65536.0, 1e3, None), ..OTHER },
+        quirks: &[CountsBusyTime], umc_read: UmcRead::HarmsWithOldFirmware, energy: joules(1.0 / 65536.0, 1e3, None), ..OTHER },
     // MI300A
     Chip { device_ids: &[0x74a0..=0x74a0, 0x74b4..=0x74b4], family: InstinctApu, xccs: Some(6), ..INSTINCT },
     // MI308X
@@ -117,7 +135,7 @@ const CHIPS: &[Chip] = &[
         energy: joules(1e-3, 600.0, Some(Scale::WRAP)), ..RDNA },
     // RDNA3
     Chip { device_ids: &[0x7440..=0x749f], targets: &["gfx11"],
-        quirks: &[GfxClockIsTarget, AverageMemoryClockIsDoubled, HotspotBitIsEarly], ..RDNA },
+        quirks: &[GfxClockIsTarget, AverageMemoryClockIsDoubled, HotspotBitIsEarly], umc_read: UmcRead::HarmsInPoisonMode, ..RDNA },
     // RDNA4
     Chip { device_ids: &[0x7550..=0x759f], targets: &["gfx12"],
         quirks: &[GfxClockIsTarget, AverageMemoryClockIsDoubled, HotspotBitIsEarly, SecondVideoClockIsCopy], ..RDNA },

@@ -34,7 +34,7 @@ pub use address::PciAddress;
 pub use afid::{ErrorRecord, ErrorSeverity, HardwareError, afid_meaning};
 pub use bus::{Bus, BusGpu, Driver, Module, Slots};
 pub use checks::{CHECKS, Check, Evidence, Judge, Seen, Timing};
-pub use chip::{Chip, ChipFamily, Quirk, has_two_dies, is_for_amdgpu, is_virtual};
+pub use chip::{Chip, ChipFamily, Quirk, UmcRead, has_two_dies, is_for_amdgpu, is_virtual};
 pub use counter_status::CounterStatus;
 pub use counters::{
     Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterReport, CounterValues, Counts, Derived, Place,

@@ -37,6 +37,8 @@ pub struct Nics {
     pub listed: Vec<Arc<Nic>>,
     /// Functions that may be missing from `listed` only because a pod, a virtual machine or a bond has them.
     pub handed_out: Vec<PciAddress>,
+    /// Every device on the PCI bus.
+    pub on_bus: Arc<[PciAddress]>,
 }
 
 /// What is wrong with a card that has had a port up. The card itself may be gone.
@@ -57,8 +59,6 @@ pub struct PortReading {
     pub is_up: Option<bool>,
     /// Its network interface is set down, as it is when it returns from a pod.
     pub is_switched_off: bool,
-    /// Its network interface has left our namespace, as for a pod.
-    pub is_lent: bool,
     pub is_infiniband: bool,
     pub bytes_per_second: Option<f64>,
     /// How often its link has gone down.

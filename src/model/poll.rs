@@ -95,6 +95,8 @@ pub struct Gpu {
     pub nics: Vec<Text>,
     /// Absent while it is unknown.
     pub health: Option<Verdict>,
+    /// The problems that it shows, and that have yet to last long enough to count.
+    pub suspicions: Vec<&'static str>,
     pub event_counts: EventCounts,
     /// From debugfs, or else from the kernel log. The oldest first.
     pub error_records: Arc<[ErrorRecord]>,

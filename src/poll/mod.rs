@@ -1,6 +1,6 @@
 //! Polling: sources are read on other threads, and a scrape waits for them only until its timeout.
 
-mod closing;
+pub mod closing;
 mod schedule;
 mod workers;
 
@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Context;
 use schedule::{Entry, Request, Schedule};
-use tokio::time::{sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 use workers::Workers;
 
 use crate::{
@@ -27,7 +27,6 @@ const SHARING_WINDOW: Duration = Duration::from_millis(50);
 const SLOW: Duration = Duration::from_millis(10);
 /// However hasty a client is, sources wait this long before they fall back, since other scrapes may share the result.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
-/// A timer that a source sets for the first time is noticed within this time.
 const LONGEST_TIMER_SLEEP: Duration = Duration::from_secs(60);
 /// What a server's first scrapes may wait for a watcher, past their own limit if a GPU has used that up.
 const FIRST_REPORTS: Duration = Duration::from_millis(400);
@@ -130,7 +129,7 @@ impl Poller {
                 }
                 shared.wake_one();
             }
-            sleep_until(next.into()).await;
+            let _ = timeout_at(next.into(), self.workers.timer_shortened.notified()).await;
         }
     }
 

@@ -28,6 +28,7 @@ pub struct Workers {
     pub progress: watch::Sender<()>,
     /// Tells the server that a watcher wants `Shared::asked_for` polled.
     pub asked: Notify,
+    pub timer_shortened: Notify,
     /// Ends the watchers' sleep.
     stop: Condvar,
 }
@@ -58,6 +59,7 @@ impl Workers {
             shared: Mutex::default(),
             progress: watch::Sender::new(()),
             asked: Notify::new(),
+            timer_shortened: Notify::new(),
             stop: Condvar::new(),
         })
     }
@@ -207,7 +209,15 @@ impl Context for Read<'_> {
     }
 
     fn read_again_within(&mut self, time: Duration) {
-        lock(&self.workers.shared).schedule.0[self.index].timer = Some((Instant::now() + time, time));
+        let entry = &mut lock(&self.workers.shared).schedule.0[self.index];
+        let before = entry.timer.replace((Instant::now() + time, time));
+        if !entry.is_watcher() && before.is_none_or(|(_, interval)| time < interval) {
+            self.workers.timer_shortened.notify_one();
+        }
+    }
+
+    fn read_only_for_scrapes(&mut self) {
+        lock(&self.workers.shared).schedule.0[self.index].timer = None;
     }
 
     fn ask_for_poll(&mut self, groups: Groups) {

@@ -191,9 +191,13 @@ impl Node {
         let tree = Tree(root);
         device::write_driver(&tree)?;
         self.gpus.iter().try_for_each(|gpu| device::write(&tree, self, gpu))?;
-        kfd::write(&tree, self)?;
+        self.write_topology(root)?;
         cpu::write(&tree, self)?;
         self.advance(root, 0.0)
+    }
+
+    pub fn write_topology(&self, root: &Path) -> io::Result<()> {
+        kfd::write(&Tree(root), self)
     }
 
     /// Rewrites the files that move, as they are `seconds` later.

@@ -102,8 +102,11 @@ pub trait Context {
     /// For a device that has appeared, and needs a deadline of its own.
     fn add_source(&mut self, source: Box<dyn Source>);
 
-    /// Makes a server read this source after `time`, unless a scrape has by then.
+    /// Makes a server read this source after `time`, unless a scrape has by then. That repeats until the next call.
     fn read_again_within(&mut self, time: Duration);
+
+    /// Takes back [`Self::read_again_within`].
+    fn read_only_for_scrapes(&mut self);
 
     /// For a watcher that has heard of something. A server then polls these groups, as a scrape would.
     fn ask_for_poll(&mut self, groups: Groups);

@@ -52,6 +52,8 @@ pub struct Card {
     pub serial: Option<Text>,
     pub product_name: Option<Text>,
     pub is_instinct: bool,
+    /// A capture may lack every render node, and then one that is missing says nothing.
+    pub has_had_render_node: bool,
 }
 
 /// What lasts only as long as this process.
@@ -163,9 +165,21 @@ impl GpuRecord {
 
 impl Card {
     pub fn on_bus(gpu: &BusGpu) -> Self {
-        let BusGpu { device_id, unique_id, product_name, is_instinct, .. } = gpu.clone();
+        let BusGpu { device_id, unique_id, product_name, is_instinct, has_render_node, .. } = gpu.clone();
         let unique_id = unique_id.map(|id| format!("{id:016x}").into());
-        Self { device_id, unique_id, product_name, is_instinct, ..Self::default() }
+        Self {
+            device_id,
+            unique_id,
+            product_name,
+            is_instinct,
+            has_had_render_node: has_render_node,
+            ..Self::default()
+        }
+    }
+
+    /// Whether no driver has told anything of it. A share of a GPU never has a unique id.
+    pub fn is_unknown(&self) -> bool {
+        self.unique_id.is_none() && !self.has_had_render_node
     }
 
     pub fn is_other_than(&self, seen: &Self) -> bool {
@@ -177,6 +191,7 @@ impl Card {
         self.unique_id = self.unique_id.take().or(seen.unique_id);
         self.product_name = self.product_name.take().or(seen.product_name);
         self.is_instinct |= seen.is_instinct;
+        self.has_had_render_node |= seen.has_had_render_node;
     }
 }
 

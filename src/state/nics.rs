@@ -27,6 +27,7 @@ pub struct NicRecord {
     pub name: Option<Text>,
     /// The GPUs that it serves.
     pub gpus: Vec<PciAddress>,
+    absent_since: Option<f64>,
     /// The ports that have been up, by number.
     ports: BTreeMap<u16, PortHistory>,
 }
@@ -38,7 +39,12 @@ pub struct PortHistory {
     is_up: Option<bool>,
     was_up_in_this_boot: bool,
     down_since: f64,
+    /// The card's own count. It is not saved, since flaps while nobody watched may have been a pod's doing.
+    #[serde(skip)]
     flaps: Option<u64>,
+    has_had_interface: bool,
+    /// Its interface is in a pod's network namespace.
+    is_lent: bool,
     /// A count that fades, and when it had that value.
     recent_flaps: (f64, f64),
     troubles: Troubles,
@@ -52,8 +58,22 @@ pub struct Changes {
     pub needs_saving: bool,
 }
 
-/// After a boot, a link has `patience` seconds to come up.
-pub fn follow(records: &mut Vec<NicRecord>, nics: &Nics, ports: &[&PortReading], patience: f64, now: f64) -> Changes {
+/// In seconds.
+#[derive(Clone, Copy, Default)]
+pub struct Patience {
+    /// For a link that has yet to come up, and for a card whose driver sets it up anew, as for a bond.
+    pub for_link: f64,
+    /// For a node that has no card at all, as before their driver is loaded.
+    pub for_driver: f64,
+}
+
+pub fn follow(
+    records: &mut Vec<NicRecord>,
+    nics: &Nics,
+    ports: &[&PortReading],
+    patience: Patience,
+    now: f64,
+) -> Changes {
     let mut changes = Changes::default();
     for nic in nics.listed.iter().filter(|nic| !nic.is_virtual) {
         changes.needs_saving |= follow_move(records, nic, nics);
@@ -70,7 +90,10 @@ pub fn follow(records: &mut Vec<NicRecord>, nics: &Nics, ports: &[&PortReading],
             });
         }
         let Some(record) = records.iter_mut().find(|record| record.is_of(&port.nic)) else { continue };
-        record.name = Some(port.nic.name.clone());
+        let is_renamed = record.name.replace(port.nic.name.clone()).is_some_and(|name| name != port.nic.name);
+        if record.absent_since.take().is_some() || is_renamed {
+            record.ports.values_mut().for_each(PortHistory::start_anew);
+        }
         record.guid.clone_from(&port.nic.guid);
         record.gpus.clone_from(&port.nic.gpus);
         if is_up && !record.ports.contains_key(&port.number) {
@@ -78,7 +101,9 @@ pub fn follow(records: &mut Vec<NicRecord>, nics: &Nics, ports: &[&PortReading],
             changes.needs_saving = true;
         }
         if let Some(history) = record.ports.get_mut(&port.number) {
-            let troubles = history.follow(port, is_up, usual_speed(port, &ports), patience, now);
+            let lasting = history.lasting();
+            let troubles = history.follow(port, is_up, usual_speed(port, &ports), patience.for_link, now);
+            changes.needs_saving |= history.lasting() != lasting;
             history.set_troubles(troubles, &record.gpus, now, &mut changes);
         }
     }
@@ -134,6 +159,7 @@ impl NicRecord {
     }
 
     pub fn rebooted(&mut self) {
+        self.absent_since = None;
         for port in self.ports.values_mut() {
             *port = PortHistory::default();
         }
@@ -143,16 +169,25 @@ impl NicRecord {
         self.address == nic.address && (nic.address.is_some() || self.name.as_ref() == Some(&nic.name))
     }
 
-    fn follow_absence(&mut self, nics: &Nics, patience: f64, now: f64, changes: &mut Changes) {
+    fn follow_absence(&mut self, nics: &Nics, patience: Patience, now: f64, changes: &mut Changes) {
         // A software device has no address, and is only ever removed on purpose.
-        let is_lost = self.address.is_some_and(|address| !nics.handed_out.contains(&address));
-        let seen: Text = format!("the card {} was up, and is gone", self.describe()).into();
+        let is_missing = self.address.is_some_and(|address| !nics.handed_out.contains(&address));
+        let is_on_bus = self.address.is_some_and(|address| nics.on_bus.contains(&address));
+        let was_up = self.ports.values().any(|port| port.was_up_in_this_boot);
+        let seconds_allowed = match () {
+            _ if was_up && !is_on_bus => 0.0,
+            _ if nics.listed.is_empty() => patience.for_driver,
+            _ => patience.for_link,
+        };
+        let since = self.absent_since.filter(|_| is_missing).unwrap_or(now);
+        self.absent_since = Some(since);
+
+        let mut troubles = Troubles::new();
+        if is_missing && now - since >= seconds_allowed {
+            troubles.insert(EventKind::NicDown, format!("the card {} was up, and is gone", self.describe()).into());
+        }
         for history in self.ports.values_mut() {
-            let mut troubles = Troubles::new();
-            if is_lost && history.is_down(false, patience, now) {
-                troubles.insert(EventKind::NicDown, seen.clone());
-            }
-            history.set_troubles(troubles, &self.gpus, now, changes);
+            history.set_troubles(troubles.clone(), &self.gpus, now, changes);
         }
     }
 }
@@ -168,14 +203,19 @@ impl PortHistory {
     ) -> Troubles {
         if port.is_switched_off {
             // Each move to a pod and back drops the carrier, and no cable is to blame.
-            *self = Self { recent_flaps: self.recent_flaps, ..Self::default() };
+            self.start_anew();
             return Troubles::new();
         }
-        if port.is_lent {
-            // A pod takes a while to switch the interface on, so the link has its time as after a boot.
+        self.has_had_interface |= port.interface.is_some();
+        let is_lent = self.has_had_interface && port.interface.is_none() && !port.is_infiniband;
+        if std::mem::replace(&mut self.is_lent, is_lent) != is_lent {
+            self.start_anew();
+        }
+        if is_lent {
+            // Each pod takes a while to switch the interface on, so the link has its time as after a boot.
             self.was_up_in_this_boot = false;
         }
-        let has_gone_down = self.is_up == Some(true) && !is_up && !port.is_lent;
+        let has_gone_down = self.is_up == Some(true) && !is_up && !is_lent;
         let is_down = self.is_down(is_up, patience, now);
         let flaps = self.count_flaps(port.flaps, has_gone_down, now);
 
@@ -200,6 +240,18 @@ impl PortHistory {
             troubles.insert(EventKind::NicSlow, seen.into());
         }
         troubles
+    }
+
+    /// What a crash must not lose.
+    fn lasting(&self) -> impl PartialEq + use<> {
+        (self.is_up, self.was_up_in_this_boot, self.has_had_interface, self.is_lent)
+    }
+
+    /// The link has its time to come up, as after a boot.
+    fn start_anew(&mut self) {
+        self.is_up = None;
+        self.was_up_in_this_boot = false;
+        self.flaps = None;
     }
 
     /// Returns the recent flaps. Without the card's own count, only those that a poll sees are counted.

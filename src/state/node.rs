@@ -152,7 +152,7 @@ impl Node {
         Ok(done)
     }
 
-    pub(super) fn restore(&self, mut state: NodeState, saved_by: &str) {
+    pub fn restore(&self, mut state: NodeState, saved_by: &str) {
         let is_same_host = saved_by == self.settings.host_name || state.boot_id == self.boot_id;
         let unique_ids = state.gpus.iter().filter_map(|gpu| gpu.card.unique_id.clone()).collect();
         state.origin = Origin::Loaded { unique_ids, is_same_host };
@@ -160,11 +160,11 @@ impl Node {
     }
 
     /// `notify` is called when the state comes to need saving, and not again until [`Self::state_to_save`] is.
-    pub(super) fn on_change(&self, notify: impl Fn() + Send + Sync + 'static) {
+    pub fn on_change(&self, notify: impl Fn() + Send + Sync + 'static) {
         let _ = self.on_change.set(Box::new(notify));
     }
 
-    pub(super) fn state_to_save(&self) -> NodeState {
+    pub fn state_to_save(&self) -> NodeState {
         let mut state = lock(&self.state);
         state.needs_saving = false;
         state.gpus.iter_mut().for_each(|gpu| gpu.ledger.advance(clock::seconds_since_boot()));

@@ -11,7 +11,7 @@ use super::{
     devices,
     events::History,
     gpu::{Card, GpuRecord, Loss},
-    nics::{self, NicRecord},
+    nics::{self, NicRecord, Patience},
     totals::Total,
 };
 use crate::{
@@ -229,7 +229,12 @@ impl NodeState {
         let Some(listed) = found.all::<Nics>().next() else { return };
         let ports: Vec<&PortReading> = found.items().collect();
         // A command would never see the end of the wait for a link.
-        let patience = if lifetime == Lifetime::Server { limits.sustain.as_secs_f64() } else { 0.0 };
+        let patience = match lifetime {
+            Lifetime::Server => {
+                Patience { for_link: limits.sustain.as_secs_f64(), for_driver: limits.wait_limit.as_secs_f64() }
+            }
+            Lifetime::OnePoll => Patience::default(),
+        };
         let changes = nics::follow(&mut self.nics, listed, &ports, patience, moment.seconds_since_boot);
         self.needs_saving |= changes.needs_saving;
         for sighting in changes.sightings {

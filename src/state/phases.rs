@@ -6,23 +6,30 @@ use super::{
 };
 use crate::model::{Bus, Driver, EventKind, HealthLimits, Module, Moment, Phase, Presence, Sighting, Witness};
 
+/// The kernel removes a GPU's link to its driver first. We hear that it lets go in good order within this many seconds.
+const UNTIL_LOG_TELLS: f64 = 2.0;
+
 /// What the rest of the node says about one GPU.
 struct Surroundings<'a> {
     bus: &'a Bus,
     /// Only one GPU of a hive logs the beginning of their reset.
     is_hive_resetting: bool,
-    /// GPUs on the bus that have not shown their unique id yet, and may be ones that were at other addresses before.
+    /// GPUs on the bus that no driver has had at their address, and that may be ones that were at other addresses before.
     strangers: usize,
+    hears_log: bool,
+    now: f64,
 }
 
 impl NodeState {
     pub(super) fn follow_phases(&mut self, limits: &HealthLimits, moment: &Moment) {
         let Some(bus) = self.bus.clone() else { return };
-        let is_stranger = |gpu: &&GpuRecord| gpu.card.unique_id.is_none() && gpu.is_shown() && bus.has(gpu.address);
+        let is_stranger = |gpu: &&GpuRecord| gpu.card.is_unknown() && gpu.is_shown() && bus.has(gpu.address);
         let mut around = Surroundings {
             bus: &bus,
             is_hive_resetting: self.gpus.iter().any(|gpu| gpu.card.is_instinct && gpu.is_resetting()),
             strangers: self.gpus.iter().filter(is_stranger).count(),
+            hears_log: self.log_position.is_some(),
+            now: moment.seconds_since_boot,
         };
         let mut losses = Vec::new();
         for gpu in &mut self.gpus {
@@ -46,6 +53,7 @@ impl GpuRecord {
     fn phase(&self, around: &Surroundings) -> Phase {
         let is_loading = matches!(around.bus.module, Module::Absent | Module::Coming);
         let is_module_live = around.bus.module == Module::Live;
+        let is_just_lost = self.unsaved.loss.is_some_and(|loss| around.now - loss.when.latest < UNTIL_LOG_TELLS);
         match self.health.presence {
             Presence::Bound => self.phase_with_driver(around),
             _ if self.health.has_logged_failure() => Phase::Gone,
@@ -53,6 +61,7 @@ impl GpuRecord {
             Presence::LostDriver if around.bus.module == Module::Coming => Phase::Starting,
             Presence::LostDriver if !is_module_live => Phase::Unloaded,
             Presence::NoDriver | Presence::LostDriver if self.health.was_let_go => Phase::Unloaded,
+            Presence::LostDriver if is_just_lost && around.hears_log => Phase::Unloaded,
             // The firmware may have numbered the buses anew, and only the driver can read a card's id.
             Presence::LeftBus if self.binding.is_none() && is_loading && around.strangers > 0 => Phase::Starting,
             _ => Phase::Gone,
@@ -63,7 +72,10 @@ impl GpuRecord {
         let on_bus = around.bus.gpus.iter().find(|gpu| gpu.address == self.address);
         let lacks_render_node =
             on_bus.is_some_and(|gpu| matches!(gpu.driver, Driver::Amdgpu { .. }) && !gpu.has_render_node);
-        let is_probing = lacks_render_node && self.unsaved.has_no_files && !self.health.had_live_values;
+        let awaits_render_node = self.card.has_had_render_node
+            || around.bus.module == Module::Coming
+            || self.unsaved.has_no_files && !self.health.had_live_values;
+        let is_probing = lacks_render_node && awaits_render_node;
         // A hive that resets as it starts refuses every reading until its last GPU is probed.
         let awaits_hive =
             around.bus.module == Module::Coming && self.unsaved.is_refused && !self.health.had_live_values;

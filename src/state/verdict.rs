@@ -76,6 +76,19 @@ impl HealthHistory {
         (self.has_answered || !verdict.is_fit()).then_some(verdict)
     }
 
+    /// The problems that the last reading showed, and that have yet to last long enough.
+    pub fn suspicions(&self, limits: &HealthLimits) -> Vec<&'static str> {
+        let has_begun = |check: &&Check| check.is_problem && self.since.contains_key(check.name);
+        let counts = |name: &str| self.of_last_reading.iter().any(|symptom| symptom.check == name);
+        let is_ignored = |name: &str| limits.ignore.iter().any(|ignored| ignored == name);
+        CHECKS
+            .iter()
+            .filter(has_begun)
+            .map(|check| check.name)
+            .filter(|name| !counts(name) && !is_ignored(name))
+            .collect()
+    }
+
     fn symptom(&mut self, check: &Check, seen: Option<Seen>, limits: &HealthLimits, now: f64) -> Option<Symptom> {
         let since = self.since.remove(check.name).unwrap_or(now);
         let (seen, must_last) = match seen? {

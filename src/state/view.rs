@@ -25,7 +25,7 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     let indices = devices::indices(&state.gpus, &state.bus.clone().unwrap_or_default());
     for (record, (first_index, _)) in state.gpus.iter().zip(indices) {
         if record.is_chosen(&settings.devices) {
-            readings.gpus.push(Gpu { first_index, ..gpu(record, &readings.found, groups, lifetime) });
+            readings.gpus.push(Gpu { first_index, ..gpu(record, &readings.found, settings, groups, lifetime) });
         }
     }
     if settings.counts() && groups.has(Group::Counters) {
@@ -38,7 +38,7 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     add_census(readings, state, settings);
 }
 
-fn gpu(record: &GpuRecord, found: &Findings, groups: Groups, lifetime: Lifetime) -> Gpu {
+fn gpu(record: &GpuRecord, found: &Findings, settings: &Settings, groups: Groups, lifetime: Lifetime) -> Gpu {
     let address = record.address;
     let answer = found.all().find(|GpuAnswer(of, _)| *of == address && record.is_bound());
     let nics = found.all::<Nics>().flat_map(|nics| &nics.listed).filter(|nic| nic.gpus.contains(&address));
@@ -53,6 +53,7 @@ fn gpu(record: &GpuRecord, found: &Findings, groups: Groups, lifetime: Lifetime)
         accounts: record.ledger.served(lifetime == Lifetime::Server),
         nics: nics.map(|nic| nic.name.clone()).collect(),
         health: record.unsaved.verdict.clone().filter(|_| groups.has(Group::Health)),
+        suspicions: if groups.has(Group::Health) { record.health.suspicions(&settings.health) } else { Vec::new() },
         event_counts: record.event_counts.clone(),
         error_records: record.unsaved.cper.clone().unwrap_or_else(|| record.logged_errors.as_slice().into()),
         ..Gpu::default()

@@ -58,6 +58,13 @@ impl Topic {
 
 pub(super) fn all(readings: &Readings, settings: &Settings) -> Vec<Unseen> {
     let mut unseen = silent_gpus(readings);
+    for gpu in readings.gpus.iter().filter(|gpu| gpu.is_up()) {
+        for check in &gpu.suspicions {
+            let subject = format!("GPU {} may have the problem {check}", gpu.number);
+            let fault = Fault::note(subject, "it shows it now, and has not been watched for --health.sustain");
+            unseen.push(Unseen::new(Topic::Gpu, fault.on(gpu.address)));
+        }
+    }
     for fault in &readings.faults {
         // Every file of a GPU that does not answer has a fault too.
         let is_told =

@@ -81,7 +81,7 @@ fn it_agrees_with_the_running_server_whatever_its_passwords_and_cannot_tell_if_t
     let (machine, state) = (Machine::one(Model::Mi300x), State::new());
     machine.write("web.yml", &format!("basic_auth_users: {{ada: '{}'}}", bcrypt::hash("a", 4).unwrap()));
     machine.set(0, &[("temperature_hotspot", 100)]);
-    assert_eq!(check(&machine, &[]).0, 0);
+    assert_eq!(check(&machine, &[]).0, 2);
     let config = format!("--web.config.file={}", machine.root().join("web.yml").display());
     for (of_server, of_check) in
         [(state.flag(), state.flag()), ("--state.folder=none".into(), "--web.listen-address=:0".into())]

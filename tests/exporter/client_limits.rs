@@ -130,7 +130,9 @@ fn connections_that_a_client_of_the_health_socket_leaks_are_closed() {
     let machine = Machine::one(Model::Mi300x);
     let server =
         Server::start(&mut with_descriptor_limit(machine.command(&[]).env("AMD_EXPORTER_DME_HEALTH", "true"), 256));
+    server.scrape();
+    let without_clients = server.count("fd");
     let _leaked = [0; 300].map(|_| UnixStream::connect(machine.root().join(DME_SOCKET)).unwrap());
     server.scrape().expect("amd_gpu_up 1");
-    eventually("they are closed", || (server.count("fd") < 100).then_some(()));
+    eventually("most are closed", || (server.count("fd") < without_clients + 30).then_some(()));
 }

@@ -98,8 +98,8 @@ fn a_reset_costs_the_counters_only_the_cycles_that_fall_in_it() {
     let before = server.await_reason("ok").value(HITS);
     sdk.put("resetting", "");
     server.await_reason("resetting").expect_uncounted(0, "resetting");
-    let loads = sdk.calls("load").len();
-    eventually("more cycles than failures are allowed", || (sdk.calls("load").len() > loads + 4).then_some(()));
+    let refusals = || fs::read(sdk.path("resetting")).unwrap().len();
+    eventually("more cycles than failures are allowed", || (refusals() > 4).then_some(()));
     fs::remove_file(sdk.path("resetting")).unwrap();
     assert!(server.await_reason("ok").value(HITS) > before);
     assert_eq!(server.times_logged("level=warn"), 0, "{}", server.log());

@@ -1,6 +1,7 @@
 //! The real binary on simulated machines. These need no GPU, no root, and no program but a C compiler.
 
 mod accounts;
+mod advice;
 mod allocations;
 mod amdsmi;
 mod api;
@@ -49,5 +50,6 @@ mod status_page;
 mod support;
 mod totals;
 mod verdicts;
+mod wordings;
 mod workload_memory;
 mod workloads;

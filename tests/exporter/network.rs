@@ -226,7 +226,7 @@ fn a_scrape_of_the_health_alone_sees_a_port_go_down() {
 #[test]
 fn a_card_that_disappears_is_down_unless_a_pod_has_it() {
     let machine = with_cards(3);
-    let server = machine.serve(&[]);
+    let server = machine.serve(&["--health.sustain", "200ms"]);
     for gpu in [0, 1] {
         let class = machine.root().join(format!("sys/class/infiniband/ionic_{gpu}"));
         let (card, function) = (class.canonicalize().unwrap(), class.join("device").canonicalize().unwrap());
@@ -235,7 +235,7 @@ fn a_card_that_disappears_is_down_unless_a_pod_has_it() {
         fs::remove_dir_all(if gpu == 0 { &card } else { card.parent().unwrap() }).unwrap();
         fs::remove_file(class).unwrap();
     }
-    let scrape = server.scrape();
+    let scrape = eventually("a warning", || Some(server.scrape()).filter(|scrape| !warnings(scrape).is_empty()));
     assert_eq!(
         (warnings(&scrape), scrape.values("amd_gpu_events_total").iter().sum::<f64>()),
         (vec!["1 nic_down".into()], 1.0)
@@ -374,4 +374,30 @@ fn slingshots_flaps_are_counted_from_their_times_and_a_time_that_was_unreadable_
     eventually("the count is unknown", || server.scrape().values(FLAPS).is_empty().then_some(()));
     fs::remove_dir(&file).and_then(|()| fs::write(&file, "1700000000")).unwrap();
     assert_eq!(eventually("the count is back", || server.scrape().values(FLAPS).pop()), 1.0);
+}
+
+#[test]
+fn the_ports_that_stand_for_virtual_functions_in_switchdev_mode_are_left_alone() {
+    let machine = Machine::with([]);
+    let uplink = card(&machine, "mlx5_0", 0x40, (0x15b3, 0x1021), &[]);
+    let second = uplink.with_file_name("2");
+    fs::create_dir_all(second.join("gids")).unwrap();
+    fs::write(second.join("state"), "1: DOWN\n").unwrap();
+    assert_eq!(machine.once().labels("amd_rdma_port_up", "port"), ["1"]);
+    fs::write(second.join("gids/0"), "fe80:0000:0000:0000:0000:0000:0000:0001\n").unwrap();
+    assert_eq!(machine.once().labels("amd_rdma_port_up", "port"), ["1", "2"]);
+}
+
+#[test]
+fn virtual_functions_crowd_no_card_out_and_a_guests_may_go() {
+    let machine = Machine::with([]);
+    for number in 0..130 {
+        card(&machine, &format!("mlx5_{number}"), 2 + number, (0x15b3, 0x101e), &[]);
+    }
+    card(&machine, "rocep200s0", 200, (0x15b3, 0x1021), &[]);
+    let server = machine.serve(&[]);
+    assert!(server.scrape().labels("amd_rdma_port_up", "nic").contains(&"rocep200s0"));
+    fs::remove_file(machine.root().join("sys/class/infiniband/mlx5_0")).unwrap();
+    assert!(!server.scrape().labels("amd_rdma_port_up", "nic").contains(&"mlx5_0"));
+    assert_eq!(server.times_logged("nic_down"), 0, "{}", server.log());
 }

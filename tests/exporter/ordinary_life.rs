@@ -125,6 +125,58 @@ fn a_hive_that_resets_as_it_starts_is_not_unresponsive() {
 }
 
 #[test]
+fn a_probe_that_reports_success_after_a_failed_hive_reset_or_without_kfd_has_not_started_the_gpu() {
+    const STARTED: &str = "[drm] Initialized amdgpu 3.64.0 for 0000:05:00.0 on minor 1";
+    let refused_by_kfd = |machine: &Machine| {
+        machine.log(0, &["SMU is initialized successfully!"]);
+        let id = machine.node.gpus[0].device_id;
+        machine.log_with_priority(3, [format!("kfd kfd: amdgpu: device 1002:{id:x} NOT added due to errors")]);
+        machine.log(0, &[STARTED]);
+    };
+    let machine = node(2);
+    machine.log(0, &["Pending hive reset.", "ASIC reset failed with error, -62 for drm dev, 0000:05:00.0", STARTED]);
+    assert_eq!(verdict(&machine.once()), "reset_failed//reboot");
+    machine.log(0, &["finishing device.", "Pending hive reset.", STARTED]);
+    assert_eq!(verdict(&machine.once()), "//");
+    refused_by_kfd(&machine);
+    assert_eq!(verdict(&machine.once()), "init_failed//reboot");
+
+    let desktop = Machine::one(Model::Radeon);
+    refused_by_kfd(&desktop);
+    assert_eq!(verdict(&desktop.once()), "//");
+}
+
+#[test]
+fn check_alone_cannot_tell_of_a_gpu_that_is_too_hot_just_now() {
+    let machine = node(2);
+    machine.set(0, &[("temperature_hotspot", 104)]);
+    let check = machine.run(&["check"]);
+    assert_eq!(check.status.code(), Some(2), "{}", check.output);
+    assert!(check.output.contains("GPU 0 may have the problem temperature"), "{}", check.output);
+    machine.run(&["check", "--health.ignore", "temperature"]).succeeded();
+}
+
+#[test]
+fn the_memorys_error_count_is_left_unread_where_that_could_lose_a_bad_page() {
+    for (device_id, file, content, is_read) in [
+        (0x740f, "fw_version/smc_fw_version", "0x00442900", false),
+        (0x740f, "fw_version/smc_fw_version", "", false),
+        (0x740f, "fw_version/smc_fw_version", "0x00442a00", true),
+        (0x7448, "ras/schema", "schema: 0x8", false),
+        (0x7448, "ras/schema", "schema: 0x7", true),
+        (0x74a1, "ras/schema", "schema: 0x8", true),
+    ] {
+        let machine = Machine::with([Gpu { device_id, ..Gpu::new(0, Model::Mi300x) }]);
+        machine.put(0, file, content);
+        let watch = machine.watch(0, &["ras"]);
+        let blocks = machine.once().labels("amd_gpu_ecc_errors_total", "block").join(" ");
+        assert_eq!([blocks.contains("umc"), watch.touched().contains("umc_err_count")], [is_read; 2], "{content}");
+        assert!(blocks.contains("gfx"));
+        assert_eq!(machine.run(&["check"]).succeeded().contains("ECC counts are not read"), !is_read);
+    }
+}
+
+#[test]
 fn a_long_reset_is_waited_for_on_all_of_a_hive_until_it_fails() {
     let machine = node(2);
     let server = machine.serve(&SUSTAIN);

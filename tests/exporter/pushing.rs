@@ -55,6 +55,8 @@ fn counters_are_cumulative_from_one_start_and_a_vanished_series_stops() {
     let before = receiver.next();
     machine.node.advance(machine.root(), 67.0).unwrap();
     machine.remove(0, &["ras/umc_err_count", "mem_info_gtt_used"]);
+    let lacks_gtt = || receiver.next().points().count(r#"amd.gpu.memory_used{pool="gtt"}"#) == 0;
+    eventually("a push follows the change", || lacks_gtt().then_some(()));
     let after = receiver.fresh();
 
     let [first, last] = [&before, &after].map(|push| push.sum("amd.gpu.energy"));

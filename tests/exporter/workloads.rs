@@ -229,6 +229,8 @@ fn a_process_whose_files_block_costs_only_what_they_would_tell() {
     let hang = |pid| Machine::hang_at(machine.root().join(format!("proc/{pid}/fdinfo/3")));
     machine.start(&drawing(11, "ffmpeg", "/", Client { gpu: 1, ..client(1, 107) }));
     let releases = [hang(10), hang(11)];
+    let is_down = || server.scrape().value(r#"amd_exporter_source_up{source="processes"}"#) == 0.0;
+    eventually("a poll meets the files that block", || is_down().then_some(()));
     for _ in 0..3 {
         server.scrape().expect(
             r#"amd_exporter_source_up{source="processes"} 0

@@ -1,6 +1,7 @@
 /* Preloaded beside the stand-in for librocprofiler-sdk: the process's capabilities, and a /dev/kfd that is FOLDER/kfd.
  * That file holds the interface's minor version, the number of its profiler ioctl in hex, and the KFD id of an agent
- * that another profiler has locked. While FOLDER/resetting exists, opening it fails as it does in a reset. */
+ * that another profiler has locked. While FOLDER/resetting exists, opening it fails as it does in a reset,
+ * and adds a byte to that file. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -31,7 +32,8 @@ int open64(const char *path, int flags, ...) {
     va_start(arguments, flags);
     int mode = va_arg(arguments, int);
     va_end(arguments);
-    if (!strcmp(path, "/dev/kfd") && !access(FOLDER "/resetting", F_OK)) return errno = EINVAL, -1;
+    int refusals = strcmp(path, "/dev/kfd") ? -1 : syscall(SYS_openat, AT_FDCWD, FOLDER "/resetting", O_WRONLY | O_APPEND);
+    if (refusals >= 0 && write(refusals, "x", 1) == 1) return close(refusals), errno = EINVAL, -1;
     if (!strcmp(path, "/dev/kfd")) path = FOLDER "/kfd";
     if (!strcmp(path, "/proc/self/status")) path = FOLDER "/status";
     return syscall(SYS_openat, AT_FDCWD, path, flags, mode);

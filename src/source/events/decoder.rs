@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{lost_in_reset::LostInReset, message::Message};
+use super::{lost_in_reset::LostInReset, message::Message, probes::Probes};
 use crate::{
     host::file,
     model::{
@@ -16,8 +16,6 @@ use crate::{
 const INCIDENT_SECONDS: f64 = 3.0;
 /// For this long after a fatal error or the start of a reset, a program's fault may be only the aftermath.
 const AFTERMATH_SECONDS: f64 = 30.0;
-/// A probe that lacks a firmware file fails within this time, even if the kernel first waits for a helper to load it.
-const PROBE_SECONDS: f64 = 120.0;
 const MOST_WAITING: usize = 64;
 /// No log, however damaged, makes us remember more addresses or counts.
 const MOST_REMEMBERED: usize = 1024;
@@ -35,18 +33,14 @@ pub struct Decoder {
     totals: BTreeMap<(Option<PciAddress>, Text), u64>,
     /// When each GPU's reset began, and under `None` when the last fatal error stopped them all.
     upsets: BTreeMap<Option<PciAddress>, f64>,
-    /// The last file that each GPU's probe did not find.
-    missing_firmware: BTreeMap<PciAddress, MissingFile>,
+    probes: Probes,
+    /// The GPU that the driver has named last.
+    last_gpu: Option<PciAddress>,
     /// When a fault that calls for a reset was last logged, for any GPU.
     last_hang: Option<f64>,
     lost_in_reset: LostInReset,
     /// That of the last fault's line.
     last_position: LogPosition,
-}
-
-struct MissingFile {
-    name: Text,
-    seconds: f64,
 }
 
 struct Waiting {
@@ -80,6 +74,7 @@ impl Decoder {
         let Some(message) = Message::parse(text) else { return };
         let has_room = self.gpus.len() < MOST_REMEMBERED;
         self.gpus.extend(message.address.filter(|_| message.is_amdgpus && has_room));
+        self.last_gpu = message.address.filter(|_| message.is_amdgpus && has_room).or(self.last_gpu);
         if let Some(kind) = message.kind() {
             self.add_fault(kind, &message, line());
         } else if let Some((gpu, register)) = message.address.zip(message.register()).filter(|_| has_room) {
@@ -96,17 +91,33 @@ impl Decoder {
             }
         } else if message.names_part_of_gpu() {
             self.waiting.iter_mut().for_each(|waiting| _ = waiting.stranger.take_if(|it| Some(*it) == message.address));
-        } else if let Some((gpu, name)) = message.address.zip(message.missing_firmware()).filter(|_| has_room) {
-            let name = file::printable(name).unwrap_or_default();
-            self.missing_firmware.insert(gpu, MissingFile { name, seconds: line().seconds });
-        } else if let Some(gpu) = message.started_gpu() {
-            // The file was an optional one.
-            self.missing_firmware.remove(&gpu);
-            self.totals.retain(|(own, _), _| own.is_some_and(|own| own != gpu));
-            self.waiting.push_back(Waiting { logged: Logged::Started(gpu), line: line(), stranger: None });
-        } else if let Some(gpu) = message.stopping_gpu() {
-            self.waiting.push_back(Waiting { logged: Logged::Stopping(gpu), line: line(), stranger: None });
+        } else if message.is_frozen_link() {
+            self.lost_in_reset.begin_reset(line().seconds);
+        } else if has_room {
+            self.follow_probe(&message, line);
         }
+    }
+
+    fn follow_probe(&mut self, message: &Message, line: impl FnOnce() -> Line) {
+        let logged = if let Some((gpu, excuse)) = message.address.zip(message.excuse_for_probe()) {
+            return self.probes.add_excuse(gpu, excuse, line().seconds);
+        } else if let Some(gpu) = message.gpu_awaiting_hive_reset() {
+            // The probe's last line comes even if this reset fails, so earlier failures end here.
+            self.probes.begin_hive_reset(gpu);
+            Logged::Started(gpu)
+        } else if let Some(gpu) = message.started_gpu() {
+            self.totals.retain(|(own, _), _| own.is_some_and(|own| own != gpu));
+            if !self.probes.end(gpu) {
+                return;
+            }
+            Logged::Started(gpu)
+        } else if let Some(gpu) = message.stopping_gpu() {
+            self.probes.let_go(gpu);
+            Logged::Stopping(gpu)
+        } else {
+            return;
+        };
+        self.waiting.push_back(Waiting { logged, line: line(), stranger: None });
     }
 
     /// For a saved log, in which no later line can tell how a reset has ended.
@@ -151,12 +162,26 @@ impl Decoder {
         if !self.has_risen(message) || kind == RecoveryDisabled && !follows_hang {
             return;
         }
+        // A reset has a last line of its own, and may succeed at a second try.
+        if message.is_failed_step() && self.lost_in_reset.is_resetting(line.seconds) {
+            return;
+        }
         self.last_position = line.position;
         if kind.may_cause_reset() {
             self.last_hang = Some(line.seconds);
         }
         // The first GPU to take a fatal interrupt reports it, and may be sound.
-        let gpu = message.address.filter(|_| kind != FatalInterrupt);
+        let mut gpu = message.address.filter(|_| kind != FatalInterrupt);
+        // KFD names only the model, but GPUs are probed one at a time. A Radeon still draws without KFD.
+        let is_useless = message.model_refused_by_kfd().is_some_and(|chip| chip.is_instinct());
+        if is_useless {
+            gpu = self.last_gpu;
+        }
+        if let Some(gpu) = gpu
+            && (is_useless || matches!(kind, InitFailed | ResetFailed) && self.probes.is_resetting(gpu))
+        {
+            self.probes.fail(gpu);
+        }
         let (detail, process) = message.split_process();
         let mut fault =
             Sighting::new(kind, gpu, Witness::Log, Span::at(line.seconds), file::printable(detail).unwrap_or_default());
@@ -166,12 +191,11 @@ impl Decoder {
             fault.what.cause = Cause::Unknown;
         }
         if kind == InitFailed
-            && let Some(missing) = gpu.and_then(|gpu| self.missing_firmware.get(&gpu))
-            && (line.seconds - missing.seconds).abs() < PROBE_SECONDS
+            && let Some(excuse) = gpu.and_then(|gpu| self.probes.excuse(gpu, line.seconds))
         {
             // Some files are optional, so this clears the hardware of blame without proving the cause.
             fault.what.cause = Cause::Unknown;
-            fault.what.detail = format!("{}; the firmware file {} is missing", fault.what.detail, missing.name).into();
+            fault.what.detail = format!("{}; {excuse}", fault.what.detail).into();
         }
         self.lend_address(kind, gpu, line.seconds);
         fault.stamp.clone_from(&line.stamp);

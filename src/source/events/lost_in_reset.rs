@@ -22,11 +22,13 @@ impl LostInReset {
         self.last_success = None;
     }
 
+    pub fn is_resetting(&self, now: f64) -> bool {
+        self.reset_began.is_some_and(|began| (now - began).abs() < LONGEST_RESET_SECONDS)
+    }
+
     /// Gives the loss back if no reset is under way.
     pub fn hold(&mut self, loss: Sighting) -> Option<Sighting> {
-        let is_resetting =
-            self.reset_began.is_some_and(|began| (loss.when.latest - began).abs() < LONGEST_RESET_SECONDS);
-        if !is_resetting || self.held.len() >= MOST_HELD {
+        if !self.is_resetting(loss.when.latest) || self.held.len() >= MOST_HELD {
             return Some(loss);
         }
         if self.held.iter().all(|known| known.what.gpu != loss.what.gpu) {

@@ -7,10 +7,11 @@ use strum::VariantArray;
 
 use crate::{
     host::file,
-    model::{Cause, EccCounts, ErrorSeverity, EventKind, PciAddress, ProcessName, has_no_page_limit},
+    model::{Cause, Chip, EccCounts, ErrorSeverity, EventKind, PciAddress, ProcessName, Text, has_no_page_limit},
 };
 
 const LONGEST_NAME: usize = 15;
+const WITHOUT_ADDRESS: [&str; 3] = ["amdgpu: ", "[drm] ", "kfd kfd: "];
 const BEFORE_PROCESS: [&str; 5] =
     ["Queues reset on process ", "Process information: process ", "for process ", "in process ", "Process "];
 
@@ -35,7 +36,7 @@ impl<'a> Message<'a> {
             let (address, text) = rest.split_once(": ")?;
             Some(Self { address: Some(address.parse().ok()?), is_amdgpus: driver == "amdgpu", text })
         };
-        let is_amdgpus = line.starts_with("amdgpu: ") || line.starts_with("[drm] ") || after_function(line).is_some();
+        let is_amdgpus = WITHOUT_ADDRESS.iter().any(|start| line.starts_with(start)) || after_function(line).is_some();
         let mut message = if is_amdgpus { Self { address: None, is_amdgpus, text: line } } else { of_device()? };
         while let Some(rest) = after_prefix(message.text) {
             message.text = rest.trim_start();
@@ -88,6 +89,9 @@ impl<'a> Message<'a> {
             EventKind::RingTimeout if text.starts_with("IB test") => Cause::Unknown,
             // A probe is refused for a setting such as nomodeset too. A failure of the GPU has a line of its own.
             EventKind::InitFailed if text.starts_with("probe ") => Cause::Unknown,
+            EventKind::InitFailed if self.model_refused_by_kfd().is_some() => Cause::Unknown,
+            // The line bears the address of the GPU that began the hive's reset, and another may have failed.
+            EventKind::ResetFailed if text.starts_with("GPU reset end") => Cause::Unknown,
             EventKind::ShaderError if matches!(number_after("type "), Some(0 | 3)) => Cause::Hardware,
             EventKind::GpuReset => match number_after("Source:") {
                 Some(1 | 6) => Cause::Application,
@@ -160,8 +164,44 @@ impl<'a> Message<'a> {
         self.address.filter(|_| self.is_amdgpus && self.text == "finishing device.")
     }
 
+    pub fn gpu_awaiting_hive_reset(&self) -> Option<PciAddress> {
+        self.address.filter(|_| self.is_amdgpus && self.text.starts_with("Pending hive reset"))
+    }
+
+    /// The driver answers a fatal error of the PCIe link with a reset, whose beginning it does not log.
+    pub fn is_frozen_link(&self) -> bool {
+        self.is_amdgpus && self.text.starts_with("pci_channel_io_frozen")
+    }
+
+    /// Whether it tells of one step that failed, in a start, a resume or a reset.
+    pub fn is_failed_step(&self) -> bool {
+        self.text.starts_with("late_init of")
+            || self.text.starts_with("resume of")
+            || self.text.starts_with("asic atom")
+    }
+
+    /// The chip in `device 1002:74a1 NOT added due to errors`.
+    pub fn model_refused_by_kfd(&self) -> Option<&'static Chip> {
+        let id = self.text.strip_prefix("device 1002:")?.strip_suffix(" NOT added due to errors")?;
+        Some(Chip::of(u16::from_str_radix(id, 16).ok(), None))
+    }
+
+    /// Why the probe may fail through no fault of the hardware.
+    pub fn excuse_for_probe(&self) -> Option<Text> {
+        if let Some(name) = self.missing_firmware() {
+            return Some(format!("the firmware file {} is missing", file::printable(name).unwrap_or_default()).into());
+        }
+        let excuse = match self.text {
+            _ if !self.is_amdgpus => return None,
+            text if starts_as(text, "Failed to add * ip block") => "this kernel does not know the chip",
+            "invalid lockup_timeout parameter syntax" => "the module parameter lockup_timeout is wrong",
+            _ => return None,
+        };
+        Some(Text::new_static(excuse))
+    }
+
     /// The file in `Direct firmware load for amdgpu/polaris12_mc.bin failed with error -2`. That error is ENOENT.
-    pub fn missing_firmware(&self) -> Option<&'a str> {
+    fn missing_firmware(&self) -> Option<&'a str> {
         let of_loader = || self.text.strip_prefix("Direct firmware load for ")?.strip_suffix(" failed with error -2");
         // Debian's kernels have a wording of their own.
         let of_debian = || self.text.strip_prefix("firmware: failed to load ")?.strip_suffix(" (-2)");
@@ -218,7 +258,7 @@ fn after_function(text: &str) -> Option<&str> {
 }
 
 fn after_prefix(text: &str) -> Option<&str> {
-    let plain = ["amdgpu: ", "[drm] ", "*ERROR* ", "AER: ", "[Hardware Error]: "];
+    let plain = ["amdgpu: ", "[drm] ", "kfd kfd: ", "*ERROR* ", "AER: ", "[Hardware Error]: "];
     let after_event_number =
         || text.strip_prefix('{')?.split_once('}').filter(|(number, _)| number.parse::<u64>().is_ok());
     let after_place = || text.strip_prefix("socket: ").or(text.strip_prefix("die: "))?.split_once(' ');

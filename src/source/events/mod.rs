@@ -4,6 +4,7 @@ mod decoder;
 mod kernel_log;
 mod lost_in_reset;
 mod message;
+mod probes;
 mod record;
 pub mod saved;
 mod syslog;

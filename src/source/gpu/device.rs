@@ -10,6 +10,7 @@ use rustix::io::Errno;
 
 use crate::{
     config::Settings,
+    host::clock,
     model::{Backend, Fault, GpuReading, Group, Groups, Identity, PciAddress, Text, Update, is_virtual},
     source::{
         Context, Description, Source, Status, When,
@@ -24,6 +25,8 @@ use crate::{
 const THROTTLING_WINDOW: Duration = Duration::from_secs(60);
 /// A reset clears the firmware's counts, so a job loses what was counted since the last reading.
 const LONGEST_GAP_IN_A_JOB: Duration = Duration::from_secs(60);
+/// Two scrapes can fall in two resets. Reads at this pace tell that from a GPU that stays silent.
+const GAP_WHILE_REFUSED: Duration = Duration::from_secs(10);
 const ENGINE_GROUPS: &[Group] = &[Group::Busy, Group::VcnActivity, Group::JpegActivity, Group::Throttle];
 const OTHER_TABLE_GROUPS: &[Group] = &[Group::Temp, Group::Power, Group::Clock, Group::Fan, Group::Pcie, Group::Xgmi];
 
@@ -37,13 +40,19 @@ pub struct Options {
     /// Whether DME's percentages of throttling are served.
     has_percentages: bool,
     slow_interval: Duration,
+    sustain: Duration,
     logged_faults: LoggedFaults,
 }
 
 impl Options {
     pub fn new(settings: &Settings, logged_faults: &LoggedFaults) -> Self {
         let has_percentages = settings.names.dme && settings.groups.has(Group::Throttle);
-        Self { has_percentages, slow_interval: settings.collect.slow_interval, logged_faults: logged_faults.clone() }
+        Self {
+            has_percentages,
+            slow_interval: settings.collect.slow_interval,
+            sustain: settings.health.sustain,
+            logged_faults: logged_faults.clone(),
+        }
     }
 }
 
@@ -56,7 +65,9 @@ pub struct GpuSource {
     slow_files: SlowFiles,
     signs: Signs,
     library: Option<amdsmi::Client>,
-    is_refused: bool,
+    refused_since: Option<Instant>,
+    /// What the last reading with values has called for.
+    usual_gap: Option<Duration>,
 }
 
 /// What tells that the slow files may have changed.
@@ -78,7 +89,9 @@ impl Source for GpuSource {
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
         let Some(location) = self.scan.location_if_chosen(self.address) else {
-            (self.files, self.is_refused) = (None, false);
+            self.files = None;
+            self.refused_since = None;
+            self.set_pace(context);
             return Status::Unused;
         };
         context.send(Update::GpuAsked(self.address));
@@ -86,13 +99,17 @@ impl Source for GpuSource {
         let reading = catch_unwind(AssertUnwindSafe(|| self.read_at(&location, context))).unwrap_or_default();
         // A read that leaves the firmware alone cannot tell whether the GPU answers.
         if context.groups().has_any(Group::OF_FIRMWARE) {
-            self.is_refused = reading.as_ref().is_some_and(|reading| reading.refused);
+            let is_refused = reading.as_ref().is_some_and(|reading| reading.refused);
+            self.refused_since = is_refused.then(|| self.refused_since.unwrap_or_else(clock::instant));
         }
         if reading.as_ref().is_none_or(|reading| reading.refused || reading.suspended == Some(true)) {
             self.slow_files.forget();
         }
-        if let Some(gap) = reading.as_ref().and_then(|reading| self.longest_gap(reading, context)) {
-            context.read_again_within(gap);
+        let gap = reading.as_ref().and_then(|reading| self.longest_gap(reading, context));
+        self.usual_gap = gap.or(self.usual_gap);
+        // A read that leaves the firmware alone must not put the next full one off.
+        if gap.is_some() || context.groups().has_any(Group::OF_FIRMWARE) {
+            self.set_pace(context);
         }
         context.send(Update::GpuAnswered(self.address, reading.map(Box::new), context.groups()));
         Status::Working
@@ -102,7 +119,7 @@ impl Source for GpuSource {
         let refusal = || Fault::new("no readings from the GPU", "it gives only errors").remedy("see dmesg for a reset");
         let of_library = self.library.iter().flat_map(|library| library.fault.clone());
         let of_files = self.files.iter().flat_map(|files| files.faults().chain(self.slow_files.faults()));
-        of_files.chain(of_library).chain(self.is_refused.then(refusal)).collect()
+        of_files.chain(of_library).chain(self.refused_since.map(|_| refusal())).collect()
     }
 }
 
@@ -116,7 +133,8 @@ impl GpuSource {
             options,
             signs: Signs::default(),
             library: library.map(|library| amdsmi::Client::new(library, address)),
-            is_refused: false,
+            refused_since: None,
+            usual_gap: None,
         }
     }
 
@@ -165,6 +183,14 @@ impl GpuSource {
         }
         table.inspect(|table| table::throttling(table, identity.chip(), &mut reading));
         Some(reading)
+    }
+
+    fn set_pace(&self, context: &mut dyn Context) {
+        let is_in_doubt = self.refused_since.is_some_and(|since| clock::instant() - since < self.options.sustain);
+        match is_in_doubt.then_some(GAP_WHILE_REFUSED).into_iter().chain(self.usual_gap).min() {
+            Some(gap) => context.read_again_within(gap),
+            None => context.read_only_for_scrapes(),
+        }
     }
 
     /// How soon to read the table again if nobody scrapes.

@@ -1,13 +1,9 @@
 //! One folder of a card's. A read can be a command to its firmware, so a file that fails or is slow is left alone.
 
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use super::counters::parse_count;
-use crate::host::{backoff::Backoff, folder::Folder};
+use crate::host::{backoff::Backoff, clock, folder::Folder};
 
 const SLOW: Duration = Duration::from_secs(1);
 
@@ -26,9 +22,9 @@ impl Files {
         if !self.folder.has(name) || self.resting.get(name).is_some_and(|backoff| !backoff.is_due()) {
             return None;
         }
-        let started = Instant::now();
+        let started = clock::instant();
         let value = self.folder.parse(name, parse);
-        let ended = Instant::now();
+        let ended = clock::instant();
         if value.is_none() || ended - started > SLOW {
             self.resting.entry(name).or_default().fail_read(started, ended);
         } else {

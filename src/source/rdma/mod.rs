@@ -25,7 +25,7 @@ use super::{
 use crate::{
     config::Settings,
     host::{
-        file,
+        clock, file,
         recorder::{self, Seen},
     },
     model::{Bus, Fault, Group, Lanes, Nic, Nics, PciAddress, Text, Update},
@@ -33,6 +33,7 @@ use crate::{
 };
 
 const CLASSES: [&str; 2] = ["sys/class/infiniband", "sys/class/cxi"];
+const PCI_DEVICES: &str = "sys/bus/pci/devices";
 /// Each name that a card has had keeps a thread.
 const MOST_CARDS: usize = 128;
 /// A card's firmware can be updated under the same name.
@@ -46,6 +47,7 @@ pub struct RdmaCards {
     /// What `cards` was made from.
     listed: Option<([Vec<String>; 2], Arc<Bus>, Instant)>,
     handed_out: Vec<PciAddress>,
+    on_bus: Arc<[PciAddress]>,
     with_source: BTreeSet<Text>,
     has_too_many: bool,
 }
@@ -58,17 +60,23 @@ impl Source for RdmaCards {
     fn read(&mut self, context: &mut dyn Context) -> Status {
         let (names, bus) = (CLASSES.map(|class| file::names_in(&self.root.join(class))), self.scan.get().bus.clone());
         let is_current = |(known, known_bus, at): &(_, _, Instant)| {
-            *known == names && Arc::ptr_eq(known_bus, &bus) && at.elapsed() < LISTING_LIFE
+            *known == names && Arc::ptr_eq(known_bus, &bus) && clock::instant() - *at < LISTING_LIFE
         };
         if !self.listed.as_ref().is_some_and(is_current) {
             self.list(&names, &bus, context);
-            self.handed_out = handed_out(&self.root);
+            let devices = file::names_in(&self.root.join(PCI_DEVICES));
+            self.on_bus = devices.iter().filter_map(|name| name.parse().ok()).collect();
+            self.handed_out = handed_out(&self.root, &self.on_bus);
             self.handed_out.extend(lock(&self.cards).iter().flat_map(|card| bonded_functions(card)));
-            self.listed = Some((names, bus, Instant::now()));
+            self.listed = Some((names, bus, clock::instant()));
         }
         let nics = Vec::from_iter(lock(&self.cards).iter().map(|card| card.nic.clone()));
         let status = if nics.is_empty() { Status::Unused } else { Status::Working };
-        context.send(Update::other(Nics { listed: nics, handed_out: self.handed_out.clone() }));
+        context.send(Update::other(Nics {
+            listed: nics,
+            handed_out: self.handed_out.clone(),
+            on_bus: self.on_bus.clone(),
+        }));
         status
     }
 
@@ -81,9 +89,9 @@ impl Source for RdmaCards {
 impl RdmaCards {
     pub fn new(settings: &Settings, scan: &LatestScan) -> Self {
         let further_files = settings.dme.table.rdma.iter().map(|&(_, file)| file).collect();
-        let (cards, listed, handed_out, with_source) = Default::default();
+        let (cards, listed, handed_out, on_bus, with_source) = Default::default();
         let (root, scan) = (settings.path.rootfs.clone(), scan.clone());
-        Self { root, scan, further_files, cards, listed, handed_out, with_source, has_too_many: false }
+        Self { root, scan, further_files, cards, listed, handed_out, on_bus, with_source, has_too_many: false }
     }
 
     fn list(&mut self, names: &[Vec<String>; 2], bus: &Bus, context: &mut dyn Context) {
@@ -107,7 +115,7 @@ impl RdmaCards {
             self.has_too_many |= !self.with_source.contains(name);
         }
         for gpu in bus.gpus.iter().filter(|_| !found.is_empty()).collect::<Vec<_>>() {
-            let numa_node = numa_node(&self.root.join(format!("sys/bus/pci/devices/{}", gpu.address)));
+            let numa_node = numa_node(&self.root.join(format!("{PCI_DEVICES}/{}", gpu.address)));
             for index in pairing::nearest(&Place { bridges: gpu.bridges.clone(), numa_node }, &places) {
                 found[index].0.gpus.push(gpu.address);
             }
@@ -129,8 +137,8 @@ fn identify(name: Text, folder: &Path, is_slingshot: bool) -> (Nic, Maker, Optio
         (device.canonicalize().unwrap_or_default(), |path: &Path| path.file_name()?.to_str()?.parse().ok());
     let address: Option<PciAddress> = as_address(&real);
     let id = |name| u16::try_from(file::hex(&file::text(&device.join(name))?)?).ok();
-    let (ids, is_virtual) =
-        (id("vendor").map(|vendor| (vendor, id("device").unwrap_or(0))), recorder::exists(&device.join("physfn")));
+    let ids = id("vendor").map(|vendor| (vendor, id("device").unwrap_or(0)));
+    let is_virtual = recorder::exists(&device.join("physfn")) || ids.is_some_and(is_id_of_virtual_function);
     let maker = if is_slingshot { Maker::Slingshot } else { Maker::of(ids, is_virtual) };
     let driver = fs::read_link(device.join("driver")).ok().and_then(|link| file::label(link.file_name()?.to_str()?));
     driver.iter().for_each(|name| recorder::note(|| device.join("driver"), || Seen::Link(name.as_str().into())));
@@ -155,6 +163,16 @@ fn identify(name: Text, folder: &Path, is_slingshot: bool) -> (Nic, Maker, Optio
     (nic, maker, place)
 }
 
+/// A guest sees no `physfn`, and its host may swap the function at any time.
+fn is_id_of_virtual_function(ids: (u16, u16)) -> bool {
+    matches!(
+        ids,
+        (0x15b3, 0x1002 | 0x1004 | 0x1012 | 0x1014 | 0x1016 | 0x1018 | 0x101a | 0x101c | 0x101e | 0xa2d3)
+            | (0x14e4, 0x1606..=0x1609 | 0x16c1..=0x16c5 | 0x1806..=0x1809 | 0x1819 | 0x181b | 0xd800)
+            | (0x1dd8, 0x1003)
+    )
+}
+
 /// A slot that has fewer lanes than the card is no fault. A guest sees no slot, and so is not judged.
 fn narrow_link(function: &Path) -> Option<Lanes> {
     let lanes =
@@ -175,14 +193,14 @@ fn bonded_functions(card: &Card) -> Vec<PciAddress> {
 }
 
 /// A card in a pod's network namespace leaves an empty folder behind.
-fn handed_out(root: &Path) -> Vec<PciAddress> {
-    let (devices, mut names) = (root.join("sys/bus/pci/devices"), Vec::new());
+fn handed_out(root: &Path, on_bus: &[PciAddress]) -> Vec<PciAddress> {
+    let of_guests = file::names_in(&root.join("sys/bus/pci/drivers/vfio-pci"));
+    let mut functions: Vec<_> = of_guests.iter().filter_map(|name| name.parse().ok()).collect();
     if root.join(CLASSES[0]).exists() {
-        names.extend(fs::read_dir(&devices).into_iter().flatten().flatten());
-        names.retain(|entry| entry.path().join("infiniband").exists());
+        let has_folder = |address: &&PciAddress| root.join(format!("{PCI_DEVICES}/{address}/infiniband")).exists();
+        functions.extend(on_bus.iter().filter(has_folder));
     }
-    names.extend(fs::read_dir(root.join("sys/bus/pci/drivers/vfio-pci")).into_iter().flatten().flatten());
-    names.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    functions
 }
 
 fn numa_node(device: &Path) -> Option<u32> {

@@ -28,7 +28,6 @@ pub struct Port {
     /// Its function's folder of network interfaces. Slingshot has none that we need.
     net: Option<PathBuf>,
     interface: Option<Text>,
-    has_had_interface: bool,
     link: Files,
     /// By [`Folder`].
     counters: [Files; 2],
@@ -38,6 +37,12 @@ pub struct Port {
     restarts: Option<(BTreeSet<Text>, u64)>,
     /// Each row that fits, with the name of its file.
     plan: Vec<(&'static Row, &'static str)>,
+}
+
+/// In that mode mlx5 has no GIDs, and each port after the first stands for a virtual function. Such a port goes down
+/// with its pod, and costs a firmware command to read.
+fn is_in_switchdev_mode(port: &Path) -> bool {
+    std::fs::read_dir(port.join("gids")).is_ok_and(|mut gids| gids.next().is_none())
 }
 
 impl Port {
@@ -51,6 +56,9 @@ impl Port {
         }
         let port = |name: &String| {
             let (number, folder): (u16, _) = (name.parse().ok()?, card.join("ports").join(name));
+            if maker == Maker::Mellanox && number > 1 && is_in_switchdev_mode(&folder) {
+                return None;
+            }
             let folders = [folder.clone(), folder.join("hw_counters"), folder.join("counters")].map(Files::new);
             let is_infiniband = file::text(&folder.join("link_layer")).as_deref() == Some("InfiniBand");
             Some(Self { is_infiniband, net: Some(device.join("net")), ..Self::new(number, maker, folders) })
@@ -66,7 +74,6 @@ impl Port {
             is_infiniband: false,
             net,
             interface,
-            has_had_interface: false,
             link,
             counters: [own, standard],
             flaps,
@@ -103,7 +110,6 @@ impl Port {
             interface,
             is_up,
             is_switched_off,
-            is_lent: self.has_had_interface && self.interface.is_none() && !is_infiniband,
             is_infiniband,
             bytes_per_second,
             flaps,
@@ -134,7 +140,6 @@ impl Port {
         let is_there = self.flaps.as_ref().is_some_and(|files| files.folder.exists());
         let Some(net) = self.net.as_ref().filter(|_| !is_there) else { return };
         self.interface = interface(net, self.number);
-        self.has_had_interface |= self.interface.is_some();
         self.flaps = self.interface.as_ref().map(|name| Files::new(net.join(&**name)));
         self.flaps.iter_mut().for_each(|files| _ = files.folder.refresh());
     }

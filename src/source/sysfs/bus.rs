@@ -19,7 +19,7 @@ use super::{
     uuid::is_unique,
 };
 use crate::{
-    host::file,
+    host::{clock, file},
     model::{Bus, BusGpu, Chip, Driver, Fault, PciAddress, is_for_amdgpu},
 };
 
@@ -85,7 +85,7 @@ impl BusScanner {
 
         let is_whole = !self.files.has_late_reads() && bus.unidentified.is_empty();
         self.files.drop_ended_reads();
-        let expires = Instant::now() + if is_whole { LISTING_LIFE } else { Duration::ZERO };
+        let expires = clock::instant() + if is_whole { LISTING_LIFE } else { Duration::ZERO };
         let bus = Arc::new(bus);
         self.last = Some(Listing { inventory: inventory.clone(), bus: bus.clone(), expires });
         Ok(bus)
@@ -94,7 +94,7 @@ impl BusScanner {
     /// The inventory changes with amdgpu's devices. The few other GPUs are looked at each time.
     fn unchanged_bus(&mut self, inventory: &Arc<Inventory>) -> Option<Arc<Bus>> {
         let last = self.last.as_ref()?;
-        if !Arc::ptr_eq(&last.inventory, inventory) || Instant::now() >= last.expires {
+        if !Arc::ptr_eq(&last.inventory, inventory) || clock::instant() >= last.expires {
             return None;
         }
         let bus = last.bus.clone();

@@ -2,13 +2,13 @@
 
 use std::{
     collections::BTreeSet,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use crate::{
     host::{file, folder::Folder},
-    model::{EccCounts, Fault, GpuReading, Part, Parts, Text},
+    model::{Chip, EccCounts, Fault, GpuReading, Part, Parts, Text, UmcRead},
 };
 
 const BAD_PAGES: &str = "gpu_vram_bad_pages";
@@ -19,7 +19,14 @@ const PAGE_STATES: [(&str, &str); 3] = [("R", "reserved"), ("P", "pending"), ("F
 /// In a guest, a request that the host drops waits 15 s and then reads as an empty list. A real one takes milliseconds.
 const LONGEST_WAIT_FOR_NO_PAGES: Duration = Duration::from_secs(1);
 
+/// 68.42. From this version on, the driver copies an MI200's errors from the firmware and clears nothing itself.
+const FIRST_SMU_WITH_ERROR_TABLE: u64 = 0x0044_2a00;
+/// A bit of `ras/schema`.
+const POISON_MODE: u64 = 8;
+
 pub struct ErrorCounts {
+    device: PathBuf,
+    leaves_umc_unread: bool,
     folder: Folder,
     /// Each file of counts, with its block.
     files: Vec<(Text, Text)>,
@@ -29,13 +36,21 @@ pub struct ErrorCounts {
 
 impl ErrorCounts {
     pub fn new(device: &Path) -> Self {
-        Self { folder: Folder::new(device.join("ras")), files: Vec::new(), answering: BTreeSet::new() }
+        Self {
+            device: device.into(),
+            leaves_umc_unread: false,
+            folder: Folder::new(device.join("ras")),
+            files: Vec::new(),
+            answering: BTreeSet::new(),
+        }
     }
 
     pub fn fill(&mut self, reading: &mut GpuReading) -> Vec<Fault> {
         if self.folder.refresh() {
             self.files = self.folder.names().filter_map(|name| Some((name.clone(), block_of(name)?))).collect();
             self.files.sort_unstable();
+            self.leaves_umc_unread = self.folder.has("umc_err_count") && self.may_lose_bad_page();
+            self.files.retain(|(_, block)| block != "umc" || !self.leaves_umc_unread);
             self.answering.retain(|known| self.files.iter().any(|(_, block)| block == known));
         }
         reading.ecc.reserve(self.files.len());
@@ -48,7 +63,30 @@ impl ErrorCounts {
         self.answering.extend(reading.ecc.iter().map(|counts| counts.block.clone()));
         reading.lacks_ecc = reading.ecc.len() < self.answering.len();
         reading.ecc_is_whole = !reading.ecc.is_empty() && !reading.lacks_ecc;
-        self.folder.faults().collect()
+        let unread = self.leaves_umc_unread.then(|| {
+            Fault::note(
+                "the memory's ECC counts are not read",
+                "on this GPU, that can keep a bad page from being retired",
+            )
+            .remedy("let the exporter read the kernel log, which tells of these errors")
+        });
+        self.folder.faults().chain(unread).collect()
+    }
+
+    fn may_lose_bad_page(&self) -> bool {
+        let text = |name| file::text(&self.device.join(name));
+        let device_id = text("device").and_then(|id| file::hex(&id)?.try_into().ok());
+        match Chip::of(device_id, None).umc_read {
+            UmcRead::Harmless => false,
+            UmcRead::HarmsWithOldFirmware => {
+                let version = text("fw_version/smc_fw_version").and_then(|version| file::hex(&version));
+                version.is_none_or(|version| version < FIRST_SMU_WITH_ERROR_TABLE)
+            }
+            UmcRead::HarmsInPoisonMode => {
+                let schema = text("ras/schema").and_then(|text| file::hex(file::property(&text, "schema")?));
+                schema.is_some_and(|schema| schema & POISON_MODE != 0)
+            }
+        }
     }
 }
 

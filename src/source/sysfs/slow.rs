@@ -11,6 +11,7 @@ use crate::{
     host::{
         backoff::Backoff,
         blocking::{Blocking, Timed},
+        clock,
         folder::Folder,
     },
     model::{Fault, GpuReading, Group, Groups},
@@ -121,6 +122,12 @@ struct Answer {
     faults: Vec<Fault>,
 }
 
+impl Answer {
+    fn has_failed(&self) -> bool {
+        self.faults.iter().any(|fault| !fault.is_note)
+    }
+}
+
 impl SlowFiles {
     pub fn new(interval: Duration) -> Self {
         Self { interval, readers: Vec::new() }
@@ -161,7 +168,7 @@ impl SlowFiles {
 
     /// Waits until `deadline` for the reads that this poll starts, and not at all for earlier ones.
     pub fn fill(&mut self, groups: Groups, has_table: bool, deadline: Instant, reading: &mut GpuReading) {
-        let now = Instant::now();
+        let now = clock::instant();
         let mut wanted = Vec::new();
         for reader in &mut self.readers {
             if groups.has_any(reader.kind.groups) && !(reader.kind.is_live && has_table) {
@@ -186,7 +193,7 @@ impl Reader {
     fn start_if_due(&mut self, groups: Groups, interval: Duration, now: Instant) -> bool {
         self.collect(now);
         let is_due = match &self.held {
-            Some(held) if held.value.faults.is_empty() && !self.kind.is_live => now > held.ended + interval,
+            Some(held) if !held.value.has_failed() && !self.kind.is_live => now > held.ended + interval,
             _ => self.backoff.is_due(),
         };
         let files = self.files.clone();
@@ -201,7 +208,7 @@ impl Reader {
 
     fn collect(&mut self, deadline: Instant) {
         let Some(answer) = self.read.wait(deadline) else { return };
-        if answer.value.faults.is_empty() {
+        if !answer.value.has_failed() {
             self.backoff.pace_read(answer.started, answer.ended);
         } else {
             // The driver refuses counts during a recovery. So a failure is retried soon, and less often as it lasts.

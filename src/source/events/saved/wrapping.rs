@@ -64,7 +64,7 @@ fn meaning(line: &str) -> Option<Meaning> {
         || message.kind().is_some()
         || message.is_only_process()
         || message.register().is_some()
-        || message.missing_firmware().is_some()
+        || message.excuse_for_probe().is_some()
         || message.started_gpu().is_some()
         || message.names_part_of_gpu();
     let fault = message.kind().map(|kind| (kind, message.cause(kind)));

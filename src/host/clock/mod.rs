@@ -1,6 +1,12 @@
 //! The boot id, and the time since boot.
 
-use std::{path::Path, time::Duration};
+#[cfg(test)]
+pub mod simulated;
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -29,7 +35,25 @@ pub fn unix_seconds() -> f64 {
     seconds(ClockId::Realtime)
 }
 
+/// For the age of what a GPU's or a network card's source holds. Tests can simulate this time.
+pub fn instant() -> Instant {
+    #[cfg(test)]
+    if let Some(times) = simulated::times() {
+        return times.instant;
+    }
+    Instant::now()
+}
+
 fn seconds(clock: ClockId) -> f64 {
+    #[cfg(test)]
+    if let Some(times) = simulated::times() {
+        return match clock {
+            ClockId::Boottime => times.since_boot,
+            ClockId::Monotonic => times.since_boot - times.suspended,
+            _ => times.unix,
+        }
+        .as_secs_f64();
+    }
     let time = clock_gettime(clock);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
