@@ -226,6 +226,29 @@ groups:
           action: *action
           owner: *owner
 
+      # One for the node, since a hive's GPUs fail together.
+      - alert: AmdNodeGpusFailed
+        expr: |
+          count by (instance) (
+            group by (instance, pci_address) (
+              amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost|not_started|unresponsive"}
+            )
+            unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
+          )
+          == on (instance) (max by (instance) (amd_node_gpus_expected) > 1)
+          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          unless on (instance) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: All {{ $value }} GPUs of {{ $labels.instance }} have stopped working.
+          description: >-
+            Drain the node. There, "amd-exporter check" says what to do, and "amd-exporter events" what led to it.
+          action: *action
+          owner: *owner
+
       # One of these checks often leads to another, so they are an annotation and not a label.
       - alert: AmdGpuFailed
         expr: |
@@ -236,6 +259,7 @@ groups:
           unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
           unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
         for: 2m
         keep_firing_for: 5m
         labels:
@@ -257,6 +281,7 @@ groups:
           unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
           unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
           unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 5m
         keep_firing_for: 5m
@@ -303,6 +328,7 @@ groups:
           )
           unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
           unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed", alertstate="firing"}
           unless on (instance, pci_address)
           ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Failed|Unresponsive|Missing)", alertstate="firing"}
         for: 10m
@@ -329,6 +355,7 @@ groups:
             or amd_gpu_health_problem{check="temperature"}
           )
           unless on (instance, pci_address) amd_gpu_up == 0
+          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
           unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 6m
         keep_firing_for: 5m
@@ -374,6 +401,7 @@ groups:
           group by (instance, device, pci_address) (
             amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} or amd_gpu_health_problem{check="pcie_width"}
           )
+          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
           unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
           unless on (instance, pci_address) amd_gpu_up == 0
         for: 10m
@@ -398,6 +426,7 @@ groups:
           unless on (instance) ALERTS{alertname="AmdGpuMissing"} # held back by AmdGpuMissing
           unless on (instance) ALERTS{alertname="AmdNodeGpusMissing"} # held back by AmdNodeGpusMissing
           unless on (instance) ALERTS{alertname="AmdNodeFatalError"} # held back by AmdNodeFatalError
+          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
           unless on (instance) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
           unless on (instance) ALERTS{alertname="AmdGpuUnresponsive"} # held back by AmdGpuUnresponsive
         for: 10m
@@ -423,7 +452,7 @@ groups:
               unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} # held back by AmdGpuPcieLinkDegraded
             )
           )
-          unless on (instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
+          unless on (instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -447,7 +476,7 @@ groups:
             or on (instance) amd_gpu_health_warning{check="xgmi_speed"}
             or amd_gpu_health_warning{check="repeated_resets"}
           )
-          unless on (instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
+          unless on (instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -586,7 +615,7 @@ groups:
           group by (instance, source) (
             amd_exporter_source_up{source!~"amdsmi|counters"} == 0
             or amd_exporter_source_up == 0
-            unless on (instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdGpuFailed|AmdGpuUnresponsive
+            unless on (instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive
           )
         for: 15m
         keep_firing_for: 5m

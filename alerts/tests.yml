@@ -634,6 +634,19 @@ tests:
         eval_time: 1h
         exp_alerts: *killed
 
+  - name: GPUs that all fail and stay on the bus are one alert for the node
+    input_series:
+      - {series: 'amd_node_gpus_expected{instance="n"}', values: 2x40}
+      - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="0", pci_address="a", check="reset_failed"}', values: _x5 1x35}
+      - {series: 'amd_gpu_up{instance="n", device="1", pci_address="b"}', values: 1x4 0x35}
+      - {series: 'amd_gpu_health_problem{instance="n", device="1", pci_address="b", check="unresponsive"}', values: _x6 1x34}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeGpusFailed", instance="n"}', value: 1}
+
   - name: a dead hive is one alert for the node, though its reset fails too
     input_series:
       - {series: 'amd_gpu_up{instance="n", device="0", pci_address="a"}', values: 1x4 0x35}

@@ -75,7 +75,9 @@ fn reboot(world: &mut World) -> Result<(), End> {
 fn renumber(world: &mut World) -> Result<(), End> {
     world.stop_exporter();
     world.kernel.renumber_buses();
-    reboot(world)
+    reboot(world)?;
+    world.kernel.has_new_numbers = false;
+    Ok(())
 }
 
 /// An operator may have to build the driver first.

@@ -111,7 +111,7 @@ pub struct Kernel {
     pub cards: Vec<Card>,
     /// From the first line of a reset to its end.
     pub is_resetting: bool,
-    /// Until the driver has read the cards' ids, nothing tells which one is where.
+    /// Until the exporter has read the cards' ids, nothing tells which one is where.
     pub has_new_numbers: bool,
     /// The lines since the last call of [`Self::take_new_lines`].
     new_lines: Vec<String>,
@@ -211,7 +211,6 @@ impl Kernel {
             self.discard(&self.root().join(DRIVER));
             return self.discard(&self.root().join(MODULE));
         };
-        self.has_new_numbers &= state != "live";
         fs::create_dir_all(self.root().join(DRIVER)).unwrap();
         self.write(&format!("{MODULE}/initstate"), state);
     }

@@ -76,6 +76,8 @@ pub enum Logged {
     Fault(Box<Sighting>),
     /// The driver has started this GPU.
     Started(PciAddress),
+    /// Its probe has announced a reset of the hive, at these seconds since boot.
+    AwaitingHive(PciAddress, f64),
     /// The driver is letting go of this GPU in good order.
     Stopping(PciAddress),
 }
@@ -164,5 +166,12 @@ impl Sighting {
 impl Event {
     pub fn system_time(&self) -> SystemTime {
         date(self.unix_seconds)
+    }
+}
+
+impl Happening {
+    /// KFD, the compute driver, has not taken a GPU. Its line names only the model.
+    pub fn is_refusal_by_kfd(&self) -> bool {
+        self.kind == EventKind::InitFailed && self.detail.ends_with("NOT added due to errors")
     }
 }

@@ -40,6 +40,8 @@ pub struct HealthHistory {
     pub waiting_since: Option<f64>,
     /// The driver has logged that it lets go of the GPU, and has not started it since.
     pub was_let_go: bool,
+    /// When its probe announced a reset of the hive.
+    pub hive_reset_announced: Option<f64>,
     /// The last one that it began or took part in.
     pub reset: Option<Reset>,
     pub has_answered: bool,

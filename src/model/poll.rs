@@ -82,6 +82,7 @@ pub struct Gpu {
     /// The index of its first partition, over all the node's GPUs and partitions in PCI order, as amd-smi counts.
     pub first_index: u16,
     pub presence: Presence,
+    pub is_resetting: bool,
     /// Outlives a failed poll, so that a GPU that is down can still be named.
     pub identity: Option<Arc<Identity>>,
     pub backend: Backend,

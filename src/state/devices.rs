@@ -83,11 +83,7 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
             }
             Presence::Bound
         }
-        Driver::Other(_) => {
-            // On its way back from a guest, the GPU has no driver for a moment.
-            record.health.was_let_go = true;
-            Presence::Released
-        }
+        Driver::Other(_) => Presence::Released,
         // A probe that fails has had a binding for a moment.
         Driver::Missing { .. } if is_console(gpu, bus) && !record.health.has_answered => Presence::Released,
         Driver::Missing { .. } if record.binding.is_some() => Presence::LostDriver,

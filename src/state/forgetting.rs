@@ -57,7 +57,8 @@ impl NodeState {
         // An empty record keeps the number and the accounts of a GPU that is still there.
         for gpu in self.gpus.iter_mut().filter(|gpu| chosen.contains(&(gpu.number, gpu.address))) {
             let ledger = std::mem::take(&mut gpu.ledger);
-            *gpu = GpuRecord { ledger, ..GpuRecord::new(gpu.number, gpu.address) };
+            let health = std::mem::take(&mut gpu.health).only_cured_errors();
+            *gpu = GpuRecord { ledger, health, ..GpuRecord::new(gpu.number, gpu.address) };
             gpu.health.presence = Presence::Released;
         }
         if let Some(bus) = self.bus.clone() {

@@ -87,6 +87,7 @@ impl HealthHistory {
         match sighting.witness {
             Witness::LoggedSuccess => {
                 self.has_recovered();
+                self.fatal_at = None;
                 // Two polls that are refused may fall in two resets, and are then no spell of silence.
                 self.silence.take_if(|(first, _)| *first <= at);
             }
@@ -133,15 +134,45 @@ impl HealthHistory {
     /// After a reload, the driver counts errors from zero. Retired pages stay retired.
     pub fn driver_restarted(&mut self) {
         self.has_recovered();
-        let Self { presence, waiting_since, retired_pages, standing, recent, relapses, .. } = std::mem::take(self);
-        *self = Self { presence, waiting_since, retired_pages, standing, recent, relapses, ..Self::default() };
+        let Self { presence, waiting_since, retired_pages, standing, recent, relapses, hive_reset_announced, .. } =
+            std::mem::take(self);
+        *self = Self {
+            presence,
+            waiting_since,
+            retired_pages,
+            standing,
+            recent,
+            relapses,
+            hive_reset_announced,
+            ..Self::default()
+        };
     }
 
     pub fn rebooted(&mut self) {
         self.driver_restarted();
         self.waiting_since = None;
+        self.hive_reset_announced = None;
         self.recent.clear();
         self.relapses.values_mut().for_each(|relapses| (relapses.in_this_boot, relapses.is_excused) = (false, false));
+    }
+
+    /// Whether the errors may be older than the last deliberate reset, which nothing can tell.
+    pub fn has_undated_errors_and_reset(&self) -> bool {
+        let are_undated = self.reported_error.is_none() && self.latest_error() == self.first_counted_at;
+        are_undated && self.reset.is_some_and(|reset| reset.is_deliberate && reset.ended.is_some())
+    }
+
+    /// For `forget`. The driver goes on counting errors that a reset has ended, and they must not look new.
+    pub fn only_cured_errors(self) -> Self {
+        if self.cured_at.is_none() || self.latest_error() > self.cured_at {
+            return Self::default();
+        }
+        Self {
+            errors: self.errors,
+            first_counted_at: self.first_counted_at,
+            cured_at: self.cured_at,
+            ..Self::default()
+        }
     }
 
     /// Takes the time of a logged error. At a start, the counts may have been read before the log.

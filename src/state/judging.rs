@@ -1,7 +1,7 @@
 //! Bringing every GPU's verdict up to date.
 
 use super::{gpu::GpuRecord, node_state::NodeState};
-use crate::model::{Check, EventKind, HealthLimits, Moment, Traits, Verdict};
+use crate::model::{Check, EventKind, HealthLimits, Moment, Phase, Traits, Verdict};
 
 impl NodeState {
     pub(super) fn judge(&mut self, moment: &Moment, limits: &HealthLimits, has_listed_gpus: bool) {
@@ -12,6 +12,7 @@ impl NodeState {
         let may_be_fit = (has_listed_gpus || is_recently_listed) && !self.lacks_history;
 
         self.follow_phases(limits, moment);
+        self.follow_kfd();
         let traits: Vec<_> =
             self.gpus.iter().filter(|gpu| gpu.is_bound()).map(|gpu| gpu.health.traits.clone()).collect();
         let mut failing = Vec::new();
@@ -26,6 +27,23 @@ impl NodeState {
             let elsewhere: Vec<_> = of_others.flat_map(|(_, checks)| checks).map(|(check, _)| *check).collect();
             let verdict = gpu.health.verdict(&failing[index], &elsewhere, limits, moment);
             self.needs_saving |= gpu.set_verdict(verdict.filter(|verdict| may_be_fit || !verdict.is_fit()));
+        }
+    }
+
+    /// The log tells that KFD has refused a GPU, and its topology tells which. The topology alone proves nothing, since a
+    /// container may not see it. A Radeon still draws without KFD.
+    fn follow_kfd(&mut self) {
+        const SEEN: &str = "the compute driver has refused it, so ROCm cannot use it";
+        let Some(bus) = &self.bus else { return };
+        for gpu in self.gpus.iter_mut().filter(|gpu| gpu.card.is_instinct && gpu.is_bound()) {
+            let lacks_node = bus.gpus.iter().any(|each| each.address == gpu.address && each.kfd_nodes == 0);
+            let health = &mut gpu.health;
+            if self.has_kfd_refused && lacks_node && health.phase != Phase::Starting {
+                health.standing.entry(EventKind::InitFailed).or_insert(SEEN.into());
+                health.without_blame.insert(EventKind::InitFailed);
+            } else {
+                health.standing.retain(|_, seen| seen != SEEN);
+            }
         }
     }
 }

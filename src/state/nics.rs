@@ -25,6 +25,7 @@ pub struct NicRecord {
     guid: Option<Text>,
     /// As last listed.
     pub name: Option<Text>,
+    driver: Option<Text>,
     /// The GPUs that it serves.
     pub gpus: Vec<PciAddress>,
     absent_since: Option<f64>,
@@ -63,7 +64,7 @@ pub struct Changes {
 pub struct Patience {
     /// For a link that has yet to come up, and for a card whose driver sets it up anew, as for a bond.
     pub for_link: f64,
-    /// For a node that has no card at all, as before their driver is loaded.
+    /// For a card whose driver has no card at all, as before it is loaded.
     pub for_driver: f64,
 }
 
@@ -94,6 +95,7 @@ pub fn follow(
         if record.absent_since.take().is_some() || is_renamed {
             record.ports.values_mut().for_each(PortHistory::start_anew);
         }
+        record.driver.clone_from(&port.nic.driver);
         record.guid.clone_from(&port.nic.guid);
         record.gpus.clone_from(&port.nic.gpus);
         if is_up && !record.ports.contains_key(&port.number) {
@@ -176,7 +178,7 @@ impl NicRecord {
         let was_up = self.ports.values().any(|port| port.was_up_in_this_boot);
         let seconds_allowed = match () {
             _ if was_up && !is_on_bus => 0.0,
-            _ if nics.listed.is_empty() => patience.for_driver,
+            _ if nics.listed.iter().all(|nic| nic.driver != self.driver) => patience.for_driver,
             _ => patience.for_link,
         };
         let since = self.absent_since.filter(|_| is_missing).unwrap_or(now);

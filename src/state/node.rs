@@ -155,6 +155,11 @@ impl Node {
     pub fn restore(&self, mut state: NodeState, saved_by: &str) {
         let is_same_host = saved_by == self.settings.host_name || state.boot_id == self.boot_id;
         let unique_ids = state.gpus.iter().filter_map(|gpu| gpu.card.unique_id.clone()).collect();
+        // A silence that was still short may have ended while nobody watched.
+        let patience = self.settings.health.patience().as_secs_f64();
+        for gpu in &mut state.gpus {
+            gpu.health.silence.take_if(|(first, latest)| *latest - *first < patience);
+        }
         state.origin = Origin::Loaded { unique_ids, is_same_host };
         *lock(&self.state) = state;
     }

@@ -54,6 +54,9 @@ pub struct NodeState {
     pub needs_numbers: bool,
     /// When a fault last happened that the driver may answer with a reset.
     pub last_fault_at: Option<f64>,
+    /// KFD has logged that it refuses a GPU, and the driver has not been unloaded since.
+    #[serde(default)]
+    pub has_kfd_refused: bool,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -175,7 +178,12 @@ impl NodeState {
         }
         let bound = self.gpus.iter().filter(|gpu| gpu.is_bound());
         let were_bound: Vec<_> = bound.map(|gpu| (gpu.address, gpu.binding.is_some())).collect();
+        let of_other_drivers: Vec<_> = self.gpus_of_other_drivers().map(|gpu| gpu.address).collect();
         self.follow_bus(bus);
+        // On its way back from a guest, a GPU has no driver for a moment.
+        for gpu in self.gpus.iter_mut().filter(|gpu| of_other_drivers.contains(&gpu.address) && !gpu.is_bound()) {
+            gpu.health.was_let_go = true;
+        }
         for (address, in_this_boot) in were_bound {
             if let Some(gpu) = self.gpu(address).filter(|gpu| !gpu.is_bound()) {
                 gpu.unsaved.loss = Some(Loss { when: since_last_listing, in_this_boot });
@@ -316,6 +324,7 @@ impl NodeState {
         self.needs_saving = true;
         self.log_position = None;
         self.last_fault_at = None;
+        self.has_kfd_refused = false;
         self.socket_energy.clear();
         self.history.rebooted();
         self.gpus.iter_mut().for_each(GpuRecord::rebooted);

@@ -9,6 +9,9 @@ use crate::model::{Bus, Driver, EventKind, HealthLimits, Module, Moment, Phase, 
 /// The kernel removes a GPU's link to its driver first. We hear that it lets go in good order within this many seconds.
 const UNTIL_LOG_TELLS: f64 = 2.0;
 
+/// A hive that announces a reset as it starts has done it within this many seconds.
+const LONGEST_RESET_AT_START: f64 = 300.0;
+
 /// What the rest of the node says about one GPU.
 struct Surroundings<'a> {
     bus: &'a Bus,
@@ -77,8 +80,10 @@ impl GpuRecord {
             || self.unsaved.has_no_files && !self.health.had_live_values;
         let is_probing = lacks_render_node && awaits_render_node;
         // A hive that resets as it starts refuses every reading until its last GPU is probed.
-        let awaits_hive =
-            around.bus.module == Module::Coming && self.unsaved.is_refused && !self.health.had_live_values;
+        let is_announced = self.health.hive_reset_announced.is_some_and(|at| around.now - at < LONGEST_RESET_AT_START);
+        let awaits_hive = (around.bus.module == Module::Coming || is_announced)
+            && self.unsaved.is_refused
+            && !self.health.had_live_values;
         let is_reset_with_hive = around.is_hive_resetting && self.card.is_instinct && self.health.silence.is_some();
         if is_probing || awaits_hive {
             Phase::Starting

@@ -24,6 +24,7 @@ impl NodeState {
         let is_new = self.history.record(sighting.clone(), now.unix_at_boot());
         let Sighting { what, witness, when, .. } = &sighting;
         self.needs_saving |= is_new;
+        self.has_kfd_refused |= what.is_refusal_by_kfd();
         if what.kind == EventKind::FatalInterrupt {
             self.gpus.iter_mut().for_each(|gpu| gpu.health.fatal_at = Some(when.latest));
         }
@@ -69,7 +70,14 @@ impl NodeState {
                         gpu.health.was_started();
                     }
                 }
+                Logged::AwaitingHive(address, seconds) => {
+                    if let Some(gpu) = self.gpu(address) {
+                        gpu.health.was_started();
+                        gpu.health.hive_reset_announced = Some(seconds);
+                    }
+                }
                 Logged::Stopping(address) => {
+                    self.has_kfd_refused = false;
                     if let Some(gpu) = self.gpu(address) {
                         gpu.health.was_let_go = true;
                     }

@@ -116,6 +116,9 @@ impl HealthHistory {
         if check.name == "ecc_uncorrectable" && self.has_error_soon_after_cure(limits.error_age) {
             advised.action = Action::Reboot;
             advised.seen += "; they came soon after a reset had ended others";
+        } else if check.name == "ecc_uncorrectable" && self.has_undated_errors_and_reset() {
+            advised.action = Action::Reboot;
+            advised.seen += "; nothing tells whether they came before the last reset";
         }
         if check.is_problem && check.action <= Action::Reboot && self.blames_hardware(check) {
             self.escalate(advised, elsewhere, moment);

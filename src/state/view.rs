@@ -9,7 +9,8 @@ use super::{
 use crate::{
     config::Settings,
     model::{
-        CounterReading, CounterReport, CounterStatus, Findings, Gpu, GpuCount, Group, Groups, Lifetime, Nics, Readings,
+        CounterReading, CounterReport, CounterStatus, Findings, Gpu, GpuCount, Group, Groups, Lifetime, Nics, Phase,
+        Readings,
     },
 };
 
@@ -46,6 +47,7 @@ fn gpu(record: &GpuRecord, found: &Findings, settings: &Settings, groups: Groups
         number: record.number,
         address,
         presence: record.health.presence,
+        is_resetting: record.health.phase == Phase::Resetting,
         identity: record.identity(),
         backend: record.unsaved.backend,
         reading: answer.map(|GpuAnswer(_, reading)| reading.clone()),

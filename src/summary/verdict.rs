@@ -93,7 +93,10 @@ fn grade(gpu: &Gpu) -> Grade {
     match &gpu.health {
         None => Grade::Unknown,
         Some(verdict) if !verdict.is_fit() => Grade::Unfit,
-        Some(verdict) if !verdict.warnings.is_empty() || !GpuState::of(gpu).answers() => Grade::Warning,
+        Some(verdict) if !verdict.warnings.is_empty() => Grade::Warning,
+        // A reset leaves the verdict as it was.
+        Some(_) if gpu.is_resetting => Grade::Fit,
+        Some(_) if !GpuState::of(gpu).answers() => Grade::Warning,
         Some(_) if lacks_ecc(gpu) => Grade::Warning,
         Some(_) => Grade::Fit,
     }

@@ -128,10 +128,10 @@ fn a_hive_that_resets_as_it_starts_is_not_unresponsive() {
 fn a_probe_that_reports_success_after_a_failed_hive_reset_or_without_kfd_has_not_started_the_gpu() {
     const STARTED: &str = "[drm] Initialized amdgpu 3.64.0 for 0000:05:00.0 on minor 1";
     let refused_by_kfd = |machine: &Machine| {
-        machine.log(0, &["SMU is initialized successfully!"]);
+        fs::remove_dir_all(machine.kfd_node(0, 0)).unwrap();
         let id = machine.node.gpus[0].device_id;
         machine.log_with_priority(3, [format!("kfd kfd: amdgpu: device 1002:{id:x} NOT added due to errors")]);
-        machine.log(0, &[STARTED]);
+        machine.log(0, &[STARTED, "GPU reset begin!", "GPU reset(1) succeeded!"]);
     };
     let machine = node(2);
     machine.log(0, &["Pending hive reset.", "ASIC reset failed with error, -62 for drm dev, 0000:05:00.0", STARTED]);
@@ -139,7 +139,21 @@ fn a_probe_that_reports_success_after_a_failed_hive_reset_or_without_kfd_has_not
     machine.log(0, &["finishing device.", "Pending hive reset.", STARTED]);
     assert_eq!(verdict(&machine.once()), "//");
     refused_by_kfd(&machine);
-    assert_eq!(verdict(&machine.once()), "init_failed//reboot");
+    assert_eq!(
+        (verdict(&machine.once()).as_str(), actions(&machine.once()).as_str()),
+        ("init_failed//reboot", "reboot")
+    );
+
+    let hive = node(2);
+    hive.log(0, &["Pending hive reset.", STARTED]);
+    hive.log(1, &["Pending hive reset."]);
+    let _restore = hive.refuse(0);
+    assert_eq!(verdict(&hive.once()), "not_started//wait");
+    hive.log_with_priority(
+        3,
+        ["[drm:amdgpu_drv_delayed_reset_work_handler [amdgpu]] *ERROR* reinit gpus failure".into()],
+    );
+    assert_eq!(actions(&hive.once()), "reboot reboot");
 
     let desktop = Machine::one(Model::Radeon);
     refused_by_kfd(&desktop);
@@ -223,6 +237,53 @@ fn the_advised_reset_ends_an_error_and_after_a_second_one_the_advice_moves_on() 
     machine.log(0, &DELIBERATE_RESET);
     let scrape = eventually("the reset", || Some(server.scrape()).filter(|scrape| events(scrape, "gpu_reset") == 2.0));
     assert_eq!(verdict(&scrape), "ecc_uncorrectable//reboot");
+}
+
+#[test]
+fn forget_does_not_bring_back_an_error_that_a_reset_has_ended() {
+    let (machine, state) = (node(1), State::new());
+    let server = state.serve(&machine, &[]);
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    await_verdict(&server, "ecc_uncorrectable//reset");
+    machine.log(0, &DELIBERATE_RESET);
+    await_verdict(&server, "//");
+    state.run(&machine, &["forget", "0"]).succeeded();
+    assert_eq!(verdict(&server.scrape()), "//");
+}
+
+#[test]
+fn without_a_server_the_advice_for_an_error_that_no_line_dates_moves_on_after_a_reset() {
+    let machine = node(1);
+    machine.put(0, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    assert_eq!(verdict(&machine.once()), "ecc_uncorrectable//reset");
+    // The reset was in the first second of this boot.
+    let record = |(number, text)| format!("6,{number},1000,-;amdgpu 0000:05:00.0: {text}\n");
+    machine.write("dev/kmsg", &DELIBERATE_RESET.iter().enumerate().map(record).collect::<String>());
+    assert!(machine.run(&["check"]).output.contains("ecc_uncorrectable: reboot"));
+}
+
+#[test]
+fn a_reset_is_no_warning_and_no_old_fatal_error_comes_back_in_it() {
+    let machine = node(1);
+    machine.log(0, &["uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"]);
+    machine.log(0, &["GPU reset begin!. Source:  2", "GPU reset(1) succeeded!"]);
+    let server = machine.serve(&[]);
+    server.scrape();
+    machine.log(0, &DELIBERATE_RESET[..1]);
+    eventually("the reset", || (events(&server.scrape(), "gpu_reset") == 2.0).then_some(()));
+    let _restore = machine.refuse(0);
+    machine.run(&["check", "--format", "nagios"]).succeeded();
+    assert!(!machine.once().labels("amd_gpu_health_problem", "check").contains(&"fatal_error"));
+}
+
+#[test]
+fn a_gpu_on_its_way_back_from_a_guest_is_waited_for() {
+    let machine = node(2);
+    machine.unbind(0, Some("vfio-pci"));
+    let server = machine.serve(&[]);
+    server.scrape();
+    fs::remove_file(machine.root().join("sys/bus/pci/devices/0000:05:00.0/driver")).unwrap();
+    assert_eq!(actions(&server.scrape()), "wait");
 }
 
 #[test]

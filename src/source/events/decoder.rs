@@ -34,8 +34,6 @@ pub struct Decoder {
     /// When each GPU's reset began, and under `None` when the last fatal error stopped them all.
     upsets: BTreeMap<Option<PciAddress>, f64>,
     probes: Probes,
-    /// The GPU that the driver has named last.
-    last_gpu: Option<PciAddress>,
     /// When a fault that calls for a reset was last logged, for any GPU.
     last_hang: Option<f64>,
     lost_in_reset: LostInReset,
@@ -74,9 +72,15 @@ impl Decoder {
         let Some(message) = Message::parse(text) else { return };
         let has_room = self.gpus.len() < MOST_REMEMBERED;
         self.gpus.extend(message.address.filter(|_| message.is_amdgpus && has_room));
-        self.last_gpu = message.address.filter(|_| message.is_amdgpus && has_room).or(self.last_gpu);
         if let Some(kind) = message.kind() {
-            self.add_fault(kind, &message, line());
+            let line = line();
+            let hive = if message.is_failure_of_hive() { self.probes.take_hive() } else { BTreeSet::new() };
+            if hive.is_empty() {
+                self.add_fault(kind, &message, line.clone());
+            }
+            for gpu in hive {
+                self.add_fault(kind, &Message { address: Some(gpu), ..message }, line.clone());
+            }
         } else if let Some((gpu, register)) = message.address.zip(message.register()).filter(|_| has_room) {
             self.add_register(gpu, register, line());
         } else if message.is_only_process() {
@@ -104,7 +108,12 @@ impl Decoder {
         } else if let Some(gpu) = message.gpu_awaiting_hive_reset() {
             // The probe's last line comes even if this reset fails, so earlier failures end here.
             self.probes.begin_hive_reset(gpu);
-            Logged::Started(gpu)
+            let line = line();
+            return self.waiting.push_back(Waiting {
+                logged: Logged::AwaitingHive(gpu, line.seconds),
+                line,
+                stranger: None,
+            });
         } else if let Some(gpu) = message.started_gpu() {
             self.totals.retain(|(own, _), _| own.is_some_and(|own| own != gpu));
             if !self.probes.end(gpu) {
@@ -140,6 +149,7 @@ impl Decoder {
             if let Logged::Fault(fault) = &mut logged
                 && self.gpus.len() == 1
                 && !matches!(fault.what.kind, FatalInterrupt | PcieError)
+                && !fault.what.is_refusal_by_kfd()
             {
                 fault.what.gpu = fault.what.gpu.or(self.gpus.first().copied());
             }
@@ -152,7 +162,7 @@ impl Decoder {
     fn faults(&mut self) -> impl DoubleEndedIterator<Item = &mut Sighting> {
         self.waiting.iter_mut().filter_map(|waiting| match &mut waiting.logged {
             Logged::Fault(fault) => Some(&mut **fault),
-            Logged::Started(_) | Logged::Stopping(_) => None,
+            _ => None,
         })
     }
 
@@ -171,14 +181,10 @@ impl Decoder {
             self.last_hang = Some(line.seconds);
         }
         // The first GPU to take a fatal interrupt reports it, and may be sound.
-        let mut gpu = message.address.filter(|_| kind != FatalInterrupt);
-        // KFD names only the model, but GPUs are probed one at a time. A Radeon still draws without KFD.
-        let is_useless = message.model_refused_by_kfd().is_some_and(|chip| chip.is_instinct());
-        if is_useless {
-            gpu = self.last_gpu;
-        }
+        let gpu = message.address.filter(|_| kind != FatalInterrupt);
         if let Some(gpu) = gpu
-            && (is_useless || matches!(kind, InitFailed | ResetFailed) && self.probes.is_resetting(gpu))
+            && matches!(kind, InitFailed | ResetFailed)
+            && self.probes.is_resetting(gpu)
         {
             self.probes.fail(gpu);
         }

@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use crate::{
     host::file,
-    model::{Cause, Chip, EccCounts, ErrorSeverity, EventKind, PciAddress, ProcessName, Text, has_no_page_limit},
+    model::{Cause, EccCounts, ErrorSeverity, EventKind, PciAddress, ProcessName, Text, has_no_page_limit},
 };
 
 const LONGEST_NAME: usize = 15;
@@ -20,6 +20,7 @@ static WORDINGS: LazyLock<Vec<(&str, EventKind)>> = LazyLock::new(|| {
     EventKind::VARIANTS.iter().flat_map(of_kind).collect()
 });
 
+#[derive(Clone, Copy)]
 pub struct Message<'a> {
     pub address: Option<PciAddress>,
     /// False for another driver's device, such as a bridge, or one without a driver.
@@ -89,7 +90,7 @@ impl<'a> Message<'a> {
             EventKind::RingTimeout if text.starts_with("IB test") => Cause::Unknown,
             // A probe is refused for a setting such as nomodeset too. A failure of the GPU has a line of its own.
             EventKind::InitFailed if text.starts_with("probe ") => Cause::Unknown,
-            EventKind::InitFailed if self.model_refused_by_kfd().is_some() => Cause::Unknown,
+            EventKind::InitFailed if text.starts_with("device 1002:") => Cause::Unknown,
             // The line bears the address of the GPU that began the hive's reset, and another may have failed.
             EventKind::ResetFailed if text.starts_with("GPU reset end") => Cause::Unknown,
             EventKind::ShaderError if matches!(number_after("type "), Some(0 | 3)) => Cause::Hardware,
@@ -180,10 +181,9 @@ impl<'a> Message<'a> {
             || self.text.starts_with("asic atom")
     }
 
-    /// The chip in `device 1002:74a1 NOT added due to errors`.
-    pub fn model_refused_by_kfd(&self) -> Option<&'static Chip> {
-        let id = self.text.strip_prefix("device 1002:")?.strip_suffix(" NOT added due to errors")?;
-        Some(Chip::of(u16::from_str_radix(id, 16).ok(), None))
+    /// Linux 6.12 names no GPU when a hive's reset at start fails.
+    pub fn is_failure_of_hive(&self) -> bool {
+        self.text.starts_with("reinit gpus failure")
     }
 
     /// Why the probe may fail through no fault of the hardware.

@@ -12,6 +12,8 @@ pub struct Probes {
     excuses: BTreeMap<PciAddress, Excuse>,
     /// GPUs whose probe has announced a reset of their hive.
     resetting: BTreeSet<PciAddress>,
+    /// The same, with those whose probe has ended. Up to Linux 6.12 the reset comes only afterwards.
+    of_hive: BTreeSet<PciAddress>,
     /// GPUs whose probe will report success, though it has logged a failure that leaves them useless.
     failed: BTreeSet<PciAddress>,
 }
@@ -35,6 +37,11 @@ impl Probes {
     pub fn begin_hive_reset(&mut self, gpu: PciAddress) {
         self.failed.remove(&gpu);
         self.resetting.insert(gpu);
+        self.of_hive.insert(gpu);
+    }
+
+    pub fn take_hive(&mut self) -> BTreeSet<PciAddress> {
+        std::mem::take(&mut self.of_hive)
     }
 
     pub fn is_resetting(&self, gpu: PciAddress) -> bool {
@@ -47,6 +54,7 @@ impl Probes {
 
     /// A probe that fails logs this before its last failure, so the excuse stays.
     pub fn let_go(&mut self, gpu: PciAddress) {
+        self.of_hive.remove(&gpu);
         self.resetting.remove(&gpu);
         self.failed.remove(&gpu);
     }

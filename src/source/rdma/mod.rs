@@ -187,7 +187,11 @@ fn bonded_functions(card: &Card) -> Vec<PciAddress> {
     let (Some(first), Ok(slot)) = (card.nic.address, card.folder.join("device/..").canonicalize()) else {
         return Vec::new();
     };
-    let has_driver = |function: &PciAddress| slot.join(format!("{function}/driver")).is_symlink();
+    // udev may have renamed the bond's device, and then only the interfaces tell.
+    let is_enslaved =
+        |net: PathBuf| file::names_in(&net).iter().any(|name| net.join(name).join("bonding_slave").exists());
+    let is_bond = card.nic.name.contains("bond") || is_enslaved(card.folder.join("device/net"));
+    let has_driver = |function: &PciAddress| is_bond && slot.join(format!("{function}/driver")).is_symlink();
     let functions = file::names_in(&slot).into_iter().filter_map(|name| name.parse::<PciAddress>().ok());
     functions.filter(|function| function.split_function().0 == first).filter(has_driver).collect()
 }
