@@ -25,7 +25,8 @@ put 644 "$here/deb/tmpfiles.conf" usr/lib/tmpfiles.d/amd-exporter.conf
 "$native" completions bash | write usr/share/bash-completion/completions/amd-exporter
 "$native" completions zsh | write usr/share/zsh/site-functions/_amd-exporter
 "$native" completions fish | write usr/share/fish/vendor_completions.d/amd-exporter.fish
-install -D -m 755 -t "$tree/usr/share/amd-exporter/slurm" "$here"/slurm/*
+install -D -m 755 -t "$tree/usr/share/amd-exporter/slurm" "$here"/slurm/{prolog,epilog,health-check}
+install -m 644 -t "$tree/usr/share/amd-exporter/slurm" "$here/slurm/common.sh"
 install -D -m 644 -t "$tree/usr/share/amd-exporter/dashboards" "$top"/dashboards/*.json
 install -D -m 644 -t "$tree/$doc/examples" "$here"/deb/examples/* "$top"/alerts/{rules,maintenance,alertmanager}.yml
 put 644 "$here/node-problem-detector/amd-gpu.json" $doc/examples/node-problem-detector.json

@@ -12,7 +12,7 @@ use std::{
 use crate::{
     catalogue::{self, dme::Dme},
     config::{Names, Settings},
-    model::{Groups, LabelNames, PushCounts, Readings, Snapshot},
+    model::{Group, Groups, LabelNames, PushCounts, Readings, Snapshot, Update},
     output::{
         prometheus::{self, Format},
         template::Templates,
@@ -51,6 +51,9 @@ impl Exporter {
         let polled = if self.writer.names.dme { groups | Groups::of(&Dme::ALWAYS_READ) } else { groups };
         let mut readings = self.poll(polled.within(self.groups), timeout).await;
         Disclosure::new(Audience::Scraper, &self.poller.node().settings).apply_to_metrics(&mut readings);
+        if groups.has(Group::Workload) {
+            self.poller.node().apply(Update::Collected);
+        }
         readings
     }
 
@@ -75,6 +78,9 @@ impl Exporter {
     }
 
     pub fn count_push(&self, succeeded: bool) {
+        if succeeded {
+            self.poller.node().apply(Update::Collected);
+        }
         if let Some(counts) = &mut *lock(&self.pushes) {
             counts.all += 1;
             counts.failed += u64::from(!succeeded);

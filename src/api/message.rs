@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::folder_id::FolderId;
+use crate::{host::folder_id::FolderId, model::AccountQuery};
 
 pub const SUMMARY_PATH: &str = "/api/v1/node";
 /// node-problem-detector and NHC give `check` 5 s.
@@ -16,6 +16,8 @@ pub(super) const MOST_REPLY_BYTES: usize = 64 << 20;
 pub enum Request {
     /// Its value is a `NodeSummary`.
     Summary,
+    /// Its value is an `AccountPage`.
+    Accounts(AccountQuery),
     /// Its value says what was done. It is `None`, and nothing is done, if the server does not hold `state_folder`.
     Forget { names: String, state_folder: Option<FolderId> },
 }

@@ -12,7 +12,7 @@ use crate::model::{Account, Accounts, Gpu, Group, POOLS};
 pub const METRICS: &[Metric] = &[
     metric("amd_gpu_workload_energy_joules_total", &[Group::Workload], owner_and!("started"),
         "The GPU's energy that is charged to a workload. Like the other figures of an account, it starts at 0, and stays \
-         for five minutes after the workload has ended. The label started is the Unix time at which the account opened.",
+         for five minutes of scrapes or pushes after the workload has ended. The label started is the Unix time at which the account opened.",
         Values::Gpu(|gpu, out| accounts(gpu).for_each(|each| account(out, each).value(each.charges.joules)))),
     metric("amd_gpu_workload_held_seconds_total", &[Group::Workload], owner_and!("started"),
         "The time for which a workload has held or used the GPU or partition.",
@@ -48,7 +48,7 @@ pub const METRICS: &[Metric] = &[
         "The GPU's energy that is charged to no workload, since none held it.",
         Values::Gpu(|gpu, out| out.value(metered(gpu).and_then(|accounts| accounts.unattributed_joules)))),
     metric("amd_gpu_workload_accounts_dropped_total", &[Group::Workload], &[],
-        "The accounts of ended workloads that left the page before their five minutes, because of --workload.limit.",
+        "The accounts of ended workloads that left the page before their five minutes, because too many were waiting.",
         Values::Gpu(|gpu, out| out.value(metered(gpu).map(|accounts| accounts.dropped as f64)))),
 ];
 

@@ -1,9 +1,11 @@
 //! Who uses each GPU.
 
+use std::collections::BTreeMap;
+
 use smol_str::ToSmolStr;
 
 use super::{Metric, Samples, Values, metric};
-use crate::model::{Account, Gpu, Group, JobDetails, Owner, Position, Workload};
+use crate::model::{Account, EventCounts, Gpu, Group, JobDetails, Owner, Position, Workload};
 
 /// The labels that name a workload, then one of its metric's own.
 macro_rules! owner_and {
@@ -46,11 +48,11 @@ pub const METRICS: &[Metric] = &[
             });
         })),
     metric("amd_gpu_workload_events_total", &[Group::Events], owner_and!("event"),
-        "The GPU's fault events that hit the workload. It stays for five minutes after the workload has ended.",
+        "The GPU's fault events that hit the workload. It stays for as long as the workload's account.",
         Values::Gpu(|gpu, out| {
-            for account @ Account { owner, job, events, .. } in &gpu.accounts.recent {
-                for (kind, &count) in events {
-                    labels(out, account.position(), owner, job).label("event", kind.name()).value(count as f64);
+            for (Account { owner, job, .. }, position, counts) in events_by_owner(gpu) {
+                for (kind, count) in counts {
+                    labels(out, position, owner, job).label("event", kind.name()).value(count as f64);
                 }
             }
         })),
@@ -58,6 +60,19 @@ pub const METRICS: &[Metric] = &[
         "The GPU's workloads that are left out because of --workload.limit.",
         Values::Gpu(|gpu, out| out.value(gpu.workloads.as_ref().map(|workloads| workloads.omitted as f64)))),
 ];
+
+/// These series lack the label `started`, so the accounts of an owner that has come back are added up.
+fn events_by_owner(gpu: &Gpu) -> impl Iterator<Item = (&Account, Option<Position>, EventCounts)> {
+    let mut by_owner = BTreeMap::new();
+    for account in &gpu.accounts.recent {
+        let key = (account.partition.map(|(number, _)| number), &account.owner, &account.job);
+        let (_, counts) = by_owner.entry(key).or_insert((account, EventCounts::new()));
+        for (&kind, count) in &account.events {
+            *counts.entry(kind).or_default() += count;
+        }
+    }
+    by_owner.into_values().map(|(account, counts)| (account, account.position(), counts))
+}
 
 fn workloads(gpu: &Gpu) -> impl Iterator<Item = &Workload> {
     gpu.workloads.iter().flat_map(|workloads| &workloads.listed)

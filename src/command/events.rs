@@ -20,7 +20,7 @@ const TOPICS: &[Topic] = &[Topic::Gpus, Topic::History, Topic::Gpu, Topic::Kerne
 
 pub async fn events(settings: Settings, is_json: bool) -> anyhow::Result<()> {
     let devices = settings.devices.clone();
-    let Found { summary, alone } = node::summary(settings, Need::Events).await?;
+    let Found { summary, alone, .. } = node::summary(settings, Need::Events).await?;
     let of_events = summary.events.iter().flatten().filter_map(|event| event.facts.device.zip(event.facts.pci_address));
     let known: Vec<_> = summary.gpus.iter().map(|gpu| (gpu.device, gpu.pci_address)).chain(of_events).collect();
     if let Some(name) = devices.unmatched(&known) {

@@ -6,11 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::Context;
+
 use super::Started;
 use crate::{
     api::{self, Request},
     config::{BackendChoice, Settings},
-    model::{Gpu, GpuReading, Group, Groups, Lifetime, Readings},
+    model::{AccountPage, AccountQuery, Gpu, GpuReading, Group, Groups, Lifetime, Readings},
+    state::{self, Node},
     summary::{Audience, NodeSummary, Topic, Withheld},
 };
 
@@ -31,6 +34,25 @@ pub struct Found {
     pub summary: NodeSummary,
     /// Set if the summary is not a server's.
     pub alone: Option<WhyAlone>,
+    asked: Asked,
+}
+
+enum Asked {
+    Server(Box<Settings>),
+    OwnNode(Arc<Node>),
+}
+
+impl Found {
+    /// From wherever the summary came.
+    pub fn account_page(&self, query: &AccountQuery) -> anyhow::Result<AccountPage> {
+        match &self.asked {
+            Asked::OwnNode(node) => state::account_page(node, query).context("cannot read the node's journal"),
+            Asked::Server(settings) => {
+                let page = api::ask(settings, &Request::Accounts(query.clone())).unless_no_server()?;
+                page.context("the exporter has stopped meanwhile")
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -46,10 +68,10 @@ pub async fn summary(mut settings: Settings, need: Need) -> anyhow::Result<Found
         None => WhyAlone::NoServer,
         Some(summary) => match need.group_that_is_off(&summary)? {
             Some(group) => WhyAlone::GroupIsOff(group),
-            None => return Ok(Found { summary, alone: None }),
+            None => return Ok(Found { summary, alone: None, asked: Asked::Server(settings.into()) }),
         },
     };
-    Ok(Found { summary: look_alone(settings, need).await?, alone: Some(why_alone) })
+    look_alone(settings, need, why_alone).await
 }
 
 impl Need {
@@ -65,7 +87,7 @@ impl Need {
     }
 }
 
-async fn look_alone(mut settings: Settings, need: Need) -> anyhow::Result<NodeSummary> {
+async fn look_alone(mut settings: Settings, need: Need, why: WhyAlone) -> anyhow::Result<Found> {
     settings.backend = BackendChoice::Sysfs;
     settings.groups = match need {
         Need::Verdict => Groups::of(&[Group::Health]) | Groups::of(&[Group::Rdma]).within(settings.groups),
@@ -84,7 +106,8 @@ async fn look_alone(mut settings: Settings, need: Need) -> anyhow::Result<NodeSu
         // A poll would open accounts that nobody has metered.
         Need::Accounts => node.view_as_saved(),
     };
-    Ok(NodeSummary::new(readings, node.accounts(), &node.settings, Audience::Administrator))
+    let summary = NodeSummary::new(readings, node.accounts(), &node.settings, Audience::Administrator);
+    Ok(Found { summary, alone: Some(why), asked: Asked::OwnNode(node.clone()) })
 }
 
 async fn poll_until_sure(started: &Started) -> Readings {

@@ -1,5 +1,7 @@
 //! `report`: from Prometheus, the running server, or what the last server saved.
 
+use std::collections::BTreeMap;
+
 use anyhow::ensure;
 
 use super::{
@@ -8,12 +10,10 @@ use super::{
 };
 use crate::{
     config::{Grouping, ReportRequest, Settings, Subject},
-    host::clock,
-    report::{self, Found, Row},
+    model::{AccountKey, AccountPage, AccountQuery, KeptAccount, Period, Text},
+    report::{self, Coverage, Found, Row},
     summary::{Topic, Withheld},
 };
-
-const KEPT: &str = "A node keeps an account for a day at most, and until a reboot; --prometheus URL reaches further.";
 
 pub async fn report(settings: Settings, request: ReportRequest) -> anyhow::Result<()> {
     let found = match &request.server {
@@ -24,37 +24,83 @@ pub async fn report(settings: Settings, request: ReportRequest) -> anyhow::Resul
 }
 
 async fn of_node(settings: Settings, request: &ReportRequest) -> anyhow::Result<Found> {
-    let node::Found { mut summary, alone } = node::summary(settings, Need::Accounts).await?;
-    let needs_names = matches!(request.subject, Subject::Totals(Grouping::User | Grouping::Account));
+    let node = node::summary(settings, Need::Accounts).await?;
+    let summary = &node.summary;
+    let is_a_name = |key: &Grouping| matches!(key, Grouping::User | Grouping::Account);
+    let needs_names = matches!(&request.subject, Subject::Totals(keys) if keys.iter().any(is_a_name));
     ensure!(
         !needs_names || !summary.withheld.contains(&Withheld::JobNames),
         "the running exporter shows jobs' users and accounts only to root and to its own user"
     );
 
-    let accounts = summary.accounts.take().unwrap_or_default();
-    let rows = Row::of_node(&request.subject, &summary.host, accounts);
-    let mut found = Found { rows, place: "this node's ledger".into(), ..Found::default() };
-    let topics: &[Topic] = match alone {
+    let mut notes = Vec::new();
+    let topics: &[Topic] = match node.alone {
         Some(why) => {
-            found.notes.push(format!("This is only what the state folder has, since {why}."));
+            notes.push(format!("This is only what the state folder has, since {why}."));
             &[Topic::History]
         }
         None => &[Topic::History, Topic::Gpus, Topic::Gpu, Topic::Owners],
     };
     for unseen in summary.unseen_of(topics) {
-        found.notes.push(format!("Not seen: {unseen}.").replace(char::is_control, " "));
+        notes.push(format!("Not seen: {unseen}.").replace(char::is_control, " "));
     }
-    ensure!(
-        !summary.lacks_history || !found.rows.is_empty(),
-        "the node's accounts could not be read. {}",
-        found.notes.join(" ")
-    );
-    found.rows.retain(|row| row.last_known() >= clock::unix_seconds() - request.since.as_secs_f64());
-    if matches!(request.subject, Subject::Totals(_)) {
-        found.notes.push("These are the whole accounts of this node alone.".into());
+    let all = all_pages(&node, request);
+    let has_rows = all.as_ref().is_ok_and(|all| !all.accounts.is_empty());
+    ensure!(!summary.lacks_history || has_rows, "the node's accounts could not be read. {}", notes.join(" "));
+    let all = all?;
+    let row = |kept| Row::of_node(&summary.host, kept, &request.subject, request.period);
+    let rows: Vec<_> = all.accounts.into_iter().filter_map(row).collect();
+
+    let period = request.period;
+    let before_records = Period { from: period.from, to: all.complete_since.unwrap_or(period.to) }.within(period);
+    if let Subject::Totals(_) = request.subject {
+        notes.push("These are this node's accounts alone.".into());
     }
-    if found.rows.is_empty() || matches!(request.subject, Subject::Totals(_)) {
-        found.notes.push(KEPT.into());
+    if let Some(since) = all.complete_since.filter(|_| before_records.is_some())
+        && (rows.is_empty() || matches!(request.subject, Subject::Totals(_)))
+    {
+        notes.push(format!("The node's accounts are complete since {}.", report::time(since)));
     }
-    Ok(found)
+    if all.damaged_lines > 0 {
+        notes.push(format!("{} lines of the journal are damaged, so the figures may be low.", all.damaged_lines));
+    }
+    if all.of_other_nodes > 0 {
+        notes.push(format!("{} accounts in the journal are another node's, and are left out.", all.of_other_nodes));
+    }
+    let watched = period.without(all.gaps.into_iter().chain(before_records));
+    Ok(Found {
+        rows: Box::new(rows.into_iter()),
+        place: "this node's ledger".into(),
+        coverage: Some(Coverage::new(period, [(summary.host.clone(), period.without(watched))])),
+        notes,
+        hint: "--prometheus URL reaches the other nodes.",
+    })
+}
+
+/// As one page, with each account once.
+fn all_pages(node: &node::Found, request: &ReportRequest) -> anyhow::Result<AccountPage> {
+    let containing = match &request.subject {
+        Subject::Job(word) | Subject::Pod { name: word, .. } => Some(Text::clone(word)),
+        Subject::Totals(_) => None,
+    };
+    let mut query = AccountQuery { from: request.period.from, containing, position: 0 };
+    let mut all = AccountPage::default();
+    let mut accounts = BTreeMap::<AccountKey, KeptAccount>::new();
+    loop {
+        let page = node.account_page(&query)?;
+        for kept in page.accounts {
+            let held = |kept: &KeptAccount| kept.account.charges.held_seconds;
+            if accounts.get(&kept.key()).is_none_or(|known| held(known) <= held(&kept)) {
+                accounts.insert(kept.key(), kept);
+            }
+        }
+        all.complete_since = all.complete_since.into_iter().chain(page.complete_since).reduce(f64::max);
+        all.gaps.extend(page.gaps);
+        all.damaged_lines += page.damaged_lines;
+        all.of_other_nodes += page.of_other_nodes;
+        match page.next {
+            Some(next) => query.position = next,
+            None => return Ok(AccountPage { accounts: accounts.into_values().collect(), ..all }),
+        }
+    }
 }

@@ -158,10 +158,11 @@ fn grammar() -> clap::Command {
 }
 
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Command, Flags)> {
-    let matches = match grammar().try_get_matches_from(arguments) {
+    let arguments: Vec<_> = arguments.collect();
+    let matches = match grammar().try_get_matches_from(&arguments) {
         Ok(matches) => matches,
         Err(error) if !error.use_stderr() => return Ok((Command::Print(error.to_string()), Flags::new())),
-        Err(error) => return Err(anyhow!(one_line(&error))),
+        Err(error) => return Err(anyhow!(one_line(&error, arguments.iter().any(|word| word == "report")))),
     };
     let counters: Option<Vec<&String>> = matches.get_many("counters").map(Iterator::collect);
     let command = match matches.subcommand() {
@@ -181,7 +182,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
         Some(("events", arguments)) => {
             Command::Events { saved_log: arguments.get_one("kernel-log").cloned(), json: arguments.get_flag("json") }
         }
-        Some(("report", arguments)) => Command::Report(report::request(arguments).context("report needs a subject")?),
+        Some(("report", arguments)) => Command::Report(report::request(arguments)?),
         Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
         Some(("forget", arguments)) => Command::Forget(
             Vec::from_iter(arguments.get_many::<String>("devices-to-forget").into_iter().flatten().cloned()).join(","),
@@ -208,9 +209,14 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
     Ok((command, table::settings().filter_map(given).collect()))
 }
 
-fn one_line(error: &clap::Error) -> String {
+fn one_line(error: &clap::Error, is_of_report: bool) -> String {
     let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     match error.kind() {
+        ErrorKind::UnknownArgument if is_of_report => {
+            let flags: Vec<_> = report::grammar().get_arguments().map(|flag| format!("--{}", flag.get_id())).collect();
+            let argument = context(ContextKind::InvalidArg);
+            format!("unknown argument {argument:?}; choose from {}; see report --help", flags.join(", "))
+        }
         ErrorKind::UnknownArgument => {
             let flags: Vec<_> = table::settings()
                 .map(|setting| format!("--{}{}", setting.name, if setting.name == "demo" { "[=NODE]" } else { "" }))
@@ -226,7 +232,8 @@ fn one_line(error: &clap::Error) -> String {
         _ => {
             let text = error.to_string();
             let first_paragraph = Vec::from_iter(text.lines().take_while(|line| !line.is_empty()).map(str::trim));
-            format!("{}; see --help", first_paragraph.join(" ").trim_start_matches("error: "))
+            let help = if is_of_report { "report --help" } else { "--help" };
+            format!("{}; see {help}", first_paragraph.join(" ").trim_start_matches("error: "))
         }
     }
 }

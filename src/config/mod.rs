@@ -13,6 +13,7 @@ pub mod otlp;
 mod packaging;
 mod proxy;
 mod report;
+mod selector;
 mod settings;
 mod state;
 mod table;

@@ -2,13 +2,22 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use anyhow::{Context, ensure};
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, value_parser};
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use crate::model::Text;
+use super::selector::Selector;
+use crate::{
+    host::clock,
+    model::{Period, Text, words},
+};
 
 pub struct ReportRequest {
     pub subject: Subject,
-    pub since: Duration,
+    /// It ends now at the latest.
+    pub period: Period,
+    /// `--to` lies in the future.
+    pub is_unfinished: bool,
     pub format: ReportFormat,
     pub server: Option<QueryServer>,
 }
@@ -21,20 +30,54 @@ pub enum Subject {
         namespace: Text,
         name: Text,
     },
-    Totals(Grouping),
+    Totals(Vec<Grouping>),
 }
 
-#[derive(Clone, Copy, Debug, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(ascii_case_insensitive, serialize_all = "lowercase")]
 pub enum Grouping {
     User,
     Namespace,
     Account,
+    Job,
+    Pod,
+    Node,
+    /// Slurm's.
+    Partition,
+}
+
+impl Subject {
+    pub fn includes_pods(&self) -> bool {
+        match self {
+            Self::Job(_) => false,
+            Self::Pod { .. } => true,
+            Self::Totals(keys) => keys.iter().any(|key| key.is_of_pods()) || !keys.iter().any(|key| key.is_of_jobs()),
+        }
+    }
+
+    pub fn includes_jobs(&self) -> bool {
+        match self {
+            Self::Job(_) => true,
+            Self::Pod { .. } => false,
+            Self::Totals(keys) => keys.iter().any(|key| key.is_of_jobs()) || !keys.iter().any(|key| key.is_of_pods()),
+        }
+    }
+}
+
+impl Grouping {
+    fn is_of_pods(self) -> bool {
+        matches!(self, Self::Namespace | Self::Pod)
+    }
+
+    fn is_of_jobs(self) -> bool {
+        matches!(self, Self::User | Self::Account | Self::Job | Self::Partition)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReportFormat {
     Text,
+    Line,
     Json,
     Csv,
 }
@@ -44,6 +87,7 @@ pub struct QueryServer {
     pub bearer_token_file: Option<PathBuf>,
     pub basic_auth_file: Option<PathBuf>,
     pub tenant: Option<String>,
+    pub selector: Selector,
 }
 
 const LONGEST_SINCE: Duration = Duration::from_secs(10 * 366 * 86_400);
@@ -53,15 +97,25 @@ pub(super) fn grammar() -> clap::Command {
     let file = |name, help| flag(name, "FILE", help).value_parser(value_parser!(PathBuf)).requires("prometheus");
     let switch = |name: &'static str, help| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     clap::Command::new("report")
-        .about("Show what a job or pod has used, or the totals of each user, namespace or account")
+        .about("Show what a job or pod has used, or totals by user, account, namespace and more")
         .args([
-            flag("job", "ID", "A Slurm job, or an array's task such as 3_1").value_parser(job),
+            flag("job", "ID", "A job, an array's task such as 3_1, or a component such as 3+1").value_parser(job),
             flag("pod", "NAMESPACE/NAME", "A pod").value_parser(pod),
-            flag("by", "WHOM", "Totals by user, namespace or account").value_parser(totals),
-            flag("since", "TIME", "How far back to look").value_parser(since).default_value("30d"),
+            flag("by", "KEYS", "Totals by any of user, namespace, account, job, pod, node, partition")
+                .value_parser(totals),
+            flag("from", "DATE", "The first day, such as 2026-11-01, or a time as in RFC 3339").value_parser(moment),
+            flag("to", "DATE", "The first day or moment that is left out").value_parser(moment),
+            flag("since", "TIME", "How far to look back from the end")
+                .value_parser(since)
+                .default_value("30d")
+                .conflicts_with("from"),
+            switch("line", "Print a job's or pod's report as one line").conflicts_with_all(["json", "csv", "by"]),
             switch("json", "Print JSON"),
             switch("csv", "Print the totals as CSV").conflicts_with_all(["json", "job", "pod"]),
             flag("prometheus", "URL", "Ask this Prometheus or VictoriaMetrics about all nodes, instead of this node"),
+            flag("selector", "MATCHERS", "Only the nodes with these labels, such as cluster=east")
+                .value_parser(str::parse::<Selector>)
+                .requires("prometheus"),
             file("bearer-token-file", "A file with its token").conflicts_with("basic-auth-file"),
             file("basic-auth-file", "A file with USER:PASSWORD for it"),
             flag("tenant", "ID", "The header X-Scope-OrgID, for a gateway in front of it").requires("prometheus"),
@@ -69,27 +123,38 @@ pub(super) fn grammar() -> clap::Command {
         .group(ArgGroup::new("subject").args(["job", "pod", "by"]).required(true))
 }
 
-pub(super) fn request(arguments: &ArgMatches) -> Option<ReportRequest> {
+pub(super) fn request(arguments: &ArgMatches) -> anyhow::Result<ReportRequest> {
     let server = |url: &String| QueryServer {
         url: url.trim().into(),
         bearer_token_file: arguments.get_one("bearer-token-file").cloned(),
         basic_auth_file: arguments.get_one("basic-auth-file").cloned(),
         tenant: arguments.get_one("tenant").cloned(),
+        selector: arguments.get_one("selector").cloned().unwrap_or_default(),
     };
-    let formats = [("json", ReportFormat::Json), ("csv", ReportFormat::Csv)];
-    Some(ReportRequest {
-        subject: ["job", "pod", "by"].into_iter().find_map(|name| arguments.get_one(name)).cloned()?,
-        since: *arguments.get_one("since")?,
-        format: formats
-            .into_iter()
-            .find(|(name, _)| arguments.get_flag(name))
-            .map_or(ReportFormat::Text, |found| found.1),
+    let now = (clock::unix_seconds() * 1e3).ceil() / 1e3;
+    let asked_end: f64 = arguments.get_one("to").copied().unwrap_or(now);
+    let since: &Duration = arguments.get_one("since").context("report needs --since")?;
+    let from = arguments.get_one("from").copied().unwrap_or(asked_end - since.as_secs_f64());
+    ensure!(from < now, "the period has not begun yet");
+    ensure!(from < asked_end, "--from must be before --to, which is the first moment that is left out");
+    ensure!(now - from <= LONGEST_SINCE.as_secs_f64(), "the period must begin within the last 10 years");
+
+    let formats = [("json", ReportFormat::Json), ("csv", ReportFormat::Csv), ("line", ReportFormat::Line)];
+    let format = formats.into_iter().find(|(name, _)| arguments.get_flag(name));
+    let subject = ["job", "pod", "by"].into_iter().find_map(|name| arguments.get_one(name));
+    Ok(ReportRequest {
+        subject: subject.cloned().context("report needs a subject")?,
+        period: Period { from, to: asked_end.min(now) },
+        is_unfinished: asked_end > now,
+        format: format.map_or(ReportFormat::Text, |(_, format)| format),
         server: arguments.get_one("prometheus").map(server),
     })
 }
 
 fn job(text: &str) -> Result<Subject, &'static str> {
-    Some(text.trim()).filter(|id| !id.is_empty()).map(|id| Subject::Job(id.into())).ok_or("it is empty")
+    // Flux shows its ids with ƒ, and names its units with f.
+    let id = text.trim().replace('ƒ', "f");
+    if id.is_empty() { Err("it is empty") } else { Ok(Subject::Job(id.into())) }
 }
 
 /// Kubernetes has no capitals in its names.
@@ -101,7 +166,29 @@ fn pod(text: &str) -> Result<Subject, &'static str> {
 }
 
 fn totals(text: &str) -> Result<Subject, &'static str> {
-    text.trim().parse().map(Subject::Totals).map_err(|_| "choose from user, namespace, account")
+    const CHOICES: &str = "choose from user, namespace, account, job, pod, node, partition";
+    let mut keys = Vec::new();
+    for word in words(text) {
+        let key = word.parse().map_err(|_| CHOICES)?;
+        if !keys.contains(&key) {
+            keys.push(key);
+        }
+    }
+    if keys.is_empty() { Err(CHOICES) } else { Ok(Subject::Totals(keys)) }
+}
+
+/// In Unix seconds. Without an offset, it is in the local time zone.
+fn moment(text: &str) -> Result<f64, String> {
+    let text = text.trim();
+    let in_local_zone = || -> Result<Timestamp, String> {
+        let civil: DateTime =
+            text.parse().map_err(|_| "give a date such as 2026-11-01, or a time such as 2026-11-01T08:00:00Z")?;
+        let zone =
+            TimeZone::try_system().map_err(|_| "the local time zone is unknown; set TZ, or end the time in Z")?;
+        zone.to_timestamp(civil).map_err(|error| error.to_string())
+    };
+    let moment = text.parse::<Timestamp>().or_else(|_| in_local_zone())?;
+    Ok(moment.as_millisecond() as f64 / 1e3)
 }
 
 fn since(text: &str) -> Result<Duration, &'static str> {

@@ -18,7 +18,7 @@ pub use tls::Certificates;
 
 use crate::{config::Proxy, host::file};
 
-/// For one URL.
+/// For one server.
 pub struct HttpClient {
     pub url: Uri,
     inner: legacy::Client<HttpsConnector<Connector>, Body>,
@@ -44,7 +44,12 @@ impl HttpClient {
 
     /// It has no time limit of its own. A reply of over `most_bytes` is an error.
     pub async fn send(&self, method: Method, body: Body, most_bytes: usize) -> anyhow::Result<Reply> {
-        let mut request = Request::builder().method(method).uri(&self.url).body(body)?;
+        self.send_to(self.url.clone(), method, body, most_bytes).await
+    }
+
+    /// The same, for another path on that server.
+    pub async fn send_to(&self, url: Uri, method: Method, body: Body, most_bytes: usize) -> anyhow::Result<Reply> {
+        let mut request = Request::builder().method(method).uri(url).body(body)?;
         *request.headers_mut() = self.headers.clone();
         let response = self.inner.request(request).await?;
         let status = response.status();

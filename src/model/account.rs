@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DimensionKind, EventKind, JobDetails, Owner, PciAddress, Position};
+use super::{DimensionKind, EventKind, JobDetails, Owner, PciAddress, Period, Position, Text};
 
 /// It is part of the state file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,12 +48,53 @@ pub struct Accounts {
     pub dropped: u64,
 }
 
-/// An account in a GPU's ledger, which may have left the page.
+/// An account, with what a report needs to know of its GPU. It is a line of the journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeptAccount {
+    pub host: Text,
+    pub uuid: Option<Text>,
     pub device: u16,
     pub address: PciAddress,
+    /// Of its VRAM, or its partition's, and of GTT.
+    pub size_bytes: [Option<u64>; 2],
     pub shares_host_memory: bool,
     pub account: Account,
+    /// The page's clock at its end. Absent if it is not to be served again after a restart.
+    pub ended_on_page: Option<f64>,
+}
+
+/// What tells one of a node's accounts from every other.
+pub type AccountKey = (PciAddress, Option<(u16, u16)>, Owner, u64);
+
+/// Which of a node's accounts a report wants.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct AccountQuery {
+    /// In Unix seconds. Accounts that have ended earlier may be left out.
+    pub from: f64,
+    /// Accounts that lack this id or name may be left out.
+    pub containing: Option<Text>,
+    /// From the last [`AccountPage::next`].
+    pub position: u64,
+}
+
+/// Some of the accounts of a node's pods and jobs. One may come several times, and then its longest counts.
+#[derive(Default, Serialize, Deserialize)]
+pub struct AccountPage {
+    pub accounts: Vec<KeptAccount>,
+    pub next: Option<u64>,
+    /// In Unix seconds. Accounts that ended earlier were never kept, or have been dropped.
+    pub complete_since: Option<f64>,
+    /// When the node's owners were not watched.
+    pub gaps: Vec<Period>,
+    pub damaged_lines: usize,
+    /// Accounts that are left out, since another node has written them.
+    pub of_other_nodes: usize,
+}
+
+impl KeptAccount {
+    pub fn key(&self) -> AccountKey {
+        (self.address, self.account.partition, self.account.owner.clone(), self.account.started)
+    }
 }
 
 pub const POOLS: [&str; 2] = ["vram", "gtt"];

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, ErrorSeverity, EventKind, JobDetails, Owner, PciAddress, Text};
+use super::{Cause, ErrorSeverity, EventKind, EventLevel, JobDetails, Owner, PciAddress, Text};
 
 /// The year 2500, so that a damaged file cannot hold a time that cannot be printed.
 const LAST_DATE: f64 = 16_725_225_600.0;
@@ -170,6 +170,11 @@ impl Event {
 }
 
 impl Happening {
+    /// A program that faults in a loop makes many of these, and none bears on the GPU's health.
+    pub fn is_minor(&self) -> bool {
+        self.cause == Cause::Application || self.kind.row().level == EventLevel::Info
+    }
+
     /// KFD, the compute driver, has not taken a GPU. Its line names only the model.
     pub fn is_refusal_by_kfd(&self) -> bool {
         self.kind == EventKind::InitFailed && self.detail.ends_with("NOT added due to errors")

@@ -85,6 +85,12 @@ impl EventKind {
         self == Self::GpuReset
     }
 
+    /// False for what only the site's operators need to know, since it has cost the workload nothing.
+    pub fn concerns_owner(self) -> bool {
+        use EventKind::*;
+        !matches!(self, EccCorrectable | EccDeferred | PageRetired | BadPageWarning)
+    }
+
     /// The driver answers these with a reset of its own, unless it is set not to.
     pub fn may_cause_reset(self) -> bool {
         use EventKind::*;

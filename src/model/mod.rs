@@ -20,6 +20,7 @@ mod health;
 mod identity;
 mod nic;
 pub mod pcie;
+mod period;
 mod phase;
 mod poll;
 mod reading;
@@ -29,7 +30,7 @@ mod update;
 mod words;
 mod workload;
 
-pub use account::{Account, Accounts, Charges, KeptAccount, POOLS};
+pub use account::{Account, AccountKey, AccountPage, AccountQuery, Accounts, Charges, KeptAccount, POOLS};
 pub use address::PciAddress;
 pub use afid::{ErrorRecord, ErrorSeverity, HardwareError, afid_meaning};
 pub use bus::{Bus, BusGpu, Driver, Module, Slots};
@@ -55,6 +56,7 @@ pub use health::{Action, HealthHistory, HealthLimits, Presence, Symptom, Tally, 
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
 pub use nic::{Lanes, Nic, NicHealth, Nics, PortReading, Traffic};
 pub use pcie::LinkShortfall;
+pub use period::Period;
 pub use phase::{Phase, Reset};
 pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
 pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Limits, Part, Parts, TableClock};
@@ -62,7 +64,9 @@ pub use scale::Scale;
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use update::{Finding, Findings, Moment, Update};
 pub use words::words;
-pub use workload::{Allocation, DeviceName, JobDetails, Owner, Pod, Silent, Slot, Usage, Use, Workload, Workloads};
+pub use workload::{
+    Allocation, DeviceName, GresOrder, JobDetails, Owner, Pod, Silent, Slot, Usage, Use, Workload, Workloads,
+};
 
 /// Text that is cheap to clone: names, label values and device strings.
 pub type Text = smol_str::SmolStr;

@@ -54,6 +54,8 @@ pub enum Update {
     PollEnded {
         has_listed_gpus: bool,
     },
+    /// A scrape or a push has taken the accounts.
+    Collected,
     /// Whether a saved history exists that could not be read.
     HistoryUnread(bool),
     /// Needs no history, and goes straight to the scrapes.

@@ -63,7 +63,7 @@ impl Owner {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobDetails {
     pub user: Option<Text>,
@@ -71,15 +71,21 @@ pub struct JobDetails {
     pub cluster: Option<Text>,
     pub account: Option<Text>,
     pub name: Option<Text>,
-    /// As `squeue` prints it, such as `3_1`.
+    /// As `squeue` prints it, such as `3_1`, or `3+1` for a component of a heterogeneous job.
     pub array_task: Option<Text>,
 }
 
 impl JobDetails {
+    /// Whether a job's id has come back for somebody else, as after Slurm has lost its state.
+    pub fn is_other_than(&self, other: &Self) -> bool {
+        let differ = |one: Option<&Text>, other: Option<&Text>| one.zip(other).is_some_and(|(one, other)| one != other);
+        let [own_user, other_user] = [self, other].map(|job| job.user.as_ref().filter(|user| !is_stand_in(user)));
+        differ(own_user, other_user) || differ(self.cluster.as_ref(), other.cluster.as_ref())
+    }
+
     /// Root, who runs Slurm's own processes, and a bare uid give way to a better name.
     pub fn fill_gaps(&mut self, other: &Self) {
         let Self { user, partition, cluster, account, name, array_task } = other.clone();
-        let is_stand_in = |user: &Text| user == "root" || user.parse::<u32>().is_ok();
         self.user.take_if(|own| is_stand_in(own) && user.as_ref().is_some_and(|user| user != "root" && user != "0"));
         let own = [&mut self.user, &mut self.partition, &mut self.cluster, &mut self.account, &mut self.name];
         for (own, other) in
@@ -88,6 +94,10 @@ impl JobDetails {
             *own = own.take().or(other);
         }
     }
+}
+
+fn is_stand_in(user: &Text) -> bool {
+    user == "root" || user.parse::<u32>().is_ok()
 }
 
 /// A figure is absent if it is unknown for any of the processes that it would add up.
@@ -140,6 +150,9 @@ pub enum DeviceName {
     /// Over whole GPUs in PCI order. It does not tell the partition.
     #[strum(to_string = "GPU {0}")]
     Gpu(usize),
+    /// One that the exporter has worked out for a job.
+    #[strum(to_string = "partition {1} of {0}")]
+    Slot(PciAddress, u16),
     #[strum(to_string = "{0}")]
     Unknown(Text),
 }
@@ -150,6 +163,9 @@ impl DeviceName {
         if number < 128 { Self::Index(number as usize) } else { Self::RenderMinor(number) }
     }
 }
+
+/// The render minor for each of Slurm's GPU numbers, as gres.conf has them.
+pub struct GresOrder(pub Vec<u32>);
 
 /// The sources that told nothing in a poll, which is no sign that their owners have gone.
 #[derive(Clone, Copy, Default, PartialEq)]

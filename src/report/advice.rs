@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::percent;
+use super::words::percent;
 use crate::model::{Cause, EventCounts, EventKind};
 
 const UNUSED: f64 = 0.001;

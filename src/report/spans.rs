@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Row, sum_of_known};
+use super::{
+    coverage::Coverage,
+    row::{Row, sum_of_known},
+};
+use crate::model::{Period, Text};
 
 /// A start is known to the second, and each GPU's owner is noticed apart.
 const SLACK_SECONDS: f64 = 2.0;
@@ -39,8 +43,43 @@ fn add(row: &mut Row, other: &Row) {
     other.events.iter().for_each(|(&kind, count)| *own.events.entry(kind).or_default() += count);
 }
 
-/// The share of a workload's time, over all its GPUs, that the rows cover. The wait between two runs is not its time.
-pub fn data_ratio(rows: &[Row]) -> f64 {
+/// The share of a workload's time, over all its GPUs, that the rows cover. The wait between two runs is not its time,
+/// unless the node could not see its owners then.
+pub fn data_ratio(rows: &[Row], coverage: Option<&Coverage>) -> f64 {
+    let held: f64 = rows.iter().map(|row| row.account.charges.held_seconds).sum();
+    let unseen = |pause: Pause| {
+        coverage.map_or(0.0, |coverage| coverage.seconds_missing(&pause.node, pause.within).min(pause.seconds))
+    };
+    let unseen: f64 = pauses(rows).map(unseen).sum();
+    ratio_of_runs(rows).min(if unseen > 0.0 { held / (held + unseen) } else { 1.0 })
+}
+
+/// Whether the workload has left a GPU and come back.
+pub fn has_pause(rows: &[Row]) -> bool {
+    pauses(rows).next().is_some()
+}
+
+/// The time for which a workload did not hold one GPU, between its first and its last moment there.
+struct Pause {
+    node: Text,
+    within: Period,
+    seconds: f64,
+}
+
+fn pauses(rows: &[Row]) -> impl Iterator<Item = Pause> {
+    let mut by_gpu = BTreeMap::new();
+    for row in rows {
+        let (within, held) =
+            by_gpu.entry(row.gpu()).or_insert((Period { from: row.start(), to: row.last_known() }, 0.0));
+        *within = Period { from: within.from.min(row.start()), to: within.to.max(row.last_known()) };
+        *held += row.account.charges.held_seconds;
+    }
+    let all =
+        by_gpu.into_iter().map(|((node, ..), (within, held))| Pause { node, within, seconds: within.seconds() - held });
+    all.filter(|pause| pause.seconds > SLACK_SECONDS)
+}
+
+fn ratio_of_runs(rows: &[Row]) -> f64 {
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|row| row.account.started);
     let (mut covered, mut in_all, mut rest) = (0.0, 0.0, &rows[..]);
@@ -89,8 +128,12 @@ mod tests {
             ([row("a", "", 0, 98.0, false), row("a", "", 900, 100.0, true)], 0.2),
             ([row("a", "", 0, 1000.0, true), row("b", "", 502, 498.0, true)], 0.75),
         ] {
-            assert_eq!(data_ratio(&rows), expected);
+            assert_eq!(data_ratio(&rows, None), expected);
         }
+        let rows = [row("a", "", 0, 300.0, true), row("a", "", 700, 300.0, true)];
+        let silent_kubelet = Period { from: 300.0, to: 700.0 };
+        let coverage = Coverage::new(Period { from: 0.0, to: 1000.0 }, [("a".into(), vec![silent_kubelet])]);
+        assert_eq!([None, Some(&coverage)].map(|coverage| data_ratio(&rows, coverage)), [1.0, 0.6]);
     }
 
     #[test]

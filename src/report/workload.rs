@@ -1,17 +1,19 @@
 //! The report on one job or pod.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::{
     Found, JOULES_PER_KWH, Row,
     advice::{self, Figures},
-    amount, or_dash, percent, spans, sum_of_known, table,
+    row::sum_of_known,
+    spans,
+    words::{self, amount, or_dash, percent, table, time},
 };
 use crate::{
     host::clock,
-    model::{EventCounts, JobDetails, PciAddress, Text, date},
+    model::{EventCounts, JobDetails, PciAddress, Text},
 };
 
 /// A workload whose figures are older than this, and that has no end, is not known to be running.
@@ -46,8 +48,8 @@ struct GpuPart {
 }
 
 impl Report {
-    pub fn new(subject: String, Found { rows, mut notes, .. }: Found) -> Self {
-        let rows = spans::join_containers(rows);
+    pub fn new(subject: String, Found { rows, coverage, mut notes, .. }: Found) -> Self {
+        let rows = spans::join_containers(of_last_job(rows.collect(), &mut notes));
         let (mut by_gpu, mut job) = (BTreeMap::<_, Vec<&Row>>::new(), JobDetails::default());
         for row in &rows {
             by_gpu.entry(row.gpu()).or_default().push(row);
@@ -63,7 +65,7 @@ impl Report {
         let gpus = Vec::from_iter(by_gpu.into_iter().map(part));
         let (total, start) = (figures(&Vec::from_iter(&rows)), rows.iter().map(|row| row.account.started).min());
         let (start, end) = (start.unwrap_or(0) as f64, rows.iter().map(Row::last_known).fold(0.0, f64::max));
-        let data_ratio = spans::data_ratio(&rows);
+        let data_ratio = spans::data_ratio(&rows, coverage.as_ref());
 
         let open = Vec::from_iter(rows.iter().filter(|row| row.account.ended.is_none()));
         let is_fresh = |row: &&Row| clock::unix_seconds() - row.last_known() < FRESH_SECONDS;
@@ -76,12 +78,25 @@ impl Report {
         if total.energy_joules.is_some() && gpus.iter().any(|gpu| gpu.figures.energy_joules.is_none()) {
             notes.push("Some of its GPUs do not count energy, and are left out of that total.".into());
         }
-        if rows.iter().any(|row| row.account.job.cluster.is_some() && row.account.job.cluster != job.cluster) {
-            notes.push("Jobs of several clusters have this id, and are added up.".into());
-        }
         let advice = advice::of(&total, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.figures)));
         let (start, end, is_running) = (time(start), time(end), open.iter().any(is_fresh));
         Self { subject, job, start, end, is_running, data_ratio, total, gpus, advice, notes }
+    }
+
+    /// For one of a job's many nodes.
+    pub fn line(&self) -> String {
+        let Figures { gpu_seconds, busy_ratio, energy_joules, .. } = self.total;
+        let mut nodes: Vec<_> = self.gpus.iter().map(|gpu| gpu.node.as_str()).collect();
+        nodes.dedup();
+        let mut parts = vec![format!("{} GPU-hours on {} GPUs", amount(gpu_seconds / 3600.0), self.gpus.len())];
+        parts.extend(busy_ratio.map(|ratio| format!("{} busy", percent(ratio))));
+        parts.extend(energy_joules.map(|joules| format!("{} kWh", amount(joules / JOULES_PER_KWH))));
+        parts.extend(self.total.events.iter().map(|(kind, count)| format!("{count} {}", kind.name())));
+        parts.extend(
+            (self.data_ratio < 1.0)
+                .then(|| format!("data for {} of its time", words::share_with_data(self.data_ratio))),
+        );
+        format!("GPU report for {} on {}: {}\n", self.subject, nodes.join(","), parts.join(", "))
     }
 
     pub fn text(&self) -> anyhow::Result<String> {
@@ -99,7 +114,7 @@ impl Report {
             lines.push(line(&gpu.node, format!("{}{partition}", or_dash(gpu.device)), &gpu.figures));
         }
         lines.extend((self.gpus.len() > 1).then(|| line("in all", self.gpus.len().to_string(), &self.total)));
-        let (hours, share) = (amount(self.total.gpu_seconds / 3600.0), percent(self.data_ratio));
+        let (hours, share) = (amount(self.total.gpu_seconds / 3600.0), words::share_with_data(self.data_ratio));
         let remarks = String::from_iter(self.advice.iter().chain(&self.notes).map(|remark| format!("- {remark}\n")));
         Ok(format!(
             "GPU report for {subject}{details}\nFrom {start} to {end}: {hours} GPU-hours. There is data for {share} of its time.\n\n{}{}{remarks}",
@@ -109,13 +124,29 @@ impl Report {
     }
 }
 
+/// An id can return under another user, or be another cluster's too. That is another job.
+fn of_last_job(mut rows: Vec<Row>, notes: &mut Vec<String>) -> Vec<Row> {
+    let last = rows.iter().max_by_key(|row| row.account.started).map(|row| row.account.job.clone()).unwrap_or_default();
+    let count = rows.len();
+    rows.retain(|row| !row.account.job.is_other_than(&last));
+    if rows.len() < count {
+        notes.push(
+            "Another user or cluster had this id earlier, and that job is left out. --to or --selector chooses it."
+                .into(),
+        );
+    }
+    rows
+}
+
 fn figures(rows: &[&Row]) -> Figures {
     let sum = |figure: fn(&Row) -> Option<f64>| sum_of_known(rows.iter().map(|row| figure(row)));
     let busy = sum(|row| Some(row.busy_ratio()? * row.account.charges.gpu_seconds));
     let of_known_busy = sum(|row| row.busy_ratio().and(Some(row.account.charges.gpu_seconds)));
     let peak = rows.iter().filter_map(|row| row.memory()).max_by_key(|(bytes, ..)| *bytes);
     let mut events = EventCounts::new();
-    for (&kind, count) in rows.iter().flat_map(|row| &row.account.events).filter(|(_, count)| **count > 0) {
+    for (&kind, count) in
+        rows.iter().flat_map(|row| &row.account.events).filter(|(kind, count)| **count > 0 && kind.concerns_owner())
+    {
         *events.entry(kind).or_default() += count;
     }
     Figures {
@@ -145,15 +176,11 @@ fn line(node: &str, gpu: String, figures: &Figures) -> Vec<String> {
     vec![
         node.into(),
         gpu,
-        humantime::format_duration(Duration::from_secs(figures.held_seconds.round() as u64)).to_string(),
+        words::duration(figures.held_seconds),
         or_dash(figures.busy_ratio.map(percent)),
         or_dash(figures.memory_peak_bytes.map(|bytes| format!("{}{size} GiB", gibibytes(bytes)))),
         or_dash(figures.energy_joules.map(|joules| amount(joules / JOULES_PER_KWH))),
         or_dash((shares.count() > 0).then(|| list(reasons.collect()))),
         list(figures.events.iter().map(|(kind, count)| format!("{count} {}", kind.name())).collect()),
     ]
-}
-
-fn time(unix_seconds: f64) -> String {
-    humantime::format_rfc3339_seconds(date(unix_seconds)).to_string()
 }

@@ -31,7 +31,7 @@ pub fn sources(
     let sources = [
         Some(boxed(GpuList::new(settings, lifetime, &scan, &logged_faults, before_poll)?)),
         Processes::new(settings, &scan, lifetime).map(boxed),
-        Some(boxed(Prolog::new(root))),
+        Some(boxed(Prolog::new(settings))),
         Kubelet::new(settings).map(boxed),
         watches_owners.then(|| boxed(OwnerWatcher::of_files(settings))),
         OwnerWatcher::of_kubelet(settings).filter(|_| watches_owners).map(boxed),

@@ -4,10 +4,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{events::Baseline, ledger::Ledger, throttling::Throttling, totals::Totals};
+use super::{
+    events::Baseline,
+    ledger::{Ledger, PageClock},
+    throttling::Throttling,
+    totals::Totals,
+};
 use crate::model::{
-    Backend, BusGpu, DeviceChoice, ErrorRecord, EventCounts, GpuReading, HealthHistory, Identity, PciAddress, Presence,
-    Span, Text, Verdict, Workloads,
+    Account, Backend, BusGpu, Chip, DeviceChoice, ErrorRecord, EventCounts, GpuReading, HealthHistory, Identity,
+    KeptAccount, POOLS, PciAddress, Presence, Span, Text, Verdict, Workloads,
 };
 
 const IDLE: f64 = 0.05;
@@ -80,6 +85,8 @@ pub struct Unsaved {
     /// The bytes in use, if the GPU is idle and they are more than the driver's own.
     pub idle_vram: Option<f64>,
     pub has_energy_meter: bool,
+    /// Of VRAM and of GTT, as last read.
+    pub size_bytes: [Option<u64>; 2],
     /// As last read.
     pub cper: Option<Arc<[ErrorRecord]>>,
 }
@@ -126,8 +133,37 @@ impl GpuRecord {
         (self.logged_errors, self.unsaved.cper) = Default::default();
     }
 
-    pub fn rebooted(&mut self) {
-        (self.binding, self.partitions, self.logged_errors, self.ledger) = Default::default();
+    pub fn follow_memory_sizes(&mut self, reading: &GpuReading) {
+        for (known, pool) in self.unsaved.size_bytes.iter_mut().zip(POOLS) {
+            *known = reading.memory_size.get(pool).map(|bytes| bytes as u64).or(*known);
+        }
+    }
+
+    /// One of its accounts, with what a report needs to know of the GPU.
+    pub fn keep(&self, account: Account, host: &Text) -> KeptAccount {
+        let identity = self.identity();
+        let mut size_bytes = self.unsaved.size_bytes;
+        if let Some(position) = account.position() {
+            let mut partitions = identity.iter().flat_map(|identity| &identity.partitions);
+            size_bytes[0] = partitions.find(|each| each.position == position).and_then(|own| own.memory_bytes);
+        }
+        KeptAccount {
+            host: host.clone(),
+            uuid: self.card.uuid.clone(),
+            device: self.number,
+            address: self.address,
+            size_bytes,
+            shares_host_memory: identity
+                .map_or(Chip::of(self.card.device_id, None), |known| known.chip())
+                .shares_host_memory(),
+            account,
+            ended_on_page: None,
+        }
+    }
+
+    pub fn rebooted(&mut self, page: PageClock, now: f64) {
+        (self.binding, self.partitions, self.logged_errors) = Default::default();
+        self.ledger.rebooted(page, now);
         self.health.rebooted();
         self.baseline.rebooted();
         self.totals.rebooted();

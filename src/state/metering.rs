@@ -15,9 +15,10 @@ impl NodeState {
         now: f64,
     ) -> Option<()> {
         let energy = reading.accumulators.iter().find(|each| each.counted == Counted::Energy);
-        let metered = [Some(address), self.second_die(address)];
-        self.needs_saving |=
-            self.gpus.iter().any(|gpu| metered.contains(&Some(gpu.address)) && gpu.ledger.awaits_reading());
+        let gpu = self.gpu(address)?;
+        gpu.follow_memory_sizes(reading);
+        let has_job = gpu.ledger.may_have_job();
+        self.has_minor_changes |= has_job;
         let gpu = self.gpu(address)?;
         gpu.ledger.add_times(reading, now);
         let joules = energy?.rise;

@@ -1,5 +1,6 @@
 //! What is known of the node across polls and restarts. It changes only by plain functions of an update and a time.
 
+mod accounts;
 mod census;
 mod devices;
 mod event_log;
@@ -17,6 +18,7 @@ mod node_state;
 mod owners;
 mod ownership;
 mod phases;
+mod placements;
 mod recording;
 mod resets;
 mod store;
@@ -24,8 +26,9 @@ mod throttling;
 mod totals;
 mod verdict;
 mod view;
+mod watch;
 
 pub use events::History;
 pub use faults::FaultLog;
 pub use node::Node;
-pub use store::{Store, forget_in_file};
+pub use store::{Store, account_page, forget_in_file};

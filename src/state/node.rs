@@ -13,11 +13,16 @@ use crate::{
     config::Settings,
     host::{clock, folder_id::FolderId},
     model::{
-        Chip, ChosenGpu, Event, Finding, Group, Groups, KeptAccount, Lifetime, Moment, PciAddress, Readings, Text,
-        Update,
+        AccountPage, ChosenGpu, Event, Finding, Group, Groups, KeptAccount, Lifetime, Moment, PciAddress, Readings,
+        Text, Update,
     },
     sync::lock,
 };
+
+/// While a pod or job runs, a crash during which it ends loses no more.
+const SECONDS_BETWEEN_MINOR_SAVES: f64 = 60.0;
+/// On an idle node that runs jobs, a crash then makes a gap that is at most this much too long.
+const SECONDS_BETWEEN_IDLE_SAVES: f64 = 600.0;
 
 pub struct Node {
     pub settings: Settings,
@@ -92,15 +97,31 @@ impl Node {
     pub fn accounts(&self) -> Vec<KeptAccount> {
         let mut accounts = Vec::new();
         for gpu in lock(&self.state).gpus.iter().filter(|gpu| self.settings.devices.includes(gpu.number, gpu.address)) {
-            let chip = gpu.identity().map_or(Chip::of(gpu.card.device_id, None), |identity| identity.chip());
-            accounts.extend(gpu.ledger.accounts().map(|account| KeptAccount {
-                device: gpu.number,
-                address: gpu.address,
-                shares_host_memory: chip.shares_host_memory(),
-                account: account.clone(),
-            }));
+            accounts.extend(gpu.ledger.accounts().map(|account| gpu.keep(account.clone(), &self.settings.host_name)));
         }
         accounts
+    }
+
+    /// The accounts of pods and jobs that the journal may lack, and what is known of the gaps.
+    pub(super) fn unjournaled_accounts(&self) -> AccountPage {
+        let state = lock(&self.state);
+        let mut accounts = state.unjournaled.clone();
+        for gpu in &state.gpus {
+            let own = gpu.ledger.unjournaled().map(|account| gpu.keep(account.clone(), &self.settings.host_name));
+            accounts.extend(own);
+        }
+        let gaps = state.watch.gaps(clock::unix_seconds());
+        AccountPage { accounts, complete_since: state.watch.complete_since, gaps, ..AccountPage::default() }
+    }
+
+    pub(super) fn gpu_uuids(&self) -> Vec<Text> {
+        lock(&self.state).gpus.iter().filter_map(|gpu| gpu.card.uuid.clone()).collect()
+    }
+
+    /// The first `count` of the state's `unjournaled` accounts are in the journal now.
+    pub(super) fn mark_journaled(&self, count: usize) {
+        let unjournaled = &mut lock(&self.state).unjournaled;
+        unjournaled.drain(..count.min(unjournaled.len()));
     }
 
     /// The folder in which this process saves the state. `None` while it saves nothing.
@@ -120,7 +141,16 @@ impl Node {
     }
 
     pub fn mark_pushed(&self, event: &Event) {
-        self.change(|state, _| (state.pushed_event, state.needs_saving) = (event.number, true));
+        self.change(|state, _| {
+            let mut pushed = state
+                .history
+                .events
+                .iter()
+                .filter(|each| (state.pushed_event + 1..=event.number).contains(&each.number));
+            state.needs_saving |= pushed.any(|each| !each.what.is_minor());
+            state.has_minor_changes = true;
+            state.pushed_event = event.number;
+        });
     }
 
     /// `groups`, with those that they need. A verdict needs the RDMA ports, unless they are off. A server's accounts
@@ -171,20 +201,33 @@ impl Node {
 
     pub fn state_to_save(&self) -> NodeState {
         let mut state = lock(&self.state);
+        let now = self.now();
         state.needs_saving = false;
-        state.gpus.iter_mut().for_each(|gpu| gpu.ledger.advance(clock::seconds_since_boot()));
+        state.has_minor_changes = false;
+        state.saved_at = now.seconds_since_boot;
+        state.watch.mark_saved(now.unix_seconds);
+        for gpu in &mut state.gpus {
+            gpu.ledger.advance(now.seconds_since_boot);
+        }
         state.clone()
+    }
+
+    pub(super) fn now(&self) -> Moment {
+        Moment {
+            boot_id: self.boot_id.clone(),
+            seconds_since_boot: clock::seconds_since_boot(),
+            unix_seconds: clock::unix_seconds(),
+        }
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut NodeState, &Moment) -> T) -> T {
         let mut state = lock(&self.state);
         let was_saved = !state.needs_saving;
-        let now = Moment {
-            boot_id: self.boot_id.clone(),
-            seconds_since_boot: clock::seconds_since_boot(),
-            unix_seconds: clock::unix_seconds(),
-        };
+        let now = self.now();
         let result = change(&mut state, &now);
+        let unsaved_for = now.seconds_since_boot - state.saved_at;
+        state.needs_saving |= state.has_minor_changes && unsaved_for >= SECONDS_BETWEEN_MINOR_SAVES
+            || state.watch.is_in_use && unsaved_for >= SECONDS_BETWEEN_IDLE_SAVES;
         if was_saved
             && state.needs_saving
             && let Some(notify) = self.on_change.get()

@@ -11,14 +11,18 @@ use super::{
     devices,
     events::History,
     gpu::{Card, GpuRecord, Loss},
+    ledger::PageClock,
     nics::{self, NicRecord, Patience},
+    placements::Placements,
     totals::Total,
+    watch::Watch,
 };
 use crate::{
     config::Settings,
     model::{
-        Bus, Event, EventCounts, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits, Lifetime,
-        LogPosition, Moment, Nics, PciAddress, PortReading, Sighting, SocketEnergy, Span, TableClock, Text, Update,
+        Bus, Event, EventCounts, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits, KeptAccount,
+        Lifetime, LogPosition, Moment, Nics, PciAddress, PortReading, Sighting, SocketEnergy, Span, TableClock, Text,
+        Update,
     },
 };
 
@@ -57,6 +61,15 @@ pub struct NodeState {
     /// KFD has logged that it refuses a GPU, and the driver has not been unloaded since.
     #[serde(default)]
     pub has_kfd_refused: bool,
+    #[serde(default)]
+    pub page: PageClock,
+    #[serde(default)]
+    pub placements: Placements,
+    #[serde(default)]
+    pub watch: Watch,
+    /// Ended accounts that the journal does not have yet. The oldest first.
+    #[serde(skip)]
+    pub unjournaled: Vec<KeptAccount>,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -77,6 +90,11 @@ pub struct NodeState {
     /// Something has changed that a crash must not lose.
     #[serde(skip)]
     pub needs_saving: bool,
+    /// Something has changed that can wait a minute for its save.
+    #[serde(skip)]
+    pub has_minor_changes: bool,
+    #[serde(skip)]
+    pub saved_at: f64,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -104,7 +122,7 @@ impl NodeState {
         settings: &Settings,
         lifetime: Lifetime,
     ) -> Option<Finding> {
-        self.follow_boot(moment);
+        self.follow_boot(moment, &settings.host_name);
         let now = moment.seconds_since_boot;
         match update {
             Update::Bus(bus) => self.take_listing(bus, &settings.health, moment),
@@ -112,6 +130,7 @@ impl NodeState {
             Update::GpuIdentity(address, identity) => self.needs_saving |= self.gpu(address)?.identify(identity),
             Update::GpuAnswered(address, reading, groups) => {
                 let reading = self.take_reading(address, reading, groups, settings, lifetime, moment)?;
+                self.keep_ended_accounts(&settings.host_name);
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }
             Update::KernelLog { found, is_backlog } => self.follow_log(found, is_backlog, &settings.health, moment),
@@ -129,6 +148,7 @@ impl NodeState {
                 // Without the list, the sources of owners were not asked.
                 if has_listed_gpus {
                     self.follow_owners(silent, sees_all_processes, settings.workload.limit, moment);
+                    self.has_minor_changes |= self.watch.follow(silent, moment);
                 }
                 self.blame_events();
             }
@@ -137,7 +157,9 @@ impl NodeState {
                     self.blame_events();
                 }
                 self.judge(moment, &settings.health, has_listed_gpus);
+                self.keep_ended_accounts(&settings.host_name);
             }
+            Update::Collected => self.page.collect(now),
             Update::HistoryUnread(is_unread) => self.lacks_history = is_unread,
             Update::Other(finding) => return Some(finding),
         }
@@ -288,6 +310,7 @@ impl NodeState {
         {
             self.origin = if is_own || self.gpus.is_empty() { Origin::ThisNode } else { Origin::Discarded };
             if !is_own {
+                self.watch = Watch::default();
                 (self.gpus, self.history.events, self.event_counts, self.log_position, self.nics) = Default::default();
             }
         }
@@ -316,7 +339,7 @@ impl NodeState {
         self.forgotten = newest_first.take(devices::MOST_GPUS).collect();
     }
 
-    fn follow_boot(&mut self, now: &Moment) {
+    fn follow_boot(&mut self, now: &Moment, host: &Text) {
         if self.boot_id == now.boot_id {
             return;
         }
@@ -327,7 +350,13 @@ impl NodeState {
         self.has_kfd_refused = false;
         self.socket_energy.clear();
         self.history.rebooted();
-        self.gpus.iter_mut().for_each(GpuRecord::rebooted);
+        for gpu in &mut self.gpus {
+            gpu.rebooted(self.page, now.seconds_since_boot);
+        }
+        // The first listing may replace a GPU's record, with its ledger.
+        self.keep_ended_accounts(host);
+        self.page.rebooted();
+        self.placements = Placements::default();
         self.nics.iter_mut().for_each(NicRecord::rebooted);
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     devices,
+    ledger::{Change, Room},
     node_state::NodeState,
     ownership::{Assignee, Topology},
 };
@@ -11,9 +12,6 @@ use crate::{
     config::Settings,
     model::{Findings, Moment, Silent, Usage, Workloads},
 };
-
-/// Keeps the state file small, whatever `--workload.limit` is.
-const MOST_ENDED_ACCOUNTS: usize = 10_000;
 
 impl NodeState {
     /// Gives each chosen GPU its workloads.
@@ -26,7 +24,14 @@ impl NodeState {
         let mut assignees: Vec<_> = chosen
             .map(|gpu| Assignee { address: gpu.address, identity: gpu.identity(), workloads: Workloads::default() })
             .collect();
-        let faults = topology.assign(&mut assignees, found, settings.workload.limit);
+        let is_settled = self
+            .gpus
+            .iter()
+            .all(|gpu| !gpu.is_bound() || gpu.partitions.is_some() || !gpu.is_chosen(&settings.devices));
+        let before = self.placements.clone();
+        let (allocations, mut faults) = self.placements.place(found, &topology, silent, is_settled);
+        self.needs_saving |= self.placements != before;
+        faults.extend(topology.assign(&mut assignees, &allocations, found, settings.workload.limit));
         // A source that told nothing has not withdrawn what it told before.
         if silent == Silent::default() || !faults.is_empty() {
             self.owner_faults = faults;
@@ -45,10 +50,12 @@ impl NodeState {
     /// Opens and closes accounts for the workloads that were just assigned.
     pub(super) fn follow_owners(&mut self, silent: Silent, sees_all_processes: bool, limit: usize, now: &Moment) {
         let gpu_count = self.gpus.iter().filter(|gpu| gpu.unsaved.workloads.is_some()).count();
-        let most_ended = (limit.min(MOST_ENDED_ACCOUNTS) / gpu_count.max(1)).max(1);
+        let room = Room::new(limit, gpu_count);
         for gpu in &mut self.gpus {
             let Some(workloads) = &gpu.unsaved.workloads else { continue };
-            self.needs_saving |= gpu.ledger.follow(&workloads.listed, silent, most_ended, now);
+            let change = gpu.ledger.follow(&workloads.listed, silent, self.page, room, now);
+            self.needs_saving |= change == Change::Major;
+            self.has_minor_changes |= change == Change::Minor;
             if !silent.processes {
                 let has_process =
                     workloads.omitted > 0 || workloads.listed.iter().any(|each| each.usage != Usage::default());

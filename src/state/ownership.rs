@@ -23,7 +23,13 @@ pub struct Assignee {
 
 impl Topology<'_> {
     /// Past the limit, those that use the least are left out, and pods and jobs last of all.
-    pub fn assign(&self, gpus: &mut [Assignee], findings: &Findings, limit: usize) -> Vec<Fault> {
+    pub fn assign(
+        &self,
+        gpus: &mut [Assignee],
+        allocations: &[Allocation],
+        findings: &Findings,
+        limit: usize,
+    ) -> Vec<Fault> {
         let mut faults = Vec::new();
         let (mut found, mut ended) = (Vec::<(usize, Workload)>::new(), Vec::new());
         for Use { slot, owner, job, usage, pids } in findings.items().cloned() {
@@ -31,8 +37,8 @@ impl Topology<'_> {
             let list = if pids.is_empty() { &mut ended } else { &mut found };
             list.push((gpu, Workload { partition, owner, job, usage, pids, is_allocated: false, given_at: None }));
         }
-        for &Allocation { ref device, ref owner, ref job, given_at } in findings.items() {
-            let Some(slot) = self.slot_of(device).filter(|slot| self.indices.iter().any(|gpu| gpu.0 == slot.0)) else {
+        for &Allocation { ref device, ref owner, ref job, given_at } in allocations {
+            let Some(slot) = self.slot_of(device) else {
                 faults.push(unplaced(device, owner));
                 continue;
             };
@@ -71,8 +77,15 @@ impl Topology<'_> {
         faults
     }
 
-    fn slot_of(&self, device: &DeviceName) -> Option<Slot> {
-        match *device {
+    /// Whether the GPU has that partition now.
+    pub fn has(&self, (address, partition): Slot) -> bool {
+        self.indices.iter().any(|&(gpu, (_, count))| gpu == address && partition < count)
+    }
+
+    /// `None` if the node lacks that GPU.
+    pub fn slot_of(&self, device: &DeviceName) -> Option<Slot> {
+        let slot = match *device {
+            DeviceName::Slot(address, partition) => Some((address, partition)),
             DeviceName::Address(address) => Some((address, 0)),
             DeviceName::PlatformDevice(number) => self.slots.by_platform_device.get(&number).copied(),
             DeviceName::RenderMinor(minor) => self.slots.by_render_minor.get(&minor).copied(),
@@ -81,7 +94,8 @@ impl Topology<'_> {
             }),
             DeviceName::Gpu(number) => self.indices.get(number).map(|&(address, _)| (address, 0)),
             DeviceName::Unknown(_) => None,
-        }
+        };
+        slot.filter(|(address, _)| self.indices.iter().any(|gpu| gpu.0 == *address))
     }
 }
 

@@ -23,7 +23,8 @@ impl NodeState {
         }
         let is_new = self.history.record(sighting.clone(), now.unix_at_boot());
         let Sighting { what, witness, when, .. } = &sighting;
-        self.needs_saving |= is_new;
+        self.needs_saving |= is_new && !what.is_minor();
+        self.has_minor_changes |= is_new;
         self.has_kfd_refused |= what.is_refusal_by_kfd();
         if what.kind == EventKind::FatalInterrupt {
             self.gpus.iter_mut().for_each(|gpu| gpu.health.fatal_at = Some(when.latest));
@@ -103,7 +104,7 @@ impl NodeState {
         if !self.has_unblamed_events() {
             return;
         }
-        self.needs_saving = true;
+        self.has_minor_changes = true;
         for event in Arc::make_mut(&mut self.history.events).iter_mut().filter(|event| event.context.is_none()) {
             let mut context = EventContext::default();
             if let Some(gpu) = self.gpus.iter_mut().find(|gpu| Some(gpu.address) == event.what.gpu) {
@@ -119,6 +120,7 @@ impl NodeState {
                 context.owners.truncate(EventContext::MOST_OWNERS);
             }
             event.context = Some(context);
+            self.needs_saving |= !event.what.is_minor();
             self.unlogged_events.push(event.clone());
         }
     }

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
-use crate::model::{Account, Charges, EventKind, Gpu, JobDetails, KeptAccount, Owner, PciAddress, Pod, Readings, Text};
+use crate::model::{Account, KeptAccount, PciAddress, Text};
 
 #[derive(Serialize, Deserialize)]
 pub struct AccountSummary {
@@ -49,12 +48,15 @@ pub struct AccountSummary {
 }
 
 impl AccountSummary {
-    pub(super) fn new(
-        KeptAccount { device, address, shares_host_memory, account }: KeptAccount,
-        readings: &Readings,
-    ) -> Self {
-        let gpu = readings.gpus.iter().find(|gpu| gpu.address == address);
-        let vram_size_bytes = gpu.and_then(|gpu| vram_size(gpu, &account));
+    pub(super) fn new(kept: KeptAccount) -> Self {
+        let KeptAccount {
+            device,
+            address,
+            size_bytes: [vram_size_bytes, gtt_size_bytes],
+            shares_host_memory,
+            account,
+            ..
+        } = kept;
         let Account { partition, owner, job, started, ended, charges, peak_bytes, events } = account;
         let [vram_peak_bytes, gtt_peak_bytes] = peak_bytes;
         Self {
@@ -87,58 +89,9 @@ impl AccountSummary {
             vram_peak_bytes,
             gtt_peak_bytes,
             vram_size_bytes,
-            gtt_size_bytes: gpu.and_then(|gpu| pool_size(gpu, "gtt")),
+            gtt_size_bytes,
             shares_host_memory,
             events: events.into_iter().map(|(kind, count)| (kind.name().into(), count)).collect(),
         }
     }
-
-    pub fn into_account(self) -> Account {
-        let container = self.container.unwrap_or_default();
-        let pod = self.namespace.zip(self.pod).map(|(namespace, name)| Pod { namespace, name, container });
-        let events = EventKind::VARIANTS.iter().filter_map(|&kind| Some((kind, *self.events.get(kind.name())?)));
-        Account {
-            partition: self.partition.zip(self.partitions),
-            owner: Owner {
-                pod,
-                job_id: self.job_id,
-                container_id: self.container_id,
-                unit: self.unit,
-                program: self.program,
-                pid: None,
-            },
-            job: JobDetails {
-                user: self.job_user,
-                partition: self.job_partition,
-                cluster: self.job_cluster,
-                account: self.job_account,
-                name: self.job_name,
-                array_task: self.job_array_task,
-            },
-            started: self.started,
-            ended: self.ended,
-            charges: Charges {
-                held_seconds: self.held_seconds,
-                gpu_seconds: self.charged_seconds,
-                joules: self.energy_joules,
-                busy_seconds: self.busy_seconds,
-                power_throttled_seconds: self.power_throttled_seconds,
-                thermal_throttled_seconds: self.thermal_throttled_seconds,
-            },
-            peak_bytes: [self.vram_peak_bytes, self.gtt_peak_bytes],
-            events: events.collect(),
-        }
-    }
-}
-
-/// That of the account's partition, if it has one.
-fn vram_size(gpu: &Gpu, account: &Account) -> Option<u64> {
-    match account.position() {
-        Some(position) => gpu.identity.as_ref()?.partitions.iter().find(|each| each.position == position)?.memory_bytes,
-        None => pool_size(gpu, "vram"),
-    }
-}
-
-fn pool_size(gpu: &Gpu, pool: &str) -> Option<u64> {
-    gpu.reading.as_ref()?.memory_size.get(pool).map(|bytes| bytes as u64)
 }

@@ -37,7 +37,7 @@ pub struct Disclosure {
     /// The programs and pids inside pods, jobs, containers and services.
     programs: bool,
     job_names: bool,
-    pub(super) owners: bool,
+    pub owners: bool,
     pub(super) events: bool,
     /// Those of the sources of owners can name a pid or a job.
     causes_of_faults: bool,
@@ -102,7 +102,7 @@ impl Disclosure {
         }
     }
 
-    pub(super) fn apply_to_accounts(&self, accounts: &mut [KeptAccount]) {
+    pub fn apply_to_accounts(&self, accounts: &mut [KeptAccount]) {
         for kept in accounts {
             self.apply_to_job(&mut kept.account.job);
         }

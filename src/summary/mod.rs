@@ -10,7 +10,7 @@ mod network;
 mod unseen;
 mod verdict;
 
-pub use account::AccountSummary;
+use account::AccountSummary;
 pub use disclosure::{Audience, Disclosure, Withheld};
 pub use gpu::{GpuState, GpuSummary, HealthSummary, OwnerSummary, Share, SymptomSummary};
 use network::NicSummary;
@@ -92,8 +92,7 @@ impl NodeSummary {
             gpus: readings.gpus.iter().map(GpuSummary::new).collect(),
             gpus_never_seen: readings.gpus_never_seen(),
             network_cards: NicSummary::all(&readings),
-            accounts: has_accounts
-                .then(|| accounts.into_iter().map(|kept| AccountSummary::new(kept, &readings)).collect()),
+            accounts: has_accounts.then(|| accounts.into_iter().map(AccountSummary::new).collect()),
             events: has_events.then(|| readings.events.iter().map(EventSummary::of_node).collect()),
             sources: sources.collect(),
         }

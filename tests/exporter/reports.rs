@@ -123,7 +123,7 @@ fn what_a_server_says_in_place_of_figures_is_named_and_never_shown_as_zero() {
         (502, "<html>Bad Gateway</html>".into(), "502"),
         (401, "Unauthorized".into(), "--bearer-token-file"),
         (422, r#"{"status": "error", "error": "too many samples"}"#.into(), "too many samples"),
-        (200, format!("{empty}}}"), "no job 7 in the last 30 days"),
+        (200, format!("{empty}}}"), "no job 7 in http"),
         (200, format!(r#"{empty}, "warnings": ["a store is down"]}}"#), "a store is down"),
     ] {
         against(status, &body, &["--job", "7"]).0.expect_refusal(&[cause]);

@@ -24,8 +24,10 @@ use crate::{
     api::{Reply, Request},
     exporter::Exporter,
     host::descriptors,
+    model::{AccountPage, AccountQuery},
     server::replies::{Replies, Room},
-    summary::Audience,
+    state,
+    summary::{Audience, Disclosure},
 };
 
 const MOST_CLIENTS: usize = 64;
@@ -115,6 +117,10 @@ impl Client {
                 let audience = Audience::of_local_user(self.is_administrator, &node.settings);
                 self.send(stream, || Reply::Value(self.exporter.summary(readings, audience))).await
             }
+            Ok(Request::Accounts(query)) => {
+                let reply = self.accounts(query).await;
+                self.send(stream, || reply).await
+            }
             Ok(Request::Forget { .. }) if !self.is_administrator => {
                 self.refuse(stream, "only root and the exporter's own user may forget a device".into()).await
             }
@@ -134,6 +140,26 @@ impl Client {
             Err(error) => {
                 self.refuse(stream, format!("the running exporter does not know this request: {error}")).await
             }
+        }
+    }
+
+    async fn accounts(&self, query: AccountQuery) -> Reply<AccountPage> {
+        let node = self.exporter.poller.node().clone();
+        let disclosure =
+            Disclosure::new(Audience::of_local_user(self.is_administrator, &node.settings), &node.settings);
+        if !disclosure.owners {
+            return Reply::Refused("the running exporter shows this only to root and to its own user".into());
+        }
+        // A word that is looked for in the journal's lines could test for a name that is withheld.
+        let containing = query.containing.filter(|_| self.is_administrator || node.settings.web.job_names);
+        let _turn = self.turn.lock().await;
+        let read = move || state::account_page(&node, &AccountQuery { containing, ..query });
+        match tokio::task::spawn_blocking(read).await.map_err(io::Error::other).flatten() {
+            Ok(mut page) => {
+                disclosure.apply_to_accounts(&mut page.accounts);
+                Reply::Value(page)
+            }
+            Err(error) => Reply::Refused(format!("the running exporter cannot read its journal: {error}")),
         }
     }
 

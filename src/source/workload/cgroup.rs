@@ -3,6 +3,7 @@
 //! Inside a cgroup namespace a path is relative, and lacks the ancestors that it shares with us. So only components are
 //! matched, never prefixes.
 
+use super::schedulers::{self, Job};
 use crate::{host::file, model::Text};
 
 #[derive(Debug, Default, PartialEq)]
@@ -18,19 +19,12 @@ pub struct Clues {
     pub unit: Option<Text>,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Job {
-    Number(Text),
-    /// From Slurm 26.05.
-    Sluid(Text),
-}
-
 /// On cgroup v1, each clue is taken from the first hierarchy that has it.
 pub fn parse(text: &str) -> Clues {
     let mut clues = Clues::default();
     for path in text.lines().filter_map(|line| line.trim().splitn(3, ':').nth(2)) {
         let parts: Vec<_> = path.trim_end_matches(" (deleted)").split('/').collect();
-        clues.job = clues.job.or_else(|| (0..parts.len()).find_map(|index| job_at(&parts, index)));
+        clues.job = clues.job.or_else(|| schedulers::job_of(&parts));
         clues.uid = clues.uid.or_else(|| parts.iter().find_map(|part| part.strip_prefix("uid_")?.parse().ok()));
         clues.in_pod |= parts.iter().any(|part| is_pod(part));
         if clues.container_ids.is_empty() {
@@ -41,27 +35,6 @@ pub fn parse(text: &str) -> Clues {
         clues.unit = clues.unit.or_else(|| file::label(parts.iter().rfind(is_unit)?));
     }
     clues
-}
-
-fn job_at(parts: &[&str], index: usize) -> Option<Job> {
-    let is_slurms = |part: &&str| part.starts_with("slurm") || part.ends_with("slurmstepd.scope") || *part == "..";
-    let before_step = parts.get(index + 1).is_some_and(|next| next.starts_with("step_"));
-    // Users may name cgroups of their own under their systemd, and could there claim any job.
-    let is_users_own = parts[..index].iter().any(|part| part.starts_with("user@"));
-    if is_users_own || !before_step && !parts[..index].iter().any(is_slurms) {
-        return None;
-    }
-    let part = parts[index];
-    let is_sluid =
-        |digits: &str| digits.len() == 13 && digits.bytes().all(|c| c.is_ascii_digit() || c.is_ascii_uppercase());
-    match part.strip_prefix("job_") {
-        Some(number) => job_number(number).map(Job::Number),
-        None => part.strip_prefix('s').is_some_and(is_sluid).then(|| Job::Sluid(part.into())),
-    }
-}
-
-pub fn job_number(text: &str) -> Option<Text> {
-    text.parse::<u32>().ok().map(|number| number.to_string().into())
 }
 
 fn is_pod(part: &str) -> bool {
@@ -115,7 +88,7 @@ mod tests {
             "/../slurmstepd.scope/job_4711/step_0/user/task_0",
             "/../../../../job_4711/step_0/user/task_0",
         ] {
-            assert_eq!(of(path).job, Some(Job::Number("4711".into())), "{path}");
+            assert_eq!(of(path).job, Some(Job::Id("4711".into())), "{path}");
         }
         let sluid = of("/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0");
         assert_eq!(sluid.job, Some(Job::Sluid("sEKNKTV3WPV500".into())));
@@ -124,7 +97,7 @@ mod tests {
         }
         let v1 =
             parse("3:name=systemd:/system.slice/slurmd.service\r\n2:cpu:/\r\n1:devices:/slurm/uid_7/job_9/step_0\r\n");
-        assert_eq!((v1.job, v1.uid), (Some(Job::Number("9".into())), Some(7)));
+        assert_eq!((v1.job, v1.uid), (Some(Job::Id("9".into())), Some(7)));
     }
 
     #[test]

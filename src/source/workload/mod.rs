@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod fdinfo;
+mod gres;
 mod kfd;
 mod kubelet;
 mod naming;
@@ -11,6 +12,7 @@ mod processes;
 mod prolog;
 mod reader;
 mod scan;
+mod schedulers;
 mod tracked;
 mod usage;
 mod users;

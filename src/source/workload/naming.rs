@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    cgroup::{self, Clues, Job},
+    cgroup::{self, Clues},
     process::{self, Status},
+    schedulers::{self, Job},
 };
 use crate::{
     host::{file, recorder},
@@ -82,9 +83,13 @@ impl Evidence {
         let folder = proc.join(pid.to_string());
         let status = process::status(&folder)?;
         let mut clues = cgroup::parse(&file::text(&folder.join("cgroup")).unwrap_or_default());
-        let job_id = clues.job.take().map(|job| match job {
-            Job::Number(number) => number,
-            Job::Sluid(sluid) => job_of_step(proc, &status).unwrap_or(sluid),
+        let job_id = clues.job.take().and_then(|job| match job {
+            Job::Id(id) => Some(id),
+            Job::Sluid(sluid) => Some(job_of_step(proc, &status).unwrap_or(sluid)),
+            Job::OfFlux { id, manager } => {
+                schedulers::is_flux_user(manager, || file::unrecorded_text(&proc.with_file_name("etc/passwd")))
+                    .then_some(id)
+            }
         });
         Some(Self { status, clues, job_id })
     }
@@ -102,7 +107,7 @@ fn job_of_step(proc: &Path, of_process: &Status) -> Option<Text> {
         let status = process::status(&folder)?;
         if status.name.as_deref() == Some("slurmstepd") && status.uid == Some(0) {
             let title = file::text(&folder.join("cmdline"))?;
-            return cgroup::job_number(title.strip_prefix("slurmstepd: [")?.split_once('.')?.0);
+            return schedulers::job_number(title.strip_prefix("slurmstepd: [")?.split_once('.')?.0);
         }
         parent = status.parent;
     }

@@ -9,16 +9,24 @@ use std::{
 
 use serde_json::{Map, Value};
 
+use super::gres;
 use crate::{
+    config::Settings,
     host::file,
-    model::{Allocation, DeviceName, Fault, Group, JobDetails, Owner, Text, Update, words},
+    model::{Allocation, DeviceName, Fault, GresOrder, Group, JobDetails, Owner, Text, Update, words},
     source::{Context, Description, Source, Status, When, sysfs::SCAN},
 };
 
 /// Ours, and AMD's.
 pub const FOLDERS: [&str; 2] = ["run/amd-exporter/jobs", "run/exporter"];
+/// The copy that our prolog makes, and Slurm's usual places.
+const GRES_FILES: [&str; 3] = ["run/amd-exporter/gres.conf", "run/slurm/conf/gres.conf", "etc/slurm/gres.conf"];
+/// Our prolog's copy starts so.
+const BEFORE_NODE_NAME: &str = "# SLURMD_NODENAME=";
 
 pub struct Prolog {
+    root: PathBuf,
+    host_name: Text,
     folders: [PathBuf; 2],
     faults: Vec<Fault>,
 }
@@ -28,8 +36,17 @@ type Parsed = Result<Vec<Allocation>, String>;
 type Parse = fn(u32, &str) -> Parsed;
 
 impl Prolog {
-    pub fn new(root: &Path) -> Self {
-        Self { folders: FOLDERS.map(|folder| root.join(folder)), faults: Vec::new() }
+    pub fn new(settings: &Settings) -> Self {
+        let root = settings.path.rootfs.clone();
+        let folders = FOLDERS.map(|folder| root.join(folder));
+        Self { root, host_name: settings.host_name.clone(), folders, faults: Vec::new() }
+    }
+
+    fn gres_order(&self) -> Option<GresOrder> {
+        let text = GRES_FILES.iter().find_map(|path| file::unrecorded_text(&self.root.join(path)))?;
+        let named = text.lines().next().and_then(|line| line.strip_prefix(BEFORE_NODE_NAME));
+        let node = named.or(self.host_name.split('.').next())?;
+        gres::render_minors(&text, node).map(GresOrder)
     }
 }
 
@@ -61,6 +78,9 @@ impl Source for Prolog {
                 }
             }
             is_used = true;
+        }
+        if let Some(order) = (!allocations.is_empty()).then(|| self.gres_order()).flatten() {
+            context.send(Update::other(order));
         }
         context.send(Update::other(allocations));
         if is_used { self.faults.is_empty().into() } else { Status::Unused }
@@ -113,13 +133,18 @@ fn job(field: impl Fn(&str) -> Option<Text>) -> Result<(Owner, JobDetails), Stri
     let field = |name| field(name).filter(|value| value != "N/A" && value != "(null)");
     let job_id = Some(field("SLURM_JOB_ID").ok_or("it has no SLURM_JOB_ID")?);
     let array = field("SLURM_ARRAY_JOB_ID").zip(field("SLURM_ARRAY_TASK_ID"));
+    // The components of a heterogeneous job have the ids that follow its own.
+    let component = || {
+        let [whole, own] = ["SLURM_HET_JOB_ID", "SLURM_JOB_ID"].map(|name| field(name)?.parse::<u32>().ok());
+        Some(format!("{}+{}", whole.filter(|&id| id > 0)?, own?.checked_sub(whole?)?).into())
+    };
     let job = JobDetails {
         user: field("SLURM_JOB_USER"),
         partition: field("SLURM_JOB_PARTITION"),
         cluster: field("SLURM_CLUSTER_NAME"),
         account: field("SLURM_JOB_ACCOUNT"),
         name: field("SLURM_JOB_NAME"),
-        array_task: array.map(|(array, task)| format!("{array}_{task}").into()),
+        array_task: array.map(|(array, task)| format!("{array}_{task}").into()).or_else(component),
     };
     Ok((Owner { job_id, ..Owner::default() }, job))
 }

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cause, ErrorSeverity, Event, EventKind, EventLevel, Happening, Sighting, Witness};
+use crate::model::{Cause, ErrorSeverity, Event, EventKind, Happening, Sighting, Witness};
 
 const MOST_EVENTS: usize = 500;
 /// Two witnesses see one happening at most this many seconds apart.
@@ -29,10 +29,8 @@ impl History {
         }
         if events.len() >= MOST_EVENTS {
             // A program that faults in a loop must not push the hardware's record out.
-            let is_minor =
-                |what: &Happening| what.cause == Cause::Application || what.kind.row().level == EventLevel::Info;
             let older_half = events.iter().take(MOST_EVENTS / 2);
-            events.remove(older_half.map(|event| &event.what).position(is_minor).unwrap_or(0));
+            events.remove(older_half.map(|event| &event.what).position(Happening::is_minor).unwrap_or(0));
         }
         let Sighting { what, witness, when, stamp } = sighting;
         self.last_number += 1;

@@ -19,7 +19,9 @@ impl Ledger {
         let Some(Span { earliest, latest }) = event.when else { return Vec::new() };
         let pid = event.what.process.as_ref().map(|process| process.pid);
         let was_there = |entry: &Entry, margin: f64| {
-            entry.first_seen <= latest + margin && entry.ended.is_none_or(|ended| ended >= earliest - margin)
+            !entry.is_sealed
+                && entry.first_seen <= latest + margin
+                && entry.ended.is_none_or(|ended| ended >= earliest - margin)
         };
         let has_process = |entry: &Entry| pid.is_some_and(|pid| entry.pids.contains(&pid));
         if let Some(index) = self.entries.iter().rposition(|entry| has_process(entry) && was_there(entry, PID_SECONDS))

@@ -89,10 +89,6 @@ impl Ledger {
         }
     }
 
-    pub fn awaits_reading(&self) -> bool {
-        self.reading_due > self.read_at
-    }
-
     fn was_read(&mut self, now: f64) {
         (self.read_at, self.reading_due) = (now, now);
     }
@@ -100,7 +96,7 @@ impl Ledger {
     fn bill_energy(&mut self) {
         let Some(Unbilled { amount, seconds }) = self.joules.as_mut().map(std::mem::take) else { return };
         let mut left = amount;
-        for entry in &mut self.entries {
+        for entry in self.entries.iter_mut().filter(|entry| !entry.is_sealed) {
             let paid_for = std::mem::take(&mut entry.unbilled_seconds[0]);
             let joules = amount * if seconds > 0.0 { paid_for / seconds } else { entry.share };
             *entry.account.charges.joules.get_or_insert(0.0) += joules;

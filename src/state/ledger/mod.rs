@@ -5,25 +5,26 @@
 
 mod blame;
 mod claims;
+mod ending;
 mod meters;
+mod page;
 mod resume;
 #[cfg(test)]
 mod tests;
 
 use claims::Claim;
+pub use ending::Ended;
 use meters::Times;
+pub use page::{LONGEST_WAIT_SECONDS, MOST_WAITING, PageClock, Room};
+pub use resume::LONGEST_RESTART_SECONDS;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Account, Accounts, EventKind, Moment, Silent, Workload};
+use crate::model::{Account, EventKind, Moment, Silent, Workload};
 
-/// An account stays on the page this long after its owner has gone, so that its last figures are stored.
-const SERVED_SECONDS: f64 = 300.0;
-/// A pod's or job's account stays this long for `report`.
-const KEPT_SECONDS: f64 = 86_400.0;
-/// While a pod or job runs, so that a crash during which it ends loses no more.
-const SECONDS_BETWEEN_SAVES: f64 = 60.0;
+/// An owner that comes back within this many seconds goes on in its account.
+const LONGEST_RETURN_SECONDS: f64 = 300.0;
 /// An owner is taken to be there for this long after its source has fallen silent.
-const LONGEST_DOUBT_SECONDS: f64 = 120.0;
+pub const LONGEST_DOUBT_SECONDS: f64 = 120.0;
 /// Shares that follow memory move a little in every poll, and each change costs a reading and a save.
 const LEAST_CHANGE_OF_SHARE: f64 = 0.05;
 const MOST_PIDS: usize = 1024;
@@ -46,8 +47,6 @@ pub struct Ledger {
     /// When this process first asked for the owners.
     #[serde(skip)]
     resumed_at: Option<f64>,
-    #[serde(skip)]
-    saved_at: f64,
     #[serde(skip)]
     read_at: f64,
     #[serde(skip)]
@@ -74,7 +73,16 @@ struct Entry {
     first_seen: f64,
     last_seen: f64,
     ended: Option<f64>,
+    /// What rounding down has taken off `account.started`.
+    start_fraction: f64,
+    /// The page's clock at its end.
+    ended_on_page: f64,
     has_left_page: bool,
+    /// It ended before a restart or a reboot, so its times tell nothing.
+    is_sealed: bool,
+    /// As last handed to the journal.
+    #[serde(skip)]
+    journaled: Option<ending::Figures>,
     /// Its part of the seconds of `Ledger::joules`, and of `Ledger::times`.
     unbilled_seconds: [f64; 2],
     /// Its processes, with those that have ended. The latest seen is last.
@@ -82,43 +90,61 @@ struct Entry {
     pids: Vec<u32>,
 }
 
+/// How soon a crash would lose something that matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    None,
+    Minor,
+    Major,
+}
+
 impl Ledger {
-    /// Takes the owners of this moment. Returns whether that changed what a crash must not lose.
-    pub fn follow(&mut self, workloads: &[Workload], silent: Silent, most_ended: usize, moment: &Moment) -> bool {
+    /// Takes the owners of this moment.
+    pub fn follow(
+        &mut self,
+        workloads: &[Workload],
+        silent: Silent,
+        page: PageClock,
+        room: Room,
+        moment: &Moment,
+    ) -> Change {
         let now = moment.seconds_since_boot;
-        if !self.is_current && !self.resume(workloads, silent, moment) {
-            return false;
+        if !self.is_current && !self.resume(workloads, silent, page, moment) {
+            return Change::None;
         }
         self.advance(now);
 
-        let (mut has_changed, mut has_new_facts) = (false, false);
+        let mut of_owners = Change::None;
         for entry in self.open_entries() {
             let is_in_doubt =
                 silent.hides(&entry.claim, &entry.account) && now - entry.last_seen < LONGEST_DOUBT_SECONDS;
             if !is_in_doubt && entry.is_gone_from(workloads) {
-                entry.close(moment);
-                has_changed = true;
+                entry.close(now, page);
+                of_owners = of_owners.max(entry.weight());
             }
         }
+        let mut of_facts = Change::None;
         for (index, first) in workloads.iter().enumerate() {
-            has_changed |= !self.open_entries().any(|entry| entry.is_of(first));
+            let is_new = !self.open_entries().any(|entry| entry.is_of(first));
             let entry = self.entry_for(first, moment);
+            if is_new {
+                of_owners = of_owners.max(entry.weight());
+            }
             if !workloads[..index].iter().any(|earlier| entry.is_of(earlier)) {
-                let all = Vec::from_iter(workloads[index..].iter().filter(|other| entry.is_of(other)));
-                has_new_facts |= entry.see(&all, silent, now);
+                let all: Vec<_> = workloads[index..].iter().filter(|other| entry.is_of(other)).collect();
+                of_facts = of_facts.max(entry.see(&all, silent, now));
             }
         }
-        has_changed |= self.share_out(has_changed);
-        if has_changed {
+        if self.share_out(of_owners != Change::None) {
+            of_owners = of_owners.max(Change::Minor);
             self.mark_change_of_owners(now);
         }
         self.start_figures();
-        self.drop_old(most_ended, now);
-
-        let needs_saving =
-            has_changed || has_new_facts || self.may_have_job() && now - self.saved_at > SECONDS_BETWEEN_SAVES;
-        self.saved_at = if needs_saving { now } else { self.saved_at };
-        needs_saving
+        // A running job's figures have grown.
+        if self.drop_old(page, room, now) || self.may_have_job() {
+            of_facts = of_facts.max(Change::Minor);
+        }
+        of_owners.max(of_facts)
     }
 
     /// Charges the time up to `now` to the present owners.
@@ -138,12 +164,6 @@ impl Ledger {
         }
     }
 
-    pub fn served(&self, is_metered: bool) -> Accounts {
-        let recent = self.entries.iter().filter(|entry| !entry.has_left_page).map(|entry| entry.account.clone());
-        let unattributed_joules = self.joules.as_ref().map(|_| self.unattributed_joules);
-        Accounts { recent: recent.collect(), is_metered, unattributed_joules, dropped: self.dropped }
-    }
-
     pub fn accounts(&self) -> impl Iterator<Item = &Account> {
         self.entries.iter().map(|entry| &entry.account)
     }
@@ -157,12 +177,24 @@ impl Ledger {
         self.entries.iter_mut().filter(|entry| entry.ended.is_none())
     }
 
-    /// An owner that comes back while its account is on the page goes on in that account.
     fn entry_for(&mut self, workload: &Workload, moment: &Moment) -> &mut Entry {
-        match self.entries.iter().position(|entry| !entry.has_left_page && entry.is_of(workload)) {
-            Some(known) => &mut self.entries[known],
-            None => self.entries.push_mut(Entry::new(workload, moment)),
+        let may_go_on = |entry: &Entry| {
+            let is_recent = entry.ended.is_none_or(|ended| moment.seconds_since_boot - ended <= LONGEST_RETURN_SECONDS);
+            is_recent && !entry.has_left_page && !entry.is_sealed && entry.is_of(workload)
+        };
+        if let Some(known) = self.entries.iter().position(may_go_on) {
+            return &mut self.entries[known];
         }
+        let mut new = Entry::new(workload, moment);
+        // The start tells an owner's accounts apart, even if the clock was set back.
+        while self.accounts().any(|known| {
+            known.started == new.account.started
+                && known.owner == new.account.owner
+                && known.partition == new.account.partition
+        }) {
+            new.account.started += 1;
+        }
+        self.entries.push_mut(new)
     }
 
     /// Returns whether any share has changed.
@@ -176,21 +208,6 @@ impl Ledger {
         open.into_iter().zip(shares).filter(|_| has_changed).for_each(|(entry, share)| entry.share = share);
         has_changed
     }
-
-    fn drop_old(&mut self, most_ended: usize, now: f64) {
-        self.entries.retain_mut(|entry| {
-            let age = entry.ended.map_or(0.0, |ended| now - ended);
-            if age > SERVED_SECONDS {
-                (entry.has_left_page, entry.pids) = (true, Vec::new());
-            }
-            !entry.has_left_page || entry.account.owner.is_scheduled() && age < KEPT_SECONDS
-        });
-        while self.entries.iter().filter(|entry| entry.ended.is_some()).count() > most_ended {
-            let ended = self.entries.iter().enumerate().filter_map(|(index, entry)| Some((index, entry.ended?)));
-            let Some((oldest, _)) = ended.min_by(|one, other| one.1.total_cmp(&other.1)) else { break };
-            self.dropped += u64::from(!self.entries.remove(oldest).has_left_page);
-        }
-    }
 }
 
 impl Entry {
@@ -202,15 +219,27 @@ impl Entry {
             events: EventKind::ENDING_JOBS.map(|kind| (kind, 0)).into(),
             ..Account::default()
         };
-        Self { account, first_seen: moment.seconds_since_boot, ..Self::default() }
+        Self {
+            account,
+            first_seen: moment.seconds_since_boot,
+            start_fraction: moment.unix_seconds.fract(),
+            ..Self::default()
+        }
     }
 
     fn is_of(&self, workload: &Workload) -> bool {
-        self.account.position() == workload.partition && self.account.owner.is_account_of(&workload.owner)
+        let is_same_owner =
+            self.account.owner.is_account_of(&workload.owner) && !self.account.job.is_other_than(&workload.job);
+        self.account.position() == workload.partition && is_same_owner
     }
 
-    /// With `--workload.pids`, an owner has a workload for each process. Returns whether there is news worth saving.
-    fn see(&mut self, workloads: &[&Workload], silent: Silent, now: f64) -> bool {
+    /// That of its coming or going.
+    fn weight(&self) -> Change {
+        if self.account.owner.is_scheduled() { Change::Major } else { Change::Minor }
+    }
+
+    /// With `--workload.pids`, an owner has a workload for each process.
+    fn see(&mut self, workloads: &[&Workload], silent: Silent, now: f64) -> Change {
         let (job, peak) = (self.account.job.clone(), self.account.peak_bytes);
         let claim = Claim::of(workloads);
         if !silent.hides(&self.claim, &self.account) || claim.rank >= self.claim.rank {
@@ -226,16 +255,18 @@ impl Entry {
             self.pids.extend(&workload.pids);
         }
         self.pids.drain(..self.pids.len().saturating_sub(MOST_PIDS));
-        let has_grown = |pool: usize| memory[pool] > peak[pool].map(|bytes| bytes.saturating_add(bytes / 8));
-        self.account.owner.is_scheduled() && (job != self.account.job || has_grown(0) || has_grown(1))
+        if job == self.account.job { Change::None } else { self.weight() }
     }
 
     fn is_gone_from(&self, workloads: &[Workload]) -> bool {
         !workloads.iter().any(|workload| self.is_of(workload))
     }
 
-    fn close(&mut self, moment: &Moment) {
-        (self.ended, self.account.ended, self.share) =
-            (Some(moment.seconds_since_boot), Some(moment.unix_seconds), 0.0);
+    /// The end is counted from the start, so that a step of the wall clock changes no duration.
+    fn close(&mut self, at: f64, page: PageClock) {
+        self.ended = Some(at);
+        self.account.ended = Some(self.account.started as f64 + self.start_fraction + (at - self.first_seen));
+        self.ended_on_page = page.seconds;
+        self.share = 0.0;
     }
 }

@@ -8,6 +8,7 @@ use super::*;
 use crate::model::{DimensionKind, JobDetails, Owner, Pod, Usage};
 
 const WATTS: f64 = 500.0;
+const ROOM: Room = Room { for_scheduled: 200, for_others: 10 };
 
 fn at(seconds: f64) -> Moment {
     Moment { boot_id: "".into(), seconds_since_boot: seconds, unix_seconds: 1e9 + seconds }
@@ -32,7 +33,7 @@ fn container(pod: &str, name: &str) -> Workload {
 fn started(workloads: &[Workload]) -> Ledger {
     let mut ledger = Ledger::default();
     ledger.add_energy(0.0, 0.0, 1000.0);
-    ledger.follow(workloads, Silent::default(), usize::MAX, &at(1000.0));
+    ledger.follow(workloads, Silent::default(), PageClock::default(), ROOM, &at(1000.0));
     ledger
 }
 
@@ -64,7 +65,7 @@ fn the_parts_add_up_and_never_fall_however_owners_readings_and_restarts_interlea
                 }
                 _ => {}
             }
-            ledger.follow(&owners, Silent::default(), usize::MAX, &at(now));
+            ledger.follow(&owners, Silent::default(), PageClock::default(), ROOM, &at(now));
             for account in ledger.accounts() {
                 let figures = (account.charges.joules.unwrap(), account.charges.held_seconds);
                 let before = earlier.insert(account.owner.clone(), figures).unwrap_or_default();
@@ -99,7 +100,7 @@ fn whoever_was_given_the_gpu_pays_and_sharers_split_it() {
 #[test]
 fn while_the_gpu_cannot_be_read_its_energy_is_split_by_time() {
     let mut ledger = started(&[job(1)]);
-    ledger.follow(&[job(2)], Silent::default(), 9, &at(1030.0));
+    ledger.follow(&[job(2)], Silent::default(), PageClock::default(), ROOM, &at(1030.0));
     assert!(ledger.needs_reading(0.0) && !ledger.needs_reading(0.0));
     ledger.add_energy(4000.0, 0.0, 1041.0);
     assert_eq!(joules(&ledger), [3000.0, 1000.0]);
@@ -111,8 +112,8 @@ fn after_a_long_stop_only_an_owner_that_is_still_there_pays_for_it() {
     ledger.add_energy(200.0, 0.0, 1010.0);
     let mut ledger = reloaded(&ledger);
     ledger.add_energy(5000.0, 0.0, 5000.0);
-    ledger.follow(&[job(2), job(3)], Silent::default(), 9, &at(5000.0));
-    assert_eq!((joules(&ledger), ledger.served(true).recent.len()), (vec![100.0, 5100.0, 0.0], 2));
+    ledger.follow(&[job(2), job(3)], Silent::default(), PageClock::default(), ROOM, &at(5000.0));
+    assert_eq!(joules(&ledger), [100.0, 5100.0, 0.0]);
 }
 
 #[test]
@@ -120,7 +121,13 @@ fn a_job_that_began_during_a_stop_pays_from_the_time_of_its_prologs_file() {
     for (back_at, expected) in [(1040.0, [1000.0, 3000.0]), (1160.0, [0.0, 3750.0])] {
         let mut ledger = reloaded(&started(&[job(1)]));
         ledger.add_energy(4000.0, 0.0, back_at);
-        ledger.follow(&[Workload { given_at: Some(1e9 + 1010.0), ..job(2) }], Silent::default(), 9, &at(back_at));
+        ledger.follow(
+            &[Workload { given_at: Some(1e9 + 1010.0), ..job(2) }],
+            Silent::default(),
+            PageClock::default(),
+            ROOM,
+            &at(back_at),
+        );
         assert_eq!((joules(&ledger), ledger.entries[1].account.started), (expected.into(), 1_000_001_010));
     }
 }
@@ -129,8 +136,8 @@ fn a_job_that_began_during_a_stop_pays_from_the_time_of_its_prologs_file() {
 fn after_a_stop_a_pod_keeps_its_account_until_the_kubelet_answers() {
     let mut ledger = reloaded(&started(&[container("a", "x")]));
     ledger.add_energy(4000.0, 0.0, 5000.0);
-    ledger.follow(&[], Silent { kubelet: true, ..Silent::default() }, 9, &at(5000.0));
-    ledger.follow(&[container("a", "x")], Silent::default(), 9, &at(5030.0));
+    ledger.follow(&[], Silent { kubelet: true, ..Silent::default() }, PageClock::default(), ROOM, &at(5000.0));
+    ledger.follow(&[container("a", "x")], Silent::default(), PageClock::default(), ROOM, &at(5030.0));
     assert_eq!(joules(&ledger), [4000.0]);
 }
 
@@ -139,22 +146,61 @@ fn a_source_that_is_silent_for_a_while_ends_no_account() {
     let mut ledger = started(&[job(1)]);
     let silent = Silent { prolog: true, ..Silent::default() };
     let has_ended = [1100.0, 1200.0].map(|now| {
-        ledger.follow(&[], silent, 9, &at(now));
+        ledger.follow(&[], silent, PageClock::default(), ROOM, &at(now));
         ledger.accounts().all(|account| account.ended.is_some())
     });
     assert_eq!(has_ended, [false, true]);
 }
 
 #[test]
-fn an_ended_account_is_served_for_five_minutes_and_a_flood_of_jobs_is_bounded_and_counted() {
+fn an_account_that_a_crash_has_cut_short_is_served_only_if_no_scrape_had_more() {
+    for (collected_at, served) in [(990.0, 0), (100.0, 1)] {
+        let mut page = PageClock::default();
+        page.collect(collected_at);
+        let mut ledger = reloaded(&started(&[job(1)]));
+        ledger.follow(&[], Silent::default(), page, ROOM, &at(5000.0));
+        assert_eq!((ledger.served(true).recent.len(), ledger.take_ended().len()), (served, 1));
+    }
+}
+
+#[test]
+fn an_ended_account_is_served_for_five_minutes_of_scrapes_however_late_they_come() {
     let mut ledger = started(&[job(1)]);
-    let served = [1010.0, 1309.0, 1311.0].map(|now| {
-        ledger.follow(&[], Silent::default(), 100, &at(now));
+    let mut page = PageClock::default();
+    page.collect(1000.0);
+    ledger.follow(&[], Silent::default(), page, ROOM, &at(1010.0));
+    ledger.take_ended();
+    let served = [0.0, 60.0, 120.0, 180.0, 240.0, 300.0].map(|seconds| {
+        ledger.follow(&[], Silent::default(), page, ROOM, &at(90_000.0 + seconds));
+        page.collect(90_000.0 + seconds);
         ledger.served(true).recent.len()
     });
-    assert_eq!((served, ledger.accounts().count(), ledger.dropped), ([1, 1, 0], 1, 0));
-    for id in 0..10_000 {
-        ledger.follow(&[job(10 + id)], Silent::default(), 100, &at(2000.0 + f64::from(id) * 0.36));
+    assert_eq!((served, ledger.dropped), ([1, 1, 1, 1, 1, 0], 0));
+}
+
+#[test]
+fn a_flood_of_programs_pushes_out_no_job_and_is_bounded_and_counted() {
+    let mut ledger = started(&[job(1)]);
+    for id in 0..1000 {
+        let program = daemon(&id.to_string(), 1);
+        ledger.follow(&[program], Silent::default(), PageClock::default(), ROOM, &at(2000.0 + f64::from(id)));
     }
-    assert_eq!((ledger.accounts().count(), ledger.dropped), (101, 9899));
+    assert_eq!((ledger.accounts().count(), ledger.dropped), (12, 989));
+    assert!(ledger.served(true).recent[0].owner.is_scheduled());
+}
+
+#[test]
+fn a_step_of_the_wall_clock_changes_no_duration() {
+    for step in [-3600.0, 3600.0] {
+        let mut ledger = started(&[job(1)]);
+        ledger.follow(
+            &[],
+            Silent::default(),
+            PageClock::default(),
+            ROOM,
+            &Moment { unix_seconds: 1e9 + 1100.0 + step, ..at(1100.0) },
+        );
+        let account = ledger.accounts().next().unwrap();
+        assert_eq!((account.charges.held_seconds, account.ended.unwrap() - account.started as f64), (100.0, 100.0));
+    }
 }

@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{migration, salvage};
+use super::{archive, migration, salvage};
 use crate::{config, host::file, model::Text, state::node_state::NodeState};
 
 pub const NAME: &str = config::STATE_FILE_NAME;
@@ -27,6 +27,9 @@ pub struct Saved {
     /// Tells this node's file from another's in a shared folder.
     pub host: Text,
     pub node: NodeState,
+    /// Those of the history that are in a file of their own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub archived_events: archive::Numbers,
     /// The paths of the items that could not be read.
     #[serde(skip)]
     pub dropped: Vec<String>,
@@ -47,7 +50,7 @@ pub enum ReadError {
 
 impl Saved {
     pub fn new(host: Text, node: NodeState) -> Self {
-        Self { format: FORMAT, host, node, dropped: Vec::new() }
+        Self { format: FORMAT, host, node, archived_events: Vec::new(), dropped: Vec::new() }
     }
 
     pub fn read(folder: &Path) -> Result<Option<Self>, ReadError> {
@@ -55,21 +58,22 @@ impl Saved {
         let is_outdated = fs::metadata(&path).is_ok_and(|status| status.permissions().readonly());
         match file::read(&path, SIZE_LIMIT) {
             Ok(bytes) if is_outdated => {
-                Self::parse(&bytes).map(|saved| Some(Self { node: saved.node.without_totals(), ..saved }))
+                Self::parse(&bytes, folder).map(|saved| Some(Self { node: saved.node.without_totals(), ..saved }))
             }
-            Ok(bytes) => Self::parse(&bytes).map(Some),
+            Ok(bytes) => Self::parse(&bytes, folder).map(Some),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(error) => Err(ReadError::NotForUs(error.to_string())),
         }
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
+    fn parse(bytes: &[u8], folder: &Path) -> Result<Self, ReadError> {
         let broken = |error: serde_json::Error| ReadError::Broken(error.to_string());
         let mut json: Value = serde_json::from_str(file::trim(&String::from_utf8_lossy(bytes))).map_err(broken)?;
         let Header { format } = Header::deserialize(&json).map_err(broken)?;
         if format > FORMAT {
             return Err(ReadError::NotForUs(format!("it has format {format}, from a later release")));
         }
+        let lost_events = archive::put_back(folder, &mut json);
         let Some(node) = json.get_mut("node") else { return Err(ReadError::Broken("it has no node".into())) };
         migration::give_nics_records(node);
         migration::drop_page_limits_of_zero(node);
@@ -80,6 +84,7 @@ impl Saved {
                 Self { dropped, ..Self::deserialize(&json).map_err(broken)? }
             }
         };
+        saved.dropped.extend(lost_events);
         saved.node.has_lost_history |= saved.dropped.iter().any(|path| salvage::bears_on_verdict(path));
         if saved.node.is_consistent() { Ok(saved) } else { Err(ReadError::Broken("its GPUs cannot all exist".into())) }
     }
@@ -124,16 +129,15 @@ mod tests {
     use super::*;
     use crate::testing::mutations;
 
+    fn parse(bytes: &[u8]) -> Result<Saved, ReadError> {
+        Saved::parse(bytes, Path::new("/nowhere"))
+    }
+
     #[test]
     fn a_damaged_file_is_refused_or_can_be_saved_and_read_again() {
         let mut accepted = 0;
-        for saved in
-            mutations(include_bytes!("../../../tests/exporter/state-1.json")).flat_map(|bytes| Saved::parse(&bytes))
-        {
-            assert_eq!(
-                Saved::parse(&serde_json::to_vec(&saved).unwrap()).unwrap().node.gpus.len(),
-                saved.node.gpus.len()
-            );
+        for saved in mutations(include_bytes!("../../../tests/exporter/state-1.json")).flat_map(|bytes| parse(&bytes)) {
+            assert_eq!(parse(&serde_json::to_vec(&saved).unwrap()).unwrap().node.gpus.len(), saved.node.gpus.len());
             accepted += 1;
         }
         assert!((1..1000).contains(&accepted), "{accepted}");
@@ -158,8 +162,7 @@ mod tests {
         for pointer in pointers(&whole["node"], "").iter().filter(|pointer| !identifying.contains(&pointer.as_str())) {
             let mut damaged = whole.clone();
             *damaged["node"].pointer_mut(pointer).unwrap() = "from next year".into();
-            let saved =
-                Saved::parse(damaged.to_string().as_bytes()).unwrap_or_else(|error| panic!("{pointer}: {error:?}"));
+            let saved = parse(damaged.to_string().as_bytes()).unwrap_or_else(|error| panic!("{pointer}: {error:?}"));
             let kept_account = saved.node.gpus[0].ledger.accounts().count() == 1;
             assert!(kept_account || pointer.starts_with("/gpus/0/ledger"), "{pointer}");
             assert!(!saved.node.history.events.is_empty() || pointer.starts_with("/history"), "{pointer}");

@@ -3,9 +3,15 @@
 //! The file has running totals only between a clean stop and the next start. After a crash, nobody knows how far the
 //! served totals had gone beyond the saved ones, so they must start from zero.
 
+mod archive;
+#[cfg(test)]
+mod bills;
 mod file;
 mod forget;
+mod journal;
+mod lines;
 mod migration;
+mod reading;
 mod salvage;
 
 use std::{
@@ -20,10 +26,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use archive::Archive;
 use file::{ReadError, Saved};
 pub use forget::forget_in_file;
+use journal::Journal;
+pub use reading::account_page;
 
-use super::{node::Node, node_state::NodeState};
+use super::{ledger::MOST_WAITING, node::Node, node_state::NodeState};
 use crate::{
     config::FolderOrigin,
     host::{backoff::Backoff, folder_id::FolderId},
@@ -38,6 +47,8 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(5);
 /// A storm of events must not become a storm of writes.
 const BETWEEN_SAVES: Duration = Duration::from_millis(200);
+/// A change of owners is followed by a reading, and one save takes both.
+const BEFORE_SAVE: Duration = Duration::from_millis(100);
 const REMEDY: &str = "mend the folder, or choose another with --state.folder";
 const RESTART: &str = "mend or delete the file, and restart the exporter";
 
@@ -59,7 +70,7 @@ impl Store {
         // This channel holds nothing, so a send fails if we have stopped waiting.
         let ((send_loaded, loaded), (send_removed, totals_removed)) = (mpsc::sync_channel(0), mpsc::channel());
         let (requests, received) = mpsc::channel();
-        let writer = Writer { node: node.clone(), folder: folder.clone() };
+        let writer = Writer { node: node.clone(), folder: folder.clone(), archive: Archive::default() };
         let _ =
             thread::Builder::new().name("state".into()).spawn(move || writer.run(send_loaded, send_removed, received));
 
@@ -90,6 +101,7 @@ impl Store {
 struct Writer {
     node: Arc<Node>,
     folder: PathBuf,
+    archive: Archive,
 }
 
 #[derive(Default)]
@@ -103,12 +115,15 @@ struct Loaded {
 
 impl Writer {
     /// `totals_removed` says that the file no longer has the totals that it was loaded with, so they may be used.
-    fn run(self, loaded: SyncSender<Option<Saved>>, totals_removed: Sender<()>, requests: Receiver<Request>) {
-        let Loaded { mut lock, saved, mut is_unread } = self.load(LOCK_PATIENCE);
+    fn run(mut self, loaded: SyncSender<Option<Saved>>, totals_removed: Sender<()>, requests: Receiver<Request>) {
+        let Loaded { mut lock, mut saved, mut is_unread } = self.load(LOCK_PATIENCE);
         let without_totals =
             saved.as_ref().map(|saved| Saved::new(saved.host.clone(), saved.node.clone().without_totals()));
         if is_unread {
             self.node.apply(Update::HistoryUnread(true));
+        }
+        if let Some(saved) = saved.as_mut().filter(|_| self.node.lifetime == Lifetime::Server) {
+            self.restore_page(&mut saved.node);
         }
         let is_in_time = loaded.send(saved).is_ok();
         if lock.is_some() && without_totals.is_some_and(|saved| self.write(&saved)) {
@@ -127,7 +142,11 @@ impl Writer {
                 requests.recv_timeout(backoff.time_left()).ok()
             } else {
                 backoff.reset();
-                requests.recv().ok()
+                let first = requests.recv().ok();
+                match first {
+                    Some(Request::Save) => requests.recv_timeout(BEFORE_SAVE).ok().or(first),
+                    _ => first,
+                }
             };
             // A history that was not read at the start has not been carried on, so the file must stay as it is.
             is_unread = is_unread && !matches!(Saved::read(&self.folder), Ok(None));
@@ -137,10 +156,10 @@ impl Writer {
             }
             let state = lock.as_ref().map(|_| self.node.state_to_save());
             if let Some(Request::SaveLast(_done)) = request {
-                state.map(|state| self.save(state));
+                state.map(|state| self.save(state, true));
                 return;
             }
-            must_retry = !state.is_some_and(|state| self.save(state.without_totals()));
+            must_retry = !state.is_some_and(|state| self.save(state.without_totals(), false));
             thread::sleep(BETWEEN_SAVES);
         }
     }
@@ -201,8 +220,33 @@ impl Writer {
         self.node.lifetime != Lifetime::Server && is_named && !self.folder.is_dir()
     }
 
-    fn save(&self, state: NodeState) -> bool {
-        self.write(&Saved::new(self.node.settings.host_name.clone(), state))
+    /// A journal that cannot be read costs only the scrapes of its accounts, and `report` tells of it.
+    fn restore_page(&self, state: &mut NodeState) {
+        let now = self.node.now();
+        let waiting = Journal::of(&self.folder).newest(MOST_WAITING, |kept| state.may_await_page(kept, &now));
+        state.restore_page(waiting.unwrap_or_default(), &now);
+    }
+
+    /// What has ended is appended first, and only then left out of the state file.
+    fn save(&mut self, mut state: NodeState, is_clean_stop: bool) -> bool {
+        let journaled = Journal::of(&self.folder).append(&state.unjournaled);
+        if journaled.is_ok() {
+            self.node.mark_journaled(state.unjournaled.len());
+            for gpu in &mut state.gpus {
+                gpu.ledger.keep_only_live(is_clean_stop);
+            }
+        }
+        let fault = journaled.as_ref().err().map(|why| {
+            Fault::new(format!("ended accounts are not saved in {}", self.folder.display()), why)
+                .remedy(REMEDY)
+                .of_source("saving")
+        });
+        self.node.faults.report("journal", None, fault);
+        // If the archive fails, the state file keeps all events.
+        let archived_events = self.archive.take(&self.folder, &mut state.history).unwrap_or_default();
+        let mut saved = Saved::new(self.node.settings.host_name.clone(), state);
+        saved.archived_events = archived_events;
+        self.write(&saved) && journaled.is_ok()
     }
 
     fn write(&self, saved: &Saved) -> bool {

@@ -1,0 +1,78 @@
+//! Handing the ended accounts of pods and jobs to the journal.
+
+use super::{Entry, Ledger, page::PageClock};
+use crate::model::{Account, Charges};
+
+/// What can still change once an account has ended: by the reading that settles it, and by a late event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Figures {
+    charges: Charges,
+    events: u64,
+}
+
+pub struct Ended {
+    pub account: Account,
+    /// Absent if it is not on the page.
+    pub on_page: Option<f64>,
+}
+
+impl Ledger {
+    /// Those that are new, or have changed since they were last taken.
+    pub fn take_ended(&mut self) -> Vec<Ended> {
+        let mut ended = Vec::new();
+        for entry in self.entries.iter_mut().filter(|entry| entry.awaits_journal()) {
+            entry.journaled = Some(entry.figures());
+            let on_page = (!entry.has_left_page).then_some(entry.ended_on_page);
+            ended.push(Ended { account: entry.account.clone(), on_page });
+        }
+        ended
+    }
+
+    /// Those of pods and jobs that are open, or have yet to be taken.
+    pub fn unjournaled(&self) -> impl Iterator<Item = &Account> {
+        let is_open = |entry: &Entry| entry.ended.is_none() && entry.account.owner.is_scheduled();
+        self.entries.iter().filter(move |entry| is_open(entry) || entry.awaits_journal()).map(|entry| &entry.account)
+    }
+
+    /// For the state file, once the journal has all that was taken. Other owners' ended accounts outlast only a clean stop.
+    pub fn keep_only_live(&mut self, is_clean_stop: bool) {
+        self.entries.retain(|entry| {
+            let is_settled = entry.ended.is_some() && entry.unbilled_seconds == [0.0; 2];
+            let is_kept = if entry.account.owner.is_scheduled() { entry.awaits_journal() } else { is_clean_stop };
+            !is_settled || is_kept
+        });
+    }
+
+    /// The owners are gone, and pay up to the last save.
+    pub fn rebooted(&mut self, page: PageClock, now: f64) {
+        let at = self.at;
+        let mut entries = std::mem::take(self).entries;
+        entries.retain(|entry| entry.account.owner.is_scheduled());
+        for entry in &mut entries {
+            if entry.ended.is_none() {
+                entry.close_unseen(at, page);
+            }
+            entry.ended = Some(now);
+            entry.is_sealed = true;
+            entry.unbilled_seconds = [0.0; 2];
+        }
+        self.entries = entries;
+    }
+}
+
+impl Entry {
+    pub(super) fn figures(&self) -> Figures {
+        Figures { charges: self.account.charges, events: self.account.events.values().sum() }
+    }
+
+    pub(super) fn awaits_journal(&self) -> bool {
+        self.ended.is_some() && self.account.owner.is_scheduled() && self.journaled != Some(self.figures())
+    }
+
+    /// For an owner that has left after the last save, nobody knows when. A scrape may have had later figures than the
+    /// saved ones, and then the account must not be served again.
+    pub(super) fn close_unseen(&mut self, saved_at: f64, page: PageClock) {
+        self.close(saved_at, page);
+        self.has_left_page = page.was_collected_around(saved_at);
+    }
+}
