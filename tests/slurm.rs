@@ -8,7 +8,10 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::Path,
     process::Command,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Once,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant, SystemTime},
 };
@@ -22,28 +25,73 @@ use support::{
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/slurm");
 const IDLE_WATTS: u32 = 140;
+/// The GPUs as gres.conf lists them.
+const ORDER: [usize; 8] = [0, 3, 2, 1, 7, 6, 5, 4];
+const PREFIX: &str = "/opt/slurm/bin";
 
 fn machine() -> Machine {
     assert!(
         Path::new("/run/lab/slurm.conf").exists(),
         "these tests drain the node, so they run only in the lab's Slurm"
     );
+    static SET_UP: Once = Once::new();
+    SET_UP.call_once(set_up_site);
     let machine = Machine::mi300x(8, (1, 9), 1);
     machine.log(0, &[]);
+    machine.write(
+        "etc/amd-exporter/slurm.env",
+        &format!("PATH=$PATH:{}\n", Path::new(BINARY).parent().unwrap().display()),
+    );
     machine
 }
 
-fn slurm(command: &str) -> String {
-    Run::of(Command::new("sh").args(["-c", command])).succeeded().trim().into()
+/// Moves the commands that our scripts use out of /usr/bin, and lists the GPUs out of PCI order.
+fn set_up_site() {
+    let minors = ORDER.map(|gpu| (128 + 8 * gpu).to_string()).join(",");
+    slurm(&format!(
+        "set -e
+        mkdir /run/opt /run/opt.work
+        mount -t overlay overlay -o lowerdir=/opt,upperdir=/run/opt,workdir=/run/opt.work /opt
+        mkdir -p {PREFIX}
+        for name in squeue sinfo scontrol; do cp /usr/bin/$name {PREFIX} && mount --bind /etc/hostname /usr/bin/$name; done
+        cd /run/lab
+        rm gpus/*
+        for minor in $(seq 128 8 184); do mknod -m 666 gpus/renderD$minor c 60 $minor; done
+        echo 'Name=gpu Type=mi300x File=/run/lab/gpus/renderD[{minors}]' >gres.conf
+        printf '#!/bin/sh\\n' >health && chmod 755 health
+        printf 'HealthCheckProgram=/run/lab/health\\nHealthCheckInterval=1\\n' >>slurm.conf
+        scontrol reconfigure"
+    ));
 }
 
-/// The node's state and reason afterwards.
-fn health_check(machine: &Machine) -> String {
-    let mut script = Command::new(format!("{SCRIPTS}/health-check"));
-    script.env_clear().env("PATH", Path::new(BINARY).parent().unwrap()).env("SLURM_CONF", "/run/lab/slurm.conf");
-    Run::of(script.arg("--backend=sysfs").arg("--path.rootfs").arg(machine.root())).succeeded();
-    // After a resume, Slurm marks the node with a star until its daemon has answered again.
+fn slurm(command: &str) -> String {
+    let path = format!("{PREFIX}:{}", std::env::var("PATH").unwrap());
+    Run::of(Command::new("sh").args(["-c", command]).env("PATH", path)).succeeded().trim().into()
+}
+
+/// After a resume, Slurm marks the node with a star until its daemon has answered again.
+fn node_state() -> String {
     slurm("sinfo --noheader --format '%T %E'").replace('*', "")
+}
+
+/// Lets slurmd run our health check once, in the environment that it gives. Returns the node's state and reason afterwards.
+fn health_check(machine: &Machine) -> String {
+    let root = machine.root().display();
+    machine.write("check-now", "");
+    let script = format!(
+        "#!/bin/bash
+        export AMD_EXPORTER_PATH_ROOTFS={root}
+        [ ! -e {root}/check-now ] || {{ {SCRIPTS}/health-check; /bin/rm {root}/check-now; }}"
+    );
+    install("/run/lab/health", &script);
+    eventually("slurmd runs the check", || (!machine.root().join("check-now").exists()).then_some(()));
+    node_state()
+}
+
+fn install(path: &str, script: &str) {
+    fs::write("/run/lab/new", script).unwrap();
+    fs::set_permissions("/run/lab/new", fs::Permissions::from_mode(0o755)).unwrap();
+    fs::rename("/run/lab/new", path).unwrap();
 }
 
 #[test]
@@ -52,7 +100,12 @@ fn a_sick_gpu_drains_the_node_with_its_reason_and_a_page_fault_does_not() {
     machine.log(3, &["[gfxhub0] no-retry page fault (src_id:0 ring:40 vmid:3 pasid:32770)"]);
     assert_eq!(health_check(&machine), "idle none");
     machine.log(3, &["GPU reset(1) failed"]);
-    assert_eq!(health_check(&machine), "drained amd-exporter: UNFIT: GPU 3 (0000:35:00.0) reset_failed: reboot");
+    let drained = "drained amd-exporter: UNFIT: GPU 3 (0000:35:00.0) reset_failed: reboot";
+    assert_eq!(health_check(&machine), drained);
+    // A new reason would reset the time since which the node is out.
+    machine.log(1, &["GPU reset(1) failed"]);
+    assert_eq!(health_check(&machine), drained);
+    machine.log(1, &["GPU reset(2) succeeded!"]);
     machine.log(3, &["GPU reset(2) succeeded!"]);
     assert!(health_check(&machine).starts_with("idle"));
 }
@@ -68,20 +121,117 @@ fn an_administrators_drain_is_neither_reworded_nor_resumed() {
     assert_eq!([when_fit, when_unfit], ["drained new fans"; 2]);
 }
 
-/// Makes the lab's hook run our prolog and epilog.
+#[test]
+fn a_reboot_that_is_pending_is_not_cancelled() {
+    let machine = machine();
+    slurm("echo RebootProgram=/bin/true >>/run/lab/slurm.conf && scontrol reconfigure");
+    let job = submit(&machine, "--wrap 'sleep 100'");
+    await_state(&job, "RUNNING");
+    machine.log(3, &["GPU reset(1) failed"]);
+    health_check(&machine);
+    slurm("scontrol reboot node1");
+    machine.log(3, &["GPU reset(2) succeeded!"]);
+    health_check(&machine);
+    let node = slurm("scontrol show node node1");
+    slurm(&format!("scontrol cancel_reboot node1; scontrol update NodeName=node1 State=RESUME; scancel {job}"));
+    await_no_jobs();
+    assert!(node.contains("REBOOT_REQUESTED"), "{node}");
+}
+
+fn submit(machine: &Machine, flags: &str) -> String {
+    slurm(&format!("cd {} && sbatch --parsable --gres=gpu:1 {flags}", machine.root().display()))
+}
+
+fn await_state(job: &str, state: &str) {
+    eventually(state, || (slurm(&format!("squeue --noheader --jobs {job} --format %T")) == state).then_some(()));
+}
+
+fn await_no_jobs() {
+    eventually("all jobs end", || slurm("squeue --noheader").is_empty().then_some(()));
+}
+
+#[test]
+fn a_job_whose_epilog_was_lost_stops_paying_and_an_idle_allocation_does_not() {
+    let (machine, state) = (machine(), State::new());
+    install_scripts(&machine, &state);
+    let server = state.serve(&machine, &[]);
+    let await_payers = |expected: &[(&str, usize)]| {
+        let payers = || {
+            let scrape = server.scrape();
+            let all = scrape.select("amd_gpu_workload_info").into_iter();
+            all.map(|(labels, _)| (labels["job_id"].clone(), labels["device"].parse().unwrap()))
+                .collect::<BTreeMap<String, usize>>()
+        };
+        let expected: BTreeMap<_, _> = expected.iter().map(|&(job, gpu)| (job.to_owned(), gpu)).collect();
+        eventually(&format!("{expected:?} pay"), || (payers() == expected).then_some(()));
+    };
+    let granted = slurm("salloc --no-shell --gres=gpu:1 2>&1");
+    let idle = granted.split_whitespace().find(|word| word.parse::<u32>().is_ok()).unwrap();
+    // Without PrologFlags=Alloc, its first step runs the prolog.
+    slurm(&format!("srun --jobid {idle} true"));
+
+    let lose_an_epilog = || {
+        machine.write("lose-epilog", "");
+        let lost = submit(&machine, "--wait --wrap true");
+        eventually("the epilog is over", || (!machine.root().join("lose-epilog").exists()).then_some(()));
+        eventually("its GPU is free", || {
+            (!slurm("squeue --noheader --format %i").lines().any(|id| id == lost)).then_some(())
+        });
+        lost
+    };
+    let lost = lose_an_epilog();
+    await_payers(&[(idle, ORDER[0]), (&lost, ORDER[1])]);
+    let next = submit(&machine, "--wrap 'sleep 100'");
+    await_payers(&[(idle, ORDER[0]), (&next, ORDER[1])]);
+    slurm(&format!("scancel {idle} {next}"));
+    await_no_jobs();
+
+    let lost = lose_an_epilog();
+    await_payers(&[(&lost, ORDER[0])]);
+    health_check(&machine);
+    await_payers(&[]);
+}
+
+#[test]
+fn the_report_finds_the_output_under_any_pattern_and_a_heterogeneous_job_has_a_line_for_each_part() {
+    let (machine, state) = (machine(), State::new());
+    install_scripts(&machine, &state);
+    let _server = state.serve(&machine, &[]);
+    fs::create_dir(machine.root().join("out")).unwrap();
+    for pattern in ["%N.%J.%n.%t", "%5j-%%-%x-%u", "%A_%a"] {
+        submit(&machine, &format!("--job-name='a|b' --output='out/{pattern}' --wrap 'sleep 1'"));
+    }
+    let whole = submit(&machine, "--output=out/parts : --gres=gpu:1 --wrap 'sleep 1'");
+    await_no_jobs();
+    eventually("each output has its reports", || {
+        let outputs = fs::read_dir(machine.root().join("out"))
+            .unwrap()
+            .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
+        let mut counts: Vec<_> = outputs.map(|text| text.matches("GPU report for job").count()).collect();
+        counts.sort_unstable();
+        (counts == [1, 1, 1, 2]).then_some(())
+    });
+    assert_eq!(fs::read_to_string(machine.root().join("out/parts")).unwrap().lines().count(), 2);
+    for (id, gpus) in [(whole.clone(), 2), (format!("{whole}+1"), 1)] {
+        let report: Value =
+            serde_json::from_str(state.run(&machine, &["report", "--json", "--job", &id]).succeeded()).unwrap();
+        assert_eq!(report["gpus"].as_array().unwrap().len(), gpus, "{report}");
+    }
+}
+
+/// Makes the lab's hook run our prolog and epilog, with no PATH but what Slurm gives.
 fn install_scripts(machine: &Machine, state: &State) {
-    let (root, path) = (machine.root().display(), Path::new(BINARY).parent().unwrap().display());
+    let root = machine.root().display();
     let hook = format!(
         "#!/bin/bash
-        export AMD_EXPORTER_PATH_ROOTFS={root} PATH={path} SLURM_CONF=/run/lab/slurm.conf
+        export AMD_EXPORTER_PATH_ROOTFS={root}
         case $SLURM_SCRIPT_CONTEXT in
         prolog_slurmd) exec {SCRIPTS}/prolog ;;
-        epilog_slurmd) exec {SCRIPTS}/epilog {} ;;
+        epilog_slurmd) /bin/rm {root}/lose-epilog || exec {SCRIPTS}/epilog {} ;;
         esac",
         state.flag()
     );
-    fs::write("/run/lab/hook", hook).unwrap();
-    fs::set_permissions("/run/lab/hook", fs::Permissions::from_mode(0o755)).unwrap();
+    install("/run/lab/hook", &hook);
 }
 
 /// Runs each GPU in real time at the watts in its file `watts.GPU`, or else idle, and returns the joules of each wattage.
@@ -105,15 +255,15 @@ fn run_loads(machine: &Machine, stop: &AtomicBool) -> BTreeMap<u32, f64> {
 fn short_jobs_an_array_and_a_requeued_job_are_charged_their_energy_here_and_in_a_slow_prometheus() {
     let (machine, state, stop) = (machine(), State::new(), AtomicBool::new(false));
     install_scripts(&machine, &state);
-    // Each job has watts of its own, by which the load knows its true energy.
+    // Each job has watts of its own, by which the load knows its true energy. Its GPU is the one that it may open.
     machine.write(
         "job",
         "#!/bin/bash
-        echo $(($1 + ${SLURM_ARRAY_TASK_ID:-0})) >watts.$SLURM_JOB_GPUS; sleep 3; rm watts.$SLURM_JOB_GPUS
+        for gpu in {0..7}; do cat /run/lab/gpus/renderD$((128 + 8 * gpu)) 2>&1 | grep -q permitted || break; done
+        echo $(($1 + ${SLURM_ARRAY_TASK_ID:-0})) >watts.$gpu; sleep 3; rm watts.$gpu
         if [ -n \"$2\" ] && [ -z \"$SLURM_RESTART_COUNT\" ]; then scontrol requeue $SLURM_JOB_ID; sleep 60; fi",
     );
-    let submit =
-        |flags: &str| slurm(&format!("cd {} && sbatch --parsable --gres=gpu:1 {flags}", machine.root().display()));
+    let submit = |flags: &str| submit(&machine, flags);
     let (truth, (jobs, _server, _prometheus, address)) = thread::scope(|scope| {
         let loads = scope.spawn(|| run_loads(&machine, &stop));
         let run = scope.spawn(|| {
@@ -125,7 +275,7 @@ fn short_jobs_an_array_and_a_requeued_job_are_charged_their_energy_here_and_in_a
             let prometheus = Service::start(command.arg(format!("--web.listen-address={address}")).current_dir(machine.root()), &address);
             let [first, second] = [700, 300].map(|watts| submit(&format!("--dependency=singleton --job-name='a \"b' --account=physics job {watts}")));
             let (array, requeued) = (submit("--array=1-2 job 500"), submit("--requeue --open-mode=append job 600 again"));
-            eventually("all jobs end", || slurm("squeue --noheader").is_empty().then_some(()));
+            await_no_jobs();
             let jobs = [(first, 700), (second, 300), (format!("{array}_1"), 501), (format!("{array}_2"), 502), (requeued, 600)];
             (jobs, server, prometheus, address)
         });

@@ -1,4 +1,4 @@
-//! `report`, from the node's ledger and from servers that misbehave. tests/slurm.rs has a real Prometheus.
+//! `report`, from the node's ledger and from servers that misbehave. tests/fleet.rs has a real Prometheus.
 
 use std::{
     io::{Read, Write},
@@ -14,14 +14,14 @@ use crate::{
     support::{Load, Machine, Model, Run, State, exporter},
 };
 
-fn give(machine: &Machine, job: u32, gpus: &str, details: &str) {
+pub fn give(machine: &Machine, job: u32, gpus: &str, details: &str) {
     machine.write(
         &format!("run/amd-exporter/jobs/{job}"),
         &format!("SLURM_JOB_ID={job}\nSLURM_JOB_GPUS={gpus}\n{details}"),
     );
 }
 
-fn json_of(run: &Run) -> Value {
+pub fn json_of(run: &Run) -> Value {
     serde_json::from_str(run.succeeded()).unwrap()
 }
 
@@ -87,6 +87,10 @@ fn a_wrong_argument_is_refused_with_its_cause() {
         (&["--pod", "train"], "NAMESPACE/NAME"),
         (&["--by", "team"], "user, namespace, account"),
         (&["--by", "user", "--since", "soon"], "such as 12h or 7d"),
+        (&["--by", "user", "--from", "November"], "such as 2026-11-01"),
+        (&["--by", "user", "--from", "2026-11-02", "--to", "2026-11-01"], "--from must be before --to"),
+        (&["--by", "user", "--month", "11"], "choose from --job, --pod, --by, --from"),
+        (&["--job", "1", "--prometheus", "127.0.0.1:1", "--selector", "east"], "such as cluster="),
         (&["--job", "1", "--prometheus", "http://ada:secret@127.0.0.1:1"], "--basic-auth-file"),
         (&["--job", "1", "--prometheus", "127.0.0.1:1", "--bearer-token-file", "/no/token"], "/no/token"),
     ] {

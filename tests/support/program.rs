@@ -203,6 +203,12 @@ impl Server {
         of_each_thread(self.child.id(), "comm")
     }
 
+    /// To files, sockets and its log.
+    pub fn bytes_written(&self) -> u64 {
+        let io = fs::read_to_string(format!("/proc/{}/io", self.id())).unwrap();
+        io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap()
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }
