@@ -236,6 +236,31 @@ fn a_node_is_known_by_its_gpus_whatever_its_names() {
 }
 
 #[test]
+fn sites_new_cards_and_a_label_named_partition_make_no_false_node_and_a_node_that_left_is_missed() {
+    let mut history = History::new();
+    let at = |site| [("site", site), ("instance", "node1"), ("partition", "gpu")];
+    let (north, south, repaired) = (at("north"), at("south"), [("instance", "node2")]);
+    let targets = [
+        Target { labels: &north, card: 1, scraped: ALWAYS },
+        Target { labels: &south, card: 2, scraped: &[(0.0, 20.0), (32.0, 48.0)] },
+        Target { labels: &repaired, card: 3, scraped: &[(0.0, 20.0)] },
+        Target { labels: &repaired, card: 4, scraped: &[(20.0, 48.0)] },
+        Target { labels: &[("instance", "node3")], card: 5, scraped: &[(0.0, 5.0)] },
+    ];
+    for target in &targets {
+        history.node(target);
+    }
+    for partition in ["0", "1"] {
+        history.job(&targets[0], (12.0, 15.0), &[("exported_partition", partition)]);
+    }
+    let (address, _prometheus, _folder) = history.store();
+    let bill = history.bill(&address, (10.0, 40.0), &["--by", "node"]);
+    let mut missed: Vec<_> = bill["gaps"].as_array().unwrap().iter().map(|gap| gap["node"].as_str().unwrap()).collect();
+    missed.sort_unstable();
+    assert_eq!((hours(&bill).as_str(), missed), ("north/node1 6", vec!["node3", "south/node1"]));
+}
+
+#[test]
 fn pods_keep_their_names_without_honor_labels_and_a_silent_kubelet_is_a_gap() {
     let mut history = History::new();
     let labels = [("instance", "node1"), ("namespace", "monitoring"), ("pod", "amd-exporter-x7")];
@@ -301,7 +326,7 @@ fn a_job_that_a_fault_ends_while_prometheus_is_stopped_gets_its_true_bill_with_t
         (machine, State::new(), free_address())
     });
     let serve = |(machine, state, address): &(Machine, State, String), offset: u32| {
-        let own = state.command(machine, &["--web.listen-address", address]);
+        let own = state.command(machine, &[]);
         let mut command = Command::new("unshare");
         command.args([
             "--user",
@@ -311,7 +336,7 @@ fn a_job_that_a_fault_ends_while_prometheus_is_stopped_gets_its_true_bill_with_t
             &format!("--monotonic={offset}"),
         ]);
         command.arg(own.get_program()).args(own.get_args());
-        Server::start(command.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+        Server::start_at(command.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))), address)
     };
     let mut loads = nodes.each_ref().map(|(machine, ..)| Load::new(machine, 0));
     let mut servers = nodes.each_ref().map(|node| serve(node, 0));

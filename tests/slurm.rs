@@ -53,7 +53,7 @@ fn set_up_site() {
         mkdir /run/opt /run/opt.work
         mount -t overlay overlay -o lowerdir=/opt,upperdir=/run/opt,workdir=/run/opt.work /opt
         mkdir -p {PREFIX}
-        for name in squeue sinfo scontrol; do cp /usr/bin/$name {PREFIX} && mount --bind /etc/hostname /usr/bin/$name; done
+        for name in squeue sinfo scontrol; do cp /usr/bin/$name {PREFIX} && mount --bind /dev/null /usr/bin/$name; done
         cd /run/lab
         rm gpus/*
         for minor in $(seq 128 8 184); do mknod -m 666 gpus/renderD$minor c 60 $minor; done
@@ -181,6 +181,11 @@ fn a_job_whose_epilog_was_lost_stops_paying_and_an_idle_allocation_does_not() {
     };
     let lost = lose_an_epilog();
     await_payers(&[(idle, ORDER[0]), (&lost, ORDER[1])]);
+    health_check(&machine);
+    await_payers(&[(idle, ORDER[0])]);
+
+    let lost = lose_an_epilog();
+    await_payers(&[(idle, ORDER[0]), (&lost, ORDER[1])]);
     let next = submit(&machine, "--wrap 'sleep 100'");
     await_payers(&[(idle, ORDER[0]), (&next, ORDER[1])]);
     slurm(&format!("scancel {idle} {next}"));
@@ -193,7 +198,7 @@ fn a_job_whose_epilog_was_lost_stops_paying_and_an_idle_allocation_does_not() {
 }
 
 #[test]
-fn the_report_finds_the_output_under_any_pattern_and_a_heterogeneous_job_has_a_line_for_each_part() {
+fn the_report_finds_the_output_under_any_pattern() {
     let (machine, state) = (machine(), State::new());
     install_scripts(&machine, &state);
     let _server = state.serve(&machine, &[]);
@@ -201,37 +206,66 @@ fn the_report_finds_the_output_under_any_pattern_and_a_heterogeneous_job_has_a_l
     for pattern in ["%N.%J.%n.%t", "%5j-%%-%x-%u", "%A_%a"] {
         submit(&machine, &format!("--job-name='a|b' --output='out/{pattern}' --wrap 'sleep 1'"));
     }
-    let whole = submit(&machine, "--output=out/parts : --gres=gpu:1 --wrap 'sleep 1'");
     await_no_jobs();
     eventually("each output has its reports", || {
         let outputs = fs::read_dir(machine.root().join("out"))
             .unwrap()
             .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
-        let mut counts: Vec<_> = outputs.map(|text| text.matches("GPU report for job").count()).collect();
-        counts.sort_unstable();
-        (counts == [1, 1, 1, 2]).then_some(())
+        let counts: Vec<_> = outputs.map(|text| text.matches("GPU report for job").count()).collect();
+        (counts == [1, 1, 1]).then_some(())
     });
-    assert_eq!(fs::read_to_string(machine.root().join("out/parts")).unwrap().lines().count(), 2);
-    for (id, gpus) in [(whole.clone(), 2), (format!("{whole}+1"), 1)] {
+}
+
+/// Slurm gives each part of a heterogeneous job a node of its own, so a second slurmd joins.
+#[test]
+fn two_nodes_each_add_a_line_to_a_jobs_output_and_to_a_heterogeneous_ones() {
+    let nodes = [0, 1].map(|_| (machine(), State::new()));
+    let _servers = nodes.each_ref().map(|(machine, state)| state.serve(machine, &[]));
+    let [first, second] = nodes.each_ref().map(|(machine, state)| hook(machine, state));
+    install(
+        "/run/lab/hook",
+        &format!("#!/bin/bash\nif [[ $SLURMD_NODENAME == node1 ]]; then {first}; else {second}; fi"),
+    );
+    slurm(
+        "set -e
+        scontrol shutdown
+        while pgrep -x 'slurmd|slurmctld'; do sleep 0.1; done
+        cd /run/lab
+        sed -i -E 's/batch_sched_delay=0/&,bf_interval=1/; s/Nodes=node1/&,node2/; s/^Slurmd(SpoolDir|PidFile)=.*/&.%n/' slurm.conf
+        echo NodeName=node2 NodeAddr=127.0.0.1 Port=6819 CPUs=16 RealMemory=1024 Gres=gpu:mi300x:8 >>slurm.conf
+        slurmctld -c && slurmd -N node1 && slurmd -N node2",
+    );
+    let (machine, state) = &nodes[1];
+    let whole = submit(machine, "--output=parts : --gres=gpu:1 --wrap 'srun --het-group=0,1 sleep 1'");
+    submit(machine, "--output=both --nodes=2 --wrap 'srun sleep 1'");
+    await_no_jobs();
+    slurm("scontrol update NodeName=node2 State=DOWN Reason=done");
+    for output in ["parts", "both"] {
+        let text = || fs::read_to_string(machine.root().join(output)).unwrap();
+        eventually(output, || (text().matches("GPU report for job").count() == 2).then_some(()));
+        assert_eq!(text().lines().count(), 2, "{}", text());
+    }
+    for id in [format!("{whole}+1"), whole] {
         let report: Value =
-            serde_json::from_str(state.run(&machine, &["report", "--json", "--job", &id]).succeeded()).unwrap();
-        assert_eq!(report["gpus"].as_array().unwrap().len(), gpus, "{report}");
+            serde_json::from_str(state.run(machine, &["report", "--json", "--job", &id]).succeeded()).unwrap();
+        assert_eq!(report["gpus"].as_array().unwrap().len(), 1, "{report}");
     }
 }
 
 /// Makes the lab's hook run our prolog and epilog, with no PATH but what Slurm gives.
 fn install_scripts(machine: &Machine, state: &State) {
-    let root = machine.root().display();
-    let hook = format!(
-        "#!/bin/bash
-        export AMD_EXPORTER_PATH_ROOTFS={root}
+    install("/run/lab/hook", &format!("#!/bin/bash\n{}", hook(machine, state)));
+}
+
+fn hook(machine: &Machine, state: &State) -> String {
+    let (root, flag) = (machine.root().display(), state.flag());
+    format!(
+        "export AMD_EXPORTER_PATH_ROOTFS={root}
         case $SLURM_SCRIPT_CONTEXT in
         prolog_slurmd) exec {SCRIPTS}/prolog ;;
-        epilog_slurmd) /bin/rm {root}/lose-epilog || exec {SCRIPTS}/epilog {} ;;
-        esac",
-        state.flag()
-    );
-    install("/run/lab/hook", &hook);
+        epilog_slurmd) /bin/rm {root}/lose-epilog || exec {SCRIPTS}/epilog {flag} ;;
+        esac"
+    )
 }
 
 /// Runs each GPU in real time at the watts in its file `watts.GPU`, or else idle, and returns the joules of each wattage.

@@ -9,7 +9,8 @@
     node=${SLURMD_NODENAME:-${HOSTNAME%%.*}}
 }
 settings=${AMD_EXPORTER_PATH_ROOTFS:-}/etc/amd-exporter/slurm.env
-# Slurm gives its scripts no PATH, and bash's own default is not exported.
+# Slurm gives its scripts no PATH. Bash's own default is not exported, and includes the current folder.
+[[ ${PATH@a} == *x* ]] || PATH=
 export PATH=${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin
 # shellcheck source=/dev/null
 [ ! -r "$settings" ] || . <(tr -d '\r' <"$settings")
@@ -55,6 +56,16 @@ find_slurm() {
     done
     log "cannot find Slurm's commands; set SLURM_BIN in $settings"
     return 1
+}
+
+# The other jobs that have a file and no step. Each is an idle salloc, or has lost its epilog.
+jobs_without_steps() {
+    local with_steps other
+    with_steps=$(grep -aho '^slurmstepd: \[[0-9]*\.' /proc/[0-9]*/cmdline 2>/dev/null)
+    for other in "$run"/jobs/[0-9]*; do
+        other=${other##*/}
+        [[ $other == "${SLURM_JOB_ID:-}" || ! $other =~ ^[0-9]+$ || $with_steps == *"[$other."* ]] || echo "$other"
+    done
 }
 
 # For a job whose epilog never ran. A file that is newer than Slurm's answer is that of a new run.

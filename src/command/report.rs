@@ -48,8 +48,14 @@ async fn of_node(settings: Settings, request: &ReportRequest) -> anyhow::Result<
     let has_rows = all.as_ref().is_ok_and(|all| !all.accounts.is_empty());
     ensure!(!summary.lacks_history || has_rows, "the node's accounts could not be read. {}", notes.join(" "));
     let all = all?;
-    let row = |kept| Row::of_node(&summary.host, kept, &request.subject, request.period);
-    let rows: Vec<_> = all.accounts.into_iter().filter_map(row).collect();
+    let mut histories = BTreeMap::<AccountKey, Vec<KeptAccount>>::new();
+    for kept in all.accounts {
+        histories.entry(kept.key()).or_default().push(kept);
+    }
+    // The figures are a moment newer than the request.
+    let billed = Period { to: if request.ends_now { f64::INFINITY } else { request.period.to }, ..request.period };
+    let row = |history| Row::of_node(&summary.host, history, &request.subject, billed);
+    let rows: Vec<_> = histories.into_values().filter_map(row).collect();
 
     let period = request.period;
     let before_records = Period { from: period.from, to: all.complete_since.unwrap_or(period.to) }.within(period);
@@ -77,7 +83,7 @@ async fn of_node(settings: Settings, request: &ReportRequest) -> anyhow::Result<
     })
 }
 
-/// As one page, with each account once.
+/// As one page.
 fn all_pages(node: &node::Found, request: &ReportRequest) -> anyhow::Result<AccountPage> {
     let containing = match &request.subject {
         Subject::Job(word) | Subject::Pod { name: word, .. } => Some(Text::clone(word)),
@@ -85,22 +91,16 @@ fn all_pages(node: &node::Found, request: &ReportRequest) -> anyhow::Result<Acco
     };
     let mut query = AccountQuery { from: request.period.from, containing, position: 0 };
     let mut all = AccountPage::default();
-    let mut accounts = BTreeMap::<AccountKey, KeptAccount>::new();
     loop {
         let page = node.account_page(&query)?;
-        for kept in page.accounts {
-            let held = |kept: &KeptAccount| kept.account.charges.held_seconds;
-            if accounts.get(&kept.key()).is_none_or(|known| held(known) <= held(&kept)) {
-                accounts.insert(kept.key(), kept);
-            }
-        }
+        all.accounts.extend(page.accounts);
         all.complete_since = all.complete_since.into_iter().chain(page.complete_since).reduce(f64::max);
         all.gaps.extend(page.gaps);
         all.damaged_lines += page.damaged_lines;
         all.of_other_nodes += page.of_other_nodes;
         match page.next {
             Some(next) => query.position = next,
-            None => return Ok(AccountPage { accounts: accounts.into_values().collect(), ..all }),
+            None => return Ok(all),
         }
     }
 }

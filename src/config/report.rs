@@ -16,6 +16,7 @@ pub struct ReportRequest {
     pub subject: Subject,
     /// It ends now at the latest.
     pub period: Period,
+    pub ends_now: bool,
     /// `--to` lies in the future.
     pub is_unfinished: bool,
     pub format: ReportFormat,
@@ -145,6 +146,7 @@ pub(super) fn request(arguments: &ArgMatches) -> anyhow::Result<ReportRequest> {
     Ok(ReportRequest {
         subject: subject.cloned().context("report needs a subject")?,
         period: Period { from, to: asked_end.min(now) },
+        ends_now: asked_end >= now,
         is_unfinished: asked_end > now,
         format: format.map_or(ReportFormat::Text, |(_, format)| format),
         server: arguments.get_one("prometheus").map(server),

@@ -61,6 +61,9 @@ pub struct KeptAccount {
     pub account: Account,
     /// The page's clock at its end. Absent if it is not to be served again after a restart.
     pub ended_on_page: Option<f64>,
+    /// For an account that is open: the Unix time of its figures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<f64>,
 }
 
 /// What tells one of a node's accounts from every other.
@@ -77,7 +80,7 @@ pub struct AccountQuery {
     pub position: u64,
 }
 
-/// Some of the accounts of a node's pods and jobs. One may come several times, and then its longest counts.
+/// Some of the accounts of a node's pods and jobs. One may come several times, with its figures at several moments.
 #[derive(Default, Serialize, Deserialize)]
 pub struct AccountPage {
     pub accounts: Vec<KeptAccount>,
@@ -94,6 +97,11 @@ pub struct AccountPage {
 impl KeptAccount {
     pub fn key(&self) -> AccountKey {
         (self.address, self.account.partition, self.account.owner.clone(), self.account.started)
+    }
+
+    /// The Unix time up to which its figures go.
+    pub fn time(&self) -> f64 {
+        self.account.ended.or(self.as_of).unwrap_or(self.account.started as f64)
     }
 }
 

@@ -172,6 +172,8 @@ pub struct GresOrder(pub Vec<u32>);
 pub struct Silent {
     pub kubelet: bool,
     pub prolog: bool,
+    /// Some of the prolog's files cannot be read. The others still count.
+    pub part_of_prolog: bool,
     pub processes: bool,
 }
 

@@ -23,8 +23,10 @@ pub fn updates(readings: &Readings, groups: Groups) -> Vec<Update> {
 
 fn silent_sources(readings: &Readings) -> Silent {
     let is_late = |name| readings.source(name).is_some_and(|source| source.duration.is_none());
+    let has_failed = |name| readings.source(name).is_some_and(|source| !source.up);
     Silent {
-        kubelet: readings.source("kubelet").is_some_and(|source| !source.up),
+        kubelet: has_failed("kubelet"),
+        part_of_prolog: has_failed("slurm_prolog"),
         // These two fail for a single file or process, and still tell the rest.
         prolog: is_late("slurm_prolog"),
         processes: is_late("processes"),

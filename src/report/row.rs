@@ -18,18 +18,19 @@ pub struct Row {
 }
 
 impl Row {
-    /// For totals, only the part within `period`, with its energy in proportion. `None` if it is not asked for.
-    pub fn of_node(node: &Text, kept: KeptAccount, subject: &Subject, period: Period) -> Option<Self> {
-        let KeptAccount { device, address, size_bytes, shares_host_memory, account, .. } = kept;
+    /// `history` has one account at several moments. For totals, only the part within `period` counts. `None` if the
+    /// account is not asked for.
+    pub fn of_node(node: &Text, mut history: Vec<KeptAccount>, subject: &Subject, period: Period) -> Option<Self> {
+        let held = |kept: &KeptAccount| kept.account.charges.held_seconds;
+        history.sort_by(|one, other| held(one).total_cmp(&held(other)));
+        let KeptAccount { device, address, size_bytes, shares_host_memory, account, .. } = history.last()?.clone();
         let mut row =
             Self { node: node.clone(), device: Some(device), address, account, size_bytes, shares_host_memory };
-        if !includes(subject, &row.account) || row.last_known() < period.from || row.start() >= period.to {
+        if !includes(subject, &row.account) || history.last()?.time() < period.from || row.start() >= period.to {
             return None;
         }
         if let Subject::Totals(_) = subject {
-            let whole = Some(Usage::of(&row.account.charges));
-            let [at_start, at_end] =
-                [period.from, period.to].map(|time| Usage::at(time - row.start(), Usage::default(), whole));
+            let [at_start, at_end] = [period.from, period.to].map(|time| usage_at(time, row.start(), &history));
             row.account.charges = at_end.since(at_start).charges();
         }
         Some(row)
@@ -66,6 +67,19 @@ impl Row {
     }
 }
 
+/// What was used between two moments of `history` is spread evenly.
+fn usage_at(time: f64, start: f64, history: &[KeptAccount]) -> Usage {
+    let (mut known_time, mut known) = (start, Usage::default());
+    for kept in history {
+        let next = Usage::of(&kept.account.charges);
+        if kept.time() > time {
+            return known.toward(next, ((time - known_time) / (kept.time() - known_time)).max(0.0));
+        }
+        (known_time, known) = (kept.time(), next);
+    }
+    known
+}
+
 fn includes(subject: &Subject, Account { owner, job, .. }: &Account) -> bool {
     match subject {
         Subject::Job(id) => {
@@ -85,4 +99,35 @@ fn includes(subject: &Subject, Account { owner, job, .. }: &Account) -> bool {
 /// `None` if no figure is known.
 pub fn sum_of_known(figures: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     figures.flatten().reduce(|sum, figure| sum + figure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Charges, Owner};
+
+    #[test]
+    fn a_period_that_has_ended_keeps_its_bill_whatever_the_job_does_later() {
+        let checkpoint = |hours: f64, kwh: f64| {
+            let charges = Charges { held_seconds: hours * 3600.0, joules: Some(kwh), ..Charges::default() };
+            let owner = Owner { job_id: Some("7".into()), ..Owner::default() };
+            KeptAccount {
+                host: "node".into(),
+                uuid: None,
+                device: 0,
+                address: PciAddress::default(),
+                size_bytes: [None; 2],
+                shares_host_memory: false,
+                account: Account { owner, charges, ..Account::default() },
+                ended_on_page: None,
+                as_of: Some(charges.held_seconds),
+            }
+        };
+        let history = [checkpoint(1.0, 1.0), checkpoint(2.0, 3.0), checkpoint(3.0, 90.0)];
+        for known in [&history[..2], &history] {
+            let period = Period { from: 1800.0, to: 7200.0 };
+            let row = Row::of_node(&"node".into(), known.into(), &Subject::Totals(Vec::new()), period).unwrap();
+            assert_eq!((row.account.charges.held_seconds, row.account.charges.joules), (5400.0, Some(2.5)));
+        }
+    }
 }

@@ -34,7 +34,12 @@ impl Usage {
         let held_before = before.held_seconds.unwrap_or(0.0);
         let between = after.held_seconds.unwrap_or(0.0) - held_before;
         let part = if age - held_before >= between { 1.0 } else { ((age - held_before) / between).max(0.0) };
-        before.combine(after, |before, after| before + part * (after - before).max(0.0))
+        before.toward(after, part)
+    }
+
+    /// `part` of the way to `later`.
+    pub fn toward(self, later: Self, part: f64) -> Self {
+        self.combine(later, |earlier, later| earlier + part * (later - earlier).max(0.0))
     }
 
     pub fn since(self, earlier: Self) -> Self {

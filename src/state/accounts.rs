@@ -2,12 +2,28 @@
 
 use super::{
     gpu::GpuRecord,
-    ledger::{Ended, LONGEST_WAIT_SECONDS, MOST_WAITING},
+    ledger::{Checkpoint, Ended, LONGEST_WAIT_SECONDS, MOST_WAITING},
     node_state::NodeState,
 };
-use crate::model::{KeptAccount, Moment, Text};
+use crate::model::{KeptAccount, Moment, PciAddress, Text};
+
+impl GpuRecord {
+    pub(super) fn keep_checkpoint(&self, checkpoint: Checkpoint, host: &Text) -> KeptAccount {
+        let as_of = checkpoint.account.ended.is_none().then_some(checkpoint.unix_seconds);
+        KeptAccount { as_of, ..self.keep(checkpoint.account, host) }
+    }
+}
 
 impl NodeState {
+    /// For a GPU that has just been read, so that its accounts' energy is up to date.
+    pub(super) fn keep_checkpoints(&mut self, address: PciAddress, host: &Text) {
+        let Some(gpu) = self.gpus.iter_mut().find(|gpu| gpu.address == address) else { return };
+        for checkpoint in gpu.ledger.take_checkpoints() {
+            self.unjournaled.push(gpu.keep_checkpoint(checkpoint, host));
+            self.has_minor_changes = true;
+        }
+    }
+
     /// Without a journal that works, the newest stay in memory.
     pub(super) fn keep_ended_accounts(&mut self, host: &Text) {
         for gpu in &mut self.gpus {

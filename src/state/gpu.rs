@@ -158,6 +158,7 @@ impl GpuRecord {
                 .shares_host_memory(),
             account,
             ended_on_page: None,
+            as_of: None,
         }
     }
 

@@ -8,6 +8,7 @@ use super::{
     gpu::GpuRecord,
     node_state::{NodeState, Origin},
     view,
+    watch::Watch,
 };
 use crate::{
     config::Settings,
@@ -107,7 +108,7 @@ impl Node {
         let state = lock(&self.state);
         let mut accounts = state.unjournaled.clone();
         for gpu in &state.gpus {
-            let own = gpu.ledger.unjournaled().map(|account| gpu.keep(account.clone(), &self.settings.host_name));
+            let own = gpu.ledger.unjournaled().map(|latest| gpu.keep_checkpoint(latest, &self.settings.host_name));
             accounts.extend(own);
         }
         let gaps = state.watch.gaps(clock::unix_seconds());
@@ -122,6 +123,10 @@ impl Node {
     pub(super) fn mark_journaled(&self, count: usize) {
         let unjournaled = &mut lock(&self.state).unjournaled;
         unjournaled.drain(..count.min(unjournaled.len()));
+    }
+
+    pub(super) fn with_watch<T>(&self, act: impl FnOnce(&mut Watch) -> T) -> T {
+        act(&mut lock(&self.state).watch)
     }
 
     /// The folder in which this process saves the state. `None` while it saves nothing.

@@ -130,6 +130,7 @@ impl NodeState {
             Update::GpuIdentity(address, identity) => self.needs_saving |= self.gpu(address)?.identify(identity),
             Update::GpuAnswered(address, reading, groups) => {
                 let reading = self.take_reading(address, reading, groups, settings, lifetime, moment)?;
+                self.keep_checkpoints(address, &settings.host_name);
                 self.keep_ended_accounts(&settings.host_name);
                 return Some(Arc::new(GpuAnswer(address, reading.into())));
             }

@@ -76,6 +76,7 @@ impl Placements {
             .all::<GresOrder>()
             .next()
             .and_then(|order| slots_of_gres(order, topology).map_err(|fault| faults.push(fault)).ok());
+        let mut placed = Vec::new();
         for (id, mut given) in by_job {
             given.sort_by_key(|allocation| &allocation.device);
             let Some(mut placement) = self.named(id, &given, gres.as_deref(), topology) else {
@@ -87,18 +88,14 @@ impl Placements {
             if !used.is_empty() && !std::mem::replace(&mut placement.has_run, true) {
                 self.vote(&given, &used);
             }
-            placement.weigh(&used);
+            placement.weigh(&used, gres.is_some());
             faults.extend(placement.disagreement(id));
-            let slots = if placement.seen.is_empty() { &placement.named } else { &placement.seen };
-            let on = |&(address, partition): &Slot| Allocation {
-                device: DeviceName::Slot(address, partition),
-                ..given[0].clone()
-            };
-            allocations.extend(slots.iter().map(on));
+            placed.push((given[0], placement.clone()));
             if is_settled {
                 self.jobs.insert(id.clone(), placement);
             }
         }
+        allocations.extend(by_slot(&placed));
         (allocations, faults)
     }
 
@@ -160,15 +157,16 @@ impl Placements {
 }
 
 impl Placement {
-    /// `used` is where the job's processes run now.
-    fn weigh(&mut self, used: &BTreeSet<Slot>) {
+    /// `used` is where the job's processes run now. `is_confirmed` says that gres.conf stands behind the file.
+    fn weigh(&mut self, used: &BTreeSet<Slot>, is_confirmed: bool) {
         let named_in_use = self.named.iter().filter(|slot| used.contains(slot)).count();
-        let is_all_elsewhere = named_in_use == 0 && used.iter().all(|slot| !self.seen.contains(slot));
+        let is_all_new = named_in_use == 0 && used.iter().all(|slot| !self.seen.contains(slot));
         if used.is_empty() {
             // What was seen stands between the job's steps.
-        } else if named_in_use == self.named.len() {
+        } else if named_in_use == used.len() || named_in_use == self.named.len() || named_in_use > 0 && is_confirmed {
+            // The job works where its file says, so any process elsewhere is a stray.
             self.seen.clear();
-        } else if is_all_elsewhere && self.seen.len() >= self.named.len() || used.len() == self.named.len() {
+        } else if is_all_new && self.seen.len() >= self.named.len() || used.len() == self.named.len() {
             self.seen = used.iter().copied().take(self.named.len()).collect();
         } else if named_in_use == 0 || !self.seen.is_empty() {
             // A job may start on its GPUs one after another.
@@ -176,6 +174,10 @@ impl Placement {
             self.seen.extend(further);
             self.seen.truncate(self.named.len());
         }
+    }
+
+    fn slots(&self) -> &[Slot] {
+        if self.seen.is_empty() { &self.named } else { &self.seen }
     }
 
     fn disagreement(&self, id: &Text) -> Option<Fault> {
@@ -193,6 +195,26 @@ impl Placement {
             Fault::new("a job does not run on the GPUs that its prolog's file names", cause).remedy(REMEDY)
         })
     }
+}
+
+/// A job holds as many GPUs as its file names, even if its processes show fewer. It is taken to hold its rest among
+/// those that files name and nobody is on, its own first.
+fn by_slot(placed: &[(&Allocation, Placement)]) -> Vec<Allocation> {
+    let mut taken: BTreeSet<Slot> = placed.iter().flat_map(|(_, placement)| placement.slots()).copied().collect();
+    let mut allocations = Vec::new();
+    for (given, placement) in placed {
+        let mut slots = placement.slots().to_vec();
+        let all_named = placed.iter().flat_map(|(_, other)| &other.named);
+        for &slot in placement.named.iter().chain(all_named) {
+            if slots.len() < placement.named.len() && taken.insert(slot) {
+                slots.push(slot);
+            }
+        }
+        for (address, partition) in slots {
+            allocations.push(Allocation { device: DeviceName::Slot(address, partition), ..Allocation::clone(given) });
+        }
+    }
+    allocations
 }
 
 fn slots_used_by(id: &Text, found: &Findings) -> BTreeSet<Slot> {

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{LONGEST_DOUBT_SECONDS, LONGEST_RESTART_SECONDS};
+use super::ledger::LONGEST_DOUBT_SECONDS;
 use crate::model::{Moment, Period, Silent};
 
 const MOST_GAPS: usize = 64;
+/// An ordinary restart is shorter, and is no gap.
+const LONGEST_RESTART_SECONDS: f64 = 15.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,11 +17,20 @@ pub struct Watch {
     gaps: Vec<Period>,
     /// The time of the last save.
     running_until: Option<f64>,
-    kubelet_silent_since: Option<f64>,
+    /// Of the kubelet, or of the prolog's files.
+    silent_since: Option<f64>,
+    /// How far the journal went at the last save. One that is shorter has lost accounts.
+    pub journal_end: Option<JournalEnd>,
     /// A pod or job has had an account here.
     pub is_in_use: bool,
     #[serde(skip)]
     is_running: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct JournalEnd {
+    pub file: u64,
+    pub bytes: u64,
 }
 
 impl Watch {
@@ -29,8 +40,9 @@ impl Watch {
         self.complete_since.get_or_insert(now);
         let stop = self.stop(now);
         self.is_running = true;
-        let silence = self.silence(now).filter(|_| !silent.kubelet);
-        self.kubelet_silent_since = silent.kubelet.then(|| self.kubelet_silent_since.unwrap_or(now));
+        let is_silent = silent.kubelet || silent.part_of_prolog;
+        let silence = self.silence(now).filter(|_| !is_silent);
+        self.silent_since = is_silent.then(|| self.silent_since.unwrap_or(now));
         self.gaps.extend(stop.into_iter().chain(silence));
         while self.gaps.len() > MOST_GAPS {
             let oldest = self.gaps.remove(0);
@@ -60,7 +72,7 @@ impl Watch {
     }
 
     fn silence(&self, now: f64) -> Option<Period> {
-        let silence = Period { from: self.kubelet_silent_since? + LONGEST_DOUBT_SECONDS, to: now };
+        let silence = Period { from: self.silent_since? + LONGEST_DOUBT_SECONDS, to: now };
         (silence.seconds() > 0.0).then_some(silence)
     }
 }

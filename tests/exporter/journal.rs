@@ -117,6 +117,23 @@ fn half_a_line_in_the_journal_costs_only_itself_and_is_told() {
 }
 
 #[test]
+fn a_journal_that_was_removed_is_missed_for_good() {
+    let (machine, state) = (node(), State::new());
+    let mut load = Load::new(&machine, 0);
+    let server = state.serve(&machine, &[]);
+    run_job(&machine, &mut load, 1, "");
+    drop(server);
+    let from = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
+    fs::remove_dir_all(state.folder().join("journal")).unwrap();
+    for job in [2, 3] {
+        let _server = state.serve(&machine, &[]);
+        run_job(&machine, &mut load, job, "");
+        let totals = report(&state, &machine, &["--by", "job", "--from", &from]);
+        assert!(totals["notes"].to_string().contains("complete since"), "{totals}");
+    }
+}
+
+#[test]
 fn the_accounts_of_an_earlier_releases_state_move_to_the_journal() {
     let (machine, state) = (node(), State::new());
     let saved = include_str!("state-1-accounts.json");

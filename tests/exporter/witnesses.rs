@@ -50,6 +50,19 @@ fn processes_outweigh_the_file_from_then_on_and_that_is_a_fault() {
 }
 
 #[test]
+fn a_stray_process_neither_shrinks_a_job_nor_outweighs_its_later_work() {
+    let machine = node();
+    let server = machine.serve(&[]);
+    give(&machine, 1, "1,2,3", "");
+    for (running_on, expected) in [(&[0][..], "0 1 2"), (&[2], "1 2 3")] {
+        run_on(&machine, 1, running_on);
+        await_gpus(&server, 1, expected);
+        machine.end(701);
+        server.scrape();
+    }
+}
+
+#[test]
 fn numbers_are_learned_from_jobs_that_agree_and_never_from_strays() {
     let machine = node();
     let server = machine.serve(&[]);

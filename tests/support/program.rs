@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use super::Scrape;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_amd-exporter");
+const ANY_PORT: &str = "127.0.0.1:0";
 /// Scrapes closer together than 50 ms share a poll.
 const PAST_SHARING: Duration = Duration::from_millis(55);
 
@@ -116,14 +117,22 @@ pub struct Server {
 
 impl Server {
     pub fn start(command: &mut Command) -> Self {
-        let server = Self::start_without_waiting(command);
+        Self::start_at(command, ANY_PORT)
+    }
+
+    pub fn start_at(command: &mut Command, address: &str) -> Self {
+        let server = Self::spawn(command, address);
         eventually("the exporter is ready", || (server.get("/-/ready", &[]).status == 200).then_some(()));
         server
     }
 
     pub fn start_without_waiting(command: &mut Command) -> Self {
+        Self::spawn(command, ANY_PORT)
+    }
+
+    fn spawn(command: &mut Command, address: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
-        command.args(["--web.listen-address", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(log.reopen().unwrap());
+        command.args(["--web.listen-address", address]).stdout(Stdio::null()).stderr(log.reopen().unwrap());
         let mut server = Self { child: command.spawn().unwrap(), log, address: String::new() };
         server.address = eventually("the exporter listens", || {
             assert_eq!(server.child.try_wait().unwrap(), None, "{}", server.log());

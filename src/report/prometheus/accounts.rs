@@ -103,8 +103,7 @@ impl Accounts {
 }
 
 fn owner(labels: &Labels) -> Owner {
-    // Without `honor_labels`, the exporter's own pod has these labels, and ours get a prefix.
-    let label = |name: &str| labels.get(format!("exported_{name}").as_str()).or(labels.get(name)).cloned();
+    let label = |name: &str| own(labels, name).cloned();
     let pod = || {
         Some(Pod {
             namespace: label("namespace")?,
@@ -112,12 +111,12 @@ fn owner(labels: &Labels) -> Owner {
             container: label("container").unwrap_or_default(),
         })
     };
-    let is_pod = labels.get("kind").is_some_and(|kind| kind == "pod");
-    Owner { pod: is_pod.then(pod).flatten(), job_id: labels.get("job_id").cloned(), ..Owner::default() }
+    let is_pod = label("kind").is_some_and(|kind| kind == "pod");
+    Owner { pod: is_pod.then(pod).flatten(), job_id: label("job_id"), ..Owner::default() }
 }
 
 fn details(labels: &Labels) -> JobDetails {
-    let label = |name: &str| labels.get(name).cloned();
+    let label = |name: &str| own(labels, name).cloned();
     JobDetails {
         user: label("job_user"),
         partition: label("job_partition"),
@@ -129,5 +128,10 @@ fn details(labels: &Labels) -> JobDetails {
 }
 
 pub fn number<T: FromStr>(labels: &Labels, name: &str) -> Option<T> {
-    labels.get(name)?.parse().ok()
+    own(labels, name)?.parse().ok()
+}
+
+/// Without `honor_labels`, a label of ours gets a prefix if the target has one of that name, such as `pod` or `partition`.
+fn own<'a>(labels: &'a Labels, name: &str) -> Option<&'a Text> {
+    labels.get(format!("exported_{name}").as_str()).or(labels.get(name))
 }

@@ -9,6 +9,7 @@ mod gaps;
 mod nodes;
 mod presence;
 mod progress;
+mod source;
 mod stored;
 mod totals;
 mod workload;

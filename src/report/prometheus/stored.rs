@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     accounts::{Accounts, Key, Stored},
     client::{Client, Labels},
-    nodes::{NodeId, Nodes, Source},
+    nodes::{NodeId, Nodes},
 };
 use crate::{
     config::Subject,
@@ -75,7 +75,7 @@ impl Query {
     ) -> anyhow::Result<()> {
         for part in self.accounts.nodes.cut_at_handovers(window) {
             let with_node = |labels: &Labels, value| {
-                let node = self.accounts.nodes.node_at(Source::of(labels), part.from);
+                let node = self.accounts.nodes.node_of(labels, part.from);
                 take(&mut self.accounts, node, labels, value);
             };
             self.client.query_over(&expression, part, with_node).await?;

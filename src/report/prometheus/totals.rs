@@ -39,7 +39,7 @@ pub async fn fetch(query: &mut Query, request: &ReportRequest) -> anyhow::Result
 
     progress.show("Looking for gaps in the data");
     let nodes = &mut query.accounts.nodes;
-    let gaps = gaps::load(&mut query.client, nodes, &query.matchers, period, request.subject.includes_pods()).await?;
+    let gaps = gaps::load(&mut query.client, nodes, &query.matchers, period, &request.subject).await?;
     let ends_in_gap = gaps.is_empty() || gaps.values().flatten().any(|gap| gap.to > period.to - NEAR);
     let near = Period { to: period.to + NEAR, ..afterwards };
     let far = afterwards.without([near]).into_iter().filter(|_| ends_in_gap).flat_map(|far| far.pieces(DAY));

@@ -6,7 +6,7 @@ use super::{
     accounts::{Accounts, Key, number},
     client::Labels,
     gaps,
-    nodes::{NodeId, Source},
+    nodes::NodeId,
     stored::{Query, Wanted},
 };
 use crate::{
@@ -67,8 +67,7 @@ pub async fn fetch(query: &mut Query, request: &ReportRequest) -> anyhow::Result
     let mut coverage = None;
     if spans::has_pause(&rows) {
         let nodes = &mut query.accounts.nodes;
-        let gaps =
-            gaps::load(&mut query.client, nodes, &query.matchers, lifetime, request.subject.includes_pods()).await?;
+        let gaps = gaps::load(&mut query.client, nodes, &query.matchers, lifetime, &request.subject).await?;
         let names = nodes.names();
         coverage =
             Some(Coverage::new(lifetime, gaps.into_iter().map(|(node, gaps)| (names[node as usize].clone(), gaps))));
@@ -109,7 +108,7 @@ async fn add_sizes(query: &mut Query, end: f64, rows: &mut Rows) -> anyhow::Resu
         let expression = format!("max_over_time({name}{{{}}}[{LOOK_BACK_SECONDS}s])", query.matchers);
         for (labels, value) in query.client.query(&expression, time).await? {
             let Some(address) = number(&labels, "pci_address") else { continue };
-            let node = query.accounts.nodes.node_at(Source::of(&labels), end);
+            let node = query.accounts.nodes.node_of(&labels, end);
             for (key, row) in on_gpu(rows, node, address) {
                 match pool(&labels) {
                     None => {

@@ -1,4 +1,4 @@
-//! Handing the ended accounts of pods and jobs to the journal.
+//! Handing the accounts of pods and jobs to the journal: at their end, and each hour while they are open.
 
 use super::{Entry, Ledger, page::PageClock};
 use crate::model::{Account, Charges};
@@ -16,7 +16,28 @@ pub struct Ended {
     pub on_page: Option<f64>,
 }
 
+/// An open account's figures at one moment.
+pub struct Checkpoint {
+    pub account: Account,
+    pub unix_seconds: f64,
+}
+
 impl Ledger {
+    /// One for each open account that has none in this hour. They fix the bills of periods that end while it is open.
+    pub fn take_checkpoints(&mut self) -> Vec<Checkpoint> {
+        let at = self.at;
+        let mut checkpoints = Vec::new();
+        for entry in self.open_entries().filter(|entry| entry.account.owner.is_scheduled()) {
+            let unix_seconds = entry.unix_time(at);
+            let hour = unix_seconds as u64 / 3600;
+            if hour > entry.checkpoint_hour.max(entry.account.started / 3600) {
+                entry.checkpoint_hour = hour;
+                checkpoints.push(Checkpoint { account: entry.account.clone(), unix_seconds });
+            }
+        }
+        checkpoints
+    }
+
     /// Those that are new, or have changed since they were last taken.
     pub fn take_ended(&mut self) -> Vec<Ended> {
         let mut ended = Vec::new();
@@ -29,9 +50,10 @@ impl Ledger {
     }
 
     /// Those of pods and jobs that are open, or have yet to be taken.
-    pub fn unjournaled(&self) -> impl Iterator<Item = &Account> {
+    pub fn unjournaled(&self) -> impl Iterator<Item = Checkpoint> {
         let is_open = |entry: &Entry| entry.ended.is_none() && entry.account.owner.is_scheduled();
-        self.entries.iter().filter(move |entry| is_open(entry) || entry.awaits_journal()).map(|entry| &entry.account)
+        let wanted = self.entries.iter().filter(move |entry| is_open(entry) || entry.awaits_journal());
+        wanted.map(|entry| Checkpoint { account: entry.account.clone(), unix_seconds: entry.unix_time(self.at) })
     }
 
     /// For the state file, once the journal has all that was taken. Other owners' ended accounts outlast only a clean stop.

@@ -13,10 +13,9 @@ mod resume;
 mod tests;
 
 use claims::Claim;
-pub use ending::Ended;
+pub use ending::{Checkpoint, Ended};
 use meters::Times;
 pub use page::{LONGEST_WAIT_SECONDS, MOST_WAITING, PageClock, Room};
-pub use resume::LONGEST_RESTART_SECONDS;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Account, EventKind, Moment, Silent, Workload};
@@ -83,6 +82,9 @@ struct Entry {
     /// As last handed to the journal.
     #[serde(skip)]
     journaled: Option<ending::Figures>,
+    /// That of its last checkpoint, counted from 1970.
+    #[serde(skip)]
+    checkpoint_hour: u64,
     /// Its part of the seconds of `Ledger::joules`, and of `Ledger::times`.
     unbilled_seconds: [f64; 2],
     /// Its processes, with those that have ended. The latest seen is last.
@@ -262,11 +264,15 @@ impl Entry {
         !workloads.iter().any(|workload| self.is_of(workload))
     }
 
-    /// The end is counted from the start, so that a step of the wall clock changes no duration.
     fn close(&mut self, at: f64, page: PageClock) {
         self.ended = Some(at);
-        self.account.ended = Some(self.account.started as f64 + self.start_fraction + (at - self.first_seen));
+        self.account.ended = Some(self.unix_time(at));
         self.ended_on_page = page.seconds;
         self.share = 0.0;
+    }
+
+    /// It is counted from the start, so that a step of the wall clock changes no duration.
+    fn unix_time(&self, since_boot: f64) -> f64 {
+        self.account.started as f64 + self.start_fraction + (since_boot - self.first_seen)
     }
 }

@@ -4,7 +4,7 @@ use super::{LONGEST_DOUBT_SECONDS, Ledger, page::PageClock};
 use crate::model::{Moment, Silent, Workload};
 
 /// An owner that left during a stop pays until its end, unless the last save is longer ago than this.
-pub const LONGEST_RESTART_SECONDS: f64 = 90.0;
+const LONGEST_RESTART_SECONDS: f64 = 90.0;
 
 impl Ledger {
     /// Returns false while the source that knows a saved owner has yet to answer. Nothing is charged meanwhile.

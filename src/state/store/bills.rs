@@ -112,6 +112,9 @@ impl Site {
         for (gpu, record) in self.state.gpus.iter_mut().enumerate() {
             record.ledger.add_energy(watts(gpu) * seconds, 0.0, self.since_boot);
         }
+        for gpu in 0..GPUS {
+            self.state.keep_checkpoints(address(gpu), &self.settings.host_name);
+        }
     }
 
     fn poll_and_save(&mut self) {
@@ -253,6 +256,7 @@ fn every_job_has_its_true_bill_unless_the_journal_says_since_when_it_is_complete
         site.poll_and_save();
 
         let page = site.journal.page(&AccountQuery::default()).unwrap();
+        assert!(seed % 2 == 1 || page.accounts.iter().any(|kept| kept.as_of.is_some()));
         let accounts: BTreeMap<_, _> = page.accounts.into_iter().map(|kept| (kept.key(), kept.account)).collect();
         for job in &site.ended {
             if page.complete_since.is_some_and(|since| job.end <= since + 1.0) {

@@ -1,4 +1,4 @@
-//! The ended accounts of pods and jobs, one on each line, in numbered files. docs/maintainers/formats.md has the format.
+//! The accounts of pods and jobs, one on each line, in numbered files. docs/maintainers/formats.md has the format.
 
 use std::{
     collections::BTreeMap,
@@ -13,6 +13,7 @@ use super::lines;
 use crate::{
     host::file,
     model::{AccountPage, AccountQuery, KeptAccount},
+    state::watch::JournalEnd,
 };
 
 const FOLDER: &str = "journal";
@@ -38,12 +39,12 @@ impl Journal {
         Self { folder: state_folder.join(FOLDER), limits: Limits { bytes_of_file: 1 << 20, files: 256 } }
     }
 
-    /// Of an account that is there several times, the last is written. The oldest file makes room for a new one.
+    /// Of an account that is there several times with one time, the last is written. The oldest file makes room for a new one.
     pub fn append(&self, accounts: &[KeptAccount]) -> io::Result<()> {
-        let last_places: BTreeMap<_, _> =
-            accounts.iter().enumerate().map(|(place, kept)| (kept.key(), place)).collect();
+        let key = |kept: &KeptAccount| (kept.key(), kept.time().to_bits());
+        let last_places: BTreeMap<_, _> = accounts.iter().enumerate().map(|(place, kept)| (key(kept), place)).collect();
         let mut text = Vec::new();
-        for (_, kept) in accounts.iter().enumerate().filter(|(place, kept)| last_places[&kept.key()] == *place) {
+        for (_, kept) in accounts.iter().enumerate().filter(|(place, kept)| last_places[&key(kept)] == *place) {
             serde_json::to_writer(&mut text, kept)?;
             text.push(b'\n');
         }
@@ -53,7 +54,7 @@ impl Journal {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let numbers = self.numbers()?;
         let last = numbers.last().copied().unwrap_or(0);
-        let is_full = fs::metadata(self.path(last)).is_ok_and(|status| status.len() >= self.limits.bytes_of_file);
+        let is_full = self.size(last) >= self.limits.bytes_of_file;
         lines::append(&self.path(last + u64::from(is_full)), &text)?;
         if is_full || numbers.is_empty() {
             for &oldest in &numbers[..(numbers.len() + 1).saturating_sub(self.limits.files)] {
@@ -64,11 +65,23 @@ impl Journal {
         Ok(())
     }
 
-    /// The newest first, up to the first that is not wanted.
+    pub fn end(&self) -> Option<JournalEnd> {
+        let file = *self.numbers().ok()?.last()?;
+        Some(JournalEnd { file, bytes: self.size(file) })
+    }
+
+    /// Whether it has been cut or removed since it ended at `known`.
+    pub fn is_short_of(&self, known: JournalEnd) -> bool {
+        self.numbers().is_ok() && self.end().is_none_or(|end| (end.file, end.bytes) < (known.file, known.bytes))
+    }
+
+    /// The ended accounts, the newest first, up to the first that is not wanted.
     pub fn newest(&self, most: usize, is_wanted: impl Fn(&KeptAccount) -> bool) -> io::Result<Vec<KeptAccount>> {
         let mut accounts = Vec::new();
         for number in self.numbers()?.into_iter().rev() {
-            for kept in self.text(number)?.lines().rev().flat_map(serde_json::from_str::<KeptAccount>) {
+            let text = self.text(number)?;
+            let all = text.lines().rev().flat_map(serde_json::from_str::<KeptAccount>);
+            for kept in all.filter(|kept| kept.account.ended.is_some()) {
                 if accounts.len() == most || !is_wanted(&kept) {
                     return Ok(accounts);
                 }
@@ -81,9 +94,11 @@ impl Journal {
     pub fn page(&self, query: &AccountQuery) -> io::Result<AccountPage> {
         let numbers = self.numbers()?;
         let mut page = AccountPage::default();
-        if let Some(&oldest) = numbers.first().filter(|&&oldest| oldest > 0 && query.position == 0) {
+        // A file is begun only when the one before it is full.
+        let follows_loss = |&&number: &&u64| number > 0 && self.size(number - 1) < self.limits.bytes_of_file;
+        if let Some(&oldest) = numbers.iter().rfind(follows_loss).filter(|_| query.position == 0) {
             let first = self.text(oldest)?.lines().flat_map(serde_json::from_str::<KeptAccount>).next();
-            page.complete_since = first.and_then(|kept| kept.account.ended);
+            page.complete_since = first.map(|kept| kept.time());
         }
         let wanted =
             numbers.into_iter().filter(|&number| number >= query.position && !self.is_older(number, query.from));
@@ -128,6 +143,10 @@ impl Journal {
     fn text(&self, number: u64) -> io::Result<String> {
         let bytes = file::read(&self.path(number), MOST_BYTES_OF_FILE)?;
         Ok(file::trim(&String::from_utf8_lossy(&bytes)).to_owned())
+    }
+
+    fn size(&self, number: u64) -> u64 {
+        fs::metadata(self.path(number)).map_or(0, |status| status.len())
     }
 
     fn path(&self, number: u64) -> PathBuf {

@@ -32,7 +32,7 @@ pub use forget::forget_in_file;
 use journal::Journal;
 pub use reading::account_page;
 
-use super::{ledger::MOST_WAITING, node::Node, node_state::NodeState};
+use super::{ledger::MOST_WAITING, node::Node, node_state::NodeState, watch::Watch};
 use crate::{
     config::FolderOrigin,
     host::{backoff::Backoff, folder_id::FolderId},
@@ -229,7 +229,18 @@ impl Writer {
 
     /// What has ended is appended first, and only then left out of the state file.
     fn save(&mut self, mut state: NodeState, is_clean_stop: bool) -> bool {
-        let journaled = Journal::of(&self.folder).append(&state.unjournaled);
+        let journal = Journal::of(&self.folder);
+        let has_lost_accounts = state.watch.journal_end.is_some_and(|known| journal.is_short_of(known));
+        let journaled = journal.append(&state.unjournaled);
+        let (end, now) = (journal.end(), self.node.now().unix_seconds);
+        let follow_journal = |watch: &mut Watch| {
+            watch.journal_end = end;
+            if has_lost_accounts {
+                watch.lose_all_before(now);
+            }
+        };
+        follow_journal(&mut state.watch);
+        self.node.with_watch(follow_journal);
         if journaled.is_ok() {
             self.node.mark_journaled(state.unjournaled.len());
             for gpu in &mut state.gpus {

@@ -13,7 +13,11 @@ pub fn account_page(node: &Node, query: &AccountQuery) -> io::Result<AccountPage
     // An account that moves to the journal meanwhile is then in both.
     let in_memory = node.unjournaled_accounts();
     let journal = node.settings.state.folder.as_deref().map(Journal::of);
-    let mut page = journal.map(|journal| journal.page(query)).transpose()?.unwrap_or_default();
+    let mut page = journal.as_ref().map(|journal| journal.page(query)).transpose()?.unwrap_or_default();
+    let known_end = node.with_watch(|watch| watch.journal_end);
+    if journal.zip(known_end).is_some_and(|(journal, known)| journal.is_short_of(known)) {
+        page.complete_since = Some(node.now().unix_seconds);
+    }
     if page.next.is_none() {
         page.accounts.extend(in_memory.accounts);
         page.gaps = in_memory.gaps;
