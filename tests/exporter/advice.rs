@@ -49,8 +49,8 @@ const CASES: &[Case] = {
             machine.log(0, &["uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"]);
             drop(machine.refuse(0));
         }, Reboot),
-        case("frozen_firmware", "reset", |machine| machine.set(0, &[("system_clock_counter", 7275_000_000_000)]),
-            Reset(|machine| machine.set(0, &[("system_clock_counter", 7290_000_000_000), ("firmware_timestamp", 500_000_000)]))),
+        case("frozen_firmware", "reset", |machine| machine.set(0, &[("system_clock_counter", 7_275_000_000_000)]),
+            Reset(|machine| machine.set(0, &[("system_clock_counter", 7_290_000_000_000), ("firmware_timestamp", 500_000_000)]))),
         case("reset_failed", "reboot", |machine| machine.log(0, &["GPU reset(1) failed"]), Reboot),
         case("recovery_disabled", "reboot", |machine| machine.log(0, &["SMU: No response", "GPU recovery disabled."]), Reboot),
         case("init_failed", "reboot", |machine| machine.log(0, &["amdgpu_device_ip_resume failed (-62)."]), Reboot),
