@@ -2,7 +2,7 @@
 route:
   receiver: operators
   # GPUs of one node that fail together make one notification.
-  group_by: [alertname, instance]
+  group_by: [alertname, cluster, instance]
   group_wait: 30s
   group_interval: 5m
   routes:
@@ -15,8 +15,7 @@ inhibit_rules:
     target_matchers:
       - alertname=~"Amd(Gpu|Node|Exporter).*"
       - alertname!~"AmdGpuUncorrectableErrors|AmdGpuWorkload.*"
-    # If clusters share this Alertmanager, add the label that tells them apart.
-    equal: [instance]
+    equal: [cluster, instance]
 
 receivers:
   - name: nobody

@@ -8,14 +8,14 @@ groups:
       # problem, and the wait lets that problem be scraped. Once maintenance has begun, no problem ends it.
       - alert: AmdNodeInMaintenance
         expr: |
-          group by (instance) (
+          group by (cluster, instance) (
             label_replace(up or last_over_time(job_instance:amd_exporter_pushed:group[1d]), "node", "$1", "instance", "([^:]+).*")
-            and on (node) (kube_node_spec_unschedulable == 1 or slurm_node_cpu_total{status=~"drain.*"})
-            unless on (node) slurm_node_drain_reason_info{reason=~"amd-exporter: .*"}
+            and on (cluster, node) (kube_node_spec_unschedulable == 1 or slurm_node_cpu_total{status=~"drain.*"})
+            unless on (cluster, node) slurm_node_drain_reason_info{reason=~"amd-exporter: .*"}
           )
-          unless on (instance) (
+          unless on (cluster, instance) (
             last_over_time(amd_gpu_health_problem[15m])
-            unless on (instance) ALERTS{alertname="AmdNodeInMaintenance", alertstate="firing"}
+            unless on (cluster, instance) ALERTS{alertname="AmdNodeInMaintenance", alertstate="firing"}
           )
         for: 2m
         # The alerts that are held back keep firing for some minutes after the repair.

@@ -1,4 +1,4 @@
-# Alert rules for amd-exporter. The label instance names the node.
+# Alert rules for amd-exporter. The label instance names the node, and cluster, if there is one, its cluster.
 # A GPU is its instance and pci_address. Its number, device, can change, and is kept only for display.
 # A rule that reads ALERTS gives way to an earlier one with the same cause, so their order matters.
 # A GPU that is down keeps its last health problems, so those are not alerted on.
@@ -6,7 +6,7 @@
 # The serial, action and owner are annotations. As labels, each change of them would start another alert.
 # keep_firing_for bridges the gap of an exporter's restart.
 #
-# The Helm chart reads three kinds of comment in this file:
+# The Helm chart can rename the labels cluster and namespace. It also reads three kinds of comment in this file:
 #   NUMBER # ALERT.NAME                   A threshold that the chart's values can set. No message may quote it.
 #   unless on ... # held back by A|B      If A or B is switched off or delayed, the line applies only while one of them fires.
 #   # ALERT.for is at most DURATION       The condition ends by itself, so a longer wait would never fire.
@@ -19,38 +19,38 @@ groups:
       # the node has a GPU. A node that leaves Prometheus's targets ends with 0, since its name may pass to another.
       - record: instance_model:amd_gpu_node_cpus:count
         expr: |
-          count by (instance, model_name) (amd_cpu_info) and on (instance) amd_gpu_up
-          or 0 * (instance_model:amd_gpu_node_cpus:count > 0) unless on (instance) (up or amd_exporter_build_info)
+          count by (cluster, instance, model_name) (amd_cpu_info) and on (cluster, instance) amd_gpu_up
+          or 0 * (instance_model:amd_gpu_node_cpus:count > 0) unless on (cluster, instance) (up or amd_exporter_build_info)
 
       # The range finds a GPU that the exporter does not remember: a Radeon, or any if it lost its state.
       # A node that reports no GPU at all must look like the machine that had it.
       - record: gpu:amd_gpu_missing:group
         expr: |
-          group by (instance, pci_address) (
+          group by (cluster, instance, pci_address) (
             amd_gpu_health_problem{check=~"vanished|no_driver"}
             or (
               last_over_time(amd_gpu_info{simulated=""}[1d])
-              unless on (instance, pci_address) (amd_gpu_up or amd_node_gpu_released)
-              and on (instance) (
+              unless on (cluster, instance, pci_address) (amd_gpu_up or amd_node_gpu_released)
+              and on (cluster, instance) (
                 amd_gpu_up
-                or count by (instance, model_name) (amd_cpu_info) == last_over_time(instance_model:amd_gpu_node_cpus:count[1d])
+                or count by (cluster, instance, model_name) (amd_cpu_info) == last_over_time(instance_model:amd_gpu_node_cpus:count[1d])
               )
             )
           )
-          unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
+          unless on (cluster, instance, pci_address) amd_gpu_health_action{action="wait"}
 
       # The number of GPUs of a node that should have several, and has lost them all.
       - record: instance:amd_all_gpus_missing:count
         expr: |
-          (max by (instance) (amd_node_gpus_missing) > 1 or count by (instance) (gpu:amd_gpu_missing:group) > 1)
-          unless on (instance) (amd_gpu_up unless on (instance, pci_address) gpu:amd_gpu_missing:group)
+          (max by (cluster, instance) (amd_node_gpus_missing) > 1 or count by (cluster, instance) (gpu:amd_gpu_missing:group) > 1)
+          unless on (cluster, instance) (amd_gpu_up unless on (cluster, instance, pci_address) gpu:amd_gpu_missing:group)
 
       # A missing GPU's number may be another's by now, so this alert has no device.
       # AmdGpuMissing.for is at most 23h
       - alert: AmdGpuMissing
         expr: |
-          group by (instance, pci_address) (gpu:amd_gpu_missing:group)
-          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          group by (cluster, instance, pci_address) (gpu:amd_gpu_missing:group)
+          unless on (cluster, instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
         for: 6m
         keep_firing_for: 6m
         labels:
@@ -64,24 +64,25 @@ groups:
           # The other alerts share these four. A pushed series lingers beside its successor, so the newest is taken.
           # An alert without an address gets the problems, actions and owners of its whole node.
           problems: &problems >-
-            {{ range $i, $problem := printf `group by (check) (amd_gpu_health_problem{instance=%q, pci_address=~%q})`
-                 $labels.instance (or $labels.pci_address ".+") | query | sortByLabel "check" -}}
+            {{ range $i, $problem := printf `group by (check) (amd_gpu_health_problem{cluster=%q, instance=%q, pci_address=~%q})`
+                 $labels.cluster $labels.instance (or $labels.pci_address ".+") | query | sortByLabel "check" -}}
               {{ if $i }}, {{ end }}{{ .Labels.check -}}
             {{ else }}unknown{{ end }}
           serial: &serial >-
-            {{ $info := printf `amd_gpu_info{instance=%q, pci_address=%q, serial!=""}` $labels.instance $labels.pci_address -}}
+            {{ $info := printf `amd_gpu_info{cluster=%q, instance=%q, pci_address=%q, serial!=""}`
+                 $labels.cluster $labels.instance $labels.pci_address -}}
             {{ with printf `topk(1, timestamp(%s)) or on () last_over_time(%[1]s[1d])` $info | query -}}
               {{ . | first | label "serial" -}}
             {{ else }}unknown{{ end }}
           action: &action >-
             {{ range $i, $action := printf
-                 `group by (action) (topk by (pci_address) (1, timestamp(amd_gpu_health_action{instance=%q, pci_address=~%q})))`
-                 $labels.instance (or $labels.pci_address ".+") | query | sortByLabel "action" -}}
+                 `group by (action) (topk by (pci_address) (1, timestamp(amd_gpu_health_action{cluster=%q, instance=%q, pci_address=~%q})))`
+                 $labels.cluster $labels.instance (or $labels.pci_address ".+") | query | sortByLabel "action" -}}
               {{ if $i }}, {{ end }}{{ .Labels.action -}}
             {{ else }}see the description{{ end }}
           owner: &owner >-
-            {{ $owners := printf `gpu_workload:amd_gpu_owner:group{instance=%q, pci_address=~%q`
-                 $labels.instance (or $labels.pci_address ".+") -}}
+            {{ $owners := printf `gpu_workload:amd_gpu_owner:group{cluster=%q, instance=%q, pci_address=~%q`
+                 $labels.cluster $labels.instance (or $labels.pci_address ".+") -}}
             {{ range $i, $owner := printf
                  `group by (kind, namespace, pod, job_id, job_user) (%s, kind=~"pod|job"})
                   or group by (kind, container_id, unit, program) (%[1]s, kind!~"pod|job"})` $owners | query
@@ -96,16 +97,16 @@ groups:
       # The last three lines select nothing, unless the chart has switched AmdGpuMissing off or delayed it.
       - alert: AmdNodeGpusMissing
         expr: |
-          max by (instance) (instance:amd_all_gpus_missing:count)
+          max by (cluster, instance) (instance:amd_all_gpus_missing:count)
           or (
-            max by (instance) (amd_node_gpus_expected)
-            - count by (instance) (group by (instance, pci_address) (amd_gpu_up or gpu:amd_gpu_missing:group))
-            or max by (instance) (amd_node_gpus_expected)
+            max by (cluster, instance) (amd_node_gpus_expected)
+            - count by (cluster, instance) (group by (cluster, instance, pci_address) (amd_gpu_up or gpu:amd_gpu_missing:group))
+            or max by (cluster, instance) (amd_node_gpus_expected)
           ) > 0
-          and on (instance) amd_node_gpus_missing > 0
-          or max by (instance) (amd_node_gpus_missing) > 0
-          unless on (instance) amd_gpu_health_action{action="wait"}
-          unless on (instance) (amd_node_gpus_missing or gpu:amd_gpu_missing:group) # held back by AmdGpuMissing
+          and on (cluster, instance) amd_node_gpus_missing > 0
+          or max by (cluster, instance) (amd_node_gpus_missing) > 0
+          unless on (cluster, instance) amd_gpu_health_action{action="wait"}
+          unless on (cluster, instance) (amd_node_gpus_missing or gpu:amd_gpu_missing:group) # held back by AmdGpuMissing
         for: 6m
         keep_firing_for: 6m
         labels:
@@ -123,9 +124,9 @@ groups:
       # The alert itself remembers a target that has been down for longer than the range.
       - alert: AmdExporterDown
         expr: |
-          group by (job, instance) (
+          group by (cluster, job, instance) (
             up == 0
-            and on (job, instance) (
+            and on (cluster, job, instance) (
               last_over_time(amd_exporter_build_info[1d])
               or last_over_time(ALERTS{alertname="AmdExporterDown"}[1h])
             )
@@ -141,14 +142,14 @@ groups:
 
       # Tells an exporter that pushed from a target that was removed, once both have gone.
       - record: job_instance:amd_exporter_pushed:group
-        expr: group by (job, instance) (amd_exporter_build_info unless on (job, instance) up)
+        expr: group by (cluster, job, instance) (amd_exporter_build_info unless on (cluster, job, instance) up)
 
       # AmdExporterSilent.for is at most 23h
       - alert: AmdExporterSilent
         expr: |
-          group by (instance) (last_over_time(job_instance:amd_exporter_pushed:group[1d]))
-          unless on (instance) amd_exporter_build_info
-          unless on (instance) ALERTS{alertname="AmdExporterDown"} # held back by AmdExporterDown
+          group by (cluster, instance) (last_over_time(job_instance:amd_exporter_pushed:group[1d]))
+          unless on (cluster, instance) amd_exporter_build_info
+          unless on (cluster, instance) ALERTS{alertname="AmdExporterDown"} # held back by AmdExporterDown
         for: 4m
         labels:
           severity: warning
@@ -165,7 +166,7 @@ groups:
       # seen above 0, as a short job's is, and one that rose while the node could not be scraped.
       - record: gpu_workload_event:amd_gpu_recent_faults:group
         expr: |
-          group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user, container_id, unit, program, event) (
+          group by (cluster, instance, device, pci_address, kind, namespace, pod, job_id, job_user, container_id, unit, program, event) (
             (
               amd_gpu_workload_events_total > 0
               unless amd_gpu_workload_events_total == last_over_time(amd_gpu_workload_events_total[1h] offset 5m)
@@ -177,33 +178,33 @@ groups:
       # A reboot makes a GPU fit again, while the alert for its errors goes on.
       - record: gpu:amd_gpu_fit:group
         expr: |
-          group by (instance, pci_address) (amd_gpu_up == 1)
-          unless on (instance, pci_address) amd_gpu_health_problem
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuUncorrectableErrors"}
+          group by (cluster, instance, pci_address) (amd_gpu_up == 1)
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem
+          unless on (cluster, instance, pci_address) ALERTS{alertname="AmdGpuUncorrectableErrors"}
 
       # The workloads that the GPU's own fault has just hit, or else its holders. Once it is unfit, the rule repeats its
       # last answer, so that an alert keeps naming the job that was there and not the next one.
       - record: gpu_workload:amd_gpu_owner:group
         expr: |
-          group by (instance, pci_address, kind, namespace, pod, job_id, job_user, container_id, unit, program) (
+          group by (cluster, instance, pci_address, kind, namespace, pod, job_id, job_user, container_id, unit, program) (
             gpu_workload_event:amd_gpu_recent_faults:group{event!~"page_fault|illegal_command|shader_error|ring_timeout|queue_reset"}
-            or on (instance, pci_address) (
-              amd_gpu_workload_info and on (instance, pci_address) last_over_time(gpu:amd_gpu_fit:group[90s])
+            or on (cluster, instance, pci_address) (
+              amd_gpu_workload_info and on (cluster, instance, pci_address) last_over_time(gpu:amd_gpu_fit:group[90s])
             )
-            or on (instance, pci_address) (
+            or on (cluster, instance, pci_address) (
               gpu_workload:amd_gpu_owner:group
-              unless on (instance, pci_address) gpu:amd_gpu_fit:group
-              and on (instance, pci_address) last_over_time(amd_gpu_up[1h])
+              unless on (cluster, instance, pci_address) gpu:amd_gpu_fit:group
+              and on (cluster, instance, pci_address) last_over_time(amd_gpu_up[1h])
             )
           )
 
       # One for the node, since a fatal error stops the whole hive. A reset that works takes about a minute.
       - alert: AmdNodeFatalError
         expr: |
-          group by (instance) (
+          group by (cluster, instance) (
             amd_gpu_health_problem{check="fatal_error"}
-            unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
-            unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+            unless on (cluster, instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+            unless on (cluster, instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
           )
         for: 2m
         keep_firing_for: 5m
@@ -217,11 +218,11 @@ groups:
           # The GPUs behind an alert on a node. The two such alerts that have no label check are this and the XGMI link's.
           gpus: &gpus >-
             {{ range $i, $gpu := printf
-                 `group by (instance, device, pci_address) ({__name__=~"amd_gpu_health_(problem|warning)", instance=%q, check=~%q})`
-                 $labels.instance (or $labels.check "fatal_error|xgmi_link") | query | sortByLabel "pci_address" -}}
+                 `group by (cluster, instance, device, pci_address) ({__name__=~"amd_gpu_health_(problem|warning)", cluster=%q, instance=%q, check=~%q})`
+                 $labels.cluster $labels.instance (or $labels.check "fatal_error|xgmi_link") | query | sortByLabel "pci_address" -}}
               {{ if $i }}, {{ end }}GPU {{ .Labels.device }} ({{ .Labels.pci_address -}}
-              {{ range printf `topk(1, timestamp(amd_gpu_info{instance=%q, pci_address=%q, serial!=""}))`
-                   .Labels.instance .Labels.pci_address | query }}, serial {{ .Labels.serial }}{{ end }})
+              {{ range printf `topk(1, timestamp(amd_gpu_info{cluster=%q, instance=%q, pci_address=%q, serial!=""}))`
+                   $labels.cluster .Labels.instance .Labels.pci_address | query }}, serial {{ .Labels.serial }}{{ end }})
             {{- end }}
           action: *action
           owner: *owner
@@ -229,15 +230,15 @@ groups:
       # One for the node, since a hive's GPUs fail together.
       - alert: AmdNodeGpusFailed
         expr: |
-          count by (instance) (
-            group by (instance, pci_address) (
+          count by (cluster, instance) (
+            group by (cluster, instance, pci_address) (
               amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost|not_started|unresponsive"}
             )
-            unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
+            unless on (cluster, instance, pci_address) amd_gpu_health_action{action="wait"}
           )
-          == on (instance) (max by (instance) (amd_node_gpus_expected) > 1)
-          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
-          unless on (instance) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          == on (cluster, instance) (max by (cluster, instance) (amd_node_gpus_expected) > 1)
+          unless on (cluster, instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          unless on (cluster, instance) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
         for: 2m
         keep_firing_for: 5m
         labels:
@@ -252,14 +253,14 @@ groups:
       # One of these checks often leads to another, so they are an annotation and not a label.
       - alert: AmdGpuFailed
         expr: |
-          group by (instance, device, pci_address) (
+          group by (cluster, instance, device, pci_address) (
             amd_gpu_health_problem{check=~"frozen_firmware|reset_failed|recovery_disabled|init_failed|device_lost|not_started"}
           )
-          unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
-          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
-          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
-          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
-          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
+          unless on (cluster, instance, pci_address) amd_gpu_health_action{action="wait"}
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+          unless on (cluster, instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
         for: 2m
         keep_firing_for: 5m
         labels:
@@ -276,13 +277,13 @@ groups:
 
       - alert: AmdGpuUnresponsive
         expr: |
-          group by (instance, device, pci_address) (amd_gpu_up == 0)
-          unless on (instance, pci_address) amd_gpu_health_action{action="wait"}
-          unless on (instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
-          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
-          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
-          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
+          group by (cluster, instance, device, pci_address) (amd_gpu_up == 0)
+          unless on (cluster, instance, pci_address) amd_gpu_health_action{action="wait"}
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem{check=~"vanished|no_driver"} # held back by AmdGpuMissing
+          unless on (cluster, instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
+          unless on (cluster, instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 5m
         keep_firing_for: 5m
         labels:
@@ -300,8 +301,8 @@ groups:
       # AmdGpuUncorrectableErrors.for is at most 55m
       - alert: AmdGpuUncorrectableErrors
         expr: |
-          sum by (instance, device, pci_address) (increase(amd_gpu_ecc_errors_total{severity="uncorrectable"}[1h])) > 0
-          or sum by (instance, device, pci_address) (increase(amd_gpu_events_total{kind="ecc_uncorrectable"}[1h])) > 0
+          sum by (cluster, instance, device, pci_address) (increase(amd_gpu_ecc_errors_total{severity="uncorrectable"}[1h])) > 0
+          or sum by (cluster, instance, device, pci_address) (increase(amd_gpu_events_total{kind="ecc_uncorrectable"}[1h])) > 0
         labels:
           severity: critical
         annotations:
@@ -319,17 +320,17 @@ groups:
       # Every check that has no alert of its own. Uncorrectable errors come first, since they cause the bad pages.
       - alert: AmdGpuUnhealthy
         expr: |
-          group by (instance, device, pci_address, check) (
+          group by (cluster, instance, device, pci_address, check) (
             amd_gpu_health_problem{check="ecc_uncorrectable"}
-            or on (instance, pci_address) amd_gpu_health_problem{check="bad_page_limit"}
-            or on (instance, pci_address) amd_gpu_health_problem{check="retired_pages"}
-            or on (instance, pci_address)
+            or on (cluster, instance, pci_address) amd_gpu_health_problem{check="bad_page_limit"}
+            or on (cluster, instance, pci_address) amd_gpu_health_problem{check="retired_pages"}
+            or on (cluster, instance, pci_address)
             amd_gpu_health_problem{check!~"vanished|no_driver|not_started|unresponsive|temperature|pcie_width|xgmi_link"}
           )
-          unless on (instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
-          unless on (instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
-          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed", alertstate="firing"}
-          unless on (instance, pci_address)
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem{check="fatal_error"} # held back by AmdNodeFatalError
+          unless on (cluster, instance) instance:amd_all_gpus_missing:count # held back by AmdNodeGpusMissing
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusFailed", alertstate="firing"}
+          unless on (cluster, instance, pci_address)
           ALERTS{alertname=~"AmdGpu(UncorrectableErrors|Failed|Unresponsive|Missing)", alertstate="firing"}
         for: 10m
         keep_firing_for: 5m
@@ -349,14 +350,14 @@ groups:
       # Firmware holds a hot GPU just under its limit, where the health check alone would flicker.
       - alert: AmdGpuOverheating
         expr: |
-          group by (instance, device, pci_address) (
-            max by (instance, device, pci_address, sensor) (amd_gpu_temperature_celsius)
-            >= min by (instance, device, pci_address, sensor) (amd_gpu_temperature_limit_celsius{limit="critical"}) - 3 # AmdGpuOverheating.marginCelsius
+          group by (cluster, instance, device, pci_address) (
+            max by (cluster, instance, device, pci_address, sensor) (amd_gpu_temperature_celsius)
+            >= min by (cluster, instance, device, pci_address, sensor) (amd_gpu_temperature_limit_celsius{limit="critical"}) - 3 # AmdGpuOverheating.marginCelsius
             or amd_gpu_health_problem{check="temperature"}
           )
-          unless on (instance, pci_address) amd_gpu_up == 0
-          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
+          unless on (cluster, instance, pci_address) amd_gpu_up == 0
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
+          unless on (cluster, instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
         for: 6m
         keep_firing_for: 5m
         labels:
@@ -375,11 +376,11 @@ groups:
       # Not for power or current: a healthy GPU at full load sits at those limits.
       - alert: AmdGpuThrottled
         expr: |
-          max by (instance, device, pci_address) (
+          max by (cluster, instance, device, pci_address) (
             rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[5m])
             or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[5m])
           ) > 0.25 # AmdGpuThrottled.throttledRatio
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuOverheating", alertstate="firing"}
+          unless on (cluster, instance, pci_address) ALERTS{alertname="AmdGpuOverheating", alertstate="firing"}
         for: 15m
         labels:
           severity: warning
@@ -398,12 +399,12 @@ groups:
       # An older exporter, which may share these rules during an upgrade, reports pcie_width as a problem.
       - alert: AmdGpuPcieLinkDegraded
         expr: |
-          group by (instance, device, pci_address) (
+          group by (cluster, instance, device, pci_address) (
             amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} or amd_gpu_health_problem{check="pcie_width"}
           )
-          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
-          unless on (instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
-          unless on (instance, pci_address) amd_gpu_up == 0
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
+          unless on (cluster, instance, pci_address) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
+          unless on (cluster, instance, pci_address) amd_gpu_up == 0
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -422,13 +423,13 @@ groups:
       # One for the node: both ends report a link, and a lost GPU takes a link from each of its peers.
       - alert: AmdGpuXgmiLinkDown
         expr: |
-          group by (instance) (amd_gpu_health_problem{check="xgmi_link"})
-          unless on (instance) ALERTS{alertname="AmdGpuMissing"} # held back by AmdGpuMissing
-          unless on (instance) ALERTS{alertname="AmdNodeGpusMissing"} # held back by AmdNodeGpusMissing
-          unless on (instance) ALERTS{alertname="AmdNodeFatalError"} # held back by AmdNodeFatalError
-          unless on (instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
-          unless on (instance) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
-          unless on (instance) ALERTS{alertname="AmdGpuUnresponsive"} # held back by AmdGpuUnresponsive
+          group by (cluster, instance) (amd_gpu_health_problem{check="xgmi_link"})
+          unless on (cluster, instance) ALERTS{alertname="AmdGpuMissing"} # held back by AmdGpuMissing
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusMissing"} # held back by AmdNodeGpusMissing
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeFatalError"} # held back by AmdNodeFatalError
+          unless on (cluster, instance) ALERTS{alertname="AmdNodeGpusFailed"} # held back by AmdNodeGpusFailed
+          unless on (cluster, instance) ALERTS{alertname="AmdGpuFailed"} # held back by AmdGpuFailed
+          unless on (cluster, instance) ALERTS{alertname="AmdGpuUnresponsive"} # held back by AmdGpuUnresponsive
         for: 10m
         keep_firing_for: 5m
         labels:
@@ -445,14 +446,14 @@ groups:
       # Every warning that has no alert of its own. A bad PCIe link shows in several, of which the gravest is kept.
       - alert: AmdGpuHealthWarning
         expr: |
-          group by (instance, device, pci_address, check) (
+          group by (cluster, instance, device, pci_address, check) (
             amd_gpu_health_warning{check!~"pcie_width|pcie_speed|pcie_errors|pcie_replays|xgmi_width|xgmi_speed|repeated_resets|nic_down|nic_flapping|nic_slow"}
             or (
-              (amd_gpu_health_warning{check="pcie_errors"} or on (instance, pci_address) amd_gpu_health_warning{check="pcie_replays"})
-              unless on (instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} # held back by AmdGpuPcieLinkDegraded
+              (amd_gpu_health_warning{check="pcie_errors"} or on (cluster, instance, pci_address) amd_gpu_health_warning{check="pcie_replays"})
+              unless on (cluster, instance, pci_address) amd_gpu_health_warning{check=~"pcie_width|pcie_speed"} # held back by AmdGpuPcieLinkDegraded
             )
           )
-          unless on (instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
+          unless on (cluster, instance, pci_address) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -471,12 +472,12 @@ groups:
       # One for the node: a hive's GPUs share their links, and are reset together.
       - alert: AmdNodeHealthWarning
         expr: |
-          group by (instance, check) (
+          group by (cluster, instance, check) (
             amd_gpu_health_warning{check="xgmi_width"}
-            or on (instance) amd_gpu_health_warning{check="xgmi_speed"}
+            or on (cluster, instance) amd_gpu_health_warning{check="xgmi_speed"}
             or amd_gpu_health_warning{check="repeated_resets"}
           )
-          unless on (instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
+          unless on (cluster, instance) amd_gpu_health_problem # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive|AmdGpuUncorrectableErrors|AmdGpuUnhealthy|AmdGpuOverheating|AmdGpuXgmiLinkDown
         for: 15m
         keep_firing_for: 5m
         labels:
@@ -492,10 +493,10 @@ groups:
       # also down or slow at times. The GPU's own problems have another cause, and hold nothing back.
       - alert: AmdNodeNetworkWarning
         expr: |
-          group by (instance, check) (
+          group by (cluster, instance, check) (
             amd_gpu_health_warning{check="nic_flapping"}
-            or on (instance, pci_address) amd_gpu_health_warning{check="nic_down"}
-            or on (instance, pci_address) amd_gpu_health_warning{check="nic_slow"}
+            or on (cluster, instance, pci_address) amd_gpu_health_warning{check="nic_down"}
+            or on (cluster, instance, pci_address) amd_gpu_health_warning{check="nic_slow"}
           )
         for: 6m
         keep_firing_for: 5m
@@ -517,8 +518,10 @@ groups:
             "amd-exporter check" on the node names the port.
           cards: >-
             {{ range $i, $card := printf
-                 `group by (nic) (amd_gpu_nic_info{instance=%q} and on (pci_address) amd_gpu_health_warning{instance=%[1]q, check=%q})`
-                 $labels.instance $labels.check | query | sortByLabel "nic" -}}
+                 `group by (nic) (
+                    amd_gpu_nic_info{cluster=%q, instance=%q}
+                    and on (pci_address) amd_gpu_health_warning{cluster=%[1]q, instance=%[2]q, check=%q})`
+                 $labels.cluster $labels.instance $labels.check | query | sortByLabel "nic" -}}
               {{ if $i }}, {{ end }}{{ .Labels.nic -}}
             {{ else }}unknown{{ end }}
           gpus: *gpus
@@ -529,19 +532,19 @@ groups:
       # AmdGpuWorkloadFault.for is at most 3m
       - alert: AmdGpuWorkloadFault
         expr: |
-          group by (instance, kind, namespace, pod, job_id, job_user, cause) (
+          group by (cluster, instance, kind, namespace, pod, job_id, job_user, cause) (
             label_replace(
               gpu_workload_event:amd_gpu_recent_faults:group{kind=~"pod|job", event=~"reset_failed|init_failed|device_lost|fatal_interrupt|ecc_uncorrectable|poison_consumed|thermal_shutdown"},
               "cause", "hardware", "", ""
             )
-            or on (instance, kind, namespace, pod, job_id, job_user) label_replace(
+            or on (cluster, instance, kind, namespace, pod, job_id, job_user) label_replace(
               gpu_workload_event:amd_gpu_recent_faults:group{kind=~"pod|job", event=~"page_fault|illegal_command|shader_error|ring_timeout|queue_reset"}
-              unless on (instance, kind, namespace, pod, job_id, job_user) ALERTS{alertname="AmdGpuWorkloadFault", cause="hardware"},
+              unless on (cluster, instance, kind, namespace, pod, job_id, job_user) ALERTS{alertname="AmdGpuWorkloadFault", cause="hardware"},
               "cause", "application", "", ""
             )
-            or on (instance, kind, namespace, pod, job_id, job_user) label_replace(
+            or on (cluster, instance, kind, namespace, pod, job_id, job_user) label_replace(
               gpu_workload_event:amd_gpu_recent_faults:group{kind=~"pod|job"}
-              unless on (instance, kind, namespace, pod, job_id, job_user) ALERTS{alertname="AmdGpuWorkloadFault", cause!="unknown"},
+              unless on (cluster, instance, kind, namespace, pod, job_id, job_user) ALERTS{alertname="AmdGpuWorkloadFault", cause!="unknown"},
               "cause", "unknown", "", ""
             )
           )
@@ -563,11 +566,11 @@ groups:
             "amd-exporter events" on the node has the details.
           events: >-
             {{ range $i, $fault := printf
-                 `group by (instance, device, pci_address, event) (
-                    gpu_workload_event:amd_gpu_recent_faults:group{instance=%q, namespace=%q, pod=%q, job_id=%q})`
-                 $labels.instance $labels.namespace $labels.pod $labels.job_id
+                 `group by (cluster, instance, device, pci_address, event) (
+                    gpu_workload_event:amd_gpu_recent_faults:group{cluster=%q, instance=%q, namespace=%q, pod=%q, job_id=%q})`
+                 $labels.cluster $labels.instance $labels.namespace $labels.pod $labels.job_id
                  | query | sortByLabel "event" | sortByLabel "pci_address" -}}
-              {{ $gpu := printf `instance=%q, pci_address=%q` .Labels.instance .Labels.pci_address -}}
+              {{ $gpu := printf `cluster=%q, instance=%q, pci_address=%q` $labels.cluster .Labels.instance .Labels.pci_address -}}
               {{ if $i }}, {{ end }}{{ .Labels.event }} on GPU {{ .Labels.device }} ({{ .Labels.pci_address -}}
               {{ range printf `topk(1, timestamp(amd_gpu_info{%s, serial!=""}))` $gpu | query }}, serial {{ .Labels.serial }}{{ end -}}
               {{ range printf `topk(1, timestamp(amd_gpu_health_action{%s}))` $gpu | query }}, action {{ .Labels.action }}{{ end }})
@@ -577,15 +580,15 @@ groups:
       # Busy time is exact, so it comes before the sampled ratio.
       - record: gpu_workload:amd_gpu_busy:ratio
         expr: |
-          max by (instance, pci_address, partition, kind, namespace, pod, job_id, job_user) (
-            amd_gpu_workload_info{kind=~"pod|job"} * on (instance, pci_address, partition) group_left () (
-              0 * max by (instance, pci_address) (amd_gpu_suspended == 1)
-              or max by (instance, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[5m]))
-              or max by (instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[2m]))
-              or max by (instance, pci_address, partition) (rate(amd_gpu_engine_busy_seconds_total{partition!=""}[5m]))
-              or max by (instance, pci_address, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[2m]))
+          max by (cluster, instance, pci_address, partition, kind, namespace, pod, job_id, job_user) (
+            amd_gpu_workload_info{kind=~"pod|job"} * on (cluster, instance, pci_address, partition) group_left () (
+              0 * max by (cluster, instance, pci_address) (amd_gpu_suspended == 1)
+              or max by (cluster, instance, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[5m]))
+              or max by (cluster, instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[2m]))
+              or max by (cluster, instance, pci_address, partition) (rate(amd_gpu_engine_busy_seconds_total{partition!=""}[5m]))
+              or max by (cluster, instance, pci_address, partition) (avg_over_time(amd_gpu_engine_busy_ratio{block="gfx", partition!=""}[2m]))
             )
-            or amd_gpu_workload_info{kind=~"pod|job"} * on (instance, pci_address) group_left (block) topk by (instance, pci_address) (
+            or amd_gpu_workload_info{kind=~"pod|job"} * on (cluster, instance, pci_address) group_left (block) topk by (cluster, instance, pci_address) (
               1, avg_over_time(amd_gpu_engine_busy_ratio{block=~"vcn|jpeg"}[2m]) >= 0.05 # AmdGpuAllocationIdle.busyRatio
             )
           )
@@ -594,7 +597,7 @@ groups:
       # most of that hour.
       - alert: AmdGpuAllocationIdle
         expr: |
-          count by (instance, kind, namespace, pod, job_id, job_user) (
+          count by (cluster, instance, kind, namespace, pod, job_id, job_user) (
             avg_over_time(gpu_workload:amd_gpu_busy:ratio[1h]) < 0.05 # AmdGpuAllocationIdle.busyRatio
             and gpu_workload:amd_gpu_busy:ratio
             and last_over_time(gpu_workload:amd_gpu_busy:ratio[15m] offset 1h)
@@ -609,13 +612,33 @@ groups:
             has left {{ $value }} of its GPUs or partitions on {{ $labels.instance }} mostly idle over the last hour.
           description: Ask its owner whether it is stuck, and to end it or request fewer GPUs.
 
+  # Mimir takes at most 20 rules in a group by default.
+  - name: amd-exporter-itself
+    interval: 1m
+    rules:
+      # Prometheus gives our label this prefix if the target has the same one and honor_labels is off, as on OpenShift.
+      - alert: AmdExporterOwnersRenamed
+        expr: |
+          group by (cluster) (
+            amd_gpu_workload_info{kind="pod", exported_namespace!=""} or amd_gpu_workload_info{kind="pod", exported_pod!=""}
+          )
+        for: 15m
+        keep_firing_for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The alerts and dashboards take every GPU's owner for the exporter's own pod.
+          description: >-
+            Prometheus has renamed the owners' labels. Set honor_labels in its scrape config. If it overrides that, as
+            OpenShift's does, set the chart's value labelNames.namespace to the renamed label.
+
       # A GPU that hangs also fails the sources that read it.
       - alert: AmdExporterSourceFailing
         expr: |
-          group by (instance, source) (
+          group by (cluster, instance, source) (
             amd_exporter_source_up{source!~"amdsmi|counters"} == 0
             or amd_exporter_source_up == 0
-            unless on (instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive
+            unless on (cluster, instance) amd_gpu_up == 0 # held back by AmdGpuMissing|AmdNodeGpusMissing|AmdNodeFatalError|AmdNodeGpusFailed|AmdGpuFailed|AmdGpuUnresponsive
           )
         for: 15m
         keep_firing_for: 5m
@@ -629,7 +652,7 @@ groups:
 
       - alert: AmdExporterPushFailing
         expr: |
-          max by (instance) (
+          max by (cluster, instance) (
             rate(amd_exporter_otlp_push_failures_total[10m]) / rate(amd_exporter_otlp_pushes_total[10m])
           ) > 0.25 # AmdExporterPushFailing.failedRatio
         for: 15m
@@ -639,35 +662,47 @@ groups:
           summary: The exporter on {{ $labels.instance }} fails {{ $value | humanizePercentage }} of its OTLP pushes.
           description: The exporter's log has the cause. Check the collector, its address, and the credentials.
 
-  # These compare the GPUs of one job or pod, on all its nodes.
+  # These compare the GPUs of one job, pod or group of pods, on all its nodes.
   - name: amd-exporter-jobs
     interval: 1m
     rules:
+      # The holders of each GPU. The pods of a group are one workload, so they have the label group in place of pod.
+      - record: gpu_workload:amd_gpu_holder:group
+        expr: |
+          group by (cluster, instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
+            amd_gpu_workload_info{kind=~"pod|job"} unless on (cluster, instance, namespace, pod) amd_workload_pod_info{group!=""}
+          )
+          or group by (cluster, instance, device, pci_address, kind, namespace, group, job_id, job_user) (
+            amd_gpu_workload_info{kind="pod"} * on (cluster, instance, namespace, pod) group_left (group)
+            topk by (cluster, instance, namespace, pod) (1, timestamp(amd_workload_pod_info{group!=""}))
+          )
+
       # How busy each GPU is that one pod or job has to itself. A shared GPU's readings are not those of either workload.
       - record: gpu_workload:amd_gpu_unshared_busy:ratio10m
         expr: |
-          group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
-            topk by (instance, pci_address) (1, timestamp(amd_gpu_workload_info{kind=~"pod|job"}))
+          group without () (
+            gpu_workload:amd_gpu_holder:group
+            and on (cluster, instance, device, pci_address) topk by (cluster, instance, pci_address) (1, timestamp(amd_gpu_workload_info{kind=~"pod|job"}))
           )
-          * on (instance, pci_address) group_left () (
-            sum by (instance, pci_address) (
-              max by (instance, device, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[10m]))
+          * on (cluster, instance, pci_address) group_left () (
+            sum by (cluster, instance, pci_address) (
+              max by (cluster, instance, device, pci_address) (rate(amd_gpu_busy_seconds_total{block="gfx"}[10m]))
             )
-            or max by (instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[10m]))
+            or max by (cluster, instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[10m]))
           )
-          and on (instance, pci_address) count by (instance, pci_address) (
-            group by (instance, pci_address, kind, namespace, pod, job_id, job_user) (amd_gpu_workload_info{kind=~"pod|job"})
+          and on (cluster, instance, pci_address) count by (cluster, instance, pci_address) (
+            group by (cluster, instance, pci_address, kind, namespace, pod, group, job_id, job_user) (gpu_workload:amd_gpu_holder:group)
           ) == 1
 
       # The bytes of a GPU's XGMI links or of its busiest card, whichever are more. A GPU with neither has no sample.
       - record: gpu:amd_gpu_traffic_bytes:rate5m
         expr: |
-          max by (instance, pci_address) (
-            sum by (instance, pci_address) (
-              max by (instance, pci_address, link, direction) (rate(amd_gpu_xgmi_bytes_total[5m]))
+          max by (cluster, instance, pci_address) (
+            sum by (cluster, instance, pci_address) (
+              max by (cluster, instance, pci_address, link, direction) (rate(amd_gpu_xgmi_bytes_total[5m]))
             )
-            or group by (instance, pci_address, nic) (amd_gpu_nic_info) * on (instance, nic) group_left () sum by (instance, nic) (
-              max by (instance, nic, port, direction) (rate(amd_rdma_port_bytes_total[5m]))
+            or group by (cluster, instance, pci_address, nic) (amd_gpu_nic_info) * on (cluster, instance, nic) group_left () sum by (cluster, instance, nic) (
+              max by (cluster, instance, nic, port, direction) (rate(amd_rdma_port_bytes_total[5m]))
             )
           )
 
@@ -677,11 +712,11 @@ groups:
           group without () (
             gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6 # AmdGpuStraggler.busyRatio
           )
-          * on (instance, pci_address) group_left ()
-          avg by (instance, pci_address) (quantile_over_time(0.5, amd_gpu_clock_hertz{block="gfx"}[10m]))
-          * on (instance, pci_address) group_left (pci_device_id) group by (instance, pci_address, pci_device_id) (
-            topk by (instance, pci_address) (1, timestamp(amd_gpu_info))
-            or on (instance, pci_address) gpu_workload:amd_gpu_unshared_busy:ratio10m
+          * on (cluster, instance, pci_address) group_left ()
+          avg by (cluster, instance, pci_address) (quantile_over_time(0.5, amd_gpu_clock_hertz{block="gfx"}[10m]))
+          * on (cluster, instance, pci_address) group_left (pci_device_id) group by (cluster, instance, pci_address, pci_device_id) (
+            topk by (cluster, instance, pci_address) (1, timestamp(amd_gpu_info))
+            or on (cluster, instance, pci_address) gpu_workload:amd_gpu_unshared_busy:ratio10m
           )
 
       - record: gpu_workload:amd_gpu_busy_heat_throttled:ratio10m
@@ -689,7 +724,7 @@ groups:
           group without () (
             gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.6 # AmdGpuStraggler.busyRatio
           )
-          * on (instance, pci_address) group_left () max by (instance, pci_address) (
+          * on (cluster, instance, pci_address) group_left () max by (cluster, instance, pci_address) (
             rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[10m])
             or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[10m])
           )
@@ -699,39 +734,39 @@ groups:
       # A GPU that has less to do than its peers keeps none of them waiting.
       - alert: AmdGpuStraggler
         expr: |
-          group by (instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
+          group by (cluster, instance, device, pci_address, kind, namespace, pod, group, job_id, job_user) (
             gpu_workload:amd_gpu_busy_heat_throttled:ratio10m
-            > on (kind, namespace, pod, job_id, job_user) group_left ()
-            quantile by (kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_busy_heat_throttled:ratio10m) + 0.25 # AmdGpuStraggler.extraThrottledRatio
+            > on (cluster, kind, namespace, pod, group, job_id, job_user) group_left ()
+            quantile by (cluster, kind, namespace, pod, group, job_id, job_user) (0.5, gpu_workload:amd_gpu_busy_heat_throttled:ratio10m) + 0.25 # AmdGpuStraggler.extraThrottledRatio
             or (
               gpu_workload:amd_gpu_busy_clock_hertz:median10m
-              < on (kind, namespace, pod, job_id, job_user, pci_device_id) group_left ()
-              quantile by (kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              < on (cluster, kind, namespace, pod, group, job_id, job_user, pci_device_id) group_left ()
+              quantile by (cluster, kind, namespace, pod, group, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
               * 0.85 # AmdGpuStraggler.clockRatio
-              unless on (instance, pci_address) (
+              unless on (cluster, instance, pci_address) (
                 rate(amd_gpu_throttled_seconds_total{reason="power"}[10m]) > 0.25
                 or avg_over_time(amd_gpu_throttle_active{reason=~"power|current"}[10m]) > 0.25
-                or max by (instance, pci_address) (avg_over_time(amd_gpu_power_watts[10m]))
-                > 0.9 * min by (instance, pci_address) (amd_gpu_power_cap_watts > 0)
+                or max by (cluster, instance, pci_address) (avg_over_time(amd_gpu_power_watts[10m]))
+                > 0.9 * min by (cluster, instance, pci_address) (amd_gpu_power_cap_watts > 0)
               )
             )
             or (
               gpu_workload:amd_gpu_busy_clock_hertz:median10m
-              < on (instance, kind, namespace, pod, job_id, job_user, pci_device_id) group_left ()
-              quantile by (instance, kind, namespace, pod, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
+              < on (cluster, instance, kind, namespace, pod, group, job_id, job_user, pci_device_id) group_left ()
+              quantile by (cluster, instance, kind, namespace, pod, group, job_id, job_user, pci_device_id) (0.5, gpu_workload:amd_gpu_busy_clock_hertz:median10m)
               * 0.8 # AmdGpuStraggler.nodeClockRatio
-              and on (instance, pci_address) (
+              and on (cluster, instance, pci_address) (
                 gpu_workload:amd_gpu_unshared_busy:ratio10m
-                < on (instance, kind, namespace, pod, job_id, job_user) group_left ()
-                quantile by (instance, kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_unshared_busy:ratio10m) + 0.1
+                < on (cluster, instance, kind, namespace, pod, group, job_id, job_user) group_left ()
+                quantile by (cluster, instance, kind, namespace, pod, group, job_id, job_user) (0.5, gpu_workload:amd_gpu_unshared_busy:ratio10m) + 0.1
               )
-              unless on (instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7
+              unless on (cluster, instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7
             )
           )
-          unless on (instance, pci_address) (
+          unless on (cluster, instance, pci_address) (
             gpu_workload:amd_gpu_unshared_busy:ratio10m
-            < on (kind, namespace, pod, job_id, job_user) group_left ()
-            quantile by (kind, namespace, pod, job_id, job_user) (0.5, gpu_workload:amd_gpu_unshared_busy:ratio10m) - 0.15
+            < on (cluster, kind, namespace, pod, group, job_id, job_user) group_left ()
+            quantile by (cluster, kind, namespace, pod, group, job_id, job_user) (0.5, gpu_workload:amd_gpu_unshared_busy:ratio10m) - 0.15
           )
         for: 15m
         keep_firing_for: 5m
@@ -740,7 +775,9 @@ groups:
         annotations:
           summary: >-
             GPU {{ $labels.device }} ({{ $labels.pci_address }}) on {{ $labels.instance }} lags behind the other GPUs of
-            {{ if $labels.job_id }}job {{ $labels.job_id }}{{ else }}pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}.
+            {{ if $labels.job_id }}job {{ $labels.job_id }}
+            {{- else if $labels.group }}group {{ $labels.namespace }}/{{ $labels.group }}
+            {{- else }}pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}.
           description: >-
             Its clock is far lower, or heat throttles it far more, and they may all wait for it. Compare them in the
             dashboard "Why is my job slow?". If it is too hot, check its cooling. Otherwise compare its power cap and
@@ -751,21 +788,21 @@ groups:
       # otherwise, or is shared or unread, clears the whole workload. Only the first die of an MI250 reports power.
       - alert: AmdGpuWorkloadHung
         expr: |
-          count by (kind, namespace, pod, job_id, job_user) (gpu_workload:amd_gpu_unshared_busy:ratio10m) >= 2 # AmdGpuWorkloadHung.minGpus
-          and on (kind, namespace, pod, job_id, job_user) (
+          count by (cluster, kind, namespace, pod, group, job_id, job_user) (gpu_workload:amd_gpu_unshared_busy:ratio10m) >= 2 # AmdGpuWorkloadHung.minGpus
+          and on (cluster, kind, namespace, pod, group, job_id, job_user) (
             gpu_workload:amd_gpu_unshared_busy:ratio10m
-            and on (instance, pci_address) amd_gpu_power_watts > 0
+            and on (cluster, instance, pci_address) amd_gpu_power_watts > 0
           )
-          unless on (kind, namespace, pod, job_id, job_user) (
-            amd_gpu_workload_info{kind=~"pod|job"}
-            unless on (instance, pci_address) (
+          unless on (cluster, kind, namespace, pod, group, job_id, job_user) (
+            gpu_workload:amd_gpu_holder:group
+            unless on (cluster, instance, pci_address) (
               gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.95 # AmdGpuWorkloadHung.busyRatio
-              and on (instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7 # AmdGpuWorkloadHung.trafficBytesPerSecond
-              unless on (instance, pci_address) (
-                max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) > 0
-                unless max by (instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < (
-                  max by (instance, pci_address) (amd_gpu_power_cap_default_watts > 0)
-                  or max by (instance, pci_address) (amd_gpu_power_cap_watts)
+              and on (cluster, instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7 # AmdGpuWorkloadHung.trafficBytesPerSecond
+              unless on (cluster, instance, pci_address) (
+                max by (cluster, instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) > 0
+                unless max by (cluster, instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < (
+                  max by (cluster, instance, pci_address) (amd_gpu_power_cap_default_watts > 0)
+                  or max by (cluster, instance, pci_address) (amd_gpu_power_cap_watts)
                 ) * 0.35 # AmdGpuWorkloadHung.powerRatio
               )
             )
@@ -776,14 +813,17 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ if $labels.job_id }}Job {{ $labels.job_id }}{{ else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
+            {{ if $labels.job_id }}Job {{ $labels.job_id }}
+            {{- else if $labels.group }}Group {{ $labels.namespace }}/{{ $labels.group }}
+            {{- else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
             seems to have hung: its {{ $value }} GPUs are fully busy at near-idle power, with no traffic.
           description: >-
             They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log for
             the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the dashboard
             "Why is my job slow?". Then restart it from its last checkpoint.
           nodes: >-
-            {{ range $i, $node := printf `group by (instance) (amd_gpu_workload_info{namespace=%q, pod=%q, job_id=%q, job_user=%q})`
-                 $labels.namespace $labels.pod $labels.job_id $labels.job_user | query | sortByLabel "instance" -}}
+            {{ range $i, $node := printf
+                 `group by (cluster, instance) (gpu_workload:amd_gpu_holder:group{cluster=%q, namespace=%q, pod=%q, group=%q, job_id=%q, job_user=%q})`
+                 $labels.cluster $labels.namespace $labels.pod $labels.group $labels.job_id $labels.job_user | query | sortByLabel "instance" -}}
               {{ if $i }}, {{ end }}{{ .Labels.instance -}}
             {{ end }}

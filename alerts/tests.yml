@@ -3,7 +3,7 @@
 # A scraped series ends with `stale`. A pushed one just ends, and lingers for five minutes.
 rule_files: [rules.yml, maintenance.yml]
 evaluation_interval: 1m
-group_eval_order: [amd-exporter-presence, amd-exporter, amd-exporter-jobs, amd-exporter-maintenance]
+group_eval_order: [amd-exporter-presence, amd-exporter, amd-exporter-itself, amd-exporter-jobs, amd-exporter-maintenance]
 
 tests:
   - name: a GPU that vanishes is missing, and not also unresponsive or its peers' lost link
@@ -1610,3 +1610,68 @@ tests:
       - {series: 'up{instance="checked"}', values: 0x20}
     promql_expr_test:
       - {expr: *maintenance, eval_time: 20m, exp_samples: []}
+
+  - name: the pods of a group are compared as one job, and a Deployment's replicas are not
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n1", device="0", pci_address="a", kind="pod", namespace="ml", pod="llm-0"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n1", namespace="ml", pod="llm-0", group="llm"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n1", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n1", device="0", pci_address="a", block="gfx"}', values: 2.3e9x40}
+      - {series: 'amd_gpu_workload_info{instance="n2", device="0", pci_address="a", kind="pod", namespace="ml", pod="llm-1"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n2", namespace="ml", pod="llm-1", group="llm"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n2", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n2", device="0", pci_address="a", block="gfx"}', values: 2.3e9x40}
+      - {series: 'amd_gpu_workload_info{instance="n3", device="0", pci_address="a", kind="pod", namespace="ml", pod="llm-2"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n3", namespace="ml", pod="llm-2", group="llm"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n3", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n3", device="0", pci_address="a", block="gfx"}', values: 1.2e9x40}
+      - {series: 'amd_gpu_workload_info{instance="n4", device="0", pci_address="a", kind="pod", namespace="ml", pod="chat-a"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n4", namespace="ml", pod="chat-a", controller="chat"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n4", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n4", device="0", pci_address="a", block="gfx"}', values: 2.3e9x40}
+      - {series: 'amd_gpu_workload_info{instance="n5", device="0", pci_address="a", kind="pod", namespace="ml", pod="chat-b"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n5", namespace="ml", pod="chat-b", controller="chat"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n5", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n5", device="0", pci_address="a", block="gfx"}', values: 2.3e9x40}
+      - {series: 'amd_gpu_workload_info{instance="n6", device="0", pci_address="a", kind="pod", namespace="ml", pod="chat-c"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n6", namespace="ml", pod="chat-c", controller="chat"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n6", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n6", device="0", pci_address="a", block="gfx"}', values: 1.2e9x40}
+    promql_expr_test:
+      - expr: group by (alertname, instance, namespace, pod, group) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuStraggler", instance="n3", namespace="ml", group="llm"}', value: 1}
+
+  - name: a group of one-GPU pods can hang
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n1", device="0", pci_address="a", kind="pod", namespace="ml", pod="llm-0"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n1", namespace="ml", pod="llm-0", group="llm"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n1", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_power_watts{instance="n1", device="0", pci_address="a"}', values: 200x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n1", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n1", device="0", pci_address="a", link="1"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="n2", device="0", pci_address="a", kind="pod", namespace="ml", pod="llm-1"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n2", namespace="ml", pod="llm-1", group="llm"}', values: 1x40}
+      - {series: 'amd_gpu_busy_ratio{instance="n2", device="0", pci_address="a", block="gfx"}', values: 1x40}
+      - {series: 'amd_gpu_power_watts{instance="n2", device="0", pci_address="a"}', values: 200x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n2", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n2", device="0", pci_address="a", link="1"}', values: 0x40}
+    promql_expr_test:
+      - expr: group by (alertname, namespace, pod, group) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuWorkloadHung", namespace="ml", group="llm"}', value: 1}
+
+  - name: a node's fault holds back no alert of its namesake in another cluster
+    input_series:
+      - {series: 'amd_gpu_health_problem{cluster="east", instance="n", device="0", pci_address="a", check="fatal_error"}', values: 1x20}
+      - {series: 'amd_gpu_health_problem{cluster="west", instance="n", device="0", pci_address="a", check="reset_failed"}', values: 1x20}
+      - {series: 'amd_gpu_workload_info{cluster="west", instance="m", kind="pod", namespace="gpu-ops", exported_namespace="ml", pod="p"}', values: 1x20}
+    promql_expr_test:
+      - expr: group by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="AmdNodeFatalError", cluster="east"}', value: 1}
+          - {labels: '{alertname="AmdGpuFailed", cluster="west"}', value: 1}
+          - {labels: '{alertname="AmdExporterOwnersRenamed", cluster="west"}', value: 1}

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -32,14 +32,26 @@ pub struct Exporter {
     pub poller: Poller,
     has_polled: AtomicBool,
     pushes: Mutex<Option<PushCounts>>,
+    after_poll: OnceLock<AfterPoll>,
 }
+
+type AfterPoll = Box<dyn Fn(&mut Readings, Groups) + Send + Sync>;
 
 impl Exporter {
     pub fn new(poller: Poller) -> Self {
         let settings = &poller.node().settings;
         let (groups, timeout) = (settings.groups, settings.collect.timeout);
-        let pushes = Mutex::new(settings.otlp.is_some().then(PushCounts::default));
-        Self { groups, timeout, writer: PageWriter::new(settings), poller, has_polled: false.into(), pushes }
+        let lost_events = settings.otlp_logs.as_ref().and(Some(0)).filter(|_| groups.has(Group::Events));
+        let pushes = Mutex::new(settings.otlp.is_some().then(|| PushCounts { lost_events, ..PushCounts::default() }));
+        Self {
+            groups,
+            timeout,
+            writer: PageWriter::new(settings),
+            poller,
+            has_polled: false.into(),
+            pushes,
+            after_poll: OnceLock::new(),
+        }
     }
 
     pub async fn snapshot(&self, groups: Groups, timeout: Duration) -> Snapshot {
@@ -70,7 +82,21 @@ impl Exporter {
         let mut readings = self.poller.poll(groups, timeout).await;
         self.has_polled.store(true, Ordering::Relaxed);
         readings.found.0.extend(lock(&self.pushes).map(|counts| Arc::new(counts) as _));
+        if let Some(after_poll) = self.after_poll.get() {
+            after_poll(&mut readings, groups);
+        }
         readings
+    }
+
+    /// So that whoever needs readings now and then can use those of scrapes. `look` must not block.
+    pub fn after_each_poll(&self, look: impl Fn(&mut Readings, Groups) + Send + Sync + 'static) {
+        let _ = self.after_poll.set(Box::new(look));
+    }
+
+    pub fn set_lost_events(&self, count: u64) {
+        if let Some(counts) = &mut *lock(&self.pushes) {
+            counts.lost_events = Some(count);
+        }
     }
 
     pub fn has_polled(&self) -> bool {

@@ -11,6 +11,7 @@ mod heap;
 mod helper;
 mod host;
 mod http_client;
+mod kubernetes;
 #[cfg(test)]
 mod life;
 mod logging;

@@ -290,6 +290,24 @@ fn pods_keep_their_names_without_honor_labels_and_a_silent_kubelet_is_a_gap() {
 }
 
 #[test]
+fn a_pods_name_that_passes_to_another_team_is_billed_to_each() {
+    let mut history = History::new();
+    let target = Target { labels: &[("instance", "node1")], card: 1, scraped: ALWAYS };
+    history.node(&target);
+    let pod = [("namespace", "ml"), ("pod", "notebook-0")];
+    for (team, from, to) in [("vision", 2, 5), ("search", 7, 12)] {
+        history.job(&target, (from as f64, to as f64), &[&[("kind", "pod"), ("job_id", "")], &pod[..]].concat());
+        let labels =
+            [&[("job", "amd"), ("instance", "node1"), ("label_team", team), ("group", team)], &pod[..]].concat();
+        let samples = (from * HOUR..to * HOUR + 300).step_by(STEP as usize).map(|time| (time, 1.0));
+        history.add("amd_workload_pod_info", &labels, samples);
+    }
+    let (address, _prometheus, _folder) = history.store();
+    assert_eq!(hours(&history.bill(&address, (1.0, 20.0), &["--by", "label:team"])), "search 5; vision 3");
+    assert_eq!(report(&address, &["--group", "ml/vision"])["gpu_seconds"], 3.0 * 3600.0);
+}
+
+#[test]
 fn a_busy_server_and_a_closed_connection_are_tried_again() {
     let mut history = History::new();
     let target = Target { labels: &[("instance", "node1")], card: 1, scraped: ALWAYS };

@@ -42,6 +42,46 @@ annotations:
 {{ ternary .Values.dme.port .Values.port .Values.dme.enabled | int }}
 {{- end }}
 
+{{/* Empty unless a feature needs the API server. */}}
+{{- define "amd-exporter.uses-api" -}}
+{{- with .Values.features }}{{ if or .podInfo .nodeCondition .podEvents }}true{{ end }}{{ end }}
+{{- end }}
+
+{{- define "amd-exporter.service-account" -}}
+{{- $account := .Values.serviceAccount | default dict -}}
+{{ $account.name | default (ternary (include "amd-exporter.name" .) "default" (dig "create" true $account)) }}
+{{- end }}
+
+{{/* Takes the root context and a suffix. Releases in two namespaces may have one name. */}}
+{{- define "amd-exporter.cluster-wide-name" -}}
+{{- $root := index . 0 -}}
+{{ $root.Release.Namespace }}.{{ include "amd-exporter.name" $root }}{{ index . 1 }}
+{{- end }}
+
+{{- define "amd-exporter.cluster-wide-metadata" -}}
+name: {{ include "amd-exporter.cluster-wide-name" . }}
+labels:
+  {{- include "amd-exporter.labels" (index . 0) | nindent 2 }}
+{{- end }}
+
+{{/* Empty unless this is OpenShift, and the chart is to grant the pod its access there. */}}
+{{- define "amd-exporter.has-scc" -}}
+{{- if and (.Capabilities.APIVersions.Has "security.openshift.io/v1") (dig "scc" true (.Values.openshift | default dict)) }}true{{ end }}
+{{- end }}
+
+{{/* The user's, and those for AMD's operator. A pod that opens the GPUs must leave for partitioning and for a new driver. */}}
+{{- define "amd-exporter.tolerations" -}}
+{{- $keys := list "amd-gpu-unhealthy" }}
+{{- if not (or .Values.features.amdsmi .Values.features.counters) }}
+{{- $keys = concat $keys (list "amd-dcm" "amd-gpu-driver-upgrade") }}
+{{- end }}
+{{- $all := .Values.tolerations | default list }}
+{{- range $keys }}
+{{- $all = append $all (dict "key" . "operator" "Exists") }}
+{{- end }}
+{{- toYaml (uniq $all) }}
+{{- end }}
+
 {{/* The TOML file: the user's settings over those that follow from the features. */}}
 {{- define "amd-exporter.config" -}}
 {{- $features := .Values.features }}
@@ -50,6 +90,35 @@ annotations:
 {{- if $features.events }}
 {{- $_ := set $config "events" (dict "kernel-log" "syslog") }}
 {{- end }}
+{{- if and (or $features.podInfo $features.podEvents) (not (or $features.pods $features.processes)) }}
+{{- fail "features.podInfo and features.podEvents need features.pods, which tells the pods that hold a GPU" }}
+{{- end }}
+{{- $kubernetes := dict }}
+{{- $ownKubernetes := (.Values.config).kubernetes | default dict }}
+{{- range $key, $feature := dict "pods" "podInfo" "node-condition" "nodeCondition" "events" "podEvents" }}
+{{- if get $features $feature }}
+{{- $_ := set $kubernetes $key true }}
+{{- else if get $ownKubernetes $key }}
+{{- fail (printf "config.kubernetes.%s needs features.%s, which grants its rights" $key $feature) }}
+{{- end }}
+{{- end }}
+{{- if and (or (get $ownKubernetes "pod-labels") (get $ownKubernetes "group-labels")) (not (or $features.podInfo $features.podEvents)) }}
+{{- fail "the labels in config.kubernetes need features.podInfo" }}
+{{- end }}
+{{- if $kubernetes }}
+{{- $_ := set $config "kubernetes" $kubernetes }}
+{{- end }}
+{{- if and (.Values.config).demo (or $kubernetes $features.healthSocket) }}
+{{- fail "the simulated faults of config.demo must not reach the cluster; turn off podInfo, podEvents, nodeCondition and healthSocket" }}
+{{- end }}
+{{- $metrics := (.Values.config).metrics | default "all" | toString }}
+{{- range $feature, $groups := dict "podInfo" "workload" "podEvents" "workload health events" "nodeCondition" "health" "healthSocket" "health" }}
+{{- range splitList " " $groups }}
+{{- if and (get $features $feature) (not (regexMatch (print . "|all") $metrics)) }}
+{{- fail (printf "features.%s needs %s in config.metrics" $feature .) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- /* As in the exporter, the case of its keys does not matter. */}}
 {{- $dme := .Values.dme.config | default dict | toJson | lower | fromJson }}
 {{- $profiler := ($dme.gpuconfig).profilermetrics | default dict }}
@@ -57,14 +126,19 @@ annotations:
 {{- $_ := set $config "names" "native,dme" }}
 {{- $hasSocket := dig "dme" "health" (ne ((($dme.commonconfig).healthservice).enable | toString) "false") (.Values.config | default dict) }}
 {{- $_ := set $config "dme" (dict "health" $hasSocket) }}
-{{- if and $hasSocket (not (regexMatch "health|all" ((.Values.config).metrics | default "all" | toString))) }}
+{{- if and $hasSocket (not (regexMatch "health|all" $metrics)) }}
 {{- fail "the health socket of dme.enabled needs health in config.metrics, or config.dme.health: false" }}
 {{- end }}
 {{- if and (has true (values $profiler)) (not $features.counters) }}
 {{- fail "ProfilerMetrics in dme.config needs features.counters, which makes the pod privileged" }}
 {{- end }}
-{{- else if or (dig "dme" "health" false (.Values.config | default dict)) .Values.dme.config }}
-{{- fail "dme.config and config.dme.health need dme.enabled" }}
+{{- else if .Values.dme.config }}
+{{- fail "dme.config needs dme.enabled" }}
+{{- else if and (dig "dme" "health" false (.Values.config | default dict)) (not $features.healthSocket) }}
+{{- fail "config.dme.health needs features.healthSocket or dme.enabled" }}
+{{- end }}
+{{- if $features.healthSocket }}
+{{- $_ := set $config "dme" (dict "health" true) }}
 {{- end }}
 {{- if $features.counters }}
 {{- if not (and .Values.dme.enabled $profiler) }}
@@ -86,7 +160,7 @@ annotations:
 
 {{- define "amd-exporter.uid" -}}
 {{- $features := .Values.features -}}
-{{ ternary 0 65534 (or $features.amdsmi $features.hsmp $features.counters $features.pods $features.processes $features.events .Values.dme.enabled) }}
+{{ ternary 0 65534 (or $features.amdsmi $features.hsmp $features.counters $features.pods $features.processes $features.events $features.healthSocket .Values.dme.enabled) }}
 {{- end }}
 
 {{/* Empty if no history is kept on the node. Each uid has a folder of its own, since neither may read the other's files. */}}
@@ -109,20 +183,24 @@ annotations:
 {{- with include "amd-exporter.state-path" . }}
 - {name: state, path: /var/lib/amd-exporter, writable: true, source: {hostPath: {path: {{ . | quote }}, type: DirectoryOrCreate}}}
 {{- else }}
-- {name: state, path: /var/lib/amd-exporter, writable: true, source: {emptyDir: {sizeLimit: 64Mi}}}
+- {name: state, path: /var/lib/amd-exporter, writable: true, source: {emptyDir: {sizeLimit: 512Mi}}}
 {{- end }}
 {{- if $features.processes }}
 - {name: proc, path: /host/proc, source: {hostPath: {path: {{ $host.proc | quote }}, type: Directory}}}
-- {name: container-logs, path: /host/var/log/containers, source: {hostPath: {path: {{ $host.containerLogs | quote }}, type: Directory}}}
 {{- else }}
 - {name: cpuinfo, path: /host/proc/cpuinfo, source: {hostPath: {path: {{ print $host.proc "/cpuinfo" | quote }}, type: File}}}
 - {name: osrelease, path: /host/proc/sys/kernel/osrelease, source: {hostPath: {path: {{ print $host.proc "/sys/kernel/osrelease" | quote }}, type: File}}}
 {{- end }}
+{{- if or $features.pods $features.processes }}
+{{- /* It holds only links, to logs that are not mounted. */}}
+- {name: container-logs, path: /host/var/log/containers, source: {hostPath: {path: {{ $host.containerLogs | quote }}, type: DirectoryOrCreate}}}
+{{- end }}
 {{- if $features.pods }}
+- {name: cdi, path: /host/run/cdi, source: {hostPath: {path: {{ $host.cdi | default "/var/run/cdi" | quote }}, type: DirectoryOrCreate}}}
 {{- /* The folder, since a kubelet that restarts makes a new socket. */}}
 - {name: pod-resources, path: /host/var/lib/kubelet/pod-resources, source: {hostPath: {path: {{ print $host.kubelet "/pod-resources" | quote }}, type: Directory}}}
 {{- end }}
-{{- if .Values.dme.enabled }}
+{{- if or .Values.dme.enabled $features.healthSocket }}
 - {name: dme, path: /host/var/lib/amd-metrics-exporter, writable: true, source: {hostPath: {path: {{ $host.dme | quote }}, type: DirectoryOrCreate}}}
 {{- end }}
 {{- if or $features.hsmp $features.counters }}

@@ -64,9 +64,23 @@
   {{- /* An alert that is off or late must not keep others quiet, so it holds them back only while it fires. */}}
   {{- if or (not (dig "enabled" true $own)) (gt $wait (get $waits $alert | include "amd-exporter.seconds" | int)) }}
     {{- $firing := `ALERTS{alertname=~"${3}", alertstate="firing"` }}
-    {{- $hold := printf `${1} (${2} and on (instance, pci_address) %s} or ${2} and on (instance) %s, pci_address=""})` $firing $firing }}
+    {{- $hold := printf `${1} (${2} and on (cluster, instance, pci_address) %s} or ${2} and on (cluster, instance) %s, pci_address=""})` $firing $firing }}
     {{- $text = regexReplaceAll (printf `(unless on \(.*?\)) (.*) # held back by (.*\b%s\b.*)` $alert) $text $hold }}
   {{- end }}
+{{- end }}
+{{- include "amd-exporter.with-label-names" (list . $text) }}
+{{- end }}
+
+{{/* Takes the root context, and the text of rules or of a dashboard. A word that follows another word is prose, and stays. */}}
+{{- define "amd-exporter.with-label-names" -}}
+{{- $text := index . 1 }}
+{{- $names := (index . 0).Values.labelNames | default dict }}
+{{- if eq (get $names "namespace") "exported_namespace" }}
+  {{- /* The queries that warn of this label must find nothing, now that it is expected. */}}
+  {{- $text = replace "exported_namespace" "exported_exported_namespace" $text }}
+{{- end }}
+{{- range $usual, $name := $names }}
+  {{- $text = regexReplaceAll (printf `([^\w ]|\W )%s\b` $usual) $text (print "${1}" $name) }}
 {{- end }}
 {{- $text }}
 {{- end }}

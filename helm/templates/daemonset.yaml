@@ -4,6 +4,7 @@
 {{- $uid := include "amd-exporter.uid" . | int }}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") }}
 {{- $mounts := include "amd-exporter.mounts" . | fromYamlArray }}
+{{- $seLinux := .Values.seLinuxOptions | default (include "amd-exporter.has-scc" . | empty | ternary dict (dict "type" "spc_t")) }}
 {{- $is130 := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $is131 := semverCompare ">=1.31.0-0" .Capabilities.KubeVersion.Version }}
 {{- $annotations := dict "checksum/config" (print (include "amd-exporter.config" .) (toJson .Values.dme.config) | sha256sum) }}
@@ -32,10 +33,13 @@ spec:
       annotations:
         {{- merge $annotations .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: {{ include "amd-exporter.service-account" . | quote }}
+      automountServiceAccountToken: {{ not (empty (include "amd-exporter.uses-api" .)) }}
+      tolerations:
+        {{- include "amd-exporter.tolerations" . | nindent 8 }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName" }}
       {{- with index $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
@@ -56,7 +60,7 @@ spec:
             allowPrivilegeEscalation: false
             seccompProfile: {type: RuntimeDefault}
             capabilities: {drop: [ALL], add: [CHOWN]}
-            {{- with .Values.seLinuxOptions }}
+            {{- with $seLinux }}
             seLinuxOptions: {{ toJson . }}
             {{- end }}
           volumeMounts:
@@ -111,7 +115,7 @@ spec:
             runAsNonRoot: {{ ne $uid 0 }}
             runAsUser: {{ $uid }}
             runAsGroup: 65534
-            {{- with .Values.seLinuxOptions }}
+            {{- with $seLinux }}
             seLinuxOptions: {{ toJson . }}
             {{- end }}
             {{- if $privileged }}

@@ -8,6 +8,6 @@ metadata:
   {{- include "amd-exporter.metadata" (list $ $own) | nindent 2 }}
 data:
   {{- /* The sidecar puts the files of all ConfigMaps in one folder. */}}
-  amd-exporter-{{ base $path }}: {{ $.Files.Get $path | quote }}
+  amd-exporter-{{ base $path }}: {{ include "amd-exporter.with-label-names" (list $ ($.Files.Get $path)) | quote }}
 {{- end }}
 {{- end }}

@@ -11,7 +11,7 @@ spec:
   {{- range .Values.extraEnv }}
   {{- $pushes = or $pushes (regexMatch "OTLP_(METRICS_)?ENDPOINT$" .name) }}
   {{- end }}
-  policyTypes: [Ingress{{ if not $pushes }}, Egress{{ end }}]
+  policyTypes: [Ingress{{ if not (or $pushes (include "amd-exporter.uses-api" .)) }}, Egress{{ end }}]
   ingress:
     - ports: [{port: metrics}]
       {{- with .Values.networkPolicy.from }}

@@ -42,7 +42,7 @@ pub const METRICS: &[Metric] = &[
         Values::Node(|_, out| out.label("version", env!("CARGO_PKG_VERSION")).mark_if_simulated().info())),
     metric("amd_exporter_source_up", &[], &["source"],
         "1 if the source worked in this poll: sysfs, amdsmi, counters, processes, kubelet, slurm_prolog, kernel_log, \
-         rdma, cpu, hsmp or powercap. A source that is not in use is left out.",
+         rdma, cpu, hsmp, powercap or kubernetes. A source that is not in use is left out.",
         Values::Node(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(f64::from(source.up));
@@ -65,6 +65,11 @@ pub const METRICS: &[Metric] = &[
         "OTLP pushes that failed or were rejected in part.",
         Values::Node(|poll, out| {
             out.value(poll.found.all::<PushCounts>().next().map(|pushes| pushes.failed as f64))
+        })),
+    metric("amd_exporter_otlp_events_lost_total", &[], &[],
+        "The events that no collector will get: it refused them, or a storm pushed them out of the history first.",
+        Values::Node(|poll, out| {
+            out.value(poll.found.all::<PushCounts>().find_map(|pushes| pushes.lost_events).map(|lost| lost as f64))
         })),
 ];
 

@@ -1,15 +1,20 @@
 //! What a catalogue row writes its samples to. An unknown value makes no sample, and an unknown label no label.
 
 use std::{
+    collections::BTreeSet,
     hash::{BuildHasher, Hash, Hasher},
-    sync::LazyLock,
+    sync::{LazyLock, Mutex},
 };
 
 use foldhash::quality::{FoldHasher, RandomState};
 
 use super::Metric;
-use crate::model::{
-    Counted, Family, GpuReading, Groups, Label, LabelNames, LabelValue, Outline, Part, Parts, Position, Sample, Text,
+use crate::{
+    model::{
+        Counted, Family, GpuReading, Groups, Label, LabelNames, LabelValue, Outline, Part, Parts, Position, Sample,
+        Text,
+    },
+    sync::lock,
 };
 
 /// Random, so that nobody can choose a pod's name to give another's hash.
@@ -75,6 +80,19 @@ impl Samples {
     /// Adds a label to the next sample.
     pub fn label(&mut self, name: &'static str, value: impl AsRef<str>) -> &mut Self {
         debug_assert!(self.declared.contains(&name), "{name} is not among {:?}", self.declared);
+        self.any_label(name, value)
+    }
+
+    /// For a label whose name the user has chosen. There are few of those, so each name is kept for good.
+    pub fn chosen_label(&mut self, name: &str, value: &str) -> &mut Self {
+        static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        let mut names = lock(&NAMES);
+        let name = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
+        names.insert(name);
+        self.any_label(name, value)
+    }
+
+    fn any_label(&mut self, name: &'static str, value: impl AsRef<str>) -> &mut Self {
         match &mut self.sink {
             Sink::Family(family) => family.labels.push(Label::new(name, value.as_ref())),
             Sink::Outline(series, _) => (address(name), value.as_ref()).hash(series),

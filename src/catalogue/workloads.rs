@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use smol_str::ToSmolStr;
 
 use super::{Metric, Samples, Values, metric};
-use crate::model::{Account, EventCounts, Gpu, Group, JobDetails, Owner, Position, Workload};
+use crate::model::{Account, EventCounts, Gpu, Group, JobDetails, Owner, Position, Readings, Workload};
 
 /// The labels that name a workload, then one of its metric's own.
 macro_rules! owner_and {
@@ -56,10 +56,36 @@ pub const METRICS: &[Metric] = &[
                 }
             }
         })),
+    metric("amd_workload_pod_info", &[Group::Workload],
+        &["namespace", "pod", "controller_kind", "controller", "group", "label_NAME"],
+        "Each pod that has an account, with its controller, the labels of --kubernetes.pod-labels, and the group of pods \
+         that work in step with it. Needs --kubernetes.pods.",
+        Values::Node(pod_info)),
     metric("amd_gpu_workloads_omitted", &[Group::Workload], &[],
         "The GPU's workloads that are left out because of --workload.limit.",
         Values::Gpu(|gpu, out| out.value(gpu.workloads.as_ref().map(|workloads| workloads.omitted as f64)))),
 ];
+
+/// Of two pods that have had one name, the later is served.
+fn pod_info(poll: &Readings, out: &mut Samples) {
+    let mut accounts: Vec<_> = poll.gpus.iter().flat_map(|gpu| &gpu.accounts.recent).collect();
+    accounts.retain(|account| account.pod.is_some());
+    accounts.sort_by_key(|account| account.started);
+    let described = accounts
+        .iter()
+        .filter_map(|account| Some((account.owner.pod.as_ref()?.without_container(), account.pod.as_ref()?)));
+    for (pod, details) in described.collect::<BTreeMap<_, _>>() {
+        out.label("namespace", &pod.namespace).label("pod", &pod.name);
+        if let Some(controller) = &details.controller {
+            out.label("controller_kind", &controller.kind).label("controller", &controller.name);
+        }
+        out.known("group", &details.group);
+        for (name, value) in &details.labels {
+            out.chosen_label(name, value);
+        }
+        out.info();
+    }
+}
 
 /// These series lack the label `started`, so the accounts of an owner that has come back are added up.
 fn events_by_owner(gpu: &Gpu) -> impl Iterator<Item = (&Account, Option<Position>, EventCounts)> {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use tempfile::TempDir;
 
 use crate::{
-    model::{Block, CounterInfo, CounterStatus, Text},
+    model::{Block, Controller, CounterInfo, CounterStatus, PodDetails, PodName, Pods, Text, metric_label},
     simulate::{Counter, Gpu, Node, Preset},
     source::{
         counters::{Agent, Answer, CounterError, Profiler, Records, Window, offer},
@@ -45,6 +45,23 @@ impl Demo {
         written.context("cannot write the files of --demo")?;
         tracing::warn!(folder = %folder.path().display(), "demo: all GPU and CPU values are simulated");
         Ok(Self { folder, node, started: Instant::now() })
+    }
+
+    /// What an API server would tell of its pods.
+    pub fn pods() -> Pods {
+        let pod = |(namespace, name): (&str, &str)| {
+            let is_training = namespace == "training";
+            let (kind, team) = if is_training { ("JobSet", "research") } else { ("StatefulSet", "search") };
+            let controller = Controller { kind: kind.into(), name: name.trim_end_matches("-0").into() };
+            let details = PodDetails {
+                uid: name.into(),
+                group: is_training.then(|| controller.name.clone()),
+                controller: Some(controller),
+                labels: [(metric_label("team"), team.into())].into(),
+            };
+            (PodName { namespace: namespace.into(), name: name.into() }, details.into())
+        };
+        Node::pods().map(pod).collect()
     }
 
     pub fn before_poll(&self) -> BeforePoll {

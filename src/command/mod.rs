@@ -24,7 +24,7 @@ use demo::Demo;
 use crate::{
     config::{CounterSettings, Settings},
     exporter::PageWriter,
-    model::{CounterReport, Lifetime, Readings},
+    model::{CounterReport, Lifetime, Readings, Update},
     output::prometheus::Format,
     poll::Poller,
     source::{
@@ -85,7 +85,11 @@ impl Started {
         let profiler = settings.counts().then(|| profiler(&settings, demo.as_ref()));
         let sources = sources(&settings, lifetime, demo.as_ref().map(Demo::before_poll), profiler)?;
         let node = Arc::new(Node::new(settings, lifetime, faults));
-        Ok(Self { store: Store::open(&node), poller: Poller::new(node, sources)?, demo })
+        let store = Store::open(&node);
+        if demo.is_some() {
+            node.apply(Update::Pods(Demo::pods().into()));
+        }
+        Ok(Self { store, poller: Poller::new(node, sources)?, demo })
     }
 
     /// With the demo's own root.

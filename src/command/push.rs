@@ -13,7 +13,7 @@ use crate::{
     config::otlp::OtlpSettings,
     exporter::Exporter,
     model::{Fault, Group},
-    output::otlp::{Host, Pusher},
+    output::otlp::{EventsPushed, Host, Pusher},
 };
 
 /// When stopping: how long a push under way may go on, and how long the last one may take to poll, and in all.
@@ -36,7 +36,7 @@ impl Pushing {
         }
         let runtime = runtime::Builder::new_current_thread().enable_all().thread_name("otlp-dns").build()?;
         let thread = thread::Builder::new().name("otlp".into()).spawn(move || {
-            let pushes = Pushes { pusher: Pusher::new(settings, &host), exporter, endpoint };
+            let pushes = Pushes { pusher: Pusher::new(settings, &host), exporter, endpoint, lost_events: 0 };
             runtime.block_on(pushes.run(interval, stopped));
             let _ = end.send(());
         });
@@ -57,6 +57,8 @@ struct Pushes {
     pusher: Pusher,
     exporter: Arc<Exporter>,
     endpoint: String,
+    /// Among those up to the last one that was pushed.
+    lost_events: u64,
 }
 
 impl Pushes {
@@ -92,19 +94,36 @@ impl Pushes {
     }
 
     /// Those that fail wait for the next push. Many receivers take only metrics, so that is no failed push.
-    async fn push_events(&self) {
+    async fn push_events(&mut self) {
         let node = self.exporter.poller.node();
         let Some(settings) = node.settings.otlp_logs.as_ref().filter(|_| self.exporter.groups.has(Group::Events))
         else {
             return;
         };
-        let events = node.unpushed_events();
+        let last_pushed = node.last_pushed_event();
+        let events = node.events_after(last_pushed);
         let Some(last) = events.last() else { return };
-        let result = self.pusher.push_events(&events, settings).await.map(|()| node.mark_pushed(last));
-        let fault = |cause| {
-            let fault = Fault::new(format!("events are not pushed to {}", settings.endpoint_for_log()), cause);
-            fault.remedy("give the collector a pipeline for logs, or set --otlp.logs-endpoint to another or to none")
+        // Events are numbered without gaps, so any that are missing have been pushed out of the history.
+        let mut lost = self.lost_events + (last.number - last_pushed).saturating_sub(events.len() as u64);
+        let collector = settings.endpoint_for_log();
+        let outcome = self.pusher.push_events(&events, settings).await;
+        let fault = match &outcome {
+            EventsPushed::All => None,
+            EventsPushed::Lost { count, cause } => {
+                lost += count;
+                Some(Fault::new(format!("{collector} does not take all events"), cause))
+            }
+            EventsPushed::NotYet { cause } => {
+                let remedy =
+                    "give the collector a pipeline for logs, or set --otlp.logs-endpoint to another or to none";
+                Some(Fault::new(format!("events are not pushed to {collector}"), cause).remedy(remedy))
+            }
         };
-        node.faults.report("otlp logs", None, result.err().map(fault));
+        if !matches!(outcome, EventsPushed::NotYet { .. }) {
+            node.mark_pushed(last);
+            self.lost_events = lost;
+        }
+        self.exporter.set_lost_events(lost);
+        node.faults.report("otlp logs", None, fault);
     }
 }

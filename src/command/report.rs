@@ -87,6 +87,7 @@ async fn of_node(settings: Settings, request: &ReportRequest) -> anyhow::Result<
 fn all_pages(node: &node::Found, request: &ReportRequest) -> anyhow::Result<AccountPage> {
     let containing = match &request.subject {
         Subject::Job(word) | Subject::Pod { name: word, .. } => Some(Text::clone(word)),
+        Subject::Group { namespace, .. } => Some(namespace.clone()),
         Subject::Totals(_) => None,
     };
     let mut query = AccountQuery { from: request.period.from, containing, position: 0 };

@@ -12,6 +12,7 @@ use super::{Started, push::Pushing};
 use crate::{
     config::Settings,
     exporter::Exporter,
+    kubernetes::Kubernetes,
     model::{Group, Groups, Lifetime},
     output::otlp::{self, Host},
     server::{self, dme::Socket},
@@ -27,7 +28,10 @@ const LAST_SETTLEMENT: Duration = Duration::from_millis(500);
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     ensure!(
-        settings.web.listen_address.is_some() || settings.otlp.is_some() || settings.health_socket().is_some(),
+        settings.web.listen_address.is_some()
+            || settings.otlp.is_some()
+            || settings.health_socket().is_some()
+            || settings.kubernetes.is_on(),
         "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT, or --otlp.endpoint \
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
@@ -54,6 +58,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     }
     let pushing =
         settings.otlp.clone().map(|otlp| Pushing::start(otlp, host(settings), exporter.clone())).transpose()?;
+    let kubernetes = settings.kubernetes.is_on().then(|| Kubernetes::start(exporter.clone())).transpose()?;
     let first = exporter.clone();
     tokio::spawn(async move {
         // The first poll logs what the machine has, and starts the watchers and timers.
@@ -72,6 +77,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     }
     if let Some(pushing) = pushing {
         pushing.stop().await;
+    }
+    if let Some(kubernetes) = kubernetes {
+        kubernetes.stop().await;
     }
     if store.is_some() && exporter.poller.node().accounts().iter().any(|kept| kept.account.ended.is_none()) {
         exporter.poll(Groups::of(&[Group::Workload]).within(exporter.groups), LAST_SETTLEMENT).await;

@@ -74,7 +74,16 @@ Examples:
   amd-exporter --otlp.endpoint URL        also push over OTLP";
 
 /// These add up when they are given more than once.
-const REPEATABLE: [&str; 6] = ["metrics", "names", "devices", "counters", "counters.dimensions", "health.ignore"];
+const REPEATABLE: [&str; 8] = [
+    "metrics",
+    "names",
+    "devices",
+    "counters",
+    "counters.dimensions",
+    "health.ignore",
+    "kubernetes.pod-labels",
+    "kubernetes.group-labels",
+];
 
 fn flag(section: &'static str, setting: &Setting) -> Arg {
     let flag = Arg::new(setting.name)

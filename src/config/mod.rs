@@ -7,6 +7,7 @@ mod dme;
 mod environment;
 mod health;
 mod kind;
+mod kubernetes;
 mod layers;
 mod manual;
 pub mod otlp;
@@ -31,6 +32,7 @@ pub use check::{CheckFormat, CheckRequest, Remote};
 pub use command_line::{Command, Flags, Listed, parse as parse_command_line};
 pub use counters::{CounterSettings, KeptDimensions, Selection};
 pub use environment::remove_otel_variables;
+pub use kubernetes::KubernetesSettings;
 pub use proxy::Proxy;
 pub use report::{Grouping, QueryServer, ReportFormat, ReportRequest, Subject};
 pub use settings::{BackendChoice, KernelLogChoice, LogFormat, Settings, WorkloadSettings};
@@ -89,6 +91,25 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
 fn check_combination(mut settings: Settings) -> anyhow::Result<Settings> {
     let has_health = settings.health_socket().is_none() || settings.groups.has(Group::Health);
     ensure!(has_health, "the health socket needs the group health; add it to --metrics");
+    let kubernetes = &settings.kubernetes;
+    for (is_on, flag, group) in [
+        (kubernetes.watches_pods(), "pods", Group::Workload),
+        (kubernetes.node_condition, "node-condition", Group::Health),
+        (kubernetes.events, "events", Group::Health),
+        (kubernetes.events, "events", Group::Events),
+    ] {
+        ensure!(
+            !is_on || settings.groups.has(group),
+            "--kubernetes.{flag} needs the group {}; add it to --metrics",
+            group.name()
+        );
+    }
+    let has_labels = !kubernetes.pod_labels.is_empty() || !kubernetes.group_labels.is_empty();
+    ensure!(!has_labels || kubernetes.watches_pods(), "the labels of pods are read only with --kubernetes.pods");
+    ensure!(
+        settings.demo.is_none() || !kubernetes.is_on(),
+        "the simulated faults of --demo must not reach a real cluster; leave out --demo or the --kubernetes flags"
+    );
     ensure!(
         settings.web.job_names || !settings.workload.pids,
         "--workload.pids serves the programs of the jobs whose names --web.job-names=false hides; choose one"

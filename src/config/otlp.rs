@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    kind::Kind,
+    kind::{Kind, choose},
     layers::{self, Layer, Variables},
     proxy::Proxy,
     table::{self, Setting},
@@ -92,6 +92,11 @@ impl OtlpSettings {
         self.endpoint.scheme_str() == Some("https")
     }
 
+    /// Its host and port.
+    pub fn collector(&self) -> String {
+        self.endpoint.authority().map(ToString::to_string).unwrap_or_default()
+    }
+
     /// Without its query, which may hold a secret.
     pub fn endpoint_for_log(&self) -> String {
         self.endpoint.to_string().split('?').next().unwrap_or_default().into()
@@ -147,11 +152,12 @@ impl OtlpSettings {
     pub(super) fn for_logs(&self, merged: &Figment, variables: &Variables) -> anyhow::Result<Option<Self>> {
         let is_of_metrics = |key| layers::origin(merged, key).contains("_METRICS_");
         let general = variables.get("OTEL_EXPORTER_OTLP_ENDPOINT").map(|text| (text, PathRule::Append));
-        let own = self.endpoint.to_string().replacen(METRICS_PATH, LOGS_PATH, 1);
+        let protocol = self.protocol_of_logs(is_of_metrics("otlp.protocol"), variables)?;
+        let own = self.endpoint.to_string().replacen(METRICS_PATH, "", 1);
         let (text, rule) = match (self.logs_endpoint.as_str(), general) {
             (none, _) if none.eq_ignore_ascii_case("none") => return Ok(None),
             _ if !variables.get("OTEL_LOGS_EXPORTER").is_none_or(names_otlp) => return Ok(None),
-            ("", _) if !is_of_metrics("otlp.endpoint") => (own.as_str(), PathRule::AsGiven),
+            ("", _) if !is_of_metrics("otlp.endpoint") => (own.as_str(), PathRule::Append),
             ("", Some(general)) => general,
             ("", None) => return Ok(None),
             (given, _) if layers::origin(merged, "otlp.logs-endpoint").starts_with("OTEL_") => {
@@ -159,13 +165,23 @@ impl OtlpSettings {
             }
             (given, _) => (given, PathRule::AppendIfMissing),
         };
-        let endpoint = endpoint(text, self.protocol, (rule, LOGS_PATH), !self.uses_tls());
+        let endpoint = endpoint(text, protocol, (rule, LOGS_PATH), !self.uses_tls());
         let endpoint = endpoint.map_err(|why| anyhow!("{}: {why}", layers::origin(merged, "otlp.logs-endpoint")))?;
         let shared = variables.get("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
         let given =
             variables.get("OTEL_EXPORTER_OTLP_LOGS_HEADERS").or(is_of_metrics("otlp.headers").then_some(shared));
         let headers = given.map_or_else(|| self.headers.clone(), |text| headers(text).unwrap_or_default());
-        Ok(Some(Self { endpoint, headers, ..self.clone() }))
+        Ok(Some(Self { endpoint, headers, protocol, ..self.clone() }))
+    }
+
+    fn protocol_of_logs(&self, is_own_of_metrics: bool, variables: &Variables) -> anyhow::Result<Protocol> {
+        let general = is_own_of_metrics.then_some("OTEL_EXPORTER_OTLP_PROTOCOL");
+        let mut names = ["OTEL_EXPORTER_OTLP_LOGS_PROTOCOL"].into_iter().chain(general);
+        let Some((name, text)) = names.find_map(|name| Some((name, variables.get(name)?))) else {
+            return Ok(self.protocol);
+        };
+        let chosen = choose(text.trim(), &["http/protobuf", "grpc"]).map_err(|why| anyhow!("{name}: {why}"))?;
+        Ok(if chosen == "grpc" { Protocol::Grpc } else { Protocol::Http })
     }
 }
 

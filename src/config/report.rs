@@ -31,10 +31,15 @@ pub enum Subject {
         namespace: Text,
         name: Text,
     },
+    /// The pods that work in step.
+    Group {
+        namespace: Text,
+        name: Text,
+    },
     Totals(Vec<Grouping>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[derive(Clone, Debug, PartialEq, strum::EnumString, strum::Display)]
 #[strum(ascii_case_insensitive, serialize_all = "lowercase")]
 pub enum Grouping {
     User,
@@ -45,32 +50,48 @@ pub enum Grouping {
     Node,
     /// Slurm's.
     Partition,
+    Controller,
+    /// A pod's label, by its key as it was typed.
+    #[strum(to_string = "label:{0}")]
+    Label(Text),
 }
 
 impl Subject {
     pub fn includes_pods(&self) -> bool {
         match self {
             Self::Job(_) => false,
-            Self::Pod { .. } => true,
+            Self::Pod { .. } | Self::Group { .. } => true,
             Self::Totals(keys) => keys.iter().any(|key| key.is_of_pods()) || !keys.iter().any(|key| key.is_of_jobs()),
+        }
+    }
+
+    pub fn needs_pod_details(&self) -> bool {
+        match self {
+            Self::Group { .. } => true,
+            Self::Totals(keys) => keys.iter().any(Grouping::is_pod_detail),
+            Self::Job(_) | Self::Pod { .. } => false,
         }
     }
 
     pub fn includes_jobs(&self) -> bool {
         match self {
             Self::Job(_) => true,
-            Self::Pod { .. } => false,
+            Self::Pod { .. } | Self::Group { .. } => false,
             Self::Totals(keys) => keys.iter().any(|key| key.is_of_jobs()) || !keys.iter().any(|key| key.is_of_pods()),
         }
     }
 }
 
 impl Grouping {
-    fn is_of_pods(self) -> bool {
-        matches!(self, Self::Namespace | Self::Pod)
+    pub fn is_pod_detail(&self) -> bool {
+        matches!(self, Self::Controller | Self::Label(_))
     }
 
-    fn is_of_jobs(self) -> bool {
+    fn is_of_pods(&self) -> bool {
+        matches!(self, Self::Namespace | Self::Pod) || self.is_pod_detail()
+    }
+
+    fn is_of_jobs(&self) -> bool {
         matches!(self, Self::User | Self::Account | Self::Job | Self::Partition)
     }
 }
@@ -102,8 +123,13 @@ pub(super) fn grammar() -> clap::Command {
         .args([
             flag("job", "ID", "A job, an array's task such as 3_1, or a component such as 3+1").value_parser(job),
             flag("pod", "NAMESPACE/NAME", "A pod").value_parser(pod),
-            flag("by", "KEYS", "Totals by any of user, namespace, account, job, pod, node, partition")
-                .value_parser(totals),
+            flag("group", "NAMESPACE/NAME", "The pods of one job, such as a JobSet's").value_parser(group),
+            flag(
+                "by",
+                "KEYS",
+                "Totals by any of user, account, partition, job, namespace, pod, controller, label:NAME, node",
+            )
+            .value_parser(totals),
             flag("from", "DATE", "The first day, such as 2026-11-01, or a time as in RFC 3339").value_parser(moment),
             flag("to", "DATE", "The first day or moment that is left out").value_parser(moment),
             flag("since", "TIME", "How far to look back from the end")
@@ -112,7 +138,7 @@ pub(super) fn grammar() -> clap::Command {
                 .conflicts_with("from"),
             switch("line", "Print a job's or pod's report as one line").conflicts_with_all(["json", "csv", "by"]),
             switch("json", "Print JSON"),
-            switch("csv", "Print the totals as CSV").conflicts_with_all(["json", "job", "pod"]),
+            switch("csv", "Print the totals as CSV").conflicts_with_all(["json", "job", "pod", "group"]),
             flag("prometheus", "URL", "Ask this Prometheus or VictoriaMetrics about all nodes, instead of this node"),
             flag("selector", "MATCHERS", "Only the nodes with these labels, such as cluster=east")
                 .value_parser(str::parse::<Selector>)
@@ -121,7 +147,7 @@ pub(super) fn grammar() -> clap::Command {
             file("basic-auth-file", "A file with USER:PASSWORD for it"),
             flag("tenant", "ID", "The header X-Scope-OrgID, for a gateway in front of it").requires("prometheus"),
         ])
-        .group(ArgGroup::new("subject").args(["job", "pod", "by"]).required(true))
+        .group(ArgGroup::new("subject").args(["job", "pod", "group", "by"]).required(true))
 }
 
 pub(super) fn request(arguments: &ArgMatches) -> anyhow::Result<ReportRequest> {
@@ -142,7 +168,7 @@ pub(super) fn request(arguments: &ArgMatches) -> anyhow::Result<ReportRequest> {
 
     let formats = [("json", ReportFormat::Json), ("csv", ReportFormat::Csv), ("line", ReportFormat::Line)];
     let format = formats.into_iter().find(|(name, _)| arguments.get_flag(name));
-    let subject = ["job", "pod", "by"].into_iter().find_map(|name| arguments.get_one(name));
+    let subject = ["job", "pod", "group", "by"].into_iter().find_map(|name| arguments.get_one(name));
     Ok(ReportRequest {
         subject: subject.cloned().context("report needs a subject")?,
         period: Period { from, to: asked_end.min(now) },
@@ -161,17 +187,31 @@ fn job(text: &str) -> Result<Subject, &'static str> {
 
 /// Kubernetes has no capitals in its names.
 fn pod(text: &str) -> Result<Subject, &'static str> {
-    let text = text.to_lowercase();
-    let names = text.split_once('/').map(|(namespace, name)| [namespace, name].map(|it| Text::from(it.trim())));
-    let [namespace, name] = names.filter(|names| !names.contains(&"".into())).ok_or("give NAMESPACE/NAME")?;
-    Ok(Subject::Pod { namespace, name })
+    namespaced(&text.to_lowercase()).map(|(namespace, name)| Subject::Pod { namespace, name })
+}
+
+fn group(text: &str) -> Result<Subject, &'static str> {
+    namespaced(text).map(|(namespace, name)| Subject::Group { namespace, name })
+}
+
+fn namespaced(text: &str) -> Result<(Text, Text), &'static str> {
+    let names = text.split_once('/').map(|(namespace, name)| (namespace.trim(), name.trim()));
+    let (namespace, name) =
+        names.filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty()).ok_or("give NAMESPACE/NAME")?;
+    Ok((namespace.to_lowercase().into(), name.into()))
 }
 
 fn totals(text: &str) -> Result<Subject, &'static str> {
-    const CHOICES: &str = "choose from user, namespace, account, job, pod, node, partition";
+    const CHOICES: &str = "choose from user, account, partition, job, namespace, pod, controller, label:NAME, node";
     let mut keys = Vec::new();
     for word in words(text) {
-        let key = word.parse().map_err(|_| CHOICES)?;
+        let key = match word.split_once(':') {
+            Some((kind, name)) if kind.eq_ignore_ascii_case("label") && !name.is_empty() => {
+                Grouping::Label(name.into())
+            }
+            Some(_) => return Err(CHOICES),
+            None => word.parse().map_err(|_| CHOICES)?,
+        };
         if !keys.contains(&key) {
             keys.push(key);
         }

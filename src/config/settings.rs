@@ -9,6 +9,7 @@ use super::{
     counters::CounterSettings,
     dme::DmeSettings,
     health::HealthSettings,
+    kubernetes::KubernetesSettings,
     otlp::OtlpSettings,
     state::StateSettings,
     values::{self, ListenAddress, Names, PathChoice, parsed},
@@ -44,6 +45,7 @@ pub struct Settings {
     #[serde(with = "HealthSettings")]
     pub health: HealthLimits,
     pub events: Events,
+    pub kubernetes: KubernetesSettings,
     pub counters: CounterSettings,
     /// `None` while pushing is off.
     pub otlp: Option<OtlpSettings>,

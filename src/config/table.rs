@@ -53,6 +53,7 @@ pub const SECTIONS: &[(&str, &[Setting])] = &[
     ("Settings", GENERAL),
     ("Workloads", WORKLOADS),
     ("Health and events", HEALTH),
+    ("Kubernetes's API server", KUBERNETES),
     ("Hardware counters", COUNTERS),
     ("OTLP", OTLP),
     ("AMD's device-metrics-exporter", DME),
@@ -128,6 +129,16 @@ const HEALTH: &[Setting] = &[
     row("health.ignore", List("CHECKS"), "", "Checks to leave out, such as pcie_width").example("pcie_width"),
     row("events.kernel-log", Choice(&["auto", "syslog", "none"]), "auto",
         "How to read the kernel log: auto tries /dev/kmsg and then syslog(2); or syslog, or none"),
+];
+
+#[rustfmt::skip]
+const KUBERNETES: &[Setting] = &[
+    row("kubernetes.pods", Switch, "false", "Watch this node's pods, for their controllers, groups and labels"),
+    row("kubernetes.pod-labels", List("KEYS"), "", "The labels of pods to serve, such as team").example("team"),
+    row("kubernetes.group-labels", List("KEYS"), "", "Further labels by which pods that work in step are known")
+        .example("batch.kubernetes.io/job-name"),
+    row("kubernetes.node-condition", Switch, "false", "Keep the verdict in the node's condition AmdGpuUnfit"),
+    row("kubernetes.events", Switch, "false", "Add an Event to each pod that a fault hits; this also watches the pods"),
 ];
 
 #[rustfmt::skip]

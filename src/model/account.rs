@@ -1,10 +1,10 @@
 //! What one owner has been charged on one GPU or partition.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DimensionKind, EventKind, JobDetails, Owner, PciAddress, Period, Position, Text};
+use super::{DimensionKind, EventKind, JobDetails, Owner, PciAddress, Period, PodDetails, Position, Text};
 
 /// It is part of the state file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub struct Account {
     pub partition: Option<(u16, u16)>,
     pub owner: Owner,
     pub job: JobDetails,
+    /// Absent unless the API server has told of its pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Arc<PodDetails>>,
     /// In Unix seconds. It tells this account from any other of the same owner.
     pub started: u64,
     /// In Unix seconds.

@@ -73,6 +73,8 @@ pub struct GpuCount {
 pub struct PushCounts {
     pub all: u64,
     pub failed: u64,
+    /// Absent unless events are pushed.
+    pub lost_events: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,8 @@
 use std::{any::Any, sync::Arc};
 
 use super::{
-    Bus, GpuReading, Groups, Identity, LogPosition, Logged, PciAddress, Sighting, Silent, SocketEnergy, Text, Traces,
+    Bus, GpuReading, Groups, Identity, LogPosition, Logged, PciAddress, Pods, Sighting, Silent, SocketEnergy, Text,
+    Traces,
 };
 
 /// A time that still means something after a restart.
@@ -58,6 +59,8 @@ pub enum Update {
     Collected,
     /// Whether a saved history exists that could not be read.
     HistoryUnread(bool),
+    /// From the API server. It is empty while that cannot be asked.
+    Pods(Arc<Pods>),
     /// Needs no history, and goes straight to the scrapes.
     Other(Finding),
 }

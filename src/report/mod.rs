@@ -20,18 +20,24 @@ pub use words::time;
 use crate::config::{ReportFormat, ReportRequest, Subject};
 
 const JOULES_PER_KWH: f64 = 3.6e6;
+const NEEDS_POD_WATCH: &str =
+    "A pod's group, controller and labels are known only with --kubernetes.pods (chart: features.podInfo).";
 
 /// It fails if nothing was found, since zeros would be taken for figures.
 pub fn write(request: &ReportRequest, mut found: Found) -> anyhow::Result<String> {
     let wanted = match &request.subject {
         Subject::Job(id) => format!("job {id}"),
         Subject::Pod { namespace, name } => format!("pod {namespace}/{name}"),
+        Subject::Group { namespace, name } => format!("group {namespace}/{name}"),
         totals if !totals.includes_jobs() => "pod".into(),
         totals if !totals.includes_pods() => "job".into(),
         _ => "job or pod".into(),
     };
     let Some(first) = found.rows.next() else {
         let (from, to) = (time(request.period.from), time(request.period.to));
+        if let Subject::Group { .. } = request.subject {
+            found.notes.push(NEEDS_POD_WATCH.into());
+        }
         found.notes.push(found.hint.into());
         anyhow::bail!("no {wanted} in {} from {from} to {to}. {}", found.place, found.notes.join(" "));
     };

@@ -80,7 +80,7 @@ fn usage_at(time: f64, start: f64, history: &[KeptAccount]) -> Usage {
     known
 }
 
-fn includes(subject: &Subject, Account { owner, job, .. }: &Account) -> bool {
+pub(super) fn includes(subject: &Subject, Account { owner, job, pod, .. }: &Account) -> bool {
     match subject {
         Subject::Job(id) => {
             // A heterogeneous job's own id stands for all its components.
@@ -89,6 +89,11 @@ fn includes(subject: &Subject, Account { owner, job, .. }: &Account) -> bool {
         }
         Subject::Pod { namespace, name } => {
             owner.pod.as_ref().is_some_and(|pod| (&pod.namespace, &pod.name) == (namespace, name))
+        }
+        Subject::Group { namespace, name } => {
+            let group = pod.as_ref().and_then(|details| details.group.as_ref());
+            owner.pod.as_ref().is_some_and(|pod| pod.namespace == *namespace)
+                && group.is_some_and(|group| group.eq_ignore_ascii_case(name))
         }
         Subject::Totals(_) => {
             subject.includes_pods() && owner.pod.is_some() || subject.includes_jobs() && owner.job_id.is_some()

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use super::{
-    Found, JOULES_PER_KWH, Row,
+    Found, JOULES_PER_KWH, NEEDS_POD_WATCH, Row,
     coverage::Gap,
     words::{self, amount, or_dash, table},
 };
 use crate::{
     config::{Grouping, ReportFormat, ReportRequest},
-    model::Text,
+    model::{Text, metric_label},
 };
 
 const UNKNOWN: &str = "(unknown)";
@@ -53,24 +53,38 @@ impl<'a> Totals<'a> {
     pub fn new(keys: &'a [Grouping], request: &ReportRequest, Found { rows, coverage, mut notes, .. }: Found) -> Self {
         let mut groups = BTreeMap::<_, Sums>::new();
         let mut lacks_figures = false;
+        let mut lacks_details = false;
         for row in rows {
-            let names: Vec<_> = keys.iter().map(|&key| name(key, &row)).collect();
+            let names: Vec<_> = keys.iter().map(|key| name(key, &row)).collect();
             // An id that returns under another user, or in another cluster, is another job.
             let job = &row.account.job;
             let whose = keys.contains(&Grouping::Job).then(|| Box::new((job.user.clone(), job.cluster.clone())));
             groups.entry((names, whose)).or_default().add(&row);
             lacks_figures |= row.account.charges.joules.and(row.account.charges.busy_seconds).is_none();
+            lacks_details |= row.account.owner.pod.is_some() && row.account.pod.is_none();
         }
         let mut totals: Vec<_> = groups.into_iter().map(|((names, _), sums)| Total { keys, names, sums }).collect();
         totals.sort_by_key(|total| -total.sums.gpu_seconds);
         if lacks_figures {
             notes.push("Some GPUs do not count energy or busy time, and add nothing to those columns.".into());
         }
+        if lacks_details && request.subject.needs_pod_details() {
+            notes.push(format!(
+                "Some pods count as {UNKNOWN}, since the API server never told of them. {NEEDS_POD_WATCH}"
+            ));
+        }
+        for (index, key) in keys.iter().enumerate() {
+            if let Grouping::Label(label) = key
+                && totals.iter().all(|total| total.names[index].is_none())
+            {
+                notes.push(format!("No pod has the label {label}, or it is not in --kubernetes.pod-labels."));
+            }
+        }
         if request.is_unfinished {
             notes.push("The period is not over, so these figures will grow.".into());
         }
         Self {
-            by: keys.iter().map(|&key| key.into()).collect::<Vec<&str>>().join(","),
+            by: keys.iter().map(Grouping::to_string).collect::<Vec<_>>().join(","),
             keys,
             from: words::time(request.period.from),
             to: words::time(request.period.to),
@@ -99,7 +113,7 @@ impl<'a> Totals<'a> {
                 self.csv()
             }
             ReportFormat::Text | ReportFormat::Line => {
-                let head = self.head(["GPU-hours", "idle GPU-hours", "kWh"]).map(Into::into).collect();
+                let head = self.head(["GPU-hours", "idle GPU-hours", "kWh"]).collect();
                 let line = |total: &Total| {
                     let figures = total.sums.figures().map(|figure| or_dash(figure.map(amount)));
                     total.cells().map(Into::into).chain(figures).collect()
@@ -110,8 +124,8 @@ impl<'a> Totals<'a> {
         }
     }
 
-    fn head(&self, figures: [&'static str; 3]) -> impl Iterator<Item = &'static str> {
-        self.keys.iter().map(|&key| key.into()).chain(figures)
+    fn head(&self, figures: [&'static str; 3]) -> impl Iterator<Item = String> {
+        self.keys.iter().map(Grouping::to_string).chain(figures.map(String::from))
     }
 
     fn csv(&self) -> anyhow::Result<String> {
@@ -126,7 +140,7 @@ impl<'a> Totals<'a> {
     }
 }
 
-fn name(key: Grouping, row: &Row) -> Option<Text> {
+fn name(key: &Grouping, row: &Row) -> Option<Text> {
     let (owner, job) = (&row.account.owner, &row.account.job);
     match key {
         Grouping::User => job.user.clone(),
@@ -136,6 +150,14 @@ fn name(key: Grouping, row: &Row) -> Option<Text> {
         Grouping::Job => job.array_task.clone().or(owner.job_id.clone()),
         Grouping::Namespace => owner.pod.as_ref().map(|pod| pod.namespace.clone()),
         Grouping::Pod => owner.pod.as_ref().map(|pod| format!("{}/{}", pod.namespace, pod.name).into()),
+        Grouping::Controller => {
+            let pod = owner.pod.as_ref()?;
+            Some(match &row.account.pod.as_ref()?.controller {
+                Some(controller) => format!("{}/{}/{}", pod.namespace, controller.kind, controller.name).into(),
+                None => format!("{}/Pod/{}", pod.namespace, pod.name).into(),
+            })
+        }
+        Grouping::Label(key) => row.account.pod.as_ref()?.labels.get(&metric_label(key)).cloned(),
         Grouping::Node => Some(row.node.clone()),
     }
 }
@@ -153,8 +175,8 @@ impl Serialize for Total<'_> {
             [only] => object.serialize_entry("name", only)?,
             _ => object.serialize_entry("name", &self.cells().collect::<Vec<_>>().join(","))?,
         }
-        for (&key, name) in self.keys.iter().zip(&self.names) {
-            object.serialize_entry(<&str>::from(key), name)?;
+        for (key, name) in self.keys.iter().zip(&self.names) {
+            object.serialize_entry(&key.to_string(), name)?;
         }
         for (key, figure) in Sums::NAMES.into_iter().zip(self.sums.figures()) {
             object.serialize_entry(key, &figure)?;

@@ -55,6 +55,11 @@ impl Node {
         Ok(())
     }
 
+    /// The namespace and name of each of the demo's pods.
+    pub fn pods() -> impl Iterator<Item = (&'static str, &'static str)> {
+        PODS.into_iter().map(|(namespace, name, ..)| (namespace, name))
+    }
+
     /// A process for each GPU, within the least memory that the GPU ever shows as used.
     fn write_ranks(&self, root: &Path, first_pid: u32, cgroup: &str, gpus: &[usize], sharing: u64) -> io::Result<()> {
         (first_pid..).zip(gpus).try_for_each(|(pid, &index)| {

@@ -138,11 +138,16 @@ impl Node {
         let _ = self.state_folder.set(folder);
     }
 
-    /// The events that no collector has taken yet.
-    pub fn unpushed_events(&self) -> Vec<Event> {
+    /// Those that have been blamed on their owners, and have a higher number. The oldest first.
+    pub fn events_after(&self, number: u64) -> Vec<Event> {
         let state = lock(&self.state);
         let complete = state.history.events.iter().take_while(|event| event.context.is_some());
-        complete.filter(|event| event.number > state.pushed_event).cloned().collect()
+        complete.filter(|event| event.number > number).cloned().collect()
+    }
+
+    /// The number of the last event that a collector has taken, or has refused for good.
+    pub fn last_pushed_event(&self) -> u64 {
+        lock(&self.state).pushed_event
     }
 
     pub fn mark_pushed(&self, event: &Event) {

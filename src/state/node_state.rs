@@ -21,8 +21,8 @@ use crate::{
     config::Settings,
     model::{
         Bus, Event, EventCounts, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits, KeptAccount,
-        Lifetime, LogPosition, Moment, Nics, PciAddress, PortReading, Sighting, SocketEnergy, Span, TableClock, Text,
-        Update,
+        Lifetime, LogPosition, Moment, Nics, PciAddress, Pods, PortReading, Sighting, SocketEnergy, Span, TableClock,
+        Text, Update,
     },
 };
 
@@ -70,6 +70,8 @@ pub struct NodeState {
     /// Ended accounts that the journal does not have yet. The oldest first.
     #[serde(skip)]
     pub unjournaled: Vec<KeptAccount>,
+    #[serde(skip)]
+    pub pods: Arc<Pods>,
     /// As last scanned.
     #[serde(skip)]
     pub bus: Option<Arc<Bus>>,
@@ -149,6 +151,7 @@ impl NodeState {
                 // Without the list, the sources of owners were not asked.
                 if has_listed_gpus {
                     self.follow_owners(silent, sees_all_processes, settings.workload.limit, moment);
+                    self.describe_pods();
                     self.has_minor_changes |= self.watch.follow(silent, moment);
                 }
                 self.blame_events();
@@ -159,6 +162,10 @@ impl NodeState {
                 }
                 self.judge(moment, &settings.health, has_listed_gpus);
                 self.keep_ended_accounts(&settings.host_name);
+            }
+            Update::Pods(pods) => {
+                self.pods = pods;
+                self.describe_pods();
             }
             Update::Collected => self.page.collect(now),
             Update::HistoryUnread(is_unread) => self.lacks_history = is_unread,

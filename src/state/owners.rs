@@ -30,7 +30,7 @@ impl NodeState {
             .all(|gpu| !gpu.is_bound() || gpu.partitions.is_some() || !gpu.is_chosen(&settings.devices));
         let before = self.placements.clone();
         let (allocations, mut faults) = self.placements.place(found, &topology, silent, is_settled);
-        self.needs_saving |= self.placements != before;
+        self.has_minor_changes |= self.placements != before;
         faults.extend(topology.assign(&mut assignees, &allocations, found, settings.workload.limit));
         // A source that told nothing has not withdrawn what it told before.
         if silent == Silent::default() || !faults.is_empty() {
@@ -44,6 +44,12 @@ impl NodeState {
             if let Some(gpu) = self.gpu(address) {
                 gpu.unsaved.workloads = Some(Arc::new(workloads));
             }
+        }
+    }
+
+    pub(super) fn describe_pods(&mut self) {
+        for gpu in &mut self.gpus {
+            self.needs_saving |= gpu.ledger.describe_pods(&self.pods);
         }
     }
 

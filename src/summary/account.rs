@@ -57,7 +57,7 @@ impl AccountSummary {
             account,
             ..
         } = kept;
-        let Account { partition, owner, job, started, ended, charges, peak_bytes, events } = account;
+        let Account { partition, owner, job, started, ended, charges, peak_bytes, events, .. } = account;
         let [vram_peak_bytes, gtt_peak_bytes] = peak_bytes;
         Self {
             device,

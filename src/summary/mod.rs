@@ -16,7 +16,7 @@ pub use gpu::{GpuState, GpuSummary, HealthSummary, OwnerSummary, Share, SymptomS
 use network::NicSummary;
 use serde::{Deserialize, Serialize};
 pub use unseen::{Topic, Unseen};
-pub use verdict::NodeVerdict;
+pub use verdict::{NodeVerdict, judge};
 
 use crate::{
     config::Settings,

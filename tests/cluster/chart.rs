@@ -10,62 +10,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{CHART, GpuPod, kubectl, machine, object, with_file},
+    cluster::{GpuPod, kubectl, machine, object, with_file},
+    release::{ITS_OBJECTS, KINDS, NAME, Release, inside, scrape, warnings},
     support::{
-        Load, Machine, Pki, Run, Scrape, eventually, get,
+        Load, Machine, Pki, Run, eventually,
         service::{Service, free_address, query},
         tools,
     },
 };
-
-const NAME: &str = "amd-exporter";
-const ITS_OBJECTS: &str = "--selector=app.kubernetes.io/name=amd-exporter";
-const KINDS: &str = "daemonsets,pods,services,configmaps,servicemonitors,podmonitors,prometheusrules,networkpolicies";
-
-/// Uninstalled when dropped.
-struct Release<'a>(&'a Machine);
-
-impl Release<'_> {
-    /// Installs or upgrades, and returns the pod.
-    #[track_caller]
-    fn apply(&self, image: &str, values: Value) -> Value {
-        // With one folder of state, a test would miss the hardware of the test before it.
-        let paths = format!("hostPaths.sys={0}/sys,hostPaths.state={0}/state", self.0.root().display());
-        let image = format!("image.repository=localhost/amd-exporter,image.tag={image},image.pullPolicy=Never");
-        let arguments =
-            ["upgrade", "--install", NAME, CHART, "--wait", "--timeout=90s", "--set", &paths, "--set", &image];
-        let run = with_file("helm", &arguments, &values);
-        assert!(run.status.success(), "{}\n{}", run.log, kubectl(&["describe", "pods"]));
-        kubectl(&["rollout", "status", "daemonset", NAME, "--timeout=90s"]);
-        object(&["pods", ITS_OBJECTS])["items"][0].take()
-    }
-}
-
-impl Drop for Release<'_> {
-    fn drop(&mut self) {
-        Run::of(Command::new("helm").args(["uninstall", NAME, "--wait", "--cascade=foreground"]));
-        // The next install would adopt an object that is still being deleted, and then lose it.
-        Run::of(Command::new("kubectl").args(["wait", "--for=delete", "--timeout=90s", KINDS, ITS_OBJECTS]));
-    }
-}
-
-fn scrape(pod: &Value) -> Scrape {
-    let port = &pod["spec"]["containers"][0]["ports"][0]["containerPort"];
-    let url = format!("http://{}:{port}/metrics", pod["status"]["podIP"].as_str().unwrap());
-    Scrape::parse(get(&url, &[]).unwrap().text())
-}
-
-fn inside(pod: &Value, script: &str) -> String {
-    kubectl(&["exec", pod["metadata"]["name"].as_str().unwrap(), "--", "sh", "-c", script])
-}
-
-fn warnings(pod: &Value) -> Vec<String> {
-    kubectl(&["logs", pod["metadata"]["name"].as_str().unwrap()])
-        .lines()
-        .filter(|line| line.contains("level=warn"))
-        .map(Into::into)
-        .collect()
-}
 
 /// Configured as the Prometheus operator would for the monitor: its own target labels first, then the monitor's rules.
 fn prometheus(machine: &Machine, role: &str, endpoint: &Value) -> (Service, String) {

@@ -13,11 +13,11 @@ const RULES: &str = include_str!("../../alerts/rules.yml");
 const ALERTS_PAGE: &str = include_str!("../../docs/alerts.md");
 const KUBERNETES_PAGE: &str = include_str!("../../docs/kubernetes.md");
 
-fn render(values: Value) -> Run {
+pub fn render(values: Value) -> Run {
     with_file("helm", &["template", CHART, "--kube-version=1.34.0"], &values)
 }
 
-fn rendered(kind: &str, values: Value) -> Value {
+pub fn rendered(kind: &str, values: Value) -> Value {
     let objects: Vec<Value> = serde_saphyr::from_multiple(render(values).succeeded()).unwrap();
     objects.into_iter().find(|object| object["kind"] == kind).unwrap()
 }
@@ -26,11 +26,11 @@ fn container(values: Value) -> Value {
     rendered("DaemonSet", values)["spec"]["template"]["spec"]["containers"][0].take()
 }
 
-fn with_alerts(alerts: Value) -> Value {
+pub fn with_alerts(alerts: Value) -> Value {
     json!({"prometheusRule": {"enabled": true, "alerts": alerts}})
 }
 
-fn rule_file(values: Value) -> Value {
+pub fn rule_file(values: Value) -> Value {
     rendered("PrometheusRule", values)["spec"].take()
 }
 
@@ -51,7 +51,7 @@ fn thresholds() -> BTreeSet<(&'static str, &'static str, &'static str)> {
 
 /// Has promtool confirm which alerts fire after 20 minutes, in which one GPU's series kept their values.
 #[track_caller]
-fn expect_firing(values: Value, series: &[(&str, &str, f64)], alerts: &[&str]) {
+pub fn expect_firing(values: Value, series: &[(&str, &str, f64)], alerts: &[&str]) {
     let file = rule_file(values);
     let order = Vec::from_iter(file["groups"].as_array().unwrap().iter().map(|group| &group["name"]));
     let input = Vec::from_iter(series.iter().map(|(name, labels, value)| {
@@ -115,7 +115,11 @@ fn typos_and_contradictions_are_refused() {
         (json!({"config": {"metrics": ["tmep"]}}), "/config/metrics"),
         (json!({"config": {"workload": {"pids": true}}}), "needs features.processes"),
         (json!({"podMonitor": {"interval": "30 seconds"}}), "/podMonitor/interval"),
-        (json!({"dme": {"config": {"ServerPort": 1}}}), "need dme.enabled"),
+        (json!({"dme": {"config": {"ServerPort": 1}}}), "needs dme.enabled"),
+        (json!({"config": {"kubernetes": {"events": true}}}), "needs features.podEvents"),
+        (json!({"config": {"kubernetes": {"pod-labels": "team"}}}), "need features.podInfo"),
+        (json!({"features": {"nodeCondition": true}, "config": {"demo": true}}), "must not reach the cluster"),
+        (json!({"features": {"podInfo": true}, "serviceAccount": {"create": false}}), "give serviceAccount.name"),
         (
             json!({"dme": {"enabled": true, "config": {"GpuConfig": {"ProfilerMetrics": {"all": true}}}}}),
             "needs features.counters",
@@ -174,7 +178,7 @@ fn each_feature_adds_only_its_own_access() {
     let library = "/sys /dev/dri /host/run/amd-exporter /tmp";
     for (feature, uid, privileged, capabilities, mounts) in [
         ("", 65534, false, json!(null), ""),
-        ("pods", 0, false, json!(null), "/host/var/lib/kubelet/pod-resources"),
+        ("pods", 0, false, json!(null), "/host/var/log/containers /host/run/cdi /host/var/lib/kubelet/pod-resources"),
         ("processes", 0, false, json!(["SYS_PTRACE", "DAC_READ_SEARCH"]), "/host/proc /host/var/log/containers"),
         ("hsmp", 0, true, json!(null), "/host/dev"),
         ("amdsmi", 0, true, json!(null), library),

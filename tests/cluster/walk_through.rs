@@ -6,8 +6,9 @@ use serde_json::json;
 
 use crate::{
     cluster::{CHART, GpuPod, kubectl, machine, object, with_file},
+    release::python,
     support::{
-        Run,
+        Run, eventually,
         manual::{Block, Terminal, blocks},
     },
 };
@@ -33,17 +34,20 @@ fn add_prometheus(release: &str) {
     with_file("kubectl", &["apply"], &prometheus).succeeded();
 }
 
+/// It is last by name, since its device plugin replaces the lab's.
 #[test]
-fn it_ends_in_a_page_and_in_objects_that_the_stack_selects() {
-    let (machine, terminal, _owner) = (machine(), Terminal::new(), GpuPod::start());
+fn it_leads_to_a_page_to_objects_that_the_stack_selects_and_to_a_broken_gpu_that_gets_no_pods() {
+    let (machine, terminal, owner) = (machine(), Terminal::new(), GpuPod::start());
     add_prometheus("any-name");
     std::os::unix::fs::symlink(CHART, terminal.folder.path().join("helm")).unwrap();
     // tests/ship/images has built the Dockerfile, and the cluster has that image.
     terminal.stand_in("docker", r#"[ "$1" = build ] || ctr -n k8s.io images tag localhost/amd-exporter:exporter "$2""#);
-    terminal.stand_in("helm", &format!(r#"exec helm "$@" --set hostPaths.sys={}/sys"#, machine.root().display()));
+    let paths = format!("hostPaths.sys={0}/sys,hostPaths.dme={0}/dme", machine.root().display());
+    terminal.stand_in("helm", &format!(r#"exec helm "$@" --set {paths},config.collect.slow-interval=0"#));
 
     // One shell runs them all, since later blocks use the variables of earlier ones.
-    let blocks = blocks("docs/start/kubernetes.md");
+    let mut blocks = blocks("docs/start/kubernetes.md");
+    let when_broken = blocks.pop().unwrap();
     let script = String::from_iter(blocks.iter().filter_map(Block::script));
     let open = "curl -sf --noproxy '*' --retry 20 --retry-all-errors --retry-delay 1 http://localhost:9450";
     let node = object(&["nodes"])["items"][0]["metadata"]["name"].as_str().unwrap().to_owned();
@@ -60,6 +64,21 @@ fn it_ends_in_a_page_and_in_objects_that_the_stack_selects() {
         [count("servicemonitors,prometheusrules", "release=any-name"), count("configmaps", "grafana_dashboard=1")],
         [2, 6]
     );
+
+    let socket = machine.root().join("dme/amdgpu_device_metrics_exporter_grpc.socket");
+    let mut plugin = python("device_plugin.py").arg(socket).spawn().unwrap();
+    let gpu = machine.node.gpus.iter().position(|gpu| gpu.address() == owner.gpus()[0]).unwrap();
+    machine.put(gpu, "ras/umc_err_count", "ue: 1\nce: 0\n");
+    let shown = eventually("the kubelet offers seven GPUs", || {
+        let run = Run::of(terminal.command(&when_broken.script().unwrap()).env("NODE", &node));
+        ["True", "7 of 8", "AmdGpuUnfit", "AmdGpuHardwareFault"]
+            .iter()
+            .all(|words| run.output.contains(words))
+            .then_some(run.output)
+    });
+    when_broken.assert_shows(&shown);
+    plugin.kill().unwrap();
+    plugin.wait().unwrap();
     Run::of(Command::new("helm").args(["uninstall", "amd-exporter", "--namespace", "amd-exporter", "--wait"]))
         .succeeded();
 }

@@ -107,6 +107,24 @@ fn a_kubelet_that_hangs_fails_or_restarts_costs_only_its_pods() {
 }
 
 #[test]
+fn claims_that_a_feature_gate_hides_are_a_fault() {
+    let machine = Machine::one(Model::Mi300x);
+    let kubelet = Kubelet::start(machine.root());
+    let prepare = |name: &str| {
+        let path = format!("run/cdi/k8s.gpu.amd.com-gpu_{name}.yaml");
+        machine.write(&path, "");
+        std::fs::File::open(machine.root().join(path)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    };
+    let names_gate = || machine.run(&["once"]).log.contains("KubeletPodResourcesDynamicResources");
+    prepare("common");
+    assert!(!names_gate());
+    prepare("c1a10001");
+    assert!(names_gate());
+    kubelet.allocate(&[("train", "gpu.amd.com", &["gpu-0-128"])]);
+    assert!(!names_gate());
+}
+
+#[test]
 fn a_kubelet_that_is_expected_and_missing_is_down() {
     let machine = machine();
     let mut in_pod = machine.command(&["once"]);

@@ -34,6 +34,7 @@ mod missing_gpus;
 mod network;
 mod ordinary_life;
 mod partitions;
+mod push_events;
 mod push_faults;
 mod push_proxy;
 mod push_settings;

@@ -19,7 +19,7 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use opentelemetry_proto::tonic::{
-    collector::logs::v1::ExportLogsServiceRequest,
+    collector::logs::v1::{ExportLogsPartialSuccess, ExportLogsServiceRequest, ExportLogsServiceResponse},
     collector::metrics::v1::{
         ExportMetricsPartialSuccess, ExportMetricsServiceRequest, ExportMetricsServiceResponse,
         metrics_service_server::{MetricsService, MetricsServiceServer},
@@ -47,6 +47,8 @@ pub enum Behaviour {
     RejectPart,
     /// As a proxy that answers 200 with a page of its own.
     SignIn,
+    /// It takes metrics, and answers events with this status. With 200, it rejects one of them.
+    AnswerEvents(u16),
 }
 
 pub struct Request {
@@ -119,7 +121,7 @@ impl Inbox {
         let behaviour = self.0.lock().unwrap().0;
         let mut partial_success = None;
         match behaviour {
-            Behaviour::Accept => self.0.lock().unwrap().1.push_back(request),
+            Behaviour::Accept | Behaviour::AnswerEvents(_) => self.0.lock().unwrap().1.push_back(request),
             Behaviour::Hang => tokio::time::sleep(Duration::from_secs(3600)).await,
             Behaviour::Throttle => return Err((behaviour, "slow down".into())),
             Behaviour::SignIn => {
@@ -140,14 +142,23 @@ impl Inbox {
     }
 }
 
-async fn logs_over_http(State(inbox): State<Inbox>, body: Bytes) -> StatusCode {
+async fn logs_over_http(State(inbox): State<Inbox>, body: Bytes) -> Response {
     let (behaviour, _, records) = &mut *inbox.0.lock().unwrap();
-    if *behaviour != Behaviour::Accept {
-        return StatusCode::NOT_FOUND;
+    match *behaviour {
+        Behaviour::Accept => {}
+        Behaviour::AnswerEvents(200) => {
+            let partial_success =
+                Some(ExportLogsPartialSuccess { rejected_log_records: 1, error_message: "too old".into() });
+            return ExportLogsServiceResponse { partial_success }.encode_to_vec().into_response();
+        }
+        Behaviour::AnswerEvents(status) => {
+            return (StatusCode::from_u16(status).unwrap(), [("retry-after", "600")]).into_response();
+        }
+        _ => return StatusCode::NOT_FOUND.into_response(),
     }
     let resources = ExportLogsServiceRequest::decode(body).unwrap().resource_logs.into_iter();
     records.extend(resources.flat_map(|resource| resource.scope_logs).flat_map(|scope| scope.log_records));
-    StatusCode::OK
+    StatusCode::OK.into_response()
 }
 
 async fn over_http(State(inbox): State<Inbox>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
@@ -161,9 +172,7 @@ async fn over_http(State(inbox): State<Inbox>, uri: Uri, headers: HeaderMap, bod
         .await
     {
         Ok(response) => response.encode_to_vec().into_response(),
-        Err((Behaviour::Throttle, why)) => {
-            (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "20")], why).into_response()
-        }
+        Err((Behaviour::Throttle, why)) => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "2")], why).into_response(),
         Err((Behaviour::SignIn, page)) => Html(page).into_response(),
         Err((_, why)) => (StatusCode::UNAUTHORIZED, why).into_response(),
     }

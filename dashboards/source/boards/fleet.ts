@@ -17,10 +17,8 @@ import {
   tinted,
   type ValueColumn,
 } from '../parts/tables';
-import { anyNode, idleFor } from '../parts/variables';
+import { anyNode, idleFor, chosenNodes as scope } from '../parts/variables';
 import { oddVersions, versionsInUse } from '../parts/versions';
-
-const scope = 'instance=~"$instance"';
 
 const byNode = (aggregate: string, series: string) => `${aggregate} by (instance) (${series})`;
 

@@ -7,10 +7,16 @@ import * as overview from '../parts/overview';
 import { colours, dashed, graph } from '../parts/panels';
 import * as q from '../parts/queries';
 import { addressColumn, gpuColumn, nodeColumn, sortedBy, table, tinted, type ValueColumn } from '../parts/tables';
-import { anyNode, anyWorkload, chosenWorkloads } from '../parts/variables';
+import { anyNode, anyOf, anyWorkload, chosenWorkloads, chosenNodes as scope } from '../parts/variables';
 
-const scope = 'instance=~"$instance"';
-const holders = `amd_gpu_workload_info{${scope}, ${chosenWorkloads}, ${q.scheduled}}`;
+/** The chosen workloads' GPUs, with the label `group`. The series after `or` has none, so it matches only "All". */
+function holdersIn(select: (series: string) => string) {
+  const chosen = `${scope}, ${chosenWorkloads}, ${q.scheduled}`;
+  const groups = select(`amd_workload_pod_info{${scope}, group=~"$group", group!=""}`);
+  const ofGroups = `${select(`amd_gpu_workload_info{${chosen}}`)} * on (instance, namespace, pod) group_left (group) topk by (instance, namespace, pod) (1, ${groups})`;
+  return `(${ofGroups} or ignoring (group) ${select(`amd_gpu_workload_info{${chosen}, group=~"$group"}`)})`;
+}
+const holders = holdersIn((series) => series);
 
 // The first two are those of AmdGpuStraggler.
 const lowClockFrom = 0.15;
@@ -53,8 +59,8 @@ const overCards =
       `${pairs(`last_over_time(${cardsOfGpus}${range})`)} * on (instance, nic) group_left () ${reading(range)}`,
     );
 
-// The pods of a namespace are peers, since a job on several nodes is several pods.
-const peers = 'namespace, job_id, job_user';
+// A namespace's pods that have no group are peers too, since the exporter may not be watching the pods.
+const peers = 'namespace, group, job_id, job_user';
 const held = `group by (instance, pci_address, pod, ${peers}) (${holders})`;
 const ofHeld = (series: string) => `(${held} * on (instance, pci_address) group_left () ${series})`;
 const againstPeers = (series: string, operator: string, median = (value: string) => value) =>
@@ -112,7 +118,7 @@ function sideBySide(
   rank = reading,
 ) {
   const whileHeld = `(${reading(`[${q.step}]`)} and on (instance, pci_address) ${holders})`;
-  const candidates = `${rank(wholeRange)} and on (instance, pci_address) last_over_time(${holders}${wholeRange})`;
+  const candidates = `${rank(wholeRange)} and on (instance, pci_address) ${holdersIn((series) => `last_over_time(${series}${wholeRange})`)}`;
   const chosen = `${end === 'lowest' ? 'bottomk' : 'topk'}(${lines}, ${candidates})`;
   return graph(
     title,
@@ -139,12 +145,16 @@ const congestionIs =
 export const job = dashboard('job', {
   title: 'Why is my job slow?',
   description: "A job's or pod's GPUs side by side with their network cards, the outlier first.",
-  variables: [anyNode, ...anyWorkload(scope)],
+  variables: [
+    anyNode,
+    ...anyWorkload(scope),
+    anyOf('group', 'Group of pods', `amd_workload_pod_info{${scope}, namespace=~"$namespace"}`),
+  ],
   annotations: [events.workloadFaultMarks(`${scope}, ${chosenWorkloads}`)],
   panels: [
     table(
       'GPUs, the outlier first',
-      `Means over the last five minutes of the time range. Peers are the GPUs of the same job, or of the chosen pods of one namespace. "Outlier" names what sets a GPU apart from them; network means retransmits. "Behind" is how far the clock is below their median, and "Too hot" and "At cap" are the time throttled for each. The last three columns add up the GPU's nearest RDMA cards, which other GPUs may use too. If all GPUs are fully busy at low power with no traffic, the job has probably hung.`,
+      `Means over the last five minutes of the time range. Peers are the GPUs of the same job or group of pods, or else of the chosen pods of one namespace. "Outlier" names what sets a GPU apart from them; network means retransmits. "Behind" is how far the clock is below their median, and "Too hot" and "At cap" are the time throttled for each. The last three columns add up the GPU's nearest RDMA cards, which other GPUs may use too. If all GPUs are fully busy at low power with no traffic, the job has probably hung.`,
       [overview.workloadColumn, nodeColumn, { ...gpuColumn, width: 50 }, { ...addressColumn, width: 120 }],
       [
         {

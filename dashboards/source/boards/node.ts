@@ -7,9 +7,8 @@ import * as overview from '../parts/overview';
 import { alarm, colours, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
 import { actionWords, addressColumn, gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
-import { idleFor, oneNode } from '../parts/variables';
+import { idleFor, oneNode, chosenNode as scope } from '../parts/variables';
 
-const scope = 'instance="$instance"';
 const toGpu = link('This GPU', 'gpu', { ...gpuVariables(ofRow), instance: '${instance}' });
 
 const gpuColumns = [{ ...gpuColumn, link: toGpu }, addressColumn];

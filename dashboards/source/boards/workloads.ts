@@ -1,3 +1,4 @@
+import { MappingType } from '@grafana/grafana-foundation-sdk/dashboard';
 import { accounts, runningWatts } from '../parts/accounts';
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
@@ -16,9 +17,8 @@ import {
   table,
   type LabelColumn,
 } from '../parts/tables';
-import { anyNode, anyWorkload, chosenWorkloads as owners, idleFor } from '../parts/variables';
+import { anyNode, anyWorkload, chosenWorkloads as owners, idleFor, chosenNodes as scope } from '../parts/variables';
 
-const scope = 'instance=~"$instance"';
 const scheduledOwners = `${owners}, ${q.scheduled}`;
 const workloadName = '{{owner}} {{workload}}';
 
@@ -29,6 +29,10 @@ const byWorkload = (aggregate: string, series: string) => `${aggregate} by (owne
 
 // Also the workloads that the variables leave out.
 const taken = q.byGpu('count', q.allocations(scope, 'kind!=""'));
+
+const renamed = ['exported_namespace', 'exported_pod']
+  .map((label) => `amd_gpu_workload_info{${scope}, ${label}!=""}`)
+  .join(' or ');
 
 const chosen = accounts(scope, owners);
 const estimates = 'On a GPU that does not count energy or busy time, such as an APU, these are estimated from samples.';
@@ -95,10 +99,12 @@ export const workloads = dashboard('workloads', {
     ).span(4),
     stat(
       'Workloads',
-      'Pods, jobs, containers, units and programs that hold or use a GPU.',
+      "Pods, jobs, containers, units and programs that hold or use a GPU. If Prometheus has renamed the owners' labels, this dashboard takes all pods for the exporter's own: set honor_labels, or the chart's value labelNames.",
       'none',
-      `count(${byWorkload('count', held)})`,
-    ).span(4),
+      `-group(${renamed}) or count(${byWorkload('count', held)})`,
+    )
+      .mappings([{ type: MappingType.ValueToText, options: { '-1': { text: 'Labels renamed', color: 'red' } } }])
+      .span(4),
     stat(
       'GPUs held',
       'Physical GPUs of which these workloads hold or use any part.',

@@ -25,6 +25,7 @@ const desktop = [
   ...['fleet', 'node', 'gpu'].flatMap((board) =>
     ['Events', 'GPU faults', 'Application faults'].map((title) => `${board}: ${title}`),
   ),
+  'job: $group',
   'workloads: Faults by workload',
   'workloads: Faults',
   'fleet: Idle allocations',

@@ -40,22 +40,48 @@ const history = [
 /** An outlier's bits are 4 for its clock, 2 for heat and 1 for retransmits. */
 const expected = { Outlier: { a: 1, b: 0, c: 2, d: 6, e: 0 }, 'Retransmits/s': { a: 300, b: 1, c: 1 } };
 
+/** Two groups of one namespace, and a node of one name in another cluster. */
+const pods = [
+  { cluster: 'east', address: 'a', group: 'llm', gigahertz: 2 },
+  { cluster: 'east', address: 'b', group: 'llm', gigahertz: 2 },
+  { cluster: 'east', address: 'c', group: 'llm', gigahertz: 1 },
+  { cluster: 'east', address: 'd', group: 'small', gigahertz: 1 },
+  { cluster: 'west', address: 'a', group: 'llm', gigahertz: 0.1 },
+].flatMap(({ cluster, address, group, gigahertz }) => {
+  const node = `cluster="${cluster}",instance="n"`;
+  const [gpu, pod] = [`${node},device="0",pci_address="${address}"`, `namespace="ml",pod="on-${address}"`];
+  return [
+    constant(`amd_gpu_up{${gpu}}`),
+    constant(`amd_gpu_workload_info{${gpu},kind="pod",${pod}}`),
+    constant(`amd_workload_pod_info{${node},${pod},group="${group}"}`),
+    constant(`amd_gpu_clock_hertz{${gpu},block="gfx"}`, gigahertz * 1e9),
+  ];
+});
+
 export function checkJob(dashboards: Dashboard[]): string[] {
   const dashboard = dashboards.find(({ uid }) => uid === 'amd-exporter-job');
   const table = dashboard?.panels[0];
   if (!dashboard || !table) throw new Error('there is no dashboard on a job');
   const all = Object.fromEntries(dashboard.templating.list.map(({ name }) => [name, '.*']));
-  const cases = Object.entries(expected).map(([column, values]) => {
+  const expect = (column: string, values: Record<string, number>, chosen = {}) => {
     const field = table.fieldConfig?.overrides.find(({ properties }) =>
       properties.some(({ value }) => value === column),
     );
     const target = table.targets?.find(({ refId }) => field?.matcher.options === `Value #${refId}`);
     if (!target) throw new Error(`there is no column ${column}`);
     return {
-      expr: `round(sum by (pci_address) (${interpolate(target.expr, all)}))`,
+      expr: `round(sum by (pci_address) (${interpolate(target.expr, { ...all, ...chosen })}))`,
       eval_time: '10m',
       exp_samples: Object.entries(values).map(([address, value]) => ({ labels: `{pci_address="${address}"}`, value })),
     };
-  });
-  return promtool({ interval: '1m', input_series: history, promql_expr_test: cases });
+  };
+  const ofJob = Object.entries(expected).map(([column, values]) => expect(column, values));
+  const ofGroups = [
+    expect('Outlier', { a: 0, b: 0, c: 4, d: 0 }, { cluster: 'east' }),
+    expect('Outlier', { d: 0 }, { cluster: 'east', group: 'small' }),
+  ];
+  return promtool(
+    { interval: '1m', input_series: history, promql_expr_test: ofJob },
+    { interval: '1m', input_series: pods, promql_expr_test: ofGroups },
+  );
 }

@@ -21,7 +21,10 @@ async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Dem
       instance: demo,
       device: device[demo],
     });
-    for (const { name } of dashboard.templating.list.filter(({ type }) => type === 'query')) {
+    // The demos are in no cluster. checks/job.ts has two.
+    for (const { name } of dashboard.templating.list.filter(
+      ({ type, name }) => type === 'query' && name !== 'cluster',
+    )) {
       const where = place(dashboard, `$${name}`);
       outcomes.push({ names: [where, where], returned: !empty.includes(name) });
     }

@@ -11,7 +11,7 @@ import {
 } from '@grafana/grafana-foundation-sdk/dashboard';
 import { explained } from './empty';
 import { uid, type Board } from './links';
-import { datasourceVariable } from './variables';
+import { clusterVariable, datasourceVariable } from './variables';
 
 const tag = 'amd-exporter';
 
@@ -33,7 +33,7 @@ export function dashboard(board: Board, { title, description, variables, annotat
     .time({ from: 'now-1h', to: 'now' })
     .refresh('1m')
     .tooltip(DashboardCursorSync.Crosshair)
-    .variables([datasourceVariable, ...variables])
+    .variables([datasourceVariable, clusterVariable, ...variables])
     .link(
       new DashboardLinkBuilder('AMD GPUs')
         .type(DashboardLinkType.Dashboards)

@@ -10,12 +10,12 @@ export const ofSeries = (label: string) => `\${__field.labels.${label}}`;
 /** A column of the table row that was clicked. */
 export const ofRow = (label: string) => `\${__data.fields.${label}}`;
 
-/** A link that keeps the data source and time range, and sets the given variables. */
+/** A link that keeps the data source, cluster and time range, and sets the given variables. */
 export function link(title: string, board: Board, variables: Record<string, string> = {}) {
   const settings = Object.entries(variables).map(([name, value]) => `&var-${name}=${value}`);
   return new DashboardLinkBuilder(title)
     .type(DashboardLinkType.Link)
-    .url(`/d/${uid(board)}?\${__url_time_range}&\${datasource:queryparam}${settings.join('')}`);
+    .url(`/d/${uid(board)}?\${__url_time_range}&\${datasource:queryparam}&\${cluster:queryparam}${settings.join('')}`);
 }
 
 export type Link = ReturnType<typeof link>;

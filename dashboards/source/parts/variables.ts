@@ -29,8 +29,14 @@ export function anyOf(label: string, title: string, series: string) {
     .current({ text: 'All', value: '$__all' });
 }
 
-export const anyNode = anyOf('instance', 'Node', 'amd_gpu_up');
-export const oneNode = oneOf('instance', 'Node', 'amd_gpu_up');
+/** Two clusters can have a node of one name, so a dashboard shows one. Without the label, it is empty and matches all. */
+export const clusterVariable = oneOf('cluster', 'Cluster', 'amd_gpu_up');
+const chosenCluster = 'cluster=~"$cluster"';
+
+export const anyNode = anyOf('instance', 'Node', `amd_gpu_up{${chosenCluster}}`);
+export const oneNode = oneOf('instance', 'Node', `amd_gpu_up{${chosenCluster}}`);
+export const chosenNodes = `${chosenCluster}, instance=~"$instance"`;
+export const chosenNode = `${chosenCluster}, instance="$instance"`;
 
 /** A short job may show only in its account. */
 export function anyWorkload(scope: string) {
@@ -48,10 +54,10 @@ export const chosenWorkloads = 'namespace=~"$namespace", pod=~"$pod", job_user=~
 
 /** The number only finds the address. If it has named two GPUs in the time range, there are two to choose from. */
 export const oneGpu = [
-  oneOf('device', 'GPU', 'amd_gpu_up{instance="$instance"}'),
-  oneOf('pci_address', 'Address', 'amd_gpu_up{instance="$instance", device="$device"}'),
+  oneOf('device', 'GPU', `amd_gpu_up{${chosenNode}}`),
+  oneOf('pci_address', 'Address', `amd_gpu_up{${chosenNode}, device="$device"}`),
 ];
-export const chosenGpu = 'instance="$instance", pci_address="$pci_address"';
+export const chosenGpu = `${chosenNode}, pci_address="$pci_address"`;
 
 const idleTimes = ['10m', '30m', '2h', '12h'];
 const defaultIdleTime = '30m';

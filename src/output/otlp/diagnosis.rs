@@ -21,6 +21,7 @@ use serde::de::IgnoredAny;
 use tracing::{Event, Subscriber, field::Field, instrument::WithSubscriber};
 use tracing_subscriber::{Layer, layer::Context, prelude::*};
 
+use super::refusal::Refusal;
 use crate::{
     config::otlp::{OtlpSettings, Protocol},
     sync::lock,
@@ -35,7 +36,10 @@ const HTTP_FAILURE: &str = "HttpFailure";
 pub struct Diagnosis {
     /// Of the last attempt that failed.
     pub cause: Option<String>,
+    pub refusal: Refusal,
+    /// What the collector has said of a request that it took only in part, and how many items it has rejected.
     pub rejection: Option<String>,
+    pub rejected: u64,
 }
 
 struct EventReader(Arc<Mutex<Diagnosis>>);
@@ -59,9 +63,20 @@ impl<S: Subscriber> Layer<S> for EventReader {
         };
         let mut diagnosis = lock(&self.0);
         match event.metadata().name() {
-            HTTP_FAILURE => diagnosis.cause = Some(field("cause")),
+            HTTP_FAILURE => {
+                diagnosis.cause = Some(field("cause"));
+                let wait = field("wait_seconds").parse().ok().map(Duration::from_secs_f64);
+                diagnosis.refusal = Refusal { is_final: field("is_final") == "true", wait };
+            }
             "TonicMetricsClient.ExportFailed" | "TonicLogsClient.ExportFailed" => {
                 diagnosis.cause = Some(format!("gRPC status {}: {}", field("grpc_code"), field("grpc_message")));
+                let details: Vec<u8> = serde_json::from_str(&field("grpc_details")).unwrap_or_default();
+                diagnosis.refusal = Refusal::of_grpc(&field("grpc_code"), &details);
+            }
+            name if name.ends_with("LogsClient.PartialSuccess") => {
+                diagnosis.rejected = field("rejected_log_records").parse().unwrap_or(0);
+                let (count, why) = (diagnosis.rejected, field("error_message"));
+                diagnosis.rejection = Some(format!("the collector rejected {count} events: {why}"));
             }
             name if name.ends_with(".PartialSuccess") && field("rejected_data_points") != "0" => {
                 let (count, why) = (field("rejected_data_points"), field("error_message"));
@@ -109,6 +124,7 @@ fn body_for_log(response: &Response<Bytes>) -> String {
 
 /// Notes why a request failed, and makes a failure of a success that is no collector's.
 pub fn check_http(result: &mut Result<Response<Bytes>, HttpError>) {
+    let Refusal { is_final, wait } = result.as_ref().map(Refusal::of_http).unwrap_or_default();
     let cause = match result {
         Ok(response) if response.status().is_success() && is_otlp_reply(response) => return,
         Ok(response) if response.status().is_success() => {
@@ -129,7 +145,8 @@ pub fn check_http(result: &mut Result<Response<Bytes>, HttpError>) {
             chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
         }
     };
-    tracing::event!(name: HTTP_FAILURE, tracing::Level::TRACE, cause = %cause);
+    let wait_seconds = wait.map(|wait| wait.as_secs_f64());
+    tracing::event!(name: HTTP_FAILURE, tracing::Level::TRACE, cause = %cause, is_final, wait_seconds);
 }
 
 /// For gRPC the crate's error has what went wrong below the protocol, and its event what the collector said.

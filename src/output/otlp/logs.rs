@@ -12,7 +12,10 @@ use opentelemetry_sdk::{
 };
 use serde_json::Value;
 
-use super::{diagnosis, transport};
+use super::{
+    diagnosis::Diagnosis,
+    transport::{self, Failure},
+};
 use crate::{
     config::otlp::OtlpSettings,
     model::{Event, EventLevel, EventSummary},
@@ -20,17 +23,15 @@ use crate::{
 
 const EVENT_NAME: &str = "amd.gpu.event";
 
-/// Events are rare, so each push has a connection of its own. An error is the cause, fit for the log.
-pub async fn push(events: &[Event], settings: &OtlpSettings, resource: &Resource) -> Result<(), String> {
+/// Events are rare, so each push has a connection of its own.
+pub async fn push(events: &[Event], settings: &OtlpSettings, resource: &Resource) -> Result<Diagnosis, Failure> {
     let mut exporter = transport::log_exporter(settings).map_err(|error| format!("{error:#}"))?;
     exporter.set_resource(resource);
     let scope = InstrumentationScope::builder(env!("CARGO_PKG_NAME")).with_version(env!("CARGO_PKG_VERSION")).build();
     let logger = SdkLoggerProvider::builder().build().logger_with_scope(scope.clone());
     let records = Vec::from_iter(events.iter().map(|event| record(&logger, event)));
     let batch = Vec::from_iter(records.iter().map(|record| (record, &scope)));
-    let sent =
-        transport::send(exporter.export(LogBatch::new(&batch)), settings.timeout.min(settings.push_timeout)).await;
-    sent.map(drop).map_err(|why| diagnosis::fit_for_log(&why, settings))
+    transport::send(exporter.export(LogBatch::new(&batch)), settings.timeout.min(settings.push_timeout)).await
 }
 
 fn record(logger: &SdkLogger, event: &Event) -> SdkLogRecord {

@@ -4,6 +4,7 @@ mod diagnosis;
 mod logs;
 mod names;
 mod pipeline;
+mod refusal;
 mod resource;
 mod semconv;
 mod sums;
@@ -16,7 +17,7 @@ use opentelemetry_sdk::Resource;
 use pipeline::Pipeline;
 pub use resource::Host;
 use sums::Sums;
-use transport::Transport;
+use transport::{Failure, Transport};
 
 use crate::{
     config::otlp::{Names, OtlpSettings, Protocol, Temporality},
@@ -62,6 +63,21 @@ pub struct Pusher {
     /// Each has its own start time. For cumulative sums the key is their start, and for deltas the request's number.
     pipelines: BTreeMap<u64, Pipeline>,
     sums: Sums,
+    /// By host and port: the collectors that have asked for a wait, with its end and their words.
+    waits: BTreeMap<String, (Instant, String)>,
+}
+
+/// What has become of some events. The cause is fit for the log.
+pub enum EventsPushed {
+    All,
+    /// The others have arrived. None is to be sent again.
+    Lost {
+        count: u64,
+        cause: String,
+    },
+    NotYet {
+        cause: String,
+    },
 }
 
 /// So that a bad file stops start-up rather than each push.
@@ -72,11 +88,21 @@ pub fn check_certificates(settings: &OtlpSettings) -> anyhow::Result<()> {
 impl Pusher {
     pub fn new(settings: OtlpSettings, host: &Host) -> Self {
         let resource = resource::resource(&settings, host);
-        Self { settings, resource, transport: None, pipelines: BTreeMap::new(), sums: Sums::default() }
+        Self {
+            settings,
+            resource,
+            transport: None,
+            pipelines: BTreeMap::new(),
+            sums: Sums::default(),
+            waits: BTreeMap::new(),
+        }
     }
 
     /// An error is the cause, fit for the log. Nothing is queued: the next push makes up for a failed one.
     pub async fn push(&mut self, snapshot: Snapshot) -> Result<(), String> {
+        if let Some(cause) = self.cause_of_wait(&self.settings) {
+            return Err(cause);
+        }
         let mut streams = match self.settings.names {
             Names::Native => names::streams(&snapshot, |_, _| true),
             Names::Semconv => semconv::streams(&snapshot),
@@ -90,14 +116,45 @@ impl Pusher {
             self.pipelines.retain(|start, _| starts.contains(start));
             groups
         };
-        self.send(groups).await.map_err(|why| diagnosis::fit_for_log(&why, &self.settings))
+        let sent = self.send(groups).await;
+        sent.map_err(|failure| self.heed(&failure, &self.settings.clone()))
     }
 
-    pub async fn push_events(&self, events: &[Event], settings: &OtlpSettings) -> Result<(), String> {
-        logs::push(events, settings, &self.resource).await
+    pub async fn push_events(&mut self, events: &[Event], settings: &OtlpSettings) -> EventsPushed {
+        if let Some(cause) = self.cause_of_wait(settings) {
+            return EventsPushed::NotYet { cause };
+        }
+        let count = events.len() as u64;
+        match logs::push(events, settings, &self.resource).await {
+            Ok(diagnosis) => match diagnosis.rejection {
+                Some(why) => EventsPushed::Lost {
+                    count: diagnosis.rejected.min(count),
+                    cause: diagnosis::fit_for_log(&why, settings),
+                },
+                None => EventsPushed::All,
+            },
+            Err(failure) if failure.refusal.is_final => {
+                EventsPushed::Lost { count, cause: self.heed(&failure, settings) }
+            }
+            Err(failure) => EventsPushed::NotYet { cause: self.heed(&failure, settings) },
+        }
     }
 
-    async fn send(&mut self, groups: BTreeMap<u64, Vec<Stream>>) -> Result<(), String> {
+    fn cause_of_wait(&self, settings: &OtlpSettings) -> Option<String> {
+        let (end, cause) = self.waits.get(&settings.collector())?;
+        (Instant::now() < *end).then(|| cause.clone())
+    }
+
+    /// Returns the cause, fit for the log.
+    fn heed(&mut self, failure: &Failure, settings: &OtlpSettings) -> String {
+        let cause = diagnosis::fit_for_log(&failure.cause, settings);
+        if let Some(wait) = failure.refusal.wait {
+            self.waits.insert(settings.collector(), (Instant::now() + wait, cause.clone()));
+        }
+        cause
+    }
+
+    async fn send(&mut self, groups: BTreeMap<u64, Vec<Stream>>) -> Result<(), Failure> {
         let transport = self.transport.take().map_or_else(|| Transport::new(&self.settings), Ok);
         let transport = transport.map_err(|error| format!("{error:#}"))?;
         let most_bytes = if self.settings.protocol == Protocol::Grpc { GRPC_REQUEST_BYTES } else { HTTP_REQUEST_BYTES };
@@ -110,12 +167,12 @@ impl Pusher {
                     self.pipelines.entry(key).or_insert_with(|| Pipeline::new(&self.settings, self.resource.clone()));
                 let (metrics, deltas) = pipeline.take_request(&mut streams, most_bytes)?;
                 let time_left = self.settings.push_timeout.saturating_sub(started.elapsed());
-                rejection = transport.send(&metrics, time_left).await?.or(rejection);
+                rejection = transport.send(&metrics, time_left).await?.rejection.or(rejection);
                 self.sums.confirm(deltas);
                 requests += 1;
             }
         }
         self.transport = Some(transport);
-        rejection.map_or(Ok(()), Err)
+        rejection.map_or(Ok(()), |why| Err(why.into()))
     }
 }

@@ -12,7 +12,10 @@ use opentelemetry_sdk::{
 };
 use tonic::{metadata::MetadataMap, transport::Endpoint};
 
-use super::diagnosis;
+use super::{
+    diagnosis::{self, Diagnosis},
+    refusal::Refusal,
+};
 use crate::{
     config::otlp::{self, OtlpSettings, Protocol},
     http_client::{Certificates, Connector},
@@ -21,6 +24,17 @@ use crate::{
 pub struct Transport {
     exporter: MetricExporter,
     timeout: Duration,
+}
+
+pub struct Failure {
+    pub cause: String,
+    pub refusal: Refusal,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, refusal: Refusal::default() }
+    }
 }
 
 impl Transport {
@@ -33,7 +47,7 @@ impl Transport {
         Ok(Self { exporter: exporter?, timeout: settings.timeout })
     }
 
-    pub async fn send(&self, metrics: &ResourceMetrics, time_left: Duration) -> Result<Option<String>, String> {
+    pub async fn send(&self, metrics: &ResourceMetrics, time_left: Duration) -> Result<Diagnosis, Failure> {
         send(self.exporter.export(metrics), self.timeout.min(time_left)).await
     }
 }
@@ -45,14 +59,15 @@ pub fn log_exporter(settings: &OtlpSettings) -> anyhow::Result<LogExporter> {
     }?)
 }
 
-/// With the crate's retries, which heed Retry-After. `Ok(Some(_))` is a request that was accepted only in part.
-pub async fn send(export: impl Future<Output = OTelSdkResult>, limit: Duration) -> Result<Option<String>, String> {
+/// With the crate's retries, which heed Retry-After.
+pub async fn send(export: impl Future<Output = OTelSdkResult>, limit: Duration) -> Result<Diagnosis, Failure> {
     let (outcome, diagnosis) = diagnosis::diagnose(tokio::time::timeout(limit, export)).await;
-    match outcome {
-        Ok(Ok(())) => Ok(diagnosis.rejection),
-        Ok(Err(error)) => Err(diagnosis::explain(&error.to_string(), diagnosis.cause)),
-        Err(_) => Err(diagnosis.cause.unwrap_or_else(|| diagnosis::timed_out(limit))),
-    }
+    let cause = match outcome {
+        Ok(Ok(())) => return Ok(diagnosis),
+        Ok(Err(error)) => diagnosis::explain(&error.to_string(), diagnosis.cause),
+        Err(_) => diagnosis.cause.unwrap_or_else(|| diagnosis::timed_out(limit)),
+    };
+    Err(Failure { cause, refusal: diagnosis.refusal })
 }
 
 fn over_grpc<B: WithTonicConfig + WithExportConfig>(builder: B, settings: &OtlpSettings) -> anyhow::Result<B> {

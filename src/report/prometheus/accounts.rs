@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, rc::Rc, str::FromStr};
 use super::{
     client::Labels,
     nodes::{NodeId, Nodes},
+    pods::StoredPods,
 };
 use crate::{
-    model::{Account, JobDetails, Owner, PciAddress, Pod, Text},
+    model::{Account, JobDetails, Owner, PciAddress, Period, Pod, Text},
     report::{Row, usage::Usage},
 };
 
@@ -43,6 +44,7 @@ pub struct Edges {
 #[derive(Default)]
 pub struct Accounts {
     pub nodes: Nodes,
+    pub pods: StoredPods,
     pub all: BTreeMap<Key, Stored>,
     owners: Vec<Rc<Owner>>,
     owner_numbers: BTreeMap<Rc<Owner>, u32>,
@@ -84,9 +86,13 @@ impl Accounts {
 
     /// `names` are the nodes'.
     pub fn row(&self, key: &Key, stored: &Stored, usage: Usage, names: &[Text]) -> Row {
+        let owner = Owner::clone(&self.owners[key.owner as usize]);
+        let start = key.started as f64;
+        let held = Period { from: start, to: start + stored.last.held_seconds.unwrap_or(0.0) };
         let account = Account {
+            pod: owner.pod.as_ref().and_then(|pod| self.pods.during(key.node, pod.without_container(), held)),
             partition: key.partition.map(|number| (number, 0)),
-            owner: Owner::clone(&self.owners[key.owner as usize]),
+            owner,
             job: stored.job.as_deref().cloned().unwrap_or_default(),
             started: key.started,
             charges: usage.charges(),
@@ -132,6 +138,6 @@ pub fn number<T: FromStr>(labels: &Labels, name: &str) -> Option<T> {
 }
 
 /// Without `honor_labels`, a label of ours gets a prefix if the target has one of that name, such as `pod` or `partition`.
-fn own<'a>(labels: &'a Labels, name: &str) -> Option<&'a Text> {
+pub fn own<'a>(labels: &'a Labels, name: &str) -> Option<&'a Text> {
     labels.get(format!("exported_{name}").as_str()).or(labels.get(name))
 }

@@ -190,6 +190,13 @@ impl Client {
     }
 }
 
+/// A quoted pattern that matches exactly these values. A JSON string is a valid one in PromQL.
+pub fn any_of<'a>(values: impl IntoIterator<Item = &'a Text>) -> String {
+    let escape = |c: char| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.into() };
+    let escaped: Vec<String> = values.into_iter().map(|value| value.chars().map(escape).collect()).collect();
+    serde_json::Value::from(escaped.join("|")).to_string()
+}
+
 fn instant(expression: &str, time: f64) -> String {
     format!("query={}&time={time:.3}", encoded(expression))
 }

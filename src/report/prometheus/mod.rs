@@ -7,6 +7,7 @@ mod accounts;
 mod client;
 mod gaps;
 mod nodes;
+mod pods;
 mod presence;
 mod progress;
 mod source;

@@ -5,10 +5,8 @@ use std::{
     net::IpAddr,
 };
 
-use serde_json::Value;
-
 use super::{
-    client::{Client, Labels},
+    client::{Client, Labels, any_of},
     presence,
     source::{NAME_LABELS, Source, SourceLabels},
 };
@@ -234,9 +232,7 @@ async fn timed_gpus(
     if sources.is_empty() {
         return Ok(timed);
     }
-    let escape = |c: char| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.into() };
-    let names: Vec<String> = sources.iter().map(|source| source.name.chars().map(escape).collect()).collect();
-    let names = Value::from(names.join("|"));
+    let names = any_of(sources.iter().map(|source| &source.name));
     let expression = |offset: &str| {
         let by_each = NAME_LABELS.map(|label| format!("amd_gpu_info{{{matchers}{label}=~{names}}}{offset}"));
         format!("group by ({}, pci_address, uuid, pci_device_id) ({})", of_source.list(), by_each.join(" or "))

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::{
     accounts::{Accounts, Key, Stored},
-    client::{Client, Labels},
+    client::{Client, Labels, any_of},
     nodes::{NodeId, Nodes},
+    pods::StoredPods,
 };
 use crate::{
     config::Subject,
@@ -63,6 +64,18 @@ impl Query {
 
     pub async fn load_nodes(&mut self, period: Period) -> anyhow::Result<()> {
         self.accounts.nodes = Nodes::load(&mut self.client, &self.matchers, period).await?;
+        Ok(())
+    }
+
+    /// Call after [`Self::load_nodes`]. Later queries for a group ask only for its pods.
+    pub async fn load_pods(&mut self, subject: &Subject, period: Period) -> anyhow::Result<()> {
+        if subject.needs_pod_details() {
+            self.accounts.pods =
+                StoredPods::load(&mut self.client, &self.accounts.nodes, &self.matchers, period).await?;
+        }
+        if let Subject::Group { namespace, name } = subject {
+            self.alternatives = of_pods(namespace, &any_of(&self.accounts.pods.members(namespace, name)));
+        }
         Ok(())
     }
 
@@ -156,16 +169,20 @@ fn alternatives(subject: &Subject) -> Vec<String> {
         }
         Subject::Job(id) if id.contains(['_', '+']) => vec![format!("job_array_task={}", quoted(id))],
         Subject::Job(id) => vec![format!("job_id={}", quoted(id))],
-        Subject::Pod { namespace, name } => {
-            let (namespace, name) = (quoted(namespace), quoted(name));
-            vec![
-                format!("kind=\"pod\",exported_namespace=\"\",exported_pod=\"\",namespace={namespace},pod={name}"),
-                format!("kind=\"pod\",exported_namespace={namespace},exported_pod=\"\",pod={name}"),
-                format!("kind=\"pod\",exported_namespace={namespace},exported_pod={name}"),
-            ]
-        }
+        Subject::Pod { namespace, name } => of_pods(namespace, &any_of([name])),
+        Subject::Group { namespace, .. } => of_pods(namespace, "\".+\""),
         _ if !subject.includes_jobs() => vec!["kind=\"pod\"".into()],
         _ if !subject.includes_pods() => vec!["job_id!=\"\"".into()],
         _ => vec!["kind=~\"pod|job\"".into()],
     }
+}
+
+/// `names` is a quoted pattern. Either label may have got a prefix.
+fn of_pods(namespace: &str, names: &str) -> Vec<String> {
+    let namespace = Value::from(namespace);
+    vec![
+        format!("kind=\"pod\",exported_namespace=\"\",exported_pod=\"\",namespace={namespace},pod=~{names}"),
+        format!("kind=\"pod\",exported_namespace={namespace},exported_pod=\"\",pod=~{names}"),
+        format!("kind=\"pod\",exported_namespace={namespace},exported_pod=~{names}"),
+    ]
 }

@@ -28,6 +28,8 @@ pub async fn fetch(query: &mut Query, request: &ReportRequest) -> anyhow::Result
     let afterwards = Period { from: period.to, to: clock::unix_seconds().min(period.to + FAR) };
     query.load_nodes(Period { from: period.from - FAR, to: afterwards.to.max(period.to) }).await?;
 
+    query.load_pods(&request.subject, Period { from: period.from, to: afterwards.to.max(period.to) }).await?;
+
     let is_older = |key: &Key| (key.started as f64) < period.from;
     let days: Vec<_> = period.pieces(DAY).collect();
     for (index, &day) in days.iter().enumerate() {

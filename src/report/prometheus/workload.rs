@@ -10,10 +10,15 @@ use super::{
     stored::{Query, Wanted},
 };
 use crate::{
-    config::ReportRequest,
+    config::{ReportRequest, Subject},
     host::clock,
     model::{Account, Chip, POOLS, PciAddress, Period},
-    report::{coverage::Coverage, found::Found, row::Row, spans},
+    report::{
+        coverage::Coverage,
+        found::Found,
+        row::{self, Row},
+        spans,
+    },
 };
 
 /// The longest that a series goes without a sample while its exporter runs.
@@ -41,10 +46,18 @@ pub async fn fetch(query: &mut Query, request: &ReportRequest) -> anyhow::Result
         return Ok(Found::default());
     }
     query.load_nodes(period).await?;
+    query.load_pods(&request.subject, period).await?;
     query.load(Wanted::Last, period, |_| true).await?;
     let names = query.accounts.nodes.names();
     let row = |(key, stored)| (Key::clone(key), query.accounts.row(key, stored, stored.last, &names));
     let mut rows: Rows = query.accounts.all.iter().map(row).collect();
+    if let Subject::Group { .. } = request.subject {
+        // One of its pods' names may have been another group's too.
+        rows.retain(|_, row| row::includes(&request.subject, &row.account));
+    }
+    if rows.is_empty() {
+        return Ok(Found::default());
+    }
 
     for (name, take) in FURTHER_FIGURES {
         let each = |accounts: &mut Accounts, node, labels: &Labels, value| {

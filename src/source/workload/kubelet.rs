@@ -1,7 +1,7 @@
 //! The kubelet's pod-resources socket, which tells the devices of each container on this node.
 
 use std::{
-    env,
+    env, fs,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -33,6 +33,11 @@ const LIST: &str = "/v1.PodResourcesLister/List";
 /// A kubelet that hangs holds up each scrape for this long.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
 const REPLY_LIMIT: usize = 16 << 20;
+/// AMD's DRA driver writes a file here for each claim that it has prepared, and one that all claims share.
+const CDI_SPECS: &str = "run/cdi";
+const CLAIM_PREFIX: &str = "k8s.gpu.amd.com-gpu_";
+/// A claim is prepared a moment before the kubelet lists it.
+const LONGEST_PREPARATION: Duration = Duration::from_secs(30);
 
 /// The fields that we use of the API's messages, under its names.
 #[derive(Message)]
@@ -85,6 +90,7 @@ struct ClaimResource {
 
 pub struct Kubelet {
     client: KubeletClient,
+    cdi_specs: PathBuf,
     fault: Option<Fault>,
 }
 
@@ -92,6 +98,7 @@ pub(super) struct KubeletClient {
     socket: PathBuf,
     folder: PathBuf,
     is_expected: bool,
+    has_listed_claims: bool,
     /// It is dropped after any failure, so a kubelet that has restarted needs no care.
     connection: Option<(Runtime, Grpc<Channel>)>,
 }
@@ -110,6 +117,12 @@ impl Source for Kubelet {
             let subject = format!("no pods from the kubelet at {}", self.client.socket.display());
             Fault::new(subject, error.root_cause()).remedy("its socket must be mounted, and takes only uid 0")
         });
+        if self.fault.is_none() && !self.client.has_listed_claims && self.has_prepared_claims() {
+            let fault =
+                Fault::new("pods that have their GPUs by DRA are not seen", "the kubelet lists none of their claims");
+            let remedy = "turn on its feature gate KubeletPodResourcesDynamicResources, which is off before 1.34";
+            self.fault = Some(fault.remedy(remedy));
+        }
         self.fault.is_none().into()
     }
 
@@ -121,7 +134,20 @@ impl Source for Kubelet {
 impl Kubelet {
     /// `None` if it is not to be asked.
     pub fn new(settings: &Settings) -> Option<Self> {
-        Some(Self { client: KubeletClient::new(settings)?, fault: None })
+        Some(Self {
+            client: KubeletClient::new(settings)?,
+            cdi_specs: settings.path.rootfs.join(CDI_SPECS),
+            fault: None,
+        })
+    }
+
+    fn has_prepared_claims(&self) -> bool {
+        fs::read_dir(&self.cdi_specs).into_iter().flatten().flatten().any(|entry| {
+            let name = entry.file_name();
+            let claim = name.to_str().and_then(|name| name.strip_prefix(CLAIM_PREFIX));
+            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+            claim.is_some_and(|claim| !claim.starts_with("common")) && age() > Some(LONGEST_PREPARATION)
+        })
     }
 }
 
@@ -133,7 +159,7 @@ impl KubeletClient {
             PathChoice::Default => (folder.join(SOCKET), env::var_os("KUBERNETES_SERVICE_HOST").is_some()),
             PathChoice::Given(socket) => (socket.clone(), true),
         };
-        Some(Self { socket, folder, is_expected, connection: None })
+        Some(Self { socket, folder, is_expected, has_listed_claims: false, connection: None })
     }
 
     /// Once true, a socket that is missing is a fault.
@@ -149,7 +175,10 @@ impl KubeletClient {
         if listed.is_err() && may_be_stale && Instant::now() < deadline {
             listed = self.call(deadline);
         }
-        let mut found = allocations(&listed?);
+        let listed = listed?;
+        let mut containers = listed.pod_resources.iter().flat_map(|pod| &pod.containers);
+        self.has_listed_claims |= containers.any(|container| !container.dynamic_resources.is_empty());
+        let mut found = allocations(&listed);
         found.sort_by(|one, other| (&one.owner, &one.device).cmp(&(&other.owner, &other.device)));
         Ok(found)
     }

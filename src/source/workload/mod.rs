@@ -5,6 +5,7 @@ mod fdinfo;
 mod gres;
 mod kfd;
 mod kubelet;
+mod kubelet_pace;
 mod naming;
 mod placing;
 mod process;

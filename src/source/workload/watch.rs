@@ -17,6 +17,7 @@ use rustix::{
 use super::{
     kfd::{self, KfdProcess, Vram},
     kubelet::{self, KubeletClient},
+    kubelet_pace::KubeletPace,
     prolog, scan,
 };
 use crate::{
@@ -33,7 +34,7 @@ const BEFORE_ASKING_AGAIN: Duration = Duration::from_millis(100);
 const PROCESSES_IN_A_TURN: [usize; 2] = [8, 4];
 
 /// Waits up to the time that it is given, and says whether anything has changed.
-type Wait = Box<dyn FnMut(Duration) -> bool + Send>;
+type Wait = Box<dyn FnMut(Duration, &dyn Context) -> bool + Send>;
 
 pub struct OwnerWatcher {
     name: &'static str,
@@ -46,17 +47,24 @@ impl OwnerWatcher {
         let root = &settings.path.rootfs;
         let (mut prologs, mut processes) =
             (PrologFiles::new(root), settings.workload.processes.then(|| RocmProcesses::new(root)));
-        let wait = move |time| prologs.await_change(time) | processes.as_mut().is_some_and(RocmProcesses::have_changed);
+        let wait = move |time, _: &dyn Context| {
+            prologs.await_change(time) | processes.as_mut().is_some_and(RocmProcesses::have_changed)
+        };
         Self { name: "watch_files", wait: Box::new(wait), asks_again: false }
     }
 
     /// The kubelet has no way to tell of changes. It gets a thread of its own, since it may be slow to answer.
     pub fn of_kubelet(settings: &Settings) -> Option<Self> {
         let (mut client, mut known) = (KubeletClient::new(settings)?, Vec::<Allocation>::new());
-        let wait = move |time| {
-            thread::sleep(if client.is_expected() { time } else { 10 * time });
-            let listed = client.is_expected().then(|| client.list(Instant::now() + kubelet::TIME_LIMIT));
-            listed.and_then(Result::ok).is_some_and(|listed| std::mem::replace(&mut known, listed) != known)
+        let mut pace = KubeletPace::new(&settings.path.rootfs);
+        let wait = move |time, context: &dyn Context| {
+            let is_needed = client.is_expected() && !context.chosen_gpus().is_empty();
+            thread::sleep(if is_needed { time } else { 10 * time });
+            if !is_needed || !pace.is_due(Instant::now()) {
+                return false;
+            }
+            let listed = client.list(Instant::now() + kubelet::TIME_LIMIT);
+            listed.is_ok_and(|listed| std::mem::replace(&mut known, listed) != known)
         };
         Some(Self { name: "watch_pods", wait: Box::new(wait), asks_again: false })
     }
@@ -70,7 +78,7 @@ impl Source for OwnerWatcher {
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
         context.read_again_within(Duration::ZERO);
-        let has_changed = (self.wait)(if self.asks_again { BEFORE_ASKING_AGAIN } else { PACE });
+        let has_changed = (self.wait)(if self.asks_again { BEFORE_ASKING_AGAIN } else { PACE }, context);
         // A poll can share a read that began just before the change, so a second one follows.
         if std::mem::replace(&mut self.asks_again, has_changed) || has_changed {
             context.ask_for_poll(Groups::of(&[Group::Workload]));

@@ -28,9 +28,7 @@ impl History {
             return false;
         }
         if events.len() >= MOST_EVENTS {
-            // A program that faults in a loop must not push the hardware's record out.
-            let older_half = events.iter().take(MOST_EVENTS / 2);
-            events.remove(older_half.map(|event| &event.what).position(Happening::is_minor).unwrap_or(0));
+            events.remove(least_needed(events));
         }
         let Sighting { what, witness, when, stamp } = sighting;
         self.last_number += 1;
@@ -57,6 +55,14 @@ impl History {
     pub fn rebooted(&mut self) {
         Arc::make_mut(&mut self.events).iter_mut().for_each(|event| event.when = None);
     }
+}
+
+/// A program that faults in a loop must not push the hardware's record out.
+fn least_needed(events: &VecDeque<Event>) -> usize {
+    let minor_of_older_half = events.iter().take(MOST_EVENTS / 2).position(|event| event.what.is_minor());
+    let other_than_hardware =
+        || events.iter().position(|event| event.what.is_minor() || event.what.cause != Cause::Hardware);
+    minor_of_older_half.or_else(other_than_hardware).unwrap_or(0)
 }
 
 fn is_same(event: &Event, Sighting { what, witness, when, .. }: &Sighting) -> bool {
@@ -127,6 +133,18 @@ mod tests {
             }
             assert!(history.last_number == count && history.events.len() <= MOST_EVENTS, "reset {count}");
         }
+    }
+
+    #[test]
+    fn a_storm_pushes_out_the_hardwares_faults_last() {
+        let mut history = History::default();
+        let kinds = [(EventKind::DeviceLost, 400), (EventKind::GpuReset, 300), (EventKind::PageFault, 300)];
+        for (index, kind) in kinds.into_iter().flat_map(|(kind, count)| [kind].repeat(count)).enumerate() {
+            let mut sighting = Sighting::new(kind, None, Witness::Log, Span::at(1e5 * index as f64), "");
+            sighting.what.cause = if index < 400 { Cause::Hardware } else { sighting.what.cause };
+            history.record(sighting, 0.0);
+        }
+        assert_eq!(history.events.iter().filter(|event| event.what.cause == Cause::Hardware).count(), 400);
     }
 
     #[test]

@@ -3,11 +3,12 @@
 use super::{Entry, Ledger, page::PageClock};
 use crate::model::{Account, Charges};
 
-/// What can still change once an account has ended: by the reading that settles it, and by a late event.
+/// What can still change once an account has ended: by the reading that settles it, a late event, or late news of its pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Figures {
     charges: Charges,
     events: u64,
+    knows_pod: bool,
 }
 
 pub struct Ended {
@@ -84,7 +85,8 @@ impl Ledger {
 
 impl Entry {
     pub(super) fn figures(&self) -> Figures {
-        Figures { charges: self.account.charges, events: self.account.events.values().sum() }
+        let Account { charges, events, pod, .. } = &self.account;
+        Figures { charges: *charges, events: events.values().sum(), knows_pod: pod.is_some() }
     }
 
     pub(super) fn awaits_journal(&self) -> bool {

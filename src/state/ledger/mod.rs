@@ -8,6 +8,7 @@ mod claims;
 mod ending;
 mod meters;
 mod page;
+mod pods;
 mod resume;
 #[cfg(test)]
 mod tests;
@@ -77,7 +78,7 @@ struct Entry {
     /// The page's clock at its end.
     ended_on_page: f64,
     has_left_page: bool,
-    /// It ended before a restart or a reboot, so its times tell nothing.
+    /// It cannot go on, and no event hits it: it ended before a restart or a reboot, or another pod has its name.
     is_sealed: bool,
     /// As last handed to the journal.
     #[serde(skip)]
