@@ -1,5 +1,5 @@
 //! What a server on eight GPUs writes, with a full history of events: for each job, beside eight long jobs, and beside a program
-//! that faults and starts again each second. It takes about three minutes, since the three run side by side.
+//! that faults and starts again each second. It takes about five minutes, since the three run side by side.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -12,7 +12,7 @@ use std::{
 
 use support::{Machine, Node, Preset, Server, State};
 
-const RUN: Duration = Duration::from_secs(150);
+const RUN: Duration = Duration::from_secs(260);
 const SHORT_JOBS: u32 = 30;
 
 fn main() {
@@ -73,7 +73,7 @@ fn megabytes_a_day(each_second: fn(&Machine, u32)) -> f64 {
     let (machine, _state, server) = start();
     each_second(&machine, 0);
     sleep(Duration::from_secs(2));
-    // Whole minutes are counted, from one save to another.
+    // Four whole minutes are counted, which is the longest time between two saves.
     let mut sizes = Vec::new();
     let started = Instant::now();
     for second in 1..RUN.as_secs() as u32 {
@@ -81,7 +81,7 @@ fn megabytes_a_day(each_second: fn(&Machine, u32)) -> f64 {
         sleep((started + Duration::from_secs(second.into())).saturating_duration_since(Instant::now()));
         sizes.push(server.bytes_written());
     }
-    (sizes[129] - sizes[9]) as f64 / 120.0 * 86_400.0 / 1e6
+    (sizes[249] - sizes[9]) as f64 / 240.0 * 86_400.0 / 1e6
 }
 
 fn long_jobs(machine: &Machine, second: u32) {

@@ -77,7 +77,12 @@ pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)
         otlp.complete(&merged, &[&file, &standard, &own, &flags], &variables)?;
     }
     settings.otlp.take_if(|_| !pushes);
-    settings.otlp_logs = settings.otlp.as_ref().map(|otlp| otlp.for_logs(&merged, &variables)).transpose()?.flatten();
+    settings.otlp_logs = settings
+        .otlp
+        .as_ref()
+        .map(|otlp| otlp.for_logs(&merged, &variables, &mut settings.warnings))
+        .transpose()?
+        .flatten();
     for otlp in settings.otlp.iter_mut().chain(&mut settings.otlp_logs) {
         otlp.proxy = Proxy::for_endpoint(&otlp.endpoint, otlp.protocol == otlp::Protocol::Grpc, &variables)?;
     }

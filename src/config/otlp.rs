@@ -149,10 +149,18 @@ impl OtlpSettings {
     }
 
     /// `None` if events are not to be pushed. An endpoint or headers that were given only for metrics are not used.
-    pub(super) fn for_logs(&self, merged: &Figment, variables: &Variables) -> anyhow::Result<Option<Self>> {
+    pub(super) fn for_logs(
+        &self,
+        merged: &Figment,
+        variables: &Variables,
+        warnings: &mut Vec<String>,
+    ) -> anyhow::Result<Option<Self>> {
         let is_of_metrics = |key| layers::origin(merged, key).contains("_METRICS_");
         let general = variables.get("OTEL_EXPORTER_OTLP_ENDPOINT").map(|text| (text, PathRule::Append));
-        let protocol = self.protocol_of_logs(is_of_metrics("otlp.protocol"), variables)?;
+        let protocol = self.protocol_of_logs(is_of_metrics("otlp.protocol"), variables).unwrap_or_else(|error| {
+            warnings.push(format!("events use the protocol of the metrics, ignoring {error}"));
+            self.protocol
+        });
         let own = self.endpoint.to_string().replacen(METRICS_PATH, "", 1);
         let (text, rule) = match (self.logs_endpoint.as_str(), general) {
             (none, _) if none.eq_ignore_ascii_case("none") => return Ok(None),

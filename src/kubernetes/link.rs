@@ -7,10 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow};
-use kube::{Client, Config};
+use anyhow::anyhow;
+use kube::Client;
 use tokio::{sync::OnceCell, time};
 
+use super::client;
 use crate::{
     host::backoff::Backoff,
     model::{Fault, SourceStatus},
@@ -57,16 +58,8 @@ impl Link {
         Some(SourceStatus { name: "kubernetes", up, duration: None, detail: None })
     }
 
-    /// From `$KUBECONFIG`, or else from the pod's service account.
     pub async fn client(&self) -> anyhow::Result<Client> {
-        let connect = async || {
-            let mut config =
-                Config::infer().await.ok().context("there is no service account's token, and no kubeconfig")?;
-            // Each part backs off by itself.
-            config.default_retry = false;
-            anyhow::Ok(Client::try_from(config)?)
-        };
-        self.client.get_or_try_init(connect).await.cloned()
+        self.client.get_or_try_init(client::new).await.cloned()
     }
 }
 

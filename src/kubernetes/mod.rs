@@ -1,5 +1,6 @@
 //! The optional use of Kubernetes's API server. It has a thread of its own, so that no server can delay a scrape.
 
+mod client;
 mod condition;
 mod controller;
 mod events;

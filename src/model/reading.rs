@@ -188,6 +188,7 @@ pub struct EccCounts {
     pub block: Text,
     pub correctable: u64,
     pub uncorrectable: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub deferred: Option<u64>,
 }
 

@@ -22,6 +22,8 @@ use crate::{
 
 /// While a pod or job runs, a crash during which it ends loses no more.
 const SECONDS_BETWEEN_MINOR_SAVES: f64 = 60.0;
+/// Otherwise only programs' own faults are at stake, and the next start finds those in the kernel log again.
+const SECONDS_BETWEEN_MINOR_SAVES_WITHOUT_JOBS: f64 = 240.0;
 /// On an idle node that runs jobs, a crash then makes a gap that is at most this much too long.
 const SECONDS_BETWEEN_IDLE_SAVES: f64 = 600.0;
 
@@ -236,7 +238,10 @@ impl Node {
         let now = self.now();
         let result = change(&mut state, &now);
         let unsaved_for = now.seconds_since_boot - state.saved_at;
-        state.needs_saving |= state.has_minor_changes && unsaved_for >= SECONDS_BETWEEN_MINOR_SAVES
+        let has_job = state.gpus.iter().any(|gpu| gpu.ledger.may_have_job());
+        let between_minor_saves =
+            if has_job { SECONDS_BETWEEN_MINOR_SAVES } else { SECONDS_BETWEEN_MINOR_SAVES_WITHOUT_JOBS };
+        state.needs_saving |= state.has_minor_changes && unsaved_for >= between_minor_saves
             || state.watch.is_in_use && unsaved_for >= SECONDS_BETWEEN_IDLE_SAVES;
         if was_saved
             && state.needs_saving

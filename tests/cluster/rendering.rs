@@ -288,7 +288,7 @@ fn a_label_for_all_alerts_gives_way_to_an_alerts_own_and_values_may_be_written_a
 #[test]
 fn wrong_values_for_an_alert_are_refused() {
     for (alert, values, cause) in [
-        ("AmdGpuHot", json!({}), "The alerts are: AmdExporterDown, AmdExporterPushFailing, "),
+        ("AmdGpuHot", json!({}), "The alerts are: AmdExporterDown, AmdExporterOwnersRenamed, "),
         ("AmdGpuOverheating", json!({"thresholds": {"margin": 5}}), "Its thresholds are: marginCelsius"),
         ("AmdGpuMissing", json!({"thresholds": {"for": 5}}), "Its thresholds are: none"),
         ("AmdGpuOverheating", json!({"thresholds": {"marginCelsius": "5 or up"}}), "/thresholds/marginCelsius"),

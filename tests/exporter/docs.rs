@@ -10,6 +10,7 @@ const DME: &str = include_str!("../../docs/dme.md");
 const FAULTS: &str = include_str!("../../docs/faults.md");
 const HEALTH: &str = include_str!("../../docs/health.md");
 const WORKLOADS: &str = include_str!("../../docs/workloads.md");
+const KUBERNETES: &str = include_str!("../../docs/kubernetes-api.md");
 const OTLP: &str = include_str!("../../docs/otlp.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
@@ -79,7 +80,9 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     assert!(flags.len() > 10);
     flags.iter().for_each(|flag| {
         assert!(
-            [CONFIGURATION, COUNTERS, DME, FAULTS, HEALTH, OTLP, WORKLOADS].concat().contains(&format!("| `--{flag}`")),
+            [CONFIGURATION, COUNTERS, DME, FAULTS, HEALTH, KUBERNETES, OTLP, WORKLOADS]
+                .concat()
+                .contains(&format!("| `--{flag}`")),
             "{flag}"
         )
     });

@@ -85,7 +85,7 @@ fn a_wrong_argument_is_refused_with_its_cause() {
         (&[][..], "--job"),
         (&["--job", " "], "it is empty"),
         (&["--pod", "train"], "NAMESPACE/NAME"),
-        (&["--by", "team"], "user, namespace, account"),
+        (&["--by", "team"], "user, account, partition"),
         (&["--by", "user", "--since", "soon"], "such as 12h or 7d"),
         (&["--by", "user", "--from", "November"], "such as 2026-11-01"),
         (&["--by", "user", "--from", "2026-11-02", "--to", "2026-11-01"], "--from must be before --to"),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, rc::Rc, str::FromStr};
 
 use super::{
-    client::Labels,
+    client::{Labels, own},
     nodes::{NodeId, Nodes},
     pods::StoredPods,
 };
@@ -135,9 +135,4 @@ fn details(labels: &Labels) -> JobDetails {
 
 pub fn number<T: FromStr>(labels: &Labels, name: &str) -> Option<T> {
     own(labels, name)?.parse().ok()
-}
-
-/// Without `honor_labels`, a label of ours gets a prefix if the target has one of that name, such as `pod` or `partition`.
-pub fn own<'a>(labels: &'a Labels, name: &str) -> Option<&'a Text> {
-    labels.get(format!("exported_{name}").as_str()).or(labels.get(name))
 }

@@ -190,6 +190,11 @@ impl Client {
     }
 }
 
+/// Without `honor_labels`, a label of ours gets a prefix if the target has one of that name, such as `pod` or `partition`.
+pub fn own<'a>(labels: &'a Labels, name: &str) -> Option<&'a Text> {
+    labels.get(format!("exported_{name}").as_str()).or(labels.get(name))
+}
+
 /// A quoted pattern that matches exactly these values. A JSON string is a valid one in PromQL.
 pub fn any_of<'a>(values: impl IntoIterator<Item = &'a Text>) -> String {
     let escape = |c: char| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.into() };

@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    accounts::own,
-    client::{Client, Labels, any_of},
+    client::{Client, Labels, any_of, own},
     nodes::{NodeId, Nodes},
     presence,
 };

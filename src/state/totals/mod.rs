@@ -35,15 +35,19 @@ pub struct Totals {
 struct Series {
     counted: Counted,
     part: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
     index: Option<u16>,
     total: Total,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Total {
+    /// Defaults are left out of the state file, since the totals are most of it and each job saves it twice.
+    #[serde(default, skip_serializing_if = "is_default")]
     value: f64,
     /// The last count that was believed.
     last: Observation,
+    #[serde(default, skip_serializing_if = "is_default")]
     gap: Gap,
     /// Later values may have been served, so it starts again from 0. `last` still tells the rise.
     #[serde(default)]
@@ -54,6 +58,10 @@ pub struct Total {
     /// False from when it is loaded until the next count.
     #[serde(skip)]
     is_served: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Totals {

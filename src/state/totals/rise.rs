@@ -22,9 +22,10 @@ pub struct Observation {
 }
 
 /// What is known to have happened between two observations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gap {
+    #[default]
     None,
     MaybeReset,
     Reboot,
