@@ -10,7 +10,7 @@
 }
 settings=${AMD_EXPORTER_PATH_ROOTFS:-}/etc/amd-exporter/slurm.env
 # Slurm gives its scripts no PATH. Bash's own default is not exported, and includes the current folder.
-[[ ${PATH@a} == *x* ]] || PATH=
+[[ ${PATH@a} == *x* ]] || unset PATH
 export PATH=${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin
 # shellcheck source=/dev/null
 [ ! -r "$settings" ] || . <(tr -d '\r' <"$settings")
