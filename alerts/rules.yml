@@ -666,15 +666,25 @@ groups:
   - name: amd-exporter-jobs
     interval: 1m
     rules:
+      # Each pod that is in a group. A label group of the scrape target is on every series, and is not the pod's.
+      - record: pod:amd_workload_group:group
+        expr: |
+          group by (cluster, instance, namespace, pod, group) (
+            topk by (cluster, instance, namespace, pod) (
+              1,
+              label_replace(timestamp(amd_workload_pod_info{group!=""}), "group", "$1", "exported_group", "(.+)")
+              unless on (cluster, instance, group) amd_gpu_workload_info
+            )
+          )
+
       # The holders of each GPU. The pods of a group are one workload, so they have the label group in place of pod.
       - record: gpu_workload:amd_gpu_holder:group
         expr: |
           group by (cluster, instance, device, pci_address, kind, namespace, pod, job_id, job_user) (
-            amd_gpu_workload_info{kind=~"pod|job"} unless on (cluster, instance, namespace, pod) amd_workload_pod_info{group!=""}
+            amd_gpu_workload_info{kind=~"pod|job"} unless on (cluster, instance, namespace, pod) pod:amd_workload_group:group
           )
           or group by (cluster, instance, device, pci_address, kind, namespace, group, job_id, job_user) (
-            amd_gpu_workload_info{kind="pod"} * on (cluster, instance, namespace, pod) group_left (group)
-            topk by (cluster, instance, namespace, pod) (1, timestamp(amd_workload_pod_info{group!=""}))
+            amd_gpu_workload_info{kind="pod"} * on (cluster, instance, namespace, pod) group_left (group) pod:amd_workload_group:group
           )
 
       # How busy each GPU is that one pod or job has to itself. A shared GPU's readings are not those of either workload.
@@ -784,27 +794,40 @@ groups:
             performance level with theirs. Until it is mended, run the job on another GPU.
           serial: *serial
 
-      # A GPU that waits in a collective spins: it is fully busy, draws little, and moves nothing. One GPU that does
-      # otherwise, or is shared or unread, clears the whole workload. Only the first die of an MI250 reports power.
+      # A GPU that waits in a collective spins: it is fully busy, draws little, and moves nothing. Only the first die of
+      # an MI250 reports power. An MI350X idles at 27 % of its cap, and so is allowed 50 W more.
+      - record: gpu_workload:amd_gpu_spinning:group
+        expr: |
+          group without () (
+            gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.95 # AmdGpuWorkloadHung.busyRatio
+          )
+          and on (cluster, instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7 # AmdGpuWorkloadHung.trafficBytesPerSecond
+          unless on (cluster, instance, pci_address) (
+            max by (cluster, instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) > 0
+            unless max by (cluster, instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < (
+              max by (cluster, instance, pci_address) (amd_gpu_power_cap_default_watts > 0)
+              or max by (cluster, instance, pci_address) (amd_gpu_power_cap_watts)
+            ) * 0.35 # AmdGpuWorkloadHung.powerRatio
+            + (
+              50 * group by (cluster, instance, pci_address) (amd_gpu_info{pci_device_id=~"0x75[ab]0"})
+              or 0 * group by (cluster, instance, pci_address) (amd_gpu_power_watts)
+            )
+          )
+
+      # In a hang at start-up only some GPUs spin, and the rest are idle. A GPU that has worked in the last half hour may
+      # be writing a checkpoint. One such GPU, or one that is shared or unread, clears the whole workload.
       - alert: AmdGpuWorkloadHung
         expr: |
-          count by (cluster, kind, namespace, pod, group, job_id, job_user) (gpu_workload:amd_gpu_unshared_busy:ratio10m) >= 2 # AmdGpuWorkloadHung.minGpus
+          count by (cluster, kind, namespace, pod, group, job_id, job_user) (gpu_workload:amd_gpu_spinning:group) >= 2 # AmdGpuWorkloadHung.minGpus
           and on (cluster, kind, namespace, pod, group, job_id, job_user) (
-            gpu_workload:amd_gpu_unshared_busy:ratio10m
+            gpu_workload:amd_gpu_spinning:group
             and on (cluster, instance, pci_address) amd_gpu_power_watts > 0
           )
           unless on (cluster, kind, namespace, pod, group, job_id, job_user) (
             gpu_workload:amd_gpu_holder:group
             unless on (cluster, instance, pci_address) (
-              gpu_workload:amd_gpu_unshared_busy:ratio10m >= 0.95 # AmdGpuWorkloadHung.busyRatio
-              and on (cluster, instance, pci_address) gpu:amd_gpu_traffic_bytes:rate5m < 1e7 # AmdGpuWorkloadHung.trafficBytesPerSecond
-              unless on (cluster, instance, pci_address) (
-                max by (cluster, instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) > 0
-                unless max by (cluster, instance, pci_address) (max_over_time(amd_gpu_power_watts[5m])) < (
-                  max by (cluster, instance, pci_address) (amd_gpu_power_cap_default_watts > 0)
-                  or max by (cluster, instance, pci_address) (amd_gpu_power_cap_watts)
-                ) * 0.35 # AmdGpuWorkloadHung.powerRatio
-              )
+              gpu_workload:amd_gpu_spinning:group
+              or max_over_time(gpu_workload:amd_gpu_unshared_busy:ratio10m[20m]) < 0.05 and gpu_workload:amd_gpu_unshared_busy:ratio10m
             )
           )
         for: 10m
@@ -816,7 +839,7 @@ groups:
             {{ if $labels.job_id }}Job {{ $labels.job_id }}
             {{- else if $labels.group }}Group {{ $labels.namespace }}/{{ $labels.group }}
             {{- else }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ end }}
-            seems to have hung: its {{ $value }} GPUs are fully busy at near-idle power, with no traffic.
+            seems to have hung: {{ $value }} of its GPUs are fully busy at near-idle power with no traffic, and none works.
           description: >-
             They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log for
             the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the dashboard
@@ -827,3 +850,210 @@ groups:
                  $labels.cluster $labels.namespace $labels.pod $labels.group $labels.job_id $labels.job_user | query | sortByLabel "instance" -}}
               {{ if $i }}, {{ end }}{{ .Labels.instance -}}
             {{ end }}
+          odd_gpus: >-
+            {{ $own := printf `{cluster=%q, namespace=%q, pod=%q, group=%q, job_id=%q, job_user=%q}`
+                 $labels.cluster $labels.namespace $labels.pod $labels.group $labels.job_id $labels.job_user -}}
+            {{ $odd := printf `gpu_workload:amd_gpu_spinning:group%s` $own | query -}}
+            {{ $idle := printf `gpu_workload:amd_gpu_unshared_busy:ratio10m%s < 0.05` $own | query -}}
+            {{ if not $idle }}none, since all spin{{ else -}}
+              {{ if lt (len $idle) (len $odd) }}idle while the rest spin{{ $odd = $idle }}{{ else }}spinning while the rest are idle{{ end -}}
+              {{ range $i, $gpu := $odd | sortByLabel "pci_address" | sortByLabel "instance" -}}
+                {{ if $i }},{{ else }}:{{ end }} GPU {{ .Labels.device }} ({{ .Labels.pci_address }}) on {{ .Labels.instance -}}
+              {{ end -}}
+            {{ end }}
+
+  # The next two groups make the dashboards cheap. Where they have not run, the dashboards read the exporter's own
+  # series in their place: the label recorded is the switch. A window of 4m holds several pushes at the default interval.
+  - name: amd-exporter-dashboards
+    interval: 2m
+    rules:
+      # Shows when these rules have run.
+      - record: cluster:amd_exporter_build_info:count
+        expr: count by (cluster) (amd_exporter_build_info)
+        labels: &recorded
+          recorded: "yes"
+
+      - record: gpu:amd_gpu_busy:ratio4m
+        expr: |
+          clamp_max(
+            sum by (cluster, instance, pci_address) (
+              max by (cluster, instance, pci_address, device) (rate(amd_gpu_busy_seconds_total{block="gfx"}[4m]))
+            )
+            or max by (cluster, instance, pci_address) (avg_over_time(amd_gpu_busy_ratio{block="gfx"}[4m]))
+            or 0 * max by (cluster, instance, pci_address) (amd_gpu_suspended == 1),
+            1
+          )
+        labels: *recorded
+
+      - record: gpu:amd_gpu_temperature_celsius:max
+        expr: max by (cluster, instance, pci_address) (amd_gpu_temperature_celsius)
+        labels: *recorded
+
+      - record: instance:amd_gpu_power_watts:sum
+        expr: sum by (cluster, instance) (max by (cluster, instance, pci_address) (amd_gpu_power_watts))
+        labels: *recorded
+
+      - record: instance:amd_gpu_power_cap_watts:sum
+        expr: sum by (cluster, instance) (max by (cluster, instance, pci_address) (amd_gpu_power_cap_watts))
+        labels: *recorded
+
+      - record: instance_reason:amd_gpu_throttled:sum4m
+        expr: |
+          sum by (cluster, instance, reason) (
+            clamp_max(
+              max by (cluster, instance, pci_address, reason) (
+                rate(amd_gpu_throttled_seconds_total[4m]) or avg_over_time(amd_gpu_throttle_active[4m])
+              ),
+              1
+            )
+          )
+        labels: *recorded
+
+      - record: instance:amd_gpus_with_throttling:count
+        expr: |
+          count by (cluster, instance) (
+            group by (cluster, instance, pci_address) (amd_gpu_throttled_seconds_total or amd_gpu_throttle_active)
+          )
+        labels: *recorded
+
+      - record: instance_severity:amd_gpu_ecc_errors:rate4m
+        expr: sum by (cluster, instance, severity) (rate(amd_gpu_ecc_errors_total[4m]))
+        labels: *recorded
+
+      # A partition that counts its own XCCs, or else its whole GPU.
+      - record: allocation:amd_gpu_busy:ratio4m
+        expr: |
+          max by (cluster, instance, pci_address, partition, kind, namespace, pod, job_id, job_user, container_id, unit, program) (
+            amd_gpu_workload_info * on (cluster, instance, pci_address, partition) group_left ()
+            avg by (cluster, instance, pci_address, partition) (rate(amd_gpu_engine_busy_seconds_total{block="gfx", partition!=""}[4m]))
+            or amd_gpu_workload_info * on (cluster, instance, pci_address) group_left () gpu:amd_gpu_busy:ratio4m
+          )
+        labels: *recorded
+
+      # An account's figures once they stand still: it has ended, or its node has fallen silent.
+      - record: account:amd_gpu_workload_held_seconds_total:last
+        expr: |
+          amd_gpu_workload_held_seconds_total and amd_gpu_workload_end_time_seconds
+          or last_over_time(amd_gpu_workload_held_seconds_total[10m]) unless amd_gpu_workload_held_seconds_total
+        labels: *recorded
+
+      - record: account:amd_gpu_workload_charged_seconds_total:last
+        expr: |
+          amd_gpu_workload_charged_seconds_total and amd_gpu_workload_end_time_seconds
+          or last_over_time(amd_gpu_workload_charged_seconds_total[10m]) unless amd_gpu_workload_charged_seconds_total
+        labels: *recorded
+
+      - record: account:amd_gpu_workload_busy_seconds_total:last
+        expr: |
+          amd_gpu_workload_busy_seconds_total and amd_gpu_workload_end_time_seconds
+          or last_over_time(amd_gpu_workload_busy_seconds_total[10m]) unless amd_gpu_workload_busy_seconds_total
+        labels: *recorded
+
+      - record: account:amd_gpu_workload_energy_joules_total:last
+        expr: |
+          amd_gpu_workload_energy_joules_total and amd_gpu_workload_end_time_seconds
+          or last_over_time(amd_gpu_workload_energy_joules_total[10m]) unless amd_gpu_workload_energy_joules_total
+        labels: *recorded
+
+      - record: account:amd_gpu_workload_memory_peak_bytes:last
+        expr: |
+          amd_gpu_workload_memory_peak_bytes and ignoring (pool) amd_gpu_workload_end_time_seconds
+          or last_over_time(amd_gpu_workload_memory_peak_bytes[10m]) unless amd_gpu_workload_memory_peak_bytes
+        labels: *recorded
+
+      # The samples from which the dashboards estimate what a GPU does not count.
+      - record: account:amd_gpu_power_watts:uncounted
+        expr: |
+          group without () (
+            amd_gpu_workload_held_seconds_total unless amd_gpu_workload_energy_joules_total unless amd_gpu_workload_end_time_seconds
+          )
+          * on (cluster, instance, pci_address) group_left ()
+          max by (cluster, instance, pci_address) (amd_gpu_power_watts or 0 * (amd_gpu_suspended == 1))
+        labels: *recorded
+
+      - record: account:amd_gpu_busy_ratio:uncounted
+        expr: |
+          group without () (
+            amd_gpu_workload_held_seconds_total unless amd_gpu_workload_busy_seconds_total unless amd_gpu_workload_end_time_seconds
+          )
+          * on (cluster, instance, pci_address) group_left ()
+          max by (cluster, instance, pci_address) (amd_gpu_busy_ratio{block="gfx"} or 0 * (amd_gpu_suspended == 1))
+        labels: *recorded
+
+  # Each reading has the labels of the GPU's holder, so that one job's graphs read only that job's series.
+  - name: amd-exporter-job-dashboard
+    interval: 2m
+    rules:
+      - record: holder:amd_gpu_workload_info:group
+        expr: |
+          group by (cluster, instance, device, pci_address, namespace, pod, group, job_id, job_user) (
+            amd_gpu_workload_info{kind="pod"} * on (cluster, instance, namespace, pod) group_left (group) pod:amd_workload_group:group
+            or on (cluster, instance, namespace, pod) amd_gpu_workload_info{kind=~"pod|job"}
+          )
+        labels: *recorded
+
+      - record: holder:amd_gpu_clock_hertz:avg4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left ()
+          avg by (cluster, instance, pci_address) (avg_over_time(amd_gpu_clock_hertz{block="gfx"}[4m]))
+
+      - record: holder:amd_gpu_power_watts:avg4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left ()
+          max by (cluster, instance, pci_address) (avg_over_time(amd_gpu_power_watts[4m]))
+
+      - record: holder:amd_gpu_heat_throttled:ratio4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left () clamp_max(
+            max by (cluster, instance, pci_address) (
+              rate(amd_gpu_throttled_seconds_total{reason=~".*thermal|prochot"}[4m])
+              or avg_over_time(amd_gpu_throttle_active{reason=~".*thermal|prochot"}[4m])
+            ),
+            1
+          )
+
+      - record: holder_pool:amd_gpu_memory_used_bytes:max
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left (pool)
+          max by (cluster, instance, pci_address, pool) (amd_gpu_memory_used_bytes{pool="vram"})
+          or holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left (pool)
+          max by (cluster, instance, pci_address, pool) (amd_gpu_memory_used_bytes{pool="gtt"})
+
+      - record: holder:amd_gpu_xgmi_bytes:rate4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left () sum by (cluster, instance, pci_address) (
+            max by (cluster, instance, pci_address, link, direction) (rate(amd_gpu_xgmi_bytes_total[4m]))
+          )
+
+      # The next three add up the GPU's nearest cards. The most frequent kind stands for a port, since one trouble shows in several.
+      - record: holder:amd_rdma_bytes:rate4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left () sum by (cluster, instance, pci_address) (
+            group by (cluster, instance, pci_address, nic) (amd_gpu_nic_info) * on (cluster, instance, nic) group_left () sum by (cluster, instance, nic) (
+              max by (cluster, instance, nic, port, direction) (rate(amd_rdma_port_bytes_total[4m]))
+            )
+          )
+
+      - record: holder:amd_rdma_retransmits:rate4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left () sum by (cluster, instance, pci_address) (
+            group by (cluster, instance, pci_address, nic) (amd_gpu_nic_info) * on (cluster, instance, nic) group_left () sum by (cluster, instance, nic) (
+              max by (cluster, instance, nic, port, direction) (rate(amd_rdma_port_errors_total{kind=~"retransmit|ack_timeout|sequence_error"}[4m]))
+            )
+          )
+
+      - record: holder:amd_rdma_congestion:rate4m
+        expr: |
+          holder:amd_gpu_workload_info:group * on (cluster, instance, pci_address) group_left () sum by (cluster, instance, pci_address) (
+            group by (cluster, instance, pci_address, nic) (amd_gpu_nic_info) * on (cluster, instance, nic) group_left () sum by (cluster, instance, nic) (
+              max by (cluster, instance, nic, port, direction) (rate(amd_rdma_port_congestion_total[4m]))
+            )
+          )
+
+      # The flaps since the last evaluation, if there were any. The hour bridges a gap in the scrapes.
+      - record: port:amd_rdma_port_flaps:increase2m
+        expr: |
+          max by (cluster, instance, nic, port) (
+            amd_rdma_port_flaps_total - last_over_time(amd_rdma_port_flaps_total[1h] offset 2m)
+          ) > 0
+        labels: *recorded

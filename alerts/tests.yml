@@ -1280,12 +1280,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: job, job_id: "7"}
             exp_annotations:
-              summary: "Job 7 seems to have hung: its 3 GPUs are fully busy at near-idle power, with no traffic."
+              summary: "Job 7 seems to have hung: 3 of its GPUs are fully busy at near-idle power with no traffic, and none works."
               description: >-
                 They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log
                 for the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the
                 dashboard "Why is my job slow?". Then restart it from its last checkpoint.
               nodes: m, n
+              odd_gpus: none, since all spin
 
   - name: a hang is found after work, on both dies of an MI250, and under a lowered cap
     input_series:
@@ -1326,6 +1327,104 @@ tests:
           - {labels: '{alertname="AmdGpuWorkloadHung", kind="pod", namespace="ns", pod="late"}', value: 1}
           - {labels: '{alertname="AmdGpuWorkloadHung", kind="pod", namespace="ns", pod="dies"}', value: 1}
           - {labels: '{alertname="AmdGpuWorkloadHung", kind="pod", namespace="ns", pod="capped"}', value: 1}
+
+  - name: a hang in which some GPUs idle names the fewer kind, also on an MI350X, and one spinning GPU is no hang
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", device="0", pci_address="a", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="1", pci_address="b", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="1", pci_address="b"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="n", device="2", pci_address="c", kind="job", job_id="7"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", device="2", pci_address="c", block="gfx"}', values: 0+0x40}
+      - {series: 'amd_gpu_power_watts{instance="n", device="2", pci_address="c"}', values: 140x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="n", device="2", pci_address="c"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="n", device="2", pci_address="c"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="0", pci_address="a", kind="job", job_id="8"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="0", pci_address="a"}', values: 370x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="0", pci_address="a"}', values: 1000x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_info{instance="m", device="0", pci_address="a", pci_device_id="0x75a0"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="1", pci_address="b", kind="job", job_id="8"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="1", pci_address="b"}', values: 370x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="1", pci_address="b"}', values: 1000x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="1", pci_address="b"}', values: 0x40}
+      - {series: 'amd_gpu_info{instance="m", device="1", pci_address="b", pci_device_id="0x75a0"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="2", pci_address="c", kind="job", job_id="8"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="2", pci_address="c", block="gfx"}', values: 0+0x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="2", pci_address="c"}', values: 260x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="2", pci_address="c"}', values: 1000x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="2", pci_address="c"}', values: 0x40}
+      - {series: 'amd_gpu_info{instance="m", device="2", pci_address="c", pci_device_id="0x75a0"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="m", device="3", pci_address="d", kind="job", job_id="8"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="m", device="3", pci_address="d", block="gfx"}', values: 0+0x40}
+      - {series: 'amd_gpu_power_watts{instance="m", device="3", pci_address="d"}', values: 260x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="m", device="3", pci_address="d"}', values: 1000x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="m", device="3", pci_address="d"}', values: 0x40}
+      - {series: 'amd_gpu_info{instance="m", device="3", pci_address="d", pci_device_id="0x75a0"}', values: 1x40}
+      - {series: 'amd_gpu_workload_info{instance="o", device="0", pci_address="a", kind="job", job_id="9"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="o", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_power_watts{instance="o", device="0", pci_address="a"}', values: 180x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="o", device="0", pci_address="a"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="o", device="0", pci_address="a"}', values: 0x40}
+      - {series: 'amd_gpu_workload_info{instance="o", device="1", pci_address="b", kind="job", job_id="9"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="o", device="1", pci_address="b", block="gfx"}', values: 0+0x40}
+      - {series: 'amd_gpu_power_watts{instance="o", device="1", pci_address="b"}', values: 140x40}
+      - {series: 'amd_gpu_power_cap_watts{instance="o", device="1", pci_address="b"}', values: 750x40}
+      - {series: 'amd_gpu_xgmi_bytes_total{instance="o", device="1", pci_address="b"}', values: 0x40}
+    alert_rule_test:
+      - alertname: AmdGpuWorkloadHung
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: job, job_id: "7"}
+            exp_annotations:
+              summary: "Job 7 seems to have hung: 2 of its GPUs are fully busy at near-idle power with no traffic, and none works."
+              description: >-
+                They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log
+                for the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the
+                dashboard "Why is my job slow?". Then restart it from its last checkpoint.
+              nodes: "n"
+              odd_gpus: "idle while the rest spin: GPU 2 (c) on n"
+          - exp_labels: {severity: warning, kind: job, job_id: "8"}
+            exp_annotations:
+              summary: "Job 8 seems to have hung: 2 of its GPUs are fully busy at near-idle power with no traffic, and none works."
+              description: >-
+                They probably wait in a collective for a rank that has died or cannot be reached. Read each rank's log
+                for the first error, run "amd-exporter events" on its nodes, and look for a card that is down in the
+                dashboard "Why is my job slow?". Then restart it from its last checkpoint.
+              nodes: "m"
+              odd_gpus: "spinning while the rest are idle: GPU 0 (a) on m, GPU 1 (b) on m"
+
+  - name: a label group of the scrape target makes no group, and hides none
+    input_series:
+      - {series: 'amd_gpu_workload_info{instance="n", group="gpu", device="0", pci_address="a", kind="pod", namespace="ns", pod="alone"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n", group="gpu", namespace="ns", pod="alone"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", group="gpu", device="0", pci_address="a", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", group="gpu", device="0", pci_address="a", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", group="gpu", device="1", pci_address="b", kind="pod", namespace="ns", pod="other"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n", group="gpu", namespace="ns", pod="other"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", group="gpu", device="1", pci_address="b", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", group="gpu", device="1", pci_address="b", block="gfx"}', values: 2100e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", group="gpu", device="2", pci_address="c", kind="pod", namespace="ns", pod="slow"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n", group="gpu", exported_group="llm", namespace="ns", pod="slow"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", group="gpu", device="2", pci_address="c", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", group="gpu", device="2", pci_address="c", block="gfx"}', values: 1200e6x40}
+      - {series: 'amd_gpu_workload_info{instance="n", group="gpu", device="3", pci_address="d", kind="pod", namespace="ns", pod="fast"}', values: 1x40}
+      - {series: 'amd_workload_pod_info{instance="n", group="llm", namespace="ns", pod="fast"}', values: 1x40}
+      - {series: 'amd_gpu_busy_seconds_total{instance="n", group="gpu", device="3", pci_address="d", block="gfx"}', values: 0+60x40}
+      - {series: 'amd_gpu_clock_hertz{instance="n", group="gpu", device="3", pci_address="d", block="gfx"}', values: 2100e6x40}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="AmdGpuStraggler", instance="n", device="2", pci_address="c", kind="pod", namespace="ns", group="llm"}', value: 1}
 
   - name: XGMI traffic, RDMA traffic or one GPU at work is no hang
     input_series:

@@ -78,7 +78,10 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<ExitCode> {
         Command::Events { saved_log: Some(path), json } => command::explain_log(&path, json),
         Command::Events { json, .. } => runtime()?.block_on(command::events(load(flags)?, json)),
         Command::Report(request) => runtime()?.block_on(command::report(load(flags)?, request)),
-        Command::Capture(output) => runtime()?.block_on(command::capture(prepare(flags)?, &output)),
+        Command::Capture { file, gpu_for_support: Some(gpu) } => {
+            runtime()?.block_on(command::capture_for_support(load(flags)?, &gpu, &file))
+        }
+        Command::Capture { file, .. } => runtime()?.block_on(command::capture(prepare(flags)?, &file)),
         Command::Forget(names) => command::forget(load(flags)?, &names),
         Command::Reference => command::print(&output::reference::metrics()),
         Command::DmeReference => command::print(&output::reference::dme_names()),

@@ -4,6 +4,7 @@ import { fleet } from './boards/fleet';
 import { gpu } from './boards/gpu';
 import { job } from './boards/job';
 import { node } from './boards/node';
+import { reliability } from './boards/reliability';
 import { workloads } from './boards/workloads';
 
 export const folder = fileURLToPath(new URL('..', import.meta.url));
@@ -18,7 +19,7 @@ function withoutStrayDefaults(key: string, value: unknown) {
 
 /** The text of each dashboard, by file name. */
 export function generatedFiles(): Map<string, string> {
-  const dashboards = Object.entries({ fleet, node, gpu, workloads, job, counters });
+  const dashboards = Object.entries({ fleet, reliability, node, gpu, workloads, job, counters });
   return new Map(
     dashboards.map(([name, dashboard]) => [`${name}.json`, `${JSON.stringify(dashboard, withoutStrayDefaults, 2)}\n`]),
   );

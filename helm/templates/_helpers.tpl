@@ -189,7 +189,8 @@ labels:
 - {name: proc, path: /host/proc, source: {hostPath: {path: {{ $host.proc | quote }}, type: Directory}}}
 {{- else }}
 - {name: cpuinfo, path: /host/proc/cpuinfo, source: {hostPath: {path: {{ print $host.proc "/cpuinfo" | quote }}, type: File}}}
-- {name: osrelease, path: /host/proc/sys/kernel/osrelease, source: {hostPath: {path: {{ print $host.proc "/sys/kernel/osrelease" | quote }}, type: File}}}
+- {name: cmdline, path: /host/proc/cmdline, source: {hostPath: {path: {{ print $host.proc "/cmdline" | quote }}, type: File}}}
+- {name: sysctl, path: /host/proc/sys/kernel, source: {hostPath: {path: {{ print $host.proc "/sys/kernel" | quote }}, type: Directory}}}
 {{- end }}
 {{- if or $features.pods $features.processes }}
 {{- /* It holds only links, to logs that are not mounted. */}}

@@ -16,6 +16,10 @@
 {{- if and .Values.tls (not $secrets.web) }}
 {{- fail "tls needs secrets.web, a Secret with web.yml and the certificates" }}
 {{- end }}
+{{- $surge := dig "rollingUpdate" "maxSurge" 0 (.Values.updateStrategy | default dict) | toString }}
+{{- if and .Values.features.healthSocket (not (has $surge (list "0" "0%"))) }}
+{{- fail "features.healthSocket needs updateStrategy.rollingUpdate.maxSurge=0, since only one pod on a node can serve the socket" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -65,6 +65,12 @@ pub const METRICS: &[Metric] = &[
         Values::Reading(|gpu, out| out.parts("reason", &gpu.throttle_ticks))),
     metric("amd_gpu_throttle_active", &[Group::Throttle], &["reason"],
         "1 if the GPU is throttled at this moment, on GPUs that do not count the time. Reasons are those of \
-         throttled seconds, and current, other or unspecified.",
-        Values::Reading(|gpu, out| out.parts("reason", &gpu.throttling))),
+         throttled seconds, and current, other or unspecified. On an MI350 or later, node_power is 1 from 99 % of the \
+         node's power limit.",
+        Values::Gpu(|gpu, out| {
+            if let Some(reading) = &gpu.reading {
+                out.parts("reason", &reading.throttling);
+                out.label("reason", "node_power").value(gpu.is_at_node_limit.map(f64::from));
+            }
+        })),
 ];

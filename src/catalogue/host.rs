@@ -1,7 +1,7 @@
 //! The host's CPUs, and the exporter itself.
 
 use super::{Metric, Values, metric};
-use crate::model::{Cpu, CpuReading, DimensionKind, Group, Position, PushCounts};
+use crate::model::{Cpu, CpuReading, DimensionKind, Group, HostSettings, Position, PushCounts};
 
 #[rustfmt::skip]
 pub const METRICS: &[Metric] = &[
@@ -37,12 +37,20 @@ pub const METRICS: &[Metric] = &[
                 out.at(position(host, cpu)).value(hertz);
             }
         })),
+    metric("amd_node_setting_info", &[Group::Cpu], &["setting", "value"],
+        "Host settings that AMD asks for: numa_balancing (0), iommu on the kernel's command line (pt), and \
+         transparent_hugepage (always, on an MI300A).",
+        Values::Node(|poll, out| {
+            for (name, value) in poll.found.all::<HostSettings>().flat_map(|settings| &settings.0) {
+                out.label("setting", name).label("value", value).info();
+            }
+        })),
     metric("amd_exporter_build_info", &[], &["version", "simulated"],
         "The exporter's version.",
         Values::Node(|_, out| out.label("version", env!("CARGO_PKG_VERSION")).mark_if_simulated().info())),
     metric("amd_exporter_source_up", &[], &["source"],
         "1 if the source worked in this poll: sysfs, amdsmi, counters, processes, kubelet, slurm_prolog, kernel_log, \
-         rdma, cpu, hsmp, powercap or kubernetes. A source that is not in use is left out.",
+         rdma, cpu, host_settings, hsmp, powercap or kubernetes. A source that is not in use is left out.",
         Values::Node(|poll, out| {
             for source in &poll.sources {
                 out.label("source", source.name).value(f64::from(source.up));

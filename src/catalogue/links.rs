@@ -56,4 +56,11 @@ pub const METRICS: &[Metric] = &[
     metric("amd_gpu_xgmi_link_speed_transfers_per_second", &[Group::Xgmi], &[],
         "Speed of one XGMI lane.",
         Values::Reading(|gpu, out| out.value(gpu.xgmi_speed))),
+    metric("amd_gpu_fabric_info", &[Group::Xgmi], &["state", "link_type"],
+        "The UALink fabric of an MI450 or later. Work across trays needs the state active.",
+        Values::Reading(|gpu, out| {
+            if let Some(fabric) = &gpu.fabric {
+                out.label("state", &fabric.state).known("link_type", &fabric.link_type).info();
+            }
+        })),
 ];

@@ -10,6 +10,7 @@ mod host;
 mod identity;
 mod links;
 mod network;
+mod recent;
 mod samples;
 mod sensors;
 mod sockets;
@@ -86,6 +87,7 @@ pub static SECTIONS: LazyLock<Vec<(&str, &[Metric])>> = LazyLock::new(|| {
         ("RDMA cards", network::METRICS),
         ("Health", &health::METRICS),
         ("Events", events::METRICS),
+        ("Recent events and outages", recent::METRICS),
         ("Workloads", workloads::METRICS),
         ("Accounts", accounts::METRICS),
         ("Hardware counters", counters::METRICS),

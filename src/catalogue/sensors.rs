@@ -23,6 +23,13 @@ pub const METRICS: &[Metric] = &[
     metric("amd_gpu_power_watts", &[Group::Power], &[],
         "Power drawn. An APU's includes its CPU cores, and the first die of an MI250 reports for both.",
         Values::Reading(|gpu, out| out.value(gpu.power))),
+    metric("amd_node_power_watts", &[Group::Power], &[],
+        "The power that the whole node draws, on an MI350 or later whose node power is managed. It is held for \
+         --collect.slow-interval.",
+        Values::Node(|poll, out| out.value(poll.node_power().drawn))),
+    metric("amd_node_power_limit_watts", &[Group::Power], &[],
+        "The limit on that power. The firmware slows all the node's GPUs to hold it.",
+        Values::Node(|poll, out| out.value(poll.node_power().limit))),
     metric("amd_gpu_block_power_watts", &[Group::Power], &["block"],
         "The part of an APU's power that its graphics (gfx) or its NPU draws. Strix Point and later.",
         Values::Reading(|gpu, out| out.parts("block", &gpu.block_power))),

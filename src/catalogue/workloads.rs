@@ -40,6 +40,14 @@ pub const METRICS: &[Metric] = &[
                 }
             }
         })),
+    metric("amd_gpu_workload_evicted_seconds_total", &[Group::Workload], owner_and!(),
+        "The time for which a workload's ROCm queues were taken off the GPU, as for moving its memory. One eviction can \
+         stop all its GPUs, so do not add this up over GPUs.",
+        Values::Gpu(|gpu, out| {
+            for workload in workloads(gpu) {
+                owner(out, workload).value(workload.usage.evicted_seconds);
+            }
+        })),
     metric("amd_gpu_workload_compute_units", &[Group::Workload], owner_and!(),
         "The compute units that a ROCm workload's waves would fill at this instant. Needs --workload.occupancy.",
         Values::Gpu(|gpu, out| {
@@ -116,7 +124,8 @@ pub(super) fn labels<'a>(
 ) -> &'a mut Samples {
     out.at(partition).label("kind", owner.kind());
     if let Some(pod) = &owner.pod {
-        out.label("namespace", &pod.namespace).label("pod", &pod.name).label("container", &pod.container);
+        out.label("namespace", &pod.namespace).label("pod", &pod.name);
+        out.known("container", &Some(pod.container.clone()).filter(|name| !name.is_empty()));
     }
     out.known("job_id", &owner.job_id)
         .known("job_user", &job.user)

@@ -34,7 +34,7 @@ use crate::{
     state::{FaultLog, Node, Store},
 };
 
-pub use capture::capture;
+pub use capture::{capture, capture_for_support};
 pub use check::{check, conclude};
 pub use doctor::doctor;
 pub use events::events;

@@ -33,7 +33,11 @@ pub enum Command {
         json: bool,
     },
     Report(ReportRequest),
-    Capture(PathBuf),
+    Capture {
+        file: PathBuf,
+        /// As `--devices` spells it.
+        gpu_for_support: Option<String>,
+    },
     /// Network cards, and GPUs as `--devices` spells them.
     Forget(String),
     Reference,
@@ -123,6 +127,10 @@ fn public_grammar() -> clap::Command {
         .help("The archive to write, or - for standard output");
     let capture =
         clap::Command::new("capture").about("Archive the files that two polls read, for a report of a wrong value");
+    let for_support = Arg::new("for-support")
+        .long("for-support")
+        .value_name("GPU")
+        .help("Instead, archive what a vendor needs to replace this GPU, by number or PCI address");
     let devices = Arg::new("devices-to-forget")
         .value_name("DEVICES")
         .required(true)
@@ -155,7 +163,7 @@ fn public_grammar() -> clap::Command {
         .subcommand(events.arg(saved_log).arg(json))
         .subcommand(report::grammar())
         .subcommand(clap::Command::new("doctor").about("Try each source, and say what is missing and how to fix it"))
-        .subcommand(capture.arg(file))
+        .subcommand(capture.arg(file).arg(for_support))
         .subcommand(forget.arg(devices))
         .subcommand(clap::Command::new("completions").about("Print a shell's completion script").arg(shell))
 }
@@ -192,7 +200,10 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             Command::Events { saved_log: arguments.get_one("kernel-log").cloned(), json: arguments.get_flag("json") }
         }
         Some(("report", arguments)) => Command::Report(report::request(arguments)?),
-        Some(("capture", arguments)) => Command::Capture(arguments.get_one("file").cloned().unwrap_or_default()),
+        Some(("capture", arguments)) => Command::Capture {
+            file: arguments.get_one("file").cloned().unwrap_or_default(),
+            gpu_for_support: arguments.get_one("for-support").cloned(),
+        },
         Some(("forget", arguments)) => Command::Forget(
             Vec::from_iter(arguments.get_many::<String>("devices-to-forget").into_iter().flatten().cloned()).join(","),
         ),

@@ -20,6 +20,8 @@ pub struct ReportRequest {
     /// `--to` lies in the future.
     pub is_unfinished: bool,
     pub format: ReportFormat,
+    /// Even for a job of several nodes.
+    pub lists_gpus: bool,
     pub server: Option<QueryServer>,
 }
 
@@ -137,6 +139,7 @@ pub(super) fn grammar() -> clap::Command {
                 .default_value("30d")
                 .conflicts_with("from"),
             switch("line", "Print a job's or pod's report as one line").conflicts_with_all(["json", "csv", "by"]),
+            switch("gpus", "List each GPU of a job that had several nodes").conflicts_with_all(["by", "line"]),
             switch("json", "Print JSON"),
             switch("csv", "Print the totals as CSV").conflicts_with_all(["json", "job", "pod", "group"]),
             flag("prometheus", "URL", "Ask this Prometheus or VictoriaMetrics about all nodes, instead of this node"),
@@ -175,6 +178,7 @@ pub(super) fn request(arguments: &ArgMatches) -> anyhow::Result<ReportRequest> {
         ends_now: asked_end >= now,
         is_unfinished: asked_end > now,
         format: format.map_or(ReportFormat::Text, |(_, format)| format),
+        lists_gpus: arguments.get_flag("gpus"),
         server: arguments.get_one("prometheus").map(server),
     })
 }

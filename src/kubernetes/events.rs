@@ -26,7 +26,7 @@ pub async fn follow(link: &Link, health: &LatestHealth) {
         sleep(TICK).await;
         let (accounts, now) = (link.node.accounts(), clock::unix_seconds());
         for event in link.node.events_after(notices.last_event) {
-            notices.add_event(&event);
+            notices.add_event(&event, &accounts);
         }
         if let Some(health) = health.get() {
             notices.follow_health(&health, &accounts, now);

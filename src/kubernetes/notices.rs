@@ -30,14 +30,14 @@ pub struct Notice {
 pub struct Notices {
     waiting: Vec<Notice>,
     pub last_event: u64,
-    /// When each pod was last told of each kind of fault.
-    told_at: BTreeMap<(PodName, &'static str), f64>,
+    /// When each pod was last told of each kind of fault. The uid tells pods of one name apart.
+    told_at: BTreeMap<(PodName, Option<Text>, &'static str), f64>,
     /// The pods that have been told that this GPU is unfit.
-    warned: BTreeSet<(PodName, PciAddress)>,
+    warned: BTreeSet<(PodName, Text, PciAddress)>,
 }
 
 impl Notices {
-    pub fn add_event(&mut self, event: &Event) {
+    pub fn add_event(&mut self, event: &Event, accounts: &[KeptAccount]) {
         self.last_event = event.number;
         let (Some(context), Some(address)) = (&event.context, event.what.gpu) else { return };
         let (kind, cause) = (event.what.kind, event.what.cause);
@@ -58,14 +58,15 @@ impl Notices {
         };
         let number = context.device.map(|number| format!(" {number}")).unwrap_or_default();
         for pod in context.owners.iter().filter_map(|(owner, _)| Some(owner.pod.as_ref()?.without_container())) {
-            let key = (pod.clone(), kind.name());
+            let uid = uid_at(&pod, event.unix_seconds, accounts);
+            let key = (pod.clone(), uid.clone(), kind.name());
             if self.told_at.get(&key).is_some_and(|at| event.unix_seconds - at < BETWEEN_REPEATS) {
                 continue;
             }
             self.told_at.insert(key, event.unix_seconds);
             self.waiting.push(Notice {
                 pod,
-                uid: None,
+                uid,
                 reason,
                 is_warning: true,
                 message: format!("{} on GPU{number} ({address}). {meaning}", kind.name()),
@@ -80,22 +81,24 @@ impl Notices {
     pub fn follow_health(&mut self, health: &Health, accounts: &[KeptAccount], now: f64) {
         let open = accounts.iter().filter(|kept| kept.account.ended.is_none());
         let held: BTreeSet<_> = open
-            .filter_map(|kept| Some((kept.account.owner.pod.as_ref()?.without_container(), kept.address)))
+            .filter_map(|KeptAccount { account, address, .. }| {
+                Some((account.owner.pod.as_ref()?.without_container(), account.pod.as_ref()?.uid.clone(), *address))
+            })
             .collect();
-        self.warned.retain(|pair| held.contains(pair));
-        for pair in held {
-            let Some(gpu) = health.gpus.get(&pair.1) else { continue };
+        self.warned.retain(|holding| held.contains(holding));
+        for holding in held {
+            let (pod, uid, address) = holding.clone();
+            let Some(gpu) = health.gpus.get(&address) else { continue };
             let (reason, state) = match &gpu.fitness {
-                Fitness::NeedsPerson(why) if self.warned.insert(pair.clone()) => {
+                Fitness::NeedsPerson(why) if self.warned.insert(holding.clone()) => {
                     ("AmdGpuUnfit", format!("unfit: {why}"))
                 }
-                Fitness::Fit if self.warned.remove(&pair) => ("AmdGpuFit", "fit for work again".into()),
+                Fitness::Fit if self.warned.remove(&holding) => ("AmdGpuFit", "fit for work again".into()),
                 _ => continue,
             };
-            let (pod, address) = pair;
             self.waiting.push(Notice {
                 pod,
-                uid: None,
+                uid: Some(uid),
                 reason,
                 is_warning: gpu.fitness != Fitness::Fit,
                 message: format!("GPU {} ({address}) is {state}", gpu.number),
@@ -113,7 +116,7 @@ impl Notices {
         self.waiting.sort_by_key(|notice| !notice.is_of_hardware);
         self.waiting.truncate(MOST_WAITING);
         for notice in self.waiting.iter_mut().filter(|notice| notice.uid.is_none()) {
-            notice.uid = uid_at(notice, accounts);
+            notice.uid = uid_at(&notice.pod, notice.unix_seconds, accounts);
         }
         self.waiting.iter().find(|notice| notice.uid.is_some()).cloned()
     }
@@ -129,14 +132,12 @@ impl Notices {
     }
 }
 
-/// That of the pod which had the name at the notice's time.
-fn uid_at(notice: &Notice, accounts: &[KeptAccount]) -> Option<Text> {
+/// That of the pod which had the name at that time.
+fn uid_at(name: &PodName, unix_seconds: f64, accounts: &[KeptAccount]) -> Option<Text> {
     let accounts = accounts.iter().map(|kept| &kept.account);
-    let own =
-        accounts.filter(|account| account.owner.pod.as_ref().is_some_and(|pod| pod.without_container() == notice.pod));
+    let own = accounts.filter(|account| account.owner.pod.as_ref().is_some_and(|pod| pod.without_container() == *name));
     // An owner is noticed a moment after it has come.
-    let latest = own
-        .filter(|account| account.started as f64 <= notice.unix_seconds + 2.0)
-        .max_by_key(|account| account.started)?;
+    let latest =
+        own.filter(|account| account.started as f64 <= unix_seconds + 2.0).max_by_key(|account| account.started)?;
     Some(latest.pod.as_ref()?.uid.clone())
 }

@@ -132,6 +132,13 @@ pub const CHECKS: &[Check] = {
             "an XGMI link has been down for a sustained time, except on a virtual function",
             "reboot the node, and see dmesg if the link stays down",
             Reading(links_down)),
+        problem("fabric", Reboot,
+            "an MI450's UALink fabric has been in the state error for a sustained time",
+            "see dmesg and the rack's fabric manager, and reboot the node",
+            Reading(|reading, _| {
+                let has_failed = reading.fabric.as_ref()?.state.eq_ignore_ascii_case("error");
+                has_failed.then(|| IfStuck("its UALink fabric is in the state error".into()))
+            })),
         problem("temperature", Inspect,
             "a sensor has been at its critical limit for a sustained time",
             "check its cooling",

@@ -47,3 +47,7 @@ pub struct SocketEnergy {
     pub socket: u16,
     pub energy: Accumulator,
 }
+
+/// Each setting's name, and its value as the kernel spells it.
+#[derive(Clone, Default)]
+pub struct HostSettings(pub Vec<(&'static str, Text)>);

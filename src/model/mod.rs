@@ -25,6 +25,7 @@ mod phase;
 mod pod;
 mod poll;
 mod reading;
+mod recent;
 mod scale;
 mod snapshot;
 mod update;
@@ -42,7 +43,7 @@ pub use counters::{
     Block, BlockSource, Blocks, CounterInfo, CounterReading, CounterReport, CounterValues, Counts, Derived, Place,
     Quantity,
 };
-pub use cpu::{Cpu, CpuReading, SocketEnergy, SocketReading};
+pub use cpu::{Cpu, CpuReading, HostSettings, SocketEnergy, SocketReading};
 pub use device_choice::DeviceChoice;
 pub use dimension::{Dimension, DimensionKind, LabelNames, Position};
 pub use event::{
@@ -61,7 +62,8 @@ pub use period::Period;
 pub use phase::{Phase, Reset};
 pub use pod::{Controller, PodDetails, PodName, Pods, metric_label};
 pub use poll::{ChosenGpu, Gpu, GpuCount, Lifetime, PushCounts, Readings, SourceStatus};
-pub use reading::{Accumulator, Counted, EccCounts, GpuReading, Limits, Part, Parts, TableClock};
+pub use reading::{Accumulator, Counted, EccCounts, Fabric, GpuReading, Limits, NodePower, Part, Parts, TableClock};
+pub use recent::{Hits, Outage, RecentEvents};
 pub use scale::Scale;
 pub use snapshot::{Device, Family, Kind, Label, LabelValue, Outline, Sample, Snapshot, Unit};
 pub use update::{Finding, Findings, Moment, Update};

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Accounts, Backend, CounterReading, ErrorRecord, Event, EventCounts, Fault, Findings, GpuReading, Identity,
-    NicHealth, PciAddress, Presence, Text, Verdict, Workloads,
+    NicHealth, NodePower, Outage, PciAddress, Presence, RecentEvents, Text, Verdict, Workloads,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +31,9 @@ pub struct Readings {
     pub events: Arc<VecDeque<Event>>,
     /// Of the events that name no GPU. Absent on a node without GPUs.
     pub event_counts: Option<EventCounts>,
+    pub recent_events: Vec<RecentEvents>,
+    /// Those that last, or have just ended.
+    pub outages: Vec<Outage>,
     /// The RDMA cards that have a trouble.
     pub troubled_nics: Vec<NicHealth>,
     /// A saved history exists that could not be read.
@@ -52,6 +55,11 @@ impl Readings {
     /// `None` if the source is not in use.
     pub fn source(&self, name: &str) -> Option<&SourceStatus> {
         self.sources.iter().find(|source| source.name == name)
+    }
+
+    pub fn node_power(&self) -> NodePower {
+        let mut all = self.gpus.iter().flat_map(|gpu| &gpu.reading).map(|reading| reading.node_power);
+        all.find(|power| power.drawn.or(power.limit).is_some()).unwrap_or_default()
     }
 
     pub fn gpus_never_seen(&self) -> usize {
@@ -90,6 +98,8 @@ pub struct Gpu {
     pub backend: Backend,
     /// Absent if the GPU missed its deadline or the driver does not have it.
     pub reading: Option<Arc<GpuReading>>,
+    /// Absent unless its node has a power limit of its own.
+    pub is_at_node_limit: Option<bool>,
     /// Absent while hardware counters are off.
     pub counters: Option<Arc<CounterReading>>,
     pub workloads: Option<Arc<Workloads>>,

@@ -70,6 +70,8 @@ pub struct GpuReading {
     pub temperatures: Parts,
     pub power: Option<f64>,
     pub block_power: Parts,
+    /// Only one GPU of a node may have it.
+    pub node_power: NodePower,
     /// In bytes a second. The firmware's field wraps, so the true rate may be higher.
     pub least_memory_traffic: Parts,
     pub voltages: Parts,
@@ -109,6 +111,7 @@ pub struct GpuReading {
     pub xgmi_is_hosts: bool,
     pub xgmi_up: Vec<(Position, bool)>,
     pub xgmi_peers: Vec<XgmiPeer>,
+    pub fabric: Option<Fabric>,
     pub accumulators: Vec<Accumulator>,
     pub clock: TableClock,
 }
@@ -123,6 +126,27 @@ pub struct Limits {
     /// The highest of each.
     pub clocks: Parts,
     pub fan_rpm: Option<f64>,
+}
+
+/// In watts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodePower {
+    pub drawn: Option<f64>,
+    pub limit: Option<f64>,
+}
+
+/// The UALink fabric between trays, as the driver spells it.
+#[derive(Clone, Debug)]
+pub struct Fabric {
+    pub state: Text,
+    pub link_type: Option<Text>,
+}
+
+impl NodePower {
+    /// The GPUs' own counts of throttling do not show this.
+    pub fn is_at_limit(self) -> Option<bool> {
+        Some(self.drawn? >= 0.99 * self.limit?)
+    }
 }
 
 impl EccCounts {

@@ -106,6 +106,8 @@ pub struct Usage {
     pub vram_bytes: Option<u64>,
     pub gtt_bytes: Option<u64>,
     pub engine_seconds: BTreeMap<&'static str, f64>,
+    /// The time for which its ROCm queues were off the GPU.
+    pub evicted_seconds: Option<f64>,
     pub compute_units: Option<u64>,
     /// The names of its first few programs.
     pub programs: Vec<Text>,

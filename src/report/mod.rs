@@ -2,6 +2,7 @@
 
 mod advice;
 mod coverage;
+mod finding;
 mod found;
 mod prometheus;
 mod row;
@@ -44,8 +45,8 @@ pub fn write(request: &ReportRequest, mut found: Found) -> anyhow::Result<String
     found.rows = Box::new([first].into_iter().chain(found.rows));
     match (&request.subject, request.format) {
         (Subject::Totals(by), format) => totals::Totals::new(by, request, found).write(format),
-        (_, ReportFormat::Json) => Ok(serde_json::to_string(&workload::Report::new(wanted, found))? + "\n"),
-        (_, ReportFormat::Line) => Ok(workload::Report::new(wanted, found).line()),
-        _ => workload::Report::new(wanted, found).text(),
+        (_, ReportFormat::Json) => Ok(serde_json::to_string(&workload::Report::new(wanted, request, found))? + "\n"),
+        (_, ReportFormat::Line) => Ok(workload::Report::new(wanted, request, found).line()),
+        _ => workload::Report::new(wanted, request, found).text(),
     }
 }

@@ -1,9 +1,11 @@
 //! One account in a report, wherever it was found.
 
+use std::collections::BTreeMap;
+
 use super::usage::Usage;
 use crate::{
     config::Subject,
-    model::{Account, KeptAccount, POOLS, PciAddress, Period, Text},
+    model::{Account, EventKind, KeptAccount, POOLS, PciAddress, Period, Text},
 };
 
 #[derive(Clone, Default)]
@@ -15,6 +17,22 @@ pub struct Row {
     /// Of VRAM and of GTT.
     pub(super) size_bytes: [Option<u64>; 2],
     pub(super) shares_host_memory: bool,
+    pub(super) conditions: Conditions,
+}
+
+/// How a GPU ran while the job held it. Only Prometheus knows.
+#[derive(Clone, Default)]
+pub struct Conditions {
+    pub mean_hertz: Option<f64>,
+    pub model: Option<Text>,
+    pub least_power_cap: Option<f64>,
+    /// The share of the time.
+    pub at_node_limit: Option<f64>,
+    /// One other than `auto`.
+    pub performance_level: Option<Text>,
+    pub evicted_seconds: Option<f64>,
+    /// When each kind of event last hit it.
+    pub event_times: BTreeMap<EventKind, f64>,
 }
 
 impl Row {
@@ -24,8 +42,15 @@ impl Row {
         let held = |kept: &KeptAccount| kept.account.charges.held_seconds;
         history.sort_by(|one, other| held(one).total_cmp(&held(other)));
         let KeptAccount { device, address, size_bytes, shares_host_memory, account, .. } = history.last()?.clone();
-        let mut row =
-            Self { node: node.clone(), device: Some(device), address, account, size_bytes, shares_host_memory };
+        let mut row = Self {
+            node: node.clone(),
+            device: Some(device),
+            address,
+            account,
+            size_bytes,
+            shares_host_memory,
+            ..Self::default()
+        };
         if !includes(subject, &row.account) || history.last()?.time() < period.from || row.start() >= period.to {
             return None;
         }

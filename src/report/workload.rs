@@ -7,11 +7,13 @@ use serde::Serialize;
 use super::{
     Found, JOULES_PER_KWH, Row,
     advice::{self, Figures},
+    finding,
     row::sum_of_known,
     spans,
     words::{self, amount, or_dash, percent, table, time},
 };
 use crate::{
+    config::ReportRequest,
     host::clock,
     model::{EventCounts, JobDetails, PciAddress, Text},
 };
@@ -32,7 +34,12 @@ pub struct Report {
     data_ratio: f64,
     #[serde(flatten)]
     total: Figures,
+    /// Empty unless Prometheus was asked, since a node sees only its own part of a job.
+    finding: Vec<String>,
+    nodes: Vec<NodePart>,
     gpus: Vec<GpuPart>,
+    #[serde(skip)]
+    lists_gpus: bool,
     advice: Vec<String>,
     notes: Vec<String>,
 }
@@ -47,14 +54,29 @@ struct GpuPart {
     figures: Figures,
 }
 
+#[derive(Serialize)]
+struct NodePart {
+    node: Text,
+    gpu_count: usize,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
 impl Report {
-    pub fn new(subject: String, Found { rows, coverage, mut notes, .. }: Found) -> Self {
+    pub fn new(subject: String, request: &ReportRequest, Found { rows, coverage, mut notes, .. }: Found) -> Self {
         let rows = spans::join_containers(of_last_job(rows.collect(), &mut notes));
         let (mut by_gpu, mut job) = (BTreeMap::<_, Vec<&Row>>::new(), JobDetails::default());
         for row in &rows {
             by_gpu.entry(row.gpu()).or_default().push(row);
             job.fill_gaps(&row.account.job);
         }
+        // The rows are in the order of their GPUs.
+        let node_part = |rows: &[Row]| NodePart {
+            node: rows[0].node.clone(),
+            gpu_count: rows.chunk_by(|one, next| one.gpu() == next.gpu()).count(),
+            figures: figures(&rows.iter().collect::<Vec<_>>()),
+        };
+        let nodes: Vec<_> = rows.chunk_by(|one, next| one.node == next.node).map(node_part).collect();
         let part = |((node, pci_address, partition), rows): (_, Vec<&Row>)| GpuPart {
             node,
             device: rows[0].device,
@@ -80,14 +102,29 @@ impl Report {
         }
         let advice = advice::of(&total, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.figures)));
         let (start, end, is_running) = (time(start), time(end), open.iter().any(is_fresh));
-        Self { subject, job, start, end, is_running, data_ratio, total, gpus, advice, notes }
+        let finding = if request.server.is_some() { finding::lines(&rows, is_running) } else { Vec::new() };
+        let lists_gpus = request.lists_gpus || nodes.len() == 1;
+        Self {
+            subject,
+            job,
+            start,
+            end,
+            is_running,
+            data_ratio,
+            total,
+            finding,
+            nodes,
+            gpus,
+            lists_gpus,
+            advice,
+            notes,
+        }
     }
 
     /// For one of a job's many nodes.
     pub fn line(&self) -> String {
         let Figures { gpu_seconds, busy_ratio, energy_joules, .. } = self.total;
-        let mut nodes: Vec<_> = self.gpus.iter().map(|gpu| gpu.node.as_str()).collect();
-        nodes.dedup();
+        let nodes: Vec<_> = self.nodes.iter().map(|part| part.node.as_str()).collect();
         let mut parts = vec![format!("{} GPU-hours on {} GPUs", amount(gpu_seconds / 3600.0), self.gpus.len())];
         parts.extend(busy_ratio.map(|ratio| format!("{} busy", percent(ratio))));
         parts.extend(energy_joules.map(|joules| format!("{} kWh", amount(joules / JOULES_PER_KWH))));
@@ -107,17 +144,32 @@ impl Report {
         let details =
             String::from_iter(details.iter().filter_map(|(word, text)| Some(format!(", {word}{}", text.as_ref()?))));
         let end = if self.is_running { "now (still running)" } else { end };
-        let head = ["node", "GPU", "time", "busy", "peak memory", "kWh", "throttled", "faults"];
+        let head = [
+            "node",
+            if self.lists_gpus { "GPU" } else { "GPUs" },
+            "time",
+            "busy",
+            "peak memory",
+            "kWh",
+            "throttled",
+            "faults",
+        ];
         let mut lines = vec![head.map(Into::into).into()];
-        for gpu in &self.gpus {
-            let partition = gpu.partition.map(|number| format!(".{number}")).unwrap_or_default();
-            lines.push(line(&gpu.node, format!("{}{partition}", or_dash(gpu.device)), &gpu.figures));
+        if self.lists_gpus {
+            for gpu in &self.gpus {
+                let partition = gpu.partition.map(|number| format!(".{number}")).unwrap_or_default();
+                lines.push(line(&gpu.node, format!("{}{partition}", or_dash(gpu.device)), &gpu.figures));
+            }
+        } else {
+            lines.extend(self.nodes.iter().map(|part| line(&part.node, part.gpu_count.to_string(), &part.figures)));
         }
         lines.extend((self.gpus.len() > 1).then(|| line("in all", self.gpus.len().to_string(), &self.total)));
+        let finding =
+            if self.finding.is_empty() { String::new() } else { format!("\n{}\n\n", self.finding.join("\n")) };
         let (hours, share) = (amount(self.total.gpu_seconds / 3600.0), words::share_with_data(self.data_ratio));
         let remarks = String::from_iter(self.advice.iter().chain(&self.notes).map(|remark| format!("- {remark}\n")));
         Ok(format!(
-            "GPU report for {subject}{details}\nFrom {start} to {end}: {hours} GPU-hours. There is data for {share} of its time.\n\n{}{}{remarks}",
+            "GPU report for {subject}{details}\n{finding}From {start} to {end}: {hours} GPU-hours. There is data for {share} of its time.\n\n{}{}{remarks}",
             table(&lines)?,
             if remarks.is_empty() { "" } else { "\n" }
         ))

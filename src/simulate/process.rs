@@ -81,7 +81,10 @@ impl Node {
                 let used = kfd_vram.iter().find(|used| (used.0, used.1) == (index, partition)).map(|used| used.2);
                 let units = used.map_or(0, |_| gpu.simds_per_partition() / gpu.simds_per_cu() / 2);
                 tree.files(&folder, &[(&format!("vram_{id}"), &used.unwrap_or(0)), (&format!("sdma_{id}"), &0)])?;
-                tree.files(&folder, &[(&format!("stats_{id}/cu_occupancy"), &units)])?;
+                tree.files(
+                    &folder,
+                    &[(&format!("stats_{id}/cu_occupancy"), &units), (&format!("stats_{id}/evicted_ms"), &0)],
+                )?;
                 if used.is_some() {
                     tree.files(&folder, &[(&format!("queues/{}/gpuid", 8 * index + partition), &id)])?;
                 }

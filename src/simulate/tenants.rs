@@ -35,6 +35,7 @@ impl Node {
             return self.advance_tenants(root, 0.0);
         }
         let tree = Tree(root);
+        tree.files("proc", &[("cmdline", &"ro iommu=pt"), ("sys/kernel/numa_balancing", &0)])?;
         for (number, (namespace, pod, container, gpus)) in (1..).zip(PODS) {
             let id = format!("{:064x}", u128::MAX / (number + 6)).chars().rev().collect::<String>();
             tree.bytes(&format!("var/log/containers/{pod}_{namespace}_{container}-{id}.log"), b"")?;

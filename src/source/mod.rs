@@ -6,6 +6,7 @@ pub mod cpu;
 mod epyc;
 pub mod events;
 pub mod gpu;
+mod host_settings;
 pub mod list;
 mod logged_faults;
 pub mod rdma;

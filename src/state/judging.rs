@@ -26,8 +26,16 @@ impl NodeState {
             let of_others = failing.iter().enumerate().filter(|(other, _)| *other != index);
             let elsewhere: Vec<_> = of_others.flat_map(|(_, checks)| checks).map(|(check, _)| *check).collect();
             let verdict = gpu.health.verdict(&failing[index], &elsewhere, limits, moment);
-            self.needs_saving |= gpu.set_verdict(verdict.filter(|verdict| may_be_fit || !verdict.is_fit()));
+            let verdict = verdict.filter(|verdict| may_be_fit || !verdict.is_fit());
+            // A fatal interrupt names no GPU, so only now is it known whom it has hit.
+            if verdict.as_ref().is_some_and(is_dead)
+                && gpu.unsaved.verdict.as_ref().is_some_and(|before| !is_dead(before))
+            {
+                self.recent.add_hits_of_fatal_error(&gpu.ledger.hit_all(EventKind::FatalInterrupt), self.page);
+            }
+            self.needs_saving |= gpu.set_verdict(verdict);
         }
+        self.follow_outages(moment.unix_seconds);
     }
 
     /// The log tells that KFD has refused a GPU, and its topology tells which. The topology alone proves nothing, since a
@@ -62,14 +70,12 @@ impl GpuRecord {
     /// Returns whether other checks fail than before.
     fn set_verdict(&mut self, verdict: Option<Verdict>) -> bool {
         let before = std::mem::replace(&mut self.unsaved.verdict, verdict);
-        let after = &self.unsaved.verdict;
-        // A fatal interrupt names no GPU, so only now is it known whom it has hit.
-        let is_dead = |verdict: &Verdict| verdict.problems.iter().any(|problem| problem.check == "fatal_error");
-        if after.as_ref().is_some_and(is_dead) && before.as_ref().is_some_and(|before| !is_dead(before)) {
-            self.ledger.hit_all(EventKind::FatalInterrupt);
-        }
-        !checks_of(&before).eq(checks_of(after))
+        !checks_of(&before).eq(checks_of(&self.unsaved.verdict))
     }
+}
+
+fn is_dead(verdict: &Verdict) -> bool {
+    verdict.problems.iter().any(|problem| problem.check == "fatal_error")
 }
 
 fn checks_of(verdict: &Option<Verdict>) -> impl Iterator<Item = &str> {

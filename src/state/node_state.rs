@@ -14,6 +14,7 @@ use super::{
     ledger::PageClock,
     nics::{self, NicRecord, Patience},
     placements::Placements,
+    recent::Recent,
     totals::Total,
     watch::Watch,
 };
@@ -67,6 +68,8 @@ pub struct NodeState {
     pub placements: Placements,
     #[serde(default)]
     pub watch: Watch,
+    #[serde(default)]
+    pub recent: Recent,
     /// Ended accounts that the journal does not have yet. The oldest first.
     #[serde(skip)]
     pub unjournaled: Vec<KeptAccount>,
@@ -358,6 +361,7 @@ impl NodeState {
         self.has_kfd_refused = false;
         self.socket_energy.clear();
         self.history.rebooted();
+        self.tell_of_crash(now);
         for gpu in &mut self.gpus {
             gpu.rebooted(self.page, now.seconds_since_boot);
         }

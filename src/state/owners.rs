@@ -49,7 +49,7 @@ impl NodeState {
 
     pub(super) fn describe_pods(&mut self) {
         for gpu in &mut self.gpus {
-            self.needs_saving |= gpu.ledger.describe_pods(&self.pods);
+            self.needs_saving |= gpu.ledger.describe_pods(&self.pods, self.page);
         }
     }
 

@@ -121,6 +121,7 @@ impl NodeState {
             }
             event.context = Some(context);
             self.needs_saving |= !event.what.is_minor();
+            self.recent.add_event(event, self.page);
             self.unlogged_events.push(event.clone());
         }
     }

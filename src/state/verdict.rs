@@ -125,7 +125,7 @@ impl HealthHistory {
         }
     }
 
-    fn blames_hardware(&self, check: &Check) -> bool {
+    pub(super) fn blames_hardware(&self, check: &Check) -> bool {
         match check.judge {
             Judge::Event(kind) if self.without_blame.contains(&kind) => false,
             // A whole hive stops for one GPU, and a driver goes for a reload or a broken build.

@@ -29,6 +29,20 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
             readings.gpus.push(Gpu { first_index, ..gpu(record, &readings.found, settings, groups, lifetime) });
         }
     }
+    let is_at_node_limit = readings.node_power().is_at_limit();
+    for gpu in &mut readings.gpus {
+        gpu.is_at_node_limit = is_at_node_limit;
+    }
+    // A single poll has no past of its own to tell of.
+    if lifetime == Lifetime::Server {
+        let is_chosen = |device: u16, address| settings.devices.includes(device, address);
+        readings.outages = state.recent.outages();
+        readings.outages.retain(|outage| is_chosen(outage.device, outage.gpu));
+        readings.recent_events = state.recent.events();
+        readings
+            .recent_events
+            .retain(|events| events.device.zip(events.gpu).is_none_or(|(device, gpu)| is_chosen(device, gpu)));
+    }
     if settings.counts() && groups.has(Group::Counters) {
         add_counters(readings);
     }

@@ -16,7 +16,9 @@ pub struct Watch {
     pub complete_since: Option<f64>,
     gaps: Vec<Period>,
     /// The time of the last save.
-    running_until: Option<f64>,
+    pub running_until: Option<f64>,
+    /// The last save was not that of a clean stop.
+    pub is_saved_while_running: bool,
     /// Of the kubelet, or of the prolog's files.
     silent_since: Option<f64>,
     /// How far the journal went at the last save. One that is shorter has lost accounts.

@@ -87,6 +87,9 @@ impl Disclosure {
         for gpu in &mut readings.gpus {
             self.apply_to_gpu(gpu);
         }
+        for hits in readings.recent_events.iter_mut().flat_map(|events| &mut events.hits) {
+            hits.user.take_if(|_| !self.job_names);
+        }
         if !self.programs || !self.job_names {
             for event in Arc::make_mut(&mut readings.events) {
                 self.apply_to_event(event);

@@ -179,6 +179,33 @@ fn a_broken_gpu_shows_in_the_condition_its_pods_events_and_the_health_socket_unt
 
     kubectl(&["delete", "daemonset", NAME, "--cascade=foreground"]);
     assert_eq!([&condition()["status"], &condition()["reason"]], ["Unknown", "ExporterStopped"]);
+
+    let manual = include_str!("../../docs/kubernetes-api.md");
+    let removal = manual.lines().find(|line| line.starts_with("kubectl patch node")).unwrap();
+    Run::of(Command::new("sh").args(["-c", &removal.replace("NODE", "node1")])).succeeded();
+    assert_eq!(condition(), Value::Null);
+}
+
+#[test]
+fn a_pod_that_has_its_predecessors_name_is_told_of_its_own_faults() {
+    let machine = machine();
+    let release = Release(&machine);
+    let pod = install(&release);
+    for errors in 1..=2 {
+        let owner = GpuPod::start();
+        let uid = object(&["pod", "two-gpus"])["metadata"]["uid"].take();
+        let running = || scrape(&pod).count("amd_gpu_workload_held_seconds_total") == 2 * errors;
+        eventually("it has accounts of its own", || running().then_some(()));
+        let address = owner.gpus().remove(0);
+        let gpu = machine.node.gpus.iter().position(|gpu| gpu.address() == address).unwrap();
+        machine.put(gpu, "ras/umc_err_count", format!("ue: {errors}\nce: 0\n"));
+        let its_own =
+            format!("--field-selector=reason=AmdGpuHardwareFault,involvedObject.uid={}", uid.as_str().unwrap());
+        eventually("it is told", || {
+            scrape(&pod);
+            object(&["events", &its_own])["items"].get(0).cloned()
+        });
+    }
 }
 
 #[test]

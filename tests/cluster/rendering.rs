@@ -112,6 +112,10 @@ fn typos_and_contradictions_are_refused() {
         (json!({"config": {"otlp": {"headers": "token=1"}}}), "headers"),
         (json!({"config": {"counters": {"select": "default"}}}), "needs features.counters"),
         (json!({"config": {"backend": "amdsmi"}}), "needs features.amdsmi"),
+        (
+            json!({"features": {"healthSocket": true}, "updateStrategy": {"rollingUpdate": {"maxSurge": 1}}}),
+            "maxSurge=0",
+        ),
         (json!({"config": {"metrics": ["tmep"]}}), "/config/metrics"),
         (json!({"config": {"workload": {"pids": true}}}), "needs features.processes"),
         (json!({"podMonitor": {"interval": "30 seconds"}}), "/podMonitor/interval"),
@@ -198,7 +202,7 @@ fn each_feature_adds_only_its_own_access() {
         );
         assert_eq!(all[1]["recursiveReadOnly"], "IfPossible");
         let own = all.iter().filter(|mount| {
-            !["config", "sys-bus", "sys-class", "sys-devices", "sys-module", "state", "cpuinfo", "osrelease"]
+            !["config", "sys-bus", "sys-class", "sys-devices", "sys-module", "state", "cpuinfo", "cmdline", "sysctl"]
                 .contains(&mount["name"].as_str().unwrap())
         });
         assert_eq!(own.map(|mount| mount["mountPath"].as_str().unwrap()).collect::<Vec<_>>().join(" "), mounts);

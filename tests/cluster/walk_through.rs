@@ -62,7 +62,7 @@ fn it_leads_to_a_page_to_objects_that_the_stack_selects_and_to_a_broken_gpu_that
     };
     assert_eq!(
         [count("servicemonitors,prometheusrules", "release=any-name"), count("configmaps", "grafana_dashboard=1")],
-        [2, 6]
+        [2, 7]
     );
 
     let socket = machine.root().join("dme/amdgpu_device_metrics_exporter_grpc.socket");

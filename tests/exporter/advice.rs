@@ -56,6 +56,10 @@ const CASES: &[Case] = {
         case("init_failed", "reboot", |machine| machine.log(0, &["amdgpu_device_ip_resume failed (-62)."]), Reboot),
         case("device_lost", "reboot", |machine| machine.log(0, &["device lost from bus!"]), Reboot),
         case("xgmi_link", "reboot", |machine| machine.edit(0, |values| _ = values.set_all("xgmi_link_status", [0; 8])), Reboot),
+        case("fabric", "reboot", |machine| {
+            std::fs::create_dir_all(machine.file(0, "ualink")).unwrap();
+            machine.put(0, "ualink/accel_state", "error\n");
+        }, Reboot),
         case("temperature", "inspect", |machine| machine.set(0, &[("temperature_hotspot", 104)]), Mend(|machine| machine.set(0, &[]))),
         case("unresponsive", "reset", |machine| drop(machine.refuse(0)), Reboot),
         case("not_started", "reboot", |machine| {

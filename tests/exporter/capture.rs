@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Machine, Model, Node, Preset, Run, Scrape, exporter};
+use crate::support::{Cper, Machine, Model, Node, Preset, Run, Scrape, exporter};
 
 const REPLACED_LABELS: [&str; 11] = [
     "uuid",
@@ -66,6 +66,10 @@ impl Capture {
 /// Each sample, with a mark in place of each value that a capture replaces.
 fn unnamed(scrape: &Scrape) -> Vec<String> {
     let samples = scrape.0.iter().filter(|((name, _), _)| name != "amd_exporter_source_duration_seconds");
+    // A capture leaves out the host's settings, since the kernel's command line can hold secrets.
+    let samples = samples.filter(|((_, labels), _)| {
+        !labels.contains_key("setting") && !labels.values().any(|text| text == "host_settings")
+    });
     let line = |((name, labels), value): (&(String, _), _)| {
         let mut labels = std::collections::BTreeMap::<String, String>::clone(labels);
         labels.iter_mut().filter(|(key, _)| REPLACED_LABELS.contains(&key.as_str())).for_each(|(_, text)| text.clear());
@@ -200,4 +204,31 @@ fn a_capture_of_format_1_still_replays() {
         let families = ["amd_gpu_power_watts", "amd_gpu_workload_info", "amd_cpu_frequency_hertz"];
         assert_eq!(families.map(|name| scrape.count(name)), [1, 3, 8]);
     }
+}
+
+#[test]
+fn the_form_for_support_has_one_gpus_evidence_and_names_no_job() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    let bad_pages = "0x00012345 : 0x00001000 : R\n";
+    machine.write("dev/kmsg", "");
+    machine.put(1, "ras/gpu_vram_bad_pages", bad_pages);
+    machine.node.gpus[1].write_cper_ring(machine.root(), &[Cper::FATAL_HBM]).unwrap();
+    machine.allocate(1, 987_654);
+    machine.log(0, &["GPU reset(1) failed"]);
+    machine.log(1, &["RAS records:144 exceed threshold:128"]);
+    let archive = machine.root().join("support.tar.gz");
+    let ask = |gpu: &str| Run::of(machine.command(&["capture", "--for-support", gpu]).arg(&archive));
+    ask("5").expect_refusal(&["takes one GPU"]);
+    assert!(ask("1").succeeded().contains("serial SIMULATED001"));
+
+    let capture = Capture::unpack(&archive);
+    let read = |name: &str| fs::read(capture.0.path().join("amd-gpu-support").join(name)).unwrap();
+    let gpu: Value = serde_json::from_slice(&read("gpu.json")).unwrap();
+    assert_eq!([&gpu["serial"], &gpu["afids"][0]["afid"]], [&Value::from("SIMULATED001"), &20.into()]);
+    let kinds: Vec<_> = gpu["events"].as_array().unwrap().iter().map(|event| &event["kind"]).collect();
+    assert!(kinds.contains(&&"bad_page_limit".into()) && !kinds.contains(&&"reset_failed".into()), "{gpu}");
+    assert!(gpu["firmware"].get("smc").is_some(), "{gpu}");
+    assert_eq!(read("bad_pages.txt"), bad_pages.as_bytes());
+    assert!(read("cper/000.cper").starts_with(b"CPER"));
+    assert!(!gpu.to_string().contains("987654") && !gpu.to_string().contains("SIMULATED000"), "{gpu}");
 }

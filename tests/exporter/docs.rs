@@ -60,6 +60,12 @@ fn every_documented_metric_is_served_by_some_machine() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     machine.unbind(0, Some("vfio-pci"));
     machine.set(1, &[("pcie_link_width", 8)]);
+    for (file, text) in
+        [("board/node_power", "3492"), ("board/cur_node_power_limit", "8000"), ("ualink/accel_state", "active")]
+    {
+        fs::create_dir_all(machine.file(1, file).parent().unwrap()).unwrap();
+        machine.put(1, file, text);
+    }
     machine.allocate(0, 7);
     let server = machine.serve(&[]);
     server.scrape();

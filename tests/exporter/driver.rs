@@ -71,14 +71,12 @@ fn reloads_leave_no_thread_descriptor_or_child_behind() {
     };
     let before = await_library();
     let (threads, descriptors) = (server.count("task"), server.count("fd"));
+    let tells_of_the_loss = |series: &str| series.contains("device_lost") || series.contains("amd_gpu_outage");
     for _ in 0..3 {
         load(&machine, &other);
         assert_eq!(server.scrape().values("amd_gpu_up"), [0.0; 2]);
         load(&machine, &other);
-        assert_eq!(
-            await_library().gpu_differences(&before).iter().find(|series| !series.contains("device_lost")),
-            None
-        );
+        assert_eq!(await_library().gpu_differences(&before).iter().find(|series| !tells_of_the_loss(series)), None);
     }
     eventually("the last connection closes", || {
         (server.count("task") <= threads && server.count("fd") <= descriptors && server.children().len() == 1)

@@ -89,7 +89,7 @@ fn a_wrong_argument_is_refused_with_its_cause() {
         (&["--by", "user", "--since", "soon"], "such as 12h or 7d"),
         (&["--by", "user", "--from", "November"], "such as 2026-11-01"),
         (&["--by", "user", "--from", "2026-11-02", "--to", "2026-11-01"], "--from must be before --to"),
-        (&["--by", "user", "--month", "11"], "choose from --job, --pod, --by, --from"),
+        (&["--by", "user", "--month", "11"], "choose from --job, --pod, --group, --by"),
         (&["--job", "1", "--prometheus", "127.0.0.1:1", "--selector", "east"], "such as cluster="),
         (&["--job", "1", "--prometheus", "http://ada:secret@127.0.0.1:1"], "--basic-auth-file"),
         (&["--job", "1", "--prometheus", "127.0.0.1:1", "--bearer-token-file", "/no/token"], "/no/token"),

@@ -330,7 +330,7 @@ fn occupancy_is_read_only_on_request_and_never_from_a_gpu_in_reset() {
     machine.start_rocm(11, JOB, &[(0, 0, GIB)]);
     let watch = Watch::new(["", "stats_40000"].map(|name| machine.root().join("sys/class/kfd/kfd/proc/10").join(name)));
     machine.once();
-    assert_eq!(watch.touched(), ["vram_40000".to_owned()].into());
+    assert_eq!(watch.touched(), ["evicted_ms", "vram_40000"].map(String::from).into());
     machine
         .run(&["once", "--workload.occupancy"])
         .scrape()

@@ -3,8 +3,9 @@ import * as events from '../parts/events';
 import { link } from '../parts/links';
 import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
-import { alarm, colours, dashed, graph, smallShareGraph } from '../parts/panels';
+import { colours, dashed, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
+import { recordedOr, recordedVariables } from '../parts/recorded';
 import {
   actionColumn,
   addressColumn,
@@ -22,11 +23,6 @@ import { oddVersions, versionsInUse } from '../parts/versions';
 
 const byNode = (aggregate: string, series: string) => `${aggregate} by (instance) (${series})`;
 
-// Not `up`, which pushed data lacks.
-const reporting = byNode('count', `amd_exporter_build_info{${scope}}`);
-const seenLately = byNode('count', `last_over_time(amd_exporter_build_info{${scope}}[1h])`);
-const silentNodes = `(${seenLately} unless ${reporting})`;
-
 const advised = (checks: string) => `(${q.withAction(scope, q.numbered(scope, checks))})`;
 
 const failedChecks = `amd_gpu_health_problem{${scope}} == 1`;
@@ -34,7 +30,8 @@ const unanswered = `${q.byGpu('min', `amd_gpu_up{${scope}}`)} == 0 unless on (in
 const problems = [
   advised(`group by (instance, pci_address, check) (${q.unlessMissing(scope, failedChecks)})`),
   `label_replace(${q.numbered(scope, unanswered)}, "check", "not answering", "", "")`,
-  `label_replace(${silentNodes}, "check", "node is silent", "", "")`,
+  `label_replace(${overview.silentNodes(scope)}, "check", "node is silent", "", "")`,
+  `label_replace(${byNode('group', q.known(scope))} unless ${q.missingByNode(scope)}, "check", "node reports no health", "", "")`,
   `label_replace(amd_exporter_source_up{${scope}} == 0, "check", "exporter cannot read $1", "source", "(.+)")`,
 ].join(' or ');
 
@@ -60,21 +57,41 @@ const gpuRanking = (title: string, description: string, value: ValueColumn) =>
     ],
   ).height(6);
 
+const busyOver = (window?: string) =>
+  recordedOr('gpu:amd_gpu_busy:ratio4m', scope, (raw) => q.busy(raw, q.step), window);
+const busy = busyOver(q.step);
+const hottest = recordedOr('gpu:amd_gpu_temperature_celsius:max', scope, q.hottest);
+const power = recordedOr('instance:amd_gpu_power_watts:sum', scope, q.power);
+const powerCap = recordedOr('instance:amd_gpu_power_cap_watts:sum', scope, q.powerCap);
+const throttled = recordedOr(
+  'instance_reason:amd_gpu_throttled:sum4m',
+  scope,
+  (raw) => q.throttledByReason(raw, q.step),
+  q.step,
+);
+const gpusWithThrottling = recordedOr(
+  'instance:amd_gpus_with_throttling:count',
+  scope,
+  (raw) => q.byGpu('group', q.throttledByReason(raw, q.step)),
+  q.step,
+);
+const eccErrors = recordedOr(
+  'instance_severity:amd_gpu_ecc_errors:rate4m',
+  scope,
+  (raw) => `rate(amd_gpu_ecc_errors_total{${raw}}[${q.step}])`,
+  q.step,
+);
+
 export const fleet = dashboard('fleet', {
   title: 'Fleet',
   description: 'Whether any GPU is missing, broken, hot, throttled or wasted, and where.',
-  variables: [anyNode, idleFor],
+  variables: [anyNode, idleFor, ...recordedVariables],
   // A large fleet always has some program that faults.
   annotations: [events.gpuFaultMarks(scope), events.applicationFaultMarks(scope).enable(false)],
   panels: [
     overview.missing(scope),
     overview.broken(scope),
-    alarm(
-      'Silent nodes',
-      'Nodes that reported within the last hour and no longer do. No other panel counts their GPUs.',
-      'red',
-      `count(${silentNodes}) or 0 * count(${reporting})`,
-    ),
+    overview.silent(scope),
     overview.hot(scope),
     overview.throttled(scope),
     overview.idle(scope).dataLinks([link('Workloads', 'workloads', { idle_for: '${idle_for}' })]),
@@ -88,17 +105,17 @@ export const fleet = dashboard('fleet', {
       [nodeColumn, gpuColumn, addressColumn, { title: 'Why', label: 'check', width: 130 }, actionColumn],
       missingGpus,
     )
-      .noValue('No missing GPUs')
+      .noValue('No GPU is reported missing')
       .sortBy(sortedBy('Node'))
       .span(11)
       .height(6),
     table(
       'Problems',
-      'Up to 100 problems that make a present GPU unfit for work, silent nodes and sources that an exporter cannot read. "amd-exporter check" on the node has the figures.',
+      'Up to 100 problems that make a present GPU unfit for work, nodes that are silent or report no health, and sources that an exporter cannot read. "amd-exporter check" on the node has the figures.',
       [nodeColumn, gpuColumn, addressColumn, { title: 'Problem', label: 'check' }, actionColumn],
       `topk(100, count by (instance, pci_address, device, check, action) (${problems}))`,
     )
-      .noValue('No problems')
+      .noValue('No problems are reported')
       .sortBy(sortedBy('Node'))
       .span(13)
       .height(6),
@@ -109,7 +126,7 @@ export const fleet = dashboard('fleet', {
       [nodeColumn, gpuColumn, addressColumn, { title: 'Warning', label: 'check', width: 160 }, actionColumn],
       `topk(100, ${advised(q.warnings(scope))})`,
     )
-      .noValue('No warnings')
+      .noValue('No warnings are reported')
       .sortBy(sortedBy('Node'))
       .span(11)
       .height(6),
@@ -143,17 +160,17 @@ export const fleet = dashboard('fleet', {
     versionsInUse(scope).span(9).height(7),
 
     graph('Busy over time', 'The average GPU, and the range in which eight of ten GPUs lie.', 'percentunit', {
-      Average: `avg(${q.busy(scope, q.step)})`,
-      '90th percentile': `quantile(0.9, ${q.busy(scope, q.step)})`,
-      '10th percentile': `quantile(0.1, ${q.busy(scope, q.step)})`,
+      Average: `avg(${busy})`,
+      '90th percentile': `quantile(0.9, ${busy})`,
+      '10th percentile': `quantile(0.1, ${busy})`,
     }),
     graph('Temperature', "Each GPU's hottest sensor: the highest in the fleet, and the median.", 'celsius', {
-      Median: `quantile(0.5, ${q.hottest(scope)})`,
-      Highest: `max(${q.hottest(scope)})`,
+      Median: `quantile(0.5, ${hottest})`,
+      Highest: `max(${hottest})`,
     }),
     graph('Power and cap', 'What all GPUs draw, and the sum of their caps.', 'watt', {
-      Drawn: `sum(${q.power(scope)})`,
-      Cap: `sum(${q.powerCap(scope)})`,
+      Drawn: `sum(${power})`,
+      Cap: `sum(${powerCap})`,
     }).overrideByName('Cap', dashed),
 
     graph(
@@ -163,7 +180,7 @@ export const fleet = dashboard('fleet', {
       {
         Present: `count(${q.present(scope)})`,
         'With a workload': `count(${q.byGpu('max', `amd_gpu_workload_info{${scope}}`)})`,
-        [`At least ${q.idleBelow * 100} % busy`]: `sum(${q.busy(scope, q.step)} >= bool ${q.idleBelow})`,
+        [`At least ${q.idleBelow * 100} % busy`]: `sum(${busyOver()} >= bool ${q.idleBelow})`,
       },
     )
       .decimals(0)
@@ -172,11 +189,11 @@ export const fleet = dashboard('fleet', {
       'Throttling by reason',
       'The share of time for which the average GPU was throttled. Reasons can overlap.',
       {
-        '{{reason}}': `sum by (reason) (${q.throttledByReason(scope, q.step)}) / scalar(count(${q.byGpu('group', q.throttledByReason(scope, q.step))}))`,
+        '{{reason}}': `sum by (reason) (${throttled}) / scalar(sum(${gpusWithThrottling}))`,
       },
     ),
     graph('ECC errors an hour', 'New errors over all GPUs. An uncorrectable one can corrupt a job.', 'short', {
-      '{{severity}}': `3600 * sum by (severity) (rate(amd_gpu_ecc_errors_total{${scope}}[${q.step}]))`,
+      '{{severity}}': `3600 * sum by (severity) (${eccErrors})`,
     }).axisSoftMax(1),
 
     table(

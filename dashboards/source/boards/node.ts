@@ -4,7 +4,7 @@ import * as events from '../parts/events';
 import { gpuVariables, link, ofRow, seriesToGpu } from '../parts/links';
 import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
-import { alarm, colours, graph, smallShareGraph } from '../parts/panels';
+import { alarm, colours, dashed, graph, smallShareGraph } from '../parts/panels';
 import * as q from '../parts/queries';
 import { actionWords, addressColumn, gpuColumn, healthWords, shareBar, sortedBy, table, tinted } from '../parts/tables';
 import { idleFor, oneNode, chosenNode as scope } from '../parts/variables';
@@ -111,6 +111,14 @@ export const node = dashboard('node', {
       'hertz',
       q.byGpu('avg', `amd_gpu_clock_hertz{${scope}, block="gfx"}`),
     ),
+
+    graph('Node power and limit', 'At its limit, a node holds back GPUs that are far below their own caps.', 'watt', {
+      Drawn: `max(amd_node_power_watts{${scope}})`,
+      Limit: `max(amd_node_power_limit_watts{${scope}})`,
+    })
+      .overrideByName('Limit', dashed)
+      .span(24)
+      .height(5),
 
     'Links and errors',
     eachGpu(

@@ -1,5 +1,5 @@
 import { MappingType } from '@grafana/grafana-foundation-sdk/dashboard';
-import { accounts, runningWatts } from '../parts/accounts';
+import { accounts, accountVariable, runningWatts } from '../parts/accounts';
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
 import { link, ofRow } from '../parts/links';
@@ -7,6 +7,7 @@ import * as memory from '../parts/memory';
 import * as overview from '../parts/overview';
 import { graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
+import { recordedOr, recordedVariables, switched } from '../parts/recorded';
 import {
   addressColumn,
   gpuColumn,
@@ -40,9 +41,9 @@ const twoDecimals = [{ id: 'decimals', value: 2 }];
 
 /** Sums the accounts by the labels. `rows` keeps those with the most idle time, or else with the most time. */
 function waste(title: string, description: string, labels: LabelColumn[], only: string, rows?: number) {
-  const { gpuHours, idleGpuHours, kilowattHours, labelled } = accounts(scope, `${owners}, ${only}`);
+  const { gpuHours, idleGpuHours, kilowattHours } = accounts(scope, `${owners}, ${only}`);
   const by = labels.map(({ label }) => label).join(', ');
-  const total = (figure: string) => `sum by (${by}) (${q.withOwner(labelled(figure))})`;
+  const total = (figure: string) => `sum by (${by}) (${q.withOwner(figure)})`;
   const worst = rows ? ` and topk(${rows}, ${total(idleGpuHours)} or -1 / (1 + ${total(gpuHours)}))` : '';
   const column = (title: string, figure: string) => ({
     title,
@@ -67,10 +68,9 @@ const narrowing = (title: string, label: string) => ({
   ],
 });
 
-const byGpuHeld = (figure: string) =>
-  `sum by (instance, pci_address, device, owner, workload) (${q.named(chosen.labelled(figure))})`;
+const byGpuHeld = (figure: string) => `sum by (instance, pci_address, device, owner, workload) (${q.named(figure)})`;
 // A GPU's partitions add up, and a job's runs on it do not.
-const peakMemory = `sum without (partition) (max by (instance, pci_address, device, partition, owner, workload) (${q.named(chosen.labelled(memory.peak(scope, chosen.peak)))}))`;
+const peakMemory = `sum without (partition) (max by (instance, pci_address, device, partition, owner, workload) (${q.named(memory.peak(scope, chosen.peak))}))`;
 const longestHeld = `topk(500, ${byGpuHeld(chosen.gpuHours)})`;
 const ofLongestHeld = (series: string) => `(${series}) and ${longestHeld}`;
 
@@ -78,6 +78,13 @@ const ofLongestHeld = (series: string) => `(${series}) and ${longestHeld}`;
 const topTen = (series: string, rank: string) =>
   `${series} and on (owner, workload) topk(10, ${byWorkload('sum', rank)})`;
 const wholeRange = '[$__range] @ end()';
+const allocationBusy = (window?: string) =>
+  recordedOr(
+    'allocation:amd_gpu_busy:ratio4m',
+    `${scope}, ${owners}`,
+    () => q.allocationBusy(switched(scope), owners, q.step),
+    window,
+  );
 const engineTime = `amd_gpu_workload_engine_seconds_total{${scope}, ${owners}}`;
 
 const allocationRows = (aggregate: string, series: string) =>
@@ -87,7 +94,7 @@ const leastBusy = `bottomk(500, ${allocationRows('max', q.allocationBusy(scope, 
 export const workloads = dashboard('workloads', {
   title: 'Workloads',
   description: 'Which pods, jobs and programs hold the GPUs, what they use and waste, and which hit a fault.',
-  variables: [anyNode, ...anyWorkload(scope), idleFor],
+  variables: [anyNode, ...anyWorkload(scope), idleFor, ...recordedVariables, accountVariable],
   annotations: [events.workloadFaultMarks(`${scope}, ${owners}`)],
   panels: [
     overview.idle(scope, scheduledOwners).span(4),
@@ -130,7 +137,7 @@ export const workloads = dashboard('workloads', {
       [narrowing('User', 'job_user')],
       'kind="job"',
     )
-      .noValue('No jobs')
+      .noValue('No jobs were reported')
       .height(6),
     waste(
       'Waste by namespace',
@@ -138,7 +145,7 @@ export const workloads = dashboard('workloads', {
       [narrowing('Namespace', 'namespace')],
       'kind="pod"',
     )
-      .noValue('No pods')
+      .noValue('No pods were reported')
       .height(6),
 
     waste(
@@ -148,7 +155,7 @@ export const workloads = dashboard('workloads', {
       q.scheduled,
       100,
     )
-      .noValue('No pods or jobs')
+      .noValue('No pods or jobs were reported')
       .span(14),
     overview.idleTable(scope, scheduledOwners).span(10),
 
@@ -161,20 +168,19 @@ export const workloads = dashboard('workloads', {
         {
           title: 'Mean busy',
           unit: 'percentunit',
-          expr: ofLongestHeld(`${byGpuHeld(chosen.busy)} / ${byGpuHeld(chosen.held)}`),
+          expr: ofLongestHeld(`${byGpuHeld(chosen.busySeconds)} / ${byGpuHeld(chosen.heldSeconds)}`),
           style: shareBar,
         },
         { title: 'Peak memory', unit: 'bytes', expr: ofLongestHeld(peakMemory) },
         { title: 'kWh', unit: 'none', expr: ofLongestHeld(byGpuHeld(chosen.kilowattHours)), style: twoDecimals },
       ],
     )
-      .noValue('No workloads')
       .sortBy(sortedBy('Workload'))
       .span(24)
       .height(11),
 
     events
-      .workloadEvents(`${scope}, ${owners}`, [
+      .workloadEvents(scope, owners, [
         overview.ownerColumn,
         overview.workloadColumn,
         nodeColumn,
@@ -190,8 +196,8 @@ export const workloads = dashboard('workloads', {
       'percentunit',
       {
         [workloadName]: topTen(
-          byWorkload('avg', q.allocationBusy(scope, owners, q.step)),
-          `count_over_time(amd_gpu_workload_info{${scope}, ${owners}}${wholeRange})`,
+          byWorkload('avg', allocationBusy(q.step)),
+          `count_over_time(${allocationBusy()}${q.sampledOverRange})`,
         ),
       },
     ).span(12),
@@ -200,7 +206,7 @@ export const workloads = dashboard('workloads', {
       `The sum over its GPUs, for the ten workloads that used the most for longest. ${memory.meaning}`,
       'bytes',
       {
-        [workloadName]: topTen(byWorkload('sum', memoryUsed), memory.ofWorkloadsOver(scope, owners, wholeRange)),
+        [workloadName]: topTen(byWorkload('sum', memoryUsed), `sum_over_time(${memoryUsed}${q.sampledOverRange})`),
       },
     ).span(12),
 
@@ -213,7 +219,6 @@ export const workloads = dashboard('workloads', {
         { title: 'Memory', unit: 'bytes', expr: `${allocationRows('sum', memoryUsed)} and ${leastBusy}` },
       ],
     )
-      .noValue('No workloads')
       .sortBy(sortedBy('Busy'))
       .span(24)
       .height(11),
@@ -229,7 +234,7 @@ export const workloads = dashboard('workloads', {
         ),
       },
     )
-      .noValue('No graphics or video work')
+      .noValue('No graphics or video work was reported')
       .span(14)
       .height(7),
     table(
@@ -240,7 +245,7 @@ export const workloads = dashboard('workloads', {
         {
           title: 'kWh',
           unit: 'none',
-          expr: `topk(20, ${byWorkload('sum', chosen.labelled(chosen.kilowattHours))})`,
+          expr: `topk(20, ${byWorkload('sum', chosen.kilowattHours)})`,
           style: [
             { id: 'decimals', value: 3 },
             { id: 'custom.width', value: 100 },

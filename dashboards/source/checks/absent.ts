@@ -3,7 +3,14 @@ import type { Demo } from './servers';
 
 const apuPanels = ['gpu: APU power', 'gpu: APU memory traffic', 'gpu: NPU activity', 'gpu: APU throttling'];
 
+const everywhere = [
+  'node: Node power and limit',
+  'reliability: Jobs that faults ended',
+  'reliability: Odd firmware or driver',
+];
+
 const instinct = [
+  ...everywhere,
   ...apuPanels,
   'fleet: Odd firmware or driver',
   'fleet: Warnings',
@@ -15,7 +22,11 @@ const instinct = [
 
 /** What the Radeon and the APU both lack. */
 const desktop = [
+  ...everywhere,
   // It is healthy, and has no pods or jobs.
+  ...['Unfit GPUs', 'Nodes that fail most', 'Cards that fail most', 'Odd settings'].map(
+    (title) => `reliability: ${title}`,
+  ),
   'fleet: Odd firmware or driver',
   'fleet: Missing GPUs',
   'fleet: Problems',

@@ -82,15 +82,15 @@ const expected: [string, Record<string, string>, string, Record<string, number>[
     {},
     'job_user',
     [
-      { ada: 145, bob: 60, cy: 20 },
-      { ada: 220, bob: 110, cy: 25 },
-      { ada: 62, bob: 23, cy: 2 },
+      { ada: 125, bob: 60, cy: 20 },
+      { ada: 200, bob: 110, cy: 25 },
+      { ada: 60, bob: 23, cy: 2 },
     ],
   ],
   ['Waste by namespace', {}, 'namespace', [{ team: 80 }, { team: 100 }, { team: 30 }]],
-  ['Across nodes', { job_id: '1' }, 'instance', [{ n: 100, m: 120 }, { n: 75, m: 0 }, {}, { n: 50, m: 12 }]],
+  ['Across nodes', { job_id: '1' }, 'instance', [{ n: 100, m: 100 }, { n: 75, m: 0 }, {}, { n: 50, m: 10 }]],
   ['Across nodes', { job_id: '5' }, 'instance', [{ apu: 25 }, { apu: 20 }, {}, { apu: 2 }]],
-  ['Energy by workload', {}, 'workload', [{ 'job 1': 62, 'job 2': 3, 'job 3': 20, 'job 5': 2, x: 15, y: 15 }]],
+  ['Energy by workload', {}, 'workload', [{ 'job 1': 60, 'job 2': 3, 'job 3': 20, 'job 5': 2, x: 15, y: 15 }]],
 ];
 
 export function checkAccounts(dashboards: Dashboard[]): string[] {

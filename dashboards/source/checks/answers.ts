@@ -43,9 +43,13 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['workloads: Faults by workload', troubled, 1],
   // Three events of GPU 6, each of which hit all eight partitions, and the page faults of GPU 5.
   ['workloads: Faults by workload', { instance: 'mi300x-cpx' }, 4, 6],
+  ['reliability: Unfit now', mi300x, 1],
+  ['reliability: Hardware failures', { instance: 'mi300x|crashed|radeon' }, 2],
+  ['reliability: Hardware failures', radeon, 0],
+  ['reliability: Jobs ended by faults', {}, 1],
   ['fleet: Silent nodes', {}, 1],
   ['fleet: Silent nodes', mi300x, 0],
-  ['fleet: Problems', { instance: 'troubled|silent' }, 3],
+  ['fleet: Problems', { instance: 'troubled|silent' }, 4],
   ['fleet: Hot', troubled, 1],
   ['fleet: Hot', radeon, 0],
   ['fleet: Hot', mi300x, 1],
@@ -74,7 +78,7 @@ const answers: [panel: string, variables: Values, least: number, most?: number][
   ['workloads: Power while idle', renumbered, 100],
   ['workloads: GPUs held', { ...mi300x, namespace: 'training' }, 4],
   // The straggler has a low clock. The history may be too short for its other signs.
-  ['job: GPUs, the outlier first', { ...mi300x, pod: 'llm-pretrain-0' }, 4, 7],
+  ['job: GPUs, the outlier first', { ...mi300x, pod: 'llm-pretrain-0' }, 8, 13],
   ['job: GPUs, the outlier first', { job_id: '4711' }, 0],
   ['counters: Counting', mi300x, 0],
   ['counters: Counting', radeon, 1],

@@ -1,5 +1,5 @@
 // The demos have one card for each GPU, and one kind of outlier. This made-up job has the other cases.
-import { promtool } from './promtool';
+import { promtool, unchosen } from './promtool';
 import type { Dashboard } from './json';
 import { interpolate } from './prometheus';
 
@@ -23,6 +23,7 @@ const history = [
       constant(`amd_gpu_workload_info{${gpu},kind="job",job_id="1"}`),
       constant(`amd_gpu_clock_hertz{${gpu},block="gfx"}`, gigahertz * 1e9),
       rising(`amd_gpu_throttled_seconds_total{${gpu},reason="thermal"}`, heat),
+      constant(`amd_gpu_throttle_active{${gpu},reason="node_power"}`, Number(node === 'm')),
       ...cards.map((nic) => constant(`amd_gpu_nic_info{${gpu},nic="${nic}"}`)),
     ];
   }),
@@ -37,8 +38,8 @@ const history = [
   ),
 ];
 
-/** An outlier's bits are 4 for its clock, 2 for heat and 1 for retransmits. */
-const expected = { Outlier: { a: 1, b: 0, c: 2, d: 6, e: 0 }, 'Retransmits/s': { a: 300, b: 1, c: 1 } };
+/** An outlier's bits are 8 for its clock, 4 for heat, 2 for the node's power limit and 1 for retransmits. */
+const expected = { Outlier: { a: 1, b: 0, c: 4, d: 14, e: 2 }, 'Retransmits/s': { a: 300, b: 1, c: 1 } };
 
 /** Two groups of one namespace, and a node of one name in another cluster. */
 const pods = [
@@ -62,7 +63,7 @@ export function checkJob(dashboards: Dashboard[]): string[] {
   const dashboard = dashboards.find(({ uid }) => uid === 'amd-exporter-job');
   const table = dashboard?.panels[0];
   if (!dashboard || !table) throw new Error('there is no dashboard on a job');
-  const all = Object.fromEntries(dashboard.templating.list.map(({ name }) => [name, '.*']));
+  const all = unchosen(dashboard);
   const expect = (column: string, values: Record<string, number>, chosen = {}) => {
     const field = table.fieldConfig?.overrides.find(({ properties }) =>
       properties.some(({ value }) => value === column),
@@ -77,7 +78,7 @@ export function checkJob(dashboards: Dashboard[]): string[] {
   };
   const ofJob = Object.entries(expected).map(([column, values]) => expect(column, values));
   const ofGroups = [
-    expect('Outlier', { a: 0, b: 0, c: 4, d: 0 }, { cluster: 'east' }),
+    expect('Outlier', { a: 0, b: 0, c: 8, d: 0 }, { cluster: 'east' }),
     expect('Outlier', { d: 0 }, { cluster: 'east', group: 'small' }),
   ];
   return promtool(

@@ -6,6 +6,7 @@ export interface Target {
   refId: string;
   expr: string;
   instant?: boolean;
+  interval?: string;
   format?: string;
   legendFormat?: string;
 }
@@ -30,6 +31,8 @@ export interface Variable {
   label: string;
   type: string;
   query: string;
+  regex?: string;
+  hide?: number;
   allValue?: string;
   current?: { value: string };
 }

@@ -14,6 +14,7 @@ import { checkReadings } from './readings';
 import { checkRatios } from './ratios';
 import { checkSchema } from './schema';
 import { startDemos } from './servers';
+import { checkStory } from './story';
 import { checkVersions } from './versions';
 
 function report(subject: string, problems: string[]) {
@@ -53,5 +54,6 @@ report('every query returns data', await checkQueries(prometheus, dashboards));
 report('known cases give the right values', await checkAnswers(prometheus, dashboards));
 report("panels on the APU and the EPYC show the demos' readings", await checkReadings(prometheus, dashboards));
 report('every query in the manual returns data', await checkManual(prometheus));
+report('a month of 128 nodes is told with the right figures', await checkStory(dashboards, exporter));
 // Exiting stops the servers.
 process.exit();

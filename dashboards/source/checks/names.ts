@@ -1,5 +1,4 @@
 // A misspelt check or kind of event matches nothing and fails nowhere, so they are compared with the reference.
-import { kindsByCause } from '../parts/events';
 import { readFromRoot } from './pages';
 import type { Dashboard } from './json';
 
@@ -24,11 +23,8 @@ export function checkNames(dashboards: Dashboard[]): string[] {
       }
     }
   }
-  for (const [cause, kinds] of Object.entries(kindsByCause)) {
-    const documented = [...known.event].flatMap(([kind, its]) => (its === cause ? [kind] : [])).join('|');
-    if (kinds !== documented) problems.push(`parts/events.ts should give the cause ${cause} to ${documented}`);
-  }
-  if (!rules.includes(`event=~"${kindsByCause.application}"`))
-    problems.push(`AmdGpuWorkloadFault should give the cause application to ${kindsByCause.application}`);
+  const ofPrograms = [...known.event].flatMap(([kind, cause]) => (cause === 'application' ? [kind] : [])).join('|');
+  if (!rules.includes(`event=~"${ofPrograms}"`))
+    problems.push(`AmdGpuWorkloadFault should give the cause application to ${ofPrograms}`);
   return problems;
 }

@@ -26,12 +26,28 @@ export function interpolate(text: string, values: Values): string {
   });
 }
 
+/** Grafana's own variables for a time range. */
+export function rangeVariables({ start, end, step }: TimeRange): Values {
+  return {
+    __range: `${end - start}s`,
+    __range_s: String(end - start),
+    __interval: `${step}s`,
+    __interval_ms: String(1000 * step),
+    __rate_interval: `${Math.max(240, step + 60)}s`,
+  };
+}
+
+interface RuleGroup {
+  name: string;
+  rules: { name: string; query: string }[];
+}
+
 export class Prometheus {
   constructor(private readonly url: string) {}
 
   private async get<T>(path: string, parameters: Values): Promise<T> {
     const response = await fetch(`${this.url}/api/v1/${path}?${new URLSearchParams(parameters).toString()}`, {
-      signal: AbortSignal.timeout(30_000),
+      signal: AbortSignal.timeout(150_000),
     });
     if (!response.ok) throw new Error(`${await response.text()} for ${JSON.stringify(parameters)}`);
     return ((await response.json()) as { data: T }).data;
@@ -49,9 +65,11 @@ export class Prometheus {
     return this.get(`label/${label}/values`, { 'match[]': series });
   }
 
-  async run(target: Target, values: Values, { start, end, step }: TimeRange): Promise<Series[]> {
-    const query = interpolate(target.expr, values);
-    if (target.instant) return this.instant(query, end);
+  async ruleGroups(): Promise<RuleGroup[]> {
+    return (await this.get<{ groups: RuleGroup[] }>('rules', {})).groups;
+  }
+
+  async range(query: string, { start, end, step }: TimeRange): Promise<Series[]> {
     const { result } = await this.get<{ result: Series[] }>('query_range', {
       query,
       start: String(start),
@@ -61,18 +79,29 @@ export class Prometheus {
     return result;
   }
 
-  private options({ query }: Variable, values: Values): Promise<string[]> {
-    const [, series, label] = /^label_values\((.+), (\w+)\)$/.exec(interpolate(query, values)) ?? [];
-    if (!series || !label) throw new Error(`${query} is not a label_values query`);
-    return this.labelValues(label, series);
+  run(target: Target, values: Values, range: TimeRange): Promise<Series[]> {
+    const query = interpolate(target.expr, values);
+    return target.instant ? this.instant(query, range.end) : this.range(query, range);
+  }
+
+  private async options({ type, query, regex = '' }: Variable, values: Values, time?: number): Promise<string[]> {
+    if (type !== 'query') return query.split(/(?<!\\),/).map((option) => option.replaceAll('\\,', ','));
+    const filled = interpolate(query, values);
+    const [, series, label] = /^label_values\((.+), (\w+)\)$/.exec(filled) ?? [];
+    if (series && label) return this.labelValues(label, series);
+    const [, expr] = /^query_result\((.+)\)$/.exec(filled) ?? [];
+    if (!expr) throw new Error(`${query} is neither label_values nor query_result`);
+    // Grafana gives the regex each series as its labels, value and time.
+    const lines = (await this.instant(expr, time)).map(({ values: [sample] }) => `{} ${sample?.[1] ?? ''} 0`);
+    return lines.flatMap((line) => new RegExp(regex.slice(1, -1)).exec(line)?.[1] ?? []);
   }
 
   /** Each variable's value: the chosen one, else the one that Grafana starts with. `empty` are those with no options. */
-  async resolve(dashboard: Dashboard, chosen: Values): Promise<{ values: Values; empty: string[] }> {
+  async resolve(dashboard: Dashboard, chosen: Values, time?: number): Promise<{ values: Values; empty: string[] }> {
     const values = Object.fromEntries(Object.entries(chosen).filter(([name]) => name.startsWith('__')));
     const empty = [];
     for (const variable of dashboard.templating.list) {
-      const options = variable.type === 'query' ? await this.options(variable, values) : variable.query.split(',');
+      const options = await this.options(variable, values, time);
       if (options.length === 0) empty.push(variable.name);
       const saved = options.find((option) => option === variable.current?.value);
       values[variable.name] = chosen[variable.name] ?? variable.allValue ?? saved ?? options[0] ?? '';

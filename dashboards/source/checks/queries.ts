@@ -1,10 +1,10 @@
 import { absent } from './absent';
 import { place, queried, type Dashboard, type Panel } from './json';
 import { hasNumbers, type Prometheus, type Series } from './prometheus';
-import { demos, lastScrapes, shortWindows, type Demo } from './servers';
+import { demos, lastScrapes, shortWindows } from './servers';
 
 /** On the Instinct demos, the GPU that is both busy and unhealthy, and so fills every panel. */
-const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', apu: '0', troubled: '0' };
+const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', apu: '0', troubled: '0', crashed: '0' };
 
 function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
   const columns = panel.transformations?.find(({ id }) => id === 'organize')?.options.indexByName;
@@ -13,7 +13,7 @@ function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
 }
 
 /** Runs everything on one node. Gives whether each query and variable returned data. */
-async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Demo | 'troubled', problems: string[]) {
+async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: keyof typeof device, problems: string[]) {
   const outcomes: { names: [whole: string, part: string]; returned: boolean }[] = [];
   for (const dashboard of dashboards) {
     const { values, empty } = await prometheus.resolve(dashboard, {
@@ -21,9 +21,9 @@ async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Dem
       instance: demo,
       device: device[demo],
     });
-    // The demos are in no cluster. checks/job.ts has two.
+    // The demos are in no cluster, and no rules run here. checks/job.ts has two clusters, and checks/story.ts the rules.
     for (const { name } of dashboard.templating.list.filter(
-      ({ type, name }) => type === 'query' && name !== 'cluster',
+      ({ type, name }) => type === 'query' && !['cluster', 'recorded', 'unrecorded'].includes(name),
     )) {
       const where = place(dashboard, `$${name}`);
       outcomes.push({ names: [where, where], returned: !empty.includes(name) });
@@ -47,7 +47,7 @@ async function runAll(prometheus: Prometheus, dashboards: Dashboard[], demo: Dem
 /** A misspelt metric behind an `or` would leave the query's result as it is. */
 async function unknownMetrics(prometheus: Prometheus, dashboards: Dashboard[]): Promise<string[]> {
   const served = await prometheus.labelValues('__name__', '{instance!=""}');
-  const used = new Set(JSON.stringify(dashboards).match(/\bamd_\w+/g));
+  const used = new Set(JSON.stringify(dashboards).match(/(?<![\w:])amd_\w+/g));
   return [...used].filter((name) => !served.includes(name)).map((name) => `no demo serves ${name}`);
 }
 
@@ -73,9 +73,11 @@ export async function checkQueries(prometheus: Prometheus, dashboards: Dashboard
       `${demo}: ${outcomes.filter(({ returned }) => returned).length} of ${outcomes.length} queries apply and return data`,
     );
   }
-  // No demo has a health warning or an odd version.
-  for (const { names, returned } of await runAll(prometheus, dashboards, 'troubled', problems)) {
-    if (returned) proven.add(names[1]);
+  // No demo has a health warning, an odd version, a node's power or a crash.
+  for (const node of ['troubled', 'crashed'] as const) {
+    for (const { names, returned } of await runAll(prometheus, dashboards, node, problems)) {
+      if (returned) proven.add(names[1]);
+    }
   }
   return [
     ...problems,

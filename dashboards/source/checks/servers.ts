@@ -26,6 +26,7 @@ const scrapes = 7;
 export const shortWindows = {
   __rate_interval: '1m',
   __range: '10m',
+  __range_s: '600',
   __interval: '10m',
   // Only the means of samples use this, and they need several within the short history.
   __interval_ms: String(1000 * scrapeSeconds),
@@ -47,31 +48,45 @@ async function waitFor<T>(what: () => string, attempt: () => Promise<T | undefin
   throw new Error(`timed out waiting for ${what()}`);
 }
 
-/** Starts a server, and gives the address that it logs once `ready` shows in its log. */
-function serve(program: string, flags: string[], ready: string): Promise<string> {
+export interface Server {
+  address: string;
+  pid: number;
+  stop: () => void;
+}
+
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(1));
+process.setMaxListeners(50);
+
+/** Starts a server, and waits until `ready` shows in its log. */
+export async function serve(program: string, flags: string[], ready: string): Promise<Server> {
   const child = spawn(program, [...flags, '--web.listen-address=127.0.0.1:0'], { stdio: ['ignore', 'ignore', 'pipe'] });
-  process.prependListener('exit', () => child.kill());
+  const stop = () => void child.kill();
+  process.prependListener('exit', stop);
   let log = '';
   child.stderr.on('data', (chunk: Buffer) => (log += chunk.toString()));
   child.on('close', () => {
-    throw new Error(`${program} ended:\n${log}`);
+    if (!child.killed) throw new Error(`${program} ended:\n${log}`);
   });
-  return waitFor(
+  const address = await waitFor(
     () => `${program}:\n${log}`,
     () => (log.includes(ready) ? /address=(127\.0\.0\.1:[1-9]\d*)\s/.exec(log)?.[1] : undefined),
   );
+  return { address, pid: child.pid ?? 0, stop };
 }
 
-export async function startDemos(exporter: string): Promise<Prometheus> {
+export function scratchFolder() {
   const folder = mkdtempSync(join(tmpdir(), 'amd-exporter-dashboards-'));
   process.on('exit', () => {
     rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
   });
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(1));
+  return folder;
+}
 
+export async function startDemos(exporter: string): Promise<Prometheus> {
+  const folder = scratchFolder();
   const targets = await Promise.all(
     demos.map(async (demo) => {
-      const address = await serve(exporter, [...demoFlags[demo], '--counters=default'], 'listening');
+      const { address } = await serve(exporter, [...demoFlags[demo], '--counters=default'], 'listening');
       return { targets: [address], labels: { instance: demo } };
     }),
   );
@@ -88,7 +103,7 @@ export async function startDemos(exporter: string): Promise<Prometheus> {
       ],
     }),
   );
-  const address = await serve(
+  const { address } = await serve(
     'prometheus',
     [`--config.file=${config}`, `--storage.tsdb.path=${join(folder, 'data')}`],
     'Server is ready',

@@ -7,7 +7,7 @@ const alive = 'amd_exporter_build_info 1\n';
 
 const gpu = (number: number, address = 'abc'.charAt(number)) => `device="${number}",pci_address="${address}"`;
 
-// GPU 0 is hot and throttled and has two warnings and an odd driver, 1 has never answered, and 2 sleeps while a pod holds it.
+// GPU 0 is hot and throttled and has two warnings, an odd driver and a low cap, 1 has never answered, and 2 sleeps while a pod holds it.
 const troubled = `${alive}amd_exporter_source_up{source="kubelet"} 0
 amd_gpu_up{${gpu(0)}} 1
 amd_gpu_info{${gpu(0)},product_name="MI300X",pci_device_id="0x74a1",driver_version="6.8.5"} 1
@@ -21,6 +21,7 @@ amd_gpu_temperature_limit_celsius{${gpu(0)},sensor="junction",limit="critical"} 
 amd_gpu_temperature_limit_celsius{${gpu(0)},sensor="memory",limit="critical"} 85
 amd_gpu_throttle_active{${gpu(0)},reason="thermal"} 1
 amd_gpu_busy_ratio{${gpu(0)},block="gfx"} 0.9
+amd_gpu_power_cap_watts{${gpu(0)}} 550
 amd_gpu_workload_info{${gpu(0)},kind="pod",namespace="test",pod="working"} 1
 amd_gpu_up{${gpu(1)}} 0
 amd_gpu_up{${gpu(2)}} 1
@@ -28,12 +29,32 @@ amd_gpu_suspended{${gpu(2)}} 1
 amd_gpu_workload_info{${gpu(2)},kind="pod",namespace="test",pod="waiting"} 1
 `;
 
-/** A counter that rises twice, one that restarts, an event of no GPU, and a job that is first seen with a fault and ends. */
-const faults = (scrape: number) => `amd_gpu_events_total{${gpu(0)},kind="page_fault"} ${Math.min(scrape, 2)}
-amd_gpu_events_total{${gpu(0)},kind="gpu_reset"} ${scrape === 1 ? 1 : 0}
-amd_gpu_events_total{${gpu(0)},kind="ecc_uncorrectable"} 0
-amd_driver_events_total{kind="fatal_interrupt"} ${Math.min(scrape, 1)}
-${scrape === 2 ? `amd_gpu_workload_events_total{${gpu(0)},kind="job",job_id="9",job_user="u",event="page_fault"} 1\n` : ''}`;
+const startedAt = Math.floor(Date.now() / 1000);
+
+/** Events that are on the page for one scrape, with their owner if they have one. */
+function recent(labels: string, count: number, owner?: string) {
+  const all = `${labels},at="${startedAt}"`;
+  const hit = owner ? `amd_gpu_workload_recent_events{${all},${owner}} 1\n` : '';
+  return `amd_gpu_recent_events{${all}} ${count}\namd_gpu_recent_event_time_seconds{${all}} ${startedAt}\n${hit}`;
+}
+
+const job9 = 'kind="job",job_id="9",job_user="u"';
+
+/** A count that rises, an event of no GPU, and a job that is first seen with a fault. */
+const faults = (scrape: number) =>
+  [
+    recent(`${gpu(0)},event="page_fault",cause="application"`, 1),
+    recent(`${gpu(0)},event="gpu_reset",cause="unknown"`, 1) + recent('event="fatal_interrupt",cause="hardware"', 1),
+    recent(`${gpu(0)},event="page_fault",cause="application"`, 2, job9),
+  ][scrape] ?? '';
+
+/** An MI350X node at its power limit, which went down under a job. */
+const crashed = `${alive}amd_node_gpus_expected 1
+amd_node_gpus_missing 0
+amd_node_power_watts 3492
+amd_node_power_limit_watts 2600
+${recent(`event="node_down",cause="unknown",incident="${startedAt}"`, 1, job9)}amd_gpu_workload_end_time_seconds{${gpu(0)},${job9},started="1"} ${startedAt}
+`;
 
 // It booted with GPU 1 off the bus and 2 refused by the driver, and expects two more that it has never seen.
 // GPU 0 sits at its power cap.
@@ -108,6 +129,7 @@ const podLabels = 'kube_pod_labels{namespace="training",pod="llm-pretrain-0",lab
 const pages: Record<string, (scrape: number) => string | undefined> = {
   troubled: (scrape) => troubled + faults(scrape),
   silent: (scrape) => (scrape === 0 ? alive : undefined),
+  crashed: () => crashed,
   short: () => short,
   empty: () => empty,
   renumbered,

@@ -20,18 +20,23 @@ interface Contents {
   description: string;
   variables: Builder<VariableModel>[];
   annotations?: Builder<AnnotationQuery>[];
+  /** For a dashboard that looks back further than an hour, and so need not refresh itself. */
+  lookBack?: string;
   /** Panels fill the grid's 24 columns from left to right. A string starts a titled row. */
   panels: (Builder<Panel> | string)[];
 }
 
-export function dashboard(board: Board, { title, description, variables, annotations = [], panels }: Contents) {
+export function dashboard(
+  board: Board,
+  { title, description, variables, annotations = [], lookBack, panels }: Contents,
+) {
   // eslint-disable-next-line @typescript-eslint/no-deprecated -- Grafana before 12 reads only this format.
   const builder = new DashboardBuilder(`AMD GPUs / ${title}`)
     .uid(uid(board))
     .description(description)
     .tags([tag])
-    .time({ from: 'now-1h', to: 'now' })
-    .refresh('1m')
+    .time({ from: `now-${lookBack ?? '1h'}`, to: 'now' })
+    .refresh(lookBack ? '' : '1m')
     .tooltip(DashboardCursorSync.Crosshair)
     .variables([datasourceVariable, clusterVariable, ...variables])
     .link(

@@ -4,47 +4,22 @@ import * as q from './queries';
 import { sortedBy, table, words, type LabelColumn } from './tables';
 import { datasource } from './variables';
 
-/** The kinds of event by usual cause, as in docs/metrics.md. Any other kind is the hardware's. */
-export const kindsByCause = {
-  application: 'page_fault|illegal_command|shader_error|ring_timeout|queue_reset',
-  unknown: 'hang|display_hang|preemption_failed|firmware_timeout|gpu_reset|recovery_disabled|driver_lost',
-};
-
 /** These can go on for hours, and would cover every graph in marks. */
 const routine = 'ecc_correctable|thermal_throttle';
 
-/**
- * How much each counter rose in the window. increase() extrapolates, so it serves only across a reset. It also misses
- * the events before a series' first sample, such as a short job's.
- */
-function rise(counter: string, window: string) {
-  const range = `${counter}[${window}]`;
-  const last = `last_over_time(${range})`;
-  const before = `last_over_time(${counter}[1h] offset ${window})`;
-  return `(round(increase(${range})) > 0 and resets(${range}) > 0 or ${last} - ${before} >= 0 or ${last}) > 0`;
-}
+/** The exporter serves the events that are alike for a few minutes, as one series. These tell such series apart. */
+export const alike = 'instance, pci_address, event, cause, at';
 
-function withCause(series: string) {
-  return Object.entries(kindsByCause).reduce(
-    (inner, [cause, kinds]) => `label_replace(${inner}, "cause", "${cause}", "event", "${kinds}")`,
-    `label_replace(${series}, "cause", "hardware", "", "")`,
-  );
-}
+/** The time of the events in the time range. Those that waited out a gap in the scrapes may be older. */
+export const eventTimes = (scope: string) =>
+  `(max by (${alike}) (max_over_time(amd_gpu_recent_event_time_seconds{${scope}}[$__range])) >= time() - $__range_s)`;
 
-/** The events of GPUs, and those that name none. A scope that chooses one GPU leaves the latter out. */
-function ofGpus(scope: string, window: string) {
-  const rises = ['amd_gpu_events_total', 'amd_driver_events_total'].map((name) => rise(`${name}{${scope}}`, window));
-  return `label_replace(${rises.join(' or ')}, "event", "$1", "kind", "(.+)")`;
-}
+const inRange = (series: string, nodes: string) =>
+  `max_over_time(${series}[$__range]) and on (${alike}) ${eventTimes(nodes)}`;
 
-/** A program's fault is charged to one container or partition. Any other is charged to all, and must count once. */
-function ofWorkloads(scope: string, window: string) {
-  const by = (aggregate: string, match: string) => {
-    const counter = `amd_gpu_workload_events_total{${scope}, event${match}"${kindsByCause.application}"}`;
-    return `${aggregate} by (instance, pci_address, device, owner, workload, event) (${q.named(rise(counter, window))})`;
-  };
-  return `${by('sum', '=~')} or ${by('max', '!~')}`;
-}
+/** Each series in the step in which it appears. */
+const appearing = (series: string) =>
+  `max_over_time(${series}[$__interval]) unless last_over_time(${series}[5m] offset $__interval)`;
 
 function eventTable(title: string, description: string, where: LabelColumn[], events: string) {
   const labels = [
@@ -57,7 +32,7 @@ function eventTable(title: string, description: string, where: LabelColumn[], ev
     {
       title: 'Count',
       unit: 'none',
-      expr: `topk by (cause) (50, sum by (${by}) (${withCause(events)}))`,
+      expr: `topk by (cause) (50, sum by (${by}) (${events}))`,
       style: [{ id: 'custom.width', value: 80 }],
     },
   ]).sortBy(sortedBy('Usual cause', true));
@@ -68,16 +43,16 @@ export const gpuEvents = (scope: string, where: LabelColumn[]) =>
     'Events',
     'The fault events in the time range, up to 50 rows for each cause.',
     where,
-    ofGpus(scope, '$__range'),
-  ).noValue('No events');
+    `max by (${alike}, device) (${inRange(`amd_gpu_recent_events{${scope}}`, scope)})`,
+  ).noValue('No events were reported');
 
-export const workloadEvents = (scope: string, where: LabelColumn[]) =>
+export const workloadEvents = (nodes: string, owners: string, where: LabelColumn[]) =>
   eventTable(
     'Faults by workload',
     'The fault events that hit a workload in the time range, even if it has ended since, up to 50 rows for each cause.',
     where,
-    ofWorkloads(scope, '$__range'),
-  ).noValue('No faults');
+    `max by (${alike}, device, owner, workload) (${q.named(inRange(`amd_gpu_workload_recent_events{${nodes}, ${owners}}`, nodes))})`,
+  ).noValue('No faults were reported');
 
 function annotation(name: string, colour: string, labels: string, text: string, events: string) {
   return new AnnotationQueryBuilder()
@@ -98,7 +73,7 @@ export const gpuFaultMarks = (scope: string) =>
     'red',
     'event',
     gpuName,
-    ofGpus(`${scope}, kind!~"${kindsByCause.application}|${routine}"`, '$__interval'),
+    appearing(`amd_gpu_recent_events{${scope}, cause!="application", event!~"${routine}"}`),
   );
 
 export const applicationFaultMarks = (scope: string) =>
@@ -107,7 +82,7 @@ export const applicationFaultMarks = (scope: string) =>
     'orange',
     'event',
     gpuName,
-    ofGpus(`${scope}, kind=~"${kindsByCause.application}"`, '$__interval'),
+    appearing(`amd_gpu_recent_events{${scope}, cause="application"}`),
   );
 
 export const workloadFaultMarks = (scope: string) =>
@@ -116,5 +91,5 @@ export const workloadFaultMarks = (scope: string) =>
     'red',
     'event, owner, workload',
     `{{owner}} {{workload}} on ${gpuName}`,
-    ofWorkloads(`${scope}, event!~"${routine}"`, '$__interval'),
+    q.named(appearing(`amd_gpu_workload_recent_events{${scope}, event!~"${routine}"}`)),
   );

@@ -1,6 +1,6 @@
 import { DashboardLinkBuilder, DashboardLinkType } from '@grafana/grafana-foundation-sdk/dashboard';
 
-export type Board = 'fleet' | 'node' | 'gpu' | 'workloads' | 'job' | 'counters';
+export type Board = 'fleet' | 'reliability' | 'node' | 'gpu' | 'workloads' | 'job' | 'counters';
 
 export const uid = (board: Board) => `amd-exporter-${board}`;
 

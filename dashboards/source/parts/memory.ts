@@ -8,7 +8,7 @@ export const apuDeviceIds =
 export const apuTargets = 'gfx(801|810|90[29c]|1013|103[3567]|1103|115|117).*';
 
 /** Keeps the pools that count. With a range, the GPU need not be there any more. */
-function ownPools(scope: string, ofPool: (pool: string) => string, range?: string) {
+export function ownPools(scope: string, ofPool: (pool: string) => string, range?: string) {
   const apus = [`pci_device_id=~"${apuDeviceIds}"`, `gfx_target=~"${apuTargets}"`]
     .map((matcher) => `amd_gpu_info{${scope}, ${matcher}}`)
     .map((info) => (range ? `last_over_time(${info}${range})` : info));
@@ -25,22 +25,11 @@ export const used = (scope: string) => ofGpus('amd_gpu_memory_used_bytes', scope
 export const size = (scope: string) => ofGpus('amd_gpu_memory_size_bytes', scope);
 export const share = (scope: string) => `${used(scope)} / ${size(scope)}`;
 
-/** Each GPU's mean over a range, such as `[5m]`. */
-export function meanUsed(scope: string, range: string) {
-  const mean = (pool: string) =>
-    byGpu('max', `avg_over_time(amd_gpu_memory_used_bytes{${scope}, pool="${pool}"}${range})`);
-  return byGpu('sum', ownPools(scope, mean, range));
-}
-
 const workloadPool = (selector: string, pool: string) => `amd_gpu_workload_memory_bytes{${selector}, pool="${pool}"}`;
 
 /** A series for each workload and pool. */
 export const ofWorkloads = (scope: string, owners: string) =>
   ownPools(scope, (pool) => workloadPool(`${scope}, ${owners}`, pool));
-
-/** The same, added up over a range, by which to rank workloads. */
-export const ofWorkloadsOver = (scope: string, owners: string, range: string) =>
-  ownPools(scope, (pool) => `sum_over_time(${workloadPool(`${scope}, ${owners}`, pool)}${range})`, range);
 
 /** Adds up the peaks of an account's pools. */
 export const peak = (scope: string, peakOf: (pool: string) => string) =>

@@ -26,6 +26,21 @@ export const broken = (scope: string) =>
     orZero(scope, `sum(${q.broken(scope)})`),
   ).span(2);
 
+// Not `up`, which pushed data lacks.
+const reporting = (scope: string, modify = (series: string) => series) =>
+  `count by (instance) (${modify(`amd_exporter_build_info{${scope}}`)})`;
+
+export const silentNodes = (scope: string) =>
+  `(${reporting(scope, (series) => `last_over_time(${series}[1h])`)} unless ${reporting(scope)})`;
+
+export const silent = (scope: string) =>
+  alarm(
+    'Silent nodes',
+    'Nodes that reported within the last hour and no longer do. No other panel counts their GPUs.',
+    'red',
+    `count(${silentNodes(scope)}) or 0 * count(${reporting(scope)})`,
+  );
+
 export const hot = (scope: string) =>
   alarm(
     'Hot',
@@ -87,7 +102,7 @@ export function failedChecks(scope: string, where: LabelColumn[]) {
     labels,
     `group by (${labels.map(({ label }) => label).join(', ')}) (${q.numbered(scope, levels.join(' or '))})`,
   )
-    .noValue('No failed checks')
+    .noValue('No failed checks are reported')
     .sortBy(sortedBy('Level'));
 }
 
@@ -113,4 +128,4 @@ export const idleTable = (scope: string, owners = q.scheduled) =>
     ],
   )
     .sortBy(sortedBy('GPUs or partitions', true))
-    .noValue('No idle allocations');
+    .noValue('No pod or job is known to idle');

@@ -10,7 +10,7 @@ import {
 import { DataqueryBuilder } from '@grafana/grafana-foundation-sdk/prometheus';
 import * as statPanel from '@grafana/grafana-foundation-sdk/stat';
 import * as timeseries from '@grafana/grafana-foundation-sdk/timeseries';
-import { step } from './queries';
+import { sampleStep, step } from './queries';
 import { datasource } from './variables';
 
 /** A base colour, then the value at which each further colour starts. */
@@ -24,6 +24,11 @@ export const refId = (index: number) => String.fromCharCode('A'.charCodeAt(0) + 
 
 export const query = (expr: string, index = 0) =>
   new DataqueryBuilder().datasource(datasource).refId(refId(index)).expr(expr);
+
+export function instantQuery(expr: string, index = 0) {
+  const target = query(expr, index).instant();
+  return expr.includes(sampleStep) ? target.interval('1m') : target;
+}
 
 const lastValue = () => new common.ReduceDataOptionsBuilder().calcs(['lastNotNull']).values(false);
 
@@ -40,7 +45,7 @@ export function stat(title: string, description: string, unit: string, expr: str
     .colorMode(common.BigValueColorMode.Value)
     .graphMode(common.BigValueGraphMode.None)
     .reduceOptions(lastValue())
-    .withTarget(query(expr).instant().legendFormat(legend));
+    .withTarget(instantQuery(expr).legendFormat(legend));
 }
 
 /** A count that should be zero. It is grey without data, which must not pass for good news. */
@@ -55,7 +60,7 @@ function lineGraph(title: string, description: string, unit: string, lines: Reco
   const targets = Object.entries(lines).map(([legend, expr], index) => {
     const target = query(expr, index).range().legendFormat(legend);
     // Grafana makes a rate's window four times this, so it spans several pushes at OTLP's default interval.
-    return expr.includes(step) ? target.interval('1m') : target;
+    return expr.includes(step) || expr.includes(sampleStep) ? target.interval('1m') : target;
   });
   const panel = new timeseries.PanelBuilder()
     .title(title)

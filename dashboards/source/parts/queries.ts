@@ -12,6 +12,9 @@ export const recently = '5m';
 /** The distance between the samples of a mean over the time range. It grows with the range, which bounds the cost. */
 export const sampleStep = '${__interval_ms}ms';
 
+/** Samples of the whole time range, for a graph that chooses its lines once. */
+export const sampledOverRange = `[$__range:${sampleStep}] @ end()`;
+
 export const byGpu = (aggregate: string, series: string) => `${aggregate} by (instance, pci_address) (${series})`;
 
 /** Adds labels from each GPU's newest series of `source`. A pushed series lingers beside the one that replaced it. */

@@ -3,8 +3,8 @@ import { MappingType, type DynamicConfigValue } from '@grafana/grafana-foundatio
 import { PromQueryFormat } from '@grafana/grafana-foundation-sdk/prometheus';
 import { PanelBuilder } from '@grafana/grafana-foundation-sdk/table';
 import { rowToGpu, rowToNode, type Link } from './links';
-import { colours, query, refId } from './panels';
-import { actions, sampleStep } from './queries';
+import { colours, instantQuery, refId } from './panels';
+import { actions } from './queries';
 import { datasource } from './variables';
 
 export interface LabelColumn {
@@ -93,10 +93,7 @@ export function emptyTable(title: string, description: string) {
     .minWidth(70);
 }
 
-export function tableQuery(expr: string, index = 0) {
-  const target = query(expr, index).instant().format(PromQueryFormat.Table);
-  return expr.includes(sampleStep) ? target.interval('1m') : target;
-}
+export const tableQuery = (expr: string, index = 0) => instantQuery(expr, index).format(PromQueryFormat.Table);
 
 /** A column for each label and for each query. Rows are joined on their labels. A lone string lists only labels. */
 export function table(title: string, description: string, labels: LabelColumn[], values: ValueColumn[] | string) {

@@ -2,6 +2,7 @@ import {
   CustomVariableBuilder,
   DatasourceVariableBuilder,
   QueryVariableBuilder,
+  VariableHide,
   VariableRefresh,
   VariableSort,
 } from '@grafana/grafana-foundation-sdk/dashboard';
@@ -20,6 +21,17 @@ export function oneOf(label: string, title: string, series: string) {
     .sort(VariableSort.NaturalAsc);
 }
 
+/** A hidden variable that holds the whole number which a query gives. `initial` stands until Grafana has asked. */
+export function fromQuery(name: string, expr: string, initial: string) {
+  return new QueryVariableBuilder(name)
+    .hide(VariableHide.HideVariable)
+    .datasource(datasource)
+    .query(`query_result(${expr})`)
+    .regex(String.raw`/\} (\d+) /`)
+    .refresh(VariableRefresh.OnTimeRangeChanged)
+    .current({ text: initial, value: initial });
+}
+
 /** "All" is a pattern, which stays short in a large fleet and also matches series without the label. */
 export function anyOf(label: string, title: string, series: string) {
   return oneOf(label, title, series)
@@ -31,7 +43,7 @@ export function anyOf(label: string, title: string, series: string) {
 
 /** Two clusters can have a node of one name, so a dashboard shows one. Without the label, it is empty and matches all. */
 export const clusterVariable = oneOf('cluster', 'Cluster', 'amd_gpu_up');
-const chosenCluster = 'cluster=~"$cluster"';
+export const chosenCluster = 'cluster=~"$cluster"';
 
 export const anyNode = anyOf('instance', 'Node', `amd_gpu_up{${chosenCluster}}`);
 export const oneNode = oneOf('instance', 'Node', `amd_gpu_up{${chosenCluster}}`);

@@ -3,25 +3,22 @@ import { fileURLToPath } from 'node:url';
 import { build, type Plugin } from 'esbuild';
 import { chromium } from 'playwright-core';
 import { parse, readFiles } from '../checks/json';
-import { interpolate, Prometheus, type Values } from '../checks/prometheus';
+import { interpolate, Prometheus, rangeVariables, type Values } from '../checks/prometheus';
 import type { Sheet } from './sheet';
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
 const [url, minutes, ...settings] = process.argv.slice(2);
 if (!url || !(Number(minutes) > 0))
-  throw new Error('usage: npm run draw -- PROMETHEUS_URL MINUTES [VARIABLE=VALUE ...]');
+  throw new Error('usage: npm run draw -- PROMETHEUS_URL MINUTES [end=UNIX_TIME] [VARIABLE=VALUE ...]');
 
 const prometheus = new Prometheus(url);
-const simulated = (await prometheus.instant('amd_exporter_build_info{simulated="true"}')).length > 0;
-const end = Math.floor(Date.now() / 1000);
-const range = { start: end - Number(minutes) * 60, end, step: 15 };
-const chosen = {
-  __rate_interval: '4m',
-  __interval_ms: '60000',
-  __range: `${minutes}m`,
-  ...(Object.fromEntries(settings.map((setting) => setting.split('='))) as Values),
-};
+const given = Object.fromEntries(settings.map((setting) => setting.split('='))) as Values;
+const end = Number(given.end ?? Math.floor(Date.now() / 1000));
+const seconds = 60 * Number(minutes);
+const range = { start: end - seconds, end, step: Math.max(15, Math.round(seconds / 720)) };
+const chosen = { ...rangeVariables(range), ...given };
+const simulated = (await prometheus.instant('amd_exporter_build_info{simulated="true"}', end)).length > 0;
 
 // Grafana's ES modules import some CommonJS defaults in a way that only webpack resolves.
 const grafanaAsCommonJs: Plugin = {
@@ -44,13 +41,13 @@ const bundle = await build({
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium' });
 try {
   for (const dashboard of parse(readFiles(here('../..')))) {
-    const { values } = await prometheus.resolve(dashboard, chosen);
+    const { values } = await prometheus.resolve(dashboard, chosen, end);
     const sheet: Sheet = {
       title: dashboard.title,
       simulated,
       range,
       variables: dashboard.templating.list
-        .filter(({ type }) => type !== 'datasource')
+        .filter(({ type, hide }) => type !== 'datasource' && !hide)
         .map(({ name, label }) => [label, values[name] === '.*' ? 'All' : (values[name] ?? '')]),
       panels: [],
     };

@@ -1,24 +1,18 @@
 //! `capture`: an archive of the files that two polls read, which `--path.rootfs` can replay.
 
 mod aliases;
+mod archive;
+mod support;
 mod tree;
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{self, IsTerminal, Write},
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use aliases::Aliases;
-use anyhow::{Context, ensure};
-use flate2::{Compression, write::GzEncoder};
+use archive::Archive;
 use serde::Serialize;
-use tar::{Builder, EntryType, Header};
+pub use support::capture_for_support;
 use tokio::time::{Instant, sleep_until};
-use tree::{Entry, Tree};
+use tree::Tree;
 
 use super::Demo;
 use crate::{
@@ -51,9 +45,7 @@ struct Manifest {
 }
 
 pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()> {
-    let to_stdout = output == Path::new("-");
-    ensure!(!to_stdout || !io::stdout().is_terminal(), "the archive is binary; redirect it, or name a file");
-    ensure!(to_stdout || !output.exists(), "{} exists; remove it, or name another file", output.display());
+    let mut archive = Archive::new(output, TOP)?;
     let demo = settings.demo.map(Demo::new).transpose()?;
     settings.path.rootfs = demo.as_ref().map_or(&*settings.path.rootfs, |demo| demo.folder.path()).canonicalize()?;
     // Neither a library's reads nor a socket's answer can be replayed.
@@ -73,16 +65,26 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
         trees.push((folder, Tree::new(&settings.path.rootfs, recorder::take(), &mut aliases)));
     }
 
-    let flags = replay_flags(&settings);
-    let archive = archive(&trees, apart, demo.is_some(), flags.clone())?;
-    if to_stdout {
-        return io::stdout().write_all(&archive).context("cannot write to standard output");
+    let mut unread = BTreeMap::new();
+    for (folder, tree) in &trees {
+        let under = |path: &Path| Path::new(folder).join(path);
+        for (path, entry) in &tree.entries {
+            archive.add(under(path), entry)?;
+        }
+        unread.extend(tree.unread.iter().map(|(path, why)| (under(path).display().to_string(), why.clone())));
     }
-    let written = File::create_new(output).and_then(|mut file| file.write_all(&archive));
-    written
-        .with_context(|| format!("cannot write {}; name another file, or - for standard output", output.display()))?;
-    let (output, flags) = (output.display(), flags.join(" "));
-    super::print(&format!(
+    let manifest = Manifest {
+        format: FORMAT,
+        exporter_version: env!("CARGO_PKG_VERSION"),
+        architecture: std::env::consts::ARCH,
+        simulated: demo.is_some(),
+        seconds_apart: apart.as_secs_f64(),
+        replay_flags: replay_flags(&settings),
+        unread,
+    };
+    archive.add_json("capture.json", &manifest)?;
+    let (output, flags) = (output.display(), manifest.replay_flags.join(" "));
+    archive.finish(&format!(
         "Wrote {output}, with serial numbers and names replaced. To see what it holds:\n  \
          tar -xzf {output} && amd-exporter once --path.rootfs {TOP} {flags}\n"
     ))
@@ -101,49 +103,4 @@ fn replay_flags(Settings { groups, devices, workload, .. }: &Settings) -> Vec<St
         flags.push("--workload.processes=false".into());
     }
     flags
-}
-
-fn archive(
-    trees: &[(&str, Tree)],
-    apart: Duration,
-    simulated: bool,
-    replay_flags: Vec<String>,
-) -> anyhow::Result<Vec<u8>> {
-    let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    let mut add = |path: PathBuf, entry: &Entry| {
-        let (path, mut header) = (Path::new(TOP).join(path), Header::new_gnu());
-        let (kind, mode, content) = match entry {
-            Entry::Folder => (EntryType::Directory, 0o755, &[][..]),
-            Entry::Link(_) => (EntryType::Symlink, 0o777, &[][..]),
-            Entry::File(content) => (EntryType::Regular, 0o644, &content[..]),
-        };
-        header.set_entry_type(kind);
-        header.set_mode(mode);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(now);
-        header.set_size(content.len() as u64);
-        match entry {
-            Entry::Link(target) => archive.append_link(&mut header, path, target),
-            _ => archive.append_data(&mut header, path, content),
-        }
-    };
-    let mut unread = BTreeMap::new();
-    for (folder, tree) in trees {
-        let under = |path: &Path| Path::new(folder).join(path);
-        tree.entries.iter().try_for_each(|(path, entry)| add(under(path), entry))?;
-        unread.extend(tree.unread.iter().map(|(path, why)| (under(path).display().to_string(), why.clone())));
-    }
-    let manifest = Manifest {
-        format: FORMAT,
-        exporter_version: env!("CARGO_PKG_VERSION"),
-        architecture: std::env::consts::ARCH,
-        simulated,
-        seconds_apart: apart.as_secs_f64(),
-        replay_flags,
-        unread,
-    };
-    add("capture.json".into(), &Entry::File((serde_json::to_string_pretty(&manifest)? + "\n").into()))?;
-    Ok(archive.into_inner()?.finish()?)
 }

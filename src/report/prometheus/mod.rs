@@ -5,6 +5,7 @@
 
 mod accounts;
 mod client;
+mod conditions;
 mod gaps;
 mod nodes;
 mod pods;

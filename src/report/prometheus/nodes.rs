@@ -98,6 +98,12 @@ impl Nodes {
         self.stays.get(source).into_iter().flatten().map(|stay| (stay.node, stay.period))
     }
 
+    /// Every name under which one of these nodes has reached the server.
+    pub fn names_of(&self, nodes: &BTreeSet<NodeId>) -> Vec<Text> {
+        let own = self.stays.iter().filter(|(_, stays)| stays.iter().any(|stay| nodes.contains(&stay.node)));
+        own.map(|(source, _)| source.name.clone()).collect()
+    }
+
     /// The values of the label `job`.
     pub fn routes(&self) -> BTreeSet<Text> {
         self.stays.keys().filter_map(|source| source.route.clone()).collect()

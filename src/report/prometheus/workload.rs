@@ -1,18 +1,16 @@
 //! One job's or pod's whole accounts, with their faults and the sizes of their GPUs.
 
-use std::collections::BTreeMap;
-
 use super::{
     accounts::{Accounts, Key, number},
     client::Labels,
+    conditions::{self, Rows, event_kind, on_gpu},
     gaps,
-    nodes::NodeId,
     stored::{Query, Wanted},
 };
 use crate::{
     config::{ReportRequest, Subject},
     host::clock,
-    model::{Account, Chip, POOLS, PciAddress, Period},
+    model::{Account, Chip, POOLS, Period},
     report::{
         coverage::Coverage,
         found::Found,
@@ -24,7 +22,6 @@ use crate::{
 /// The longest that a series goes without a sample while its exporter runs.
 const LOOK_BACK_SECONDS: f64 = 600.0;
 
-type Rows = BTreeMap<Key, Row>;
 type Take = fn(&mut Account, &Labels, f64);
 
 const FURTHER_FIGURES: [(&str, Take); 3] = [
@@ -75,6 +72,7 @@ pub async fn fetch(query: &mut Query, request: &ReportRequest) -> anyhow::Result
     let lifetime = Period { from: start, to: rows.values().map(Row::last_known).fold(start, f64::max) };
     add_events(query, period, &mut rows).await?;
     add_sizes(query, lifetime.to, &mut rows).await?;
+    conditions::add(query, period, &mut rows).await?;
 
     let rows: Vec<_> = rows.into_values().collect();
     let mut coverage = None;
@@ -94,8 +92,7 @@ async fn add_events(query: &mut Query, period: Period, rows: &mut Rows) -> anyho
     let users: Vec<_> = rows.values().map(|row| row.account.job.user.clone()).collect();
     let has_several_users = users.iter().any(|user| *user != users[0]);
     let take = |accounts: &mut Accounts, node, labels: &Labels, count: f64| {
-        let kind = labels.get("event").and_then(|name| serde_json::from_value(name.as_str().into()).ok());
-        let (Some(kind), Some(address)) = (kind, number(labels, "pci_address")) else { return };
+        let (Some(kind), Some(address)) = (event_kind(labels), number(labels, "pci_address")) else { return };
         let first = Key {
             node,
             address,
@@ -137,11 +134,6 @@ async fn add_sizes(query: &mut Query, end: f64, rows: &mut Rows) -> anyhow::Resu
         }
     }
     Ok(())
-}
-
-fn on_gpu(rows: &mut Rows, node: NodeId, address: PciAddress) -> impl Iterator<Item = (&Key, &mut Row)> {
-    let first = Key { node, address, partition: None, owner: 0, started: 0 };
-    rows.range_mut(first..).take_while(move |(key, _)| (key.node, key.address) == (node, address))
 }
 
 fn pool(labels: &Labels) -> Option<usize> {

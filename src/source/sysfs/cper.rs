@@ -17,22 +17,36 @@ const SECTIONS: [([u8; 16], usize, usize); 2] = [
     (*b"\x78\x0c\xac\x32\x23\x26\xf6\x48\xb0\xd0\x73\x65\x72\x5f\xd6\xae", 144, 160),
 ];
 
-/// `None` without debugfs or root. It is one read, since Linux 7.3 counts the file's offset in records.
+/// `None` without debugfs or root.
 pub fn read(path: &Path) -> Option<Vec<ErrorRecord>> {
-    let (mut file, mut ring) = (File::open(path).ok()?, vec![0; RING_HEADER + RING_BYTES]);
-    let length = file.read(&mut ring).ok()?;
-    Some(parse(ring.get(RING_HEADER..length)?))
+    Some(parse(&ring(path)?))
 }
 
-/// The newest records, oldest first. A damaged one costs only itself.
-pub(super) fn parse(mut bytes: &[u8]) -> Vec<ErrorRecord> {
+/// Each record as the driver wrote it, which is the form that AMD's support takes.
+pub fn raw_records(path: &Path) -> Option<Vec<Vec<u8>>> {
+    Some(split(&ring(path)?).into_iter().map(|(_, bytes)| bytes.to_vec()).collect())
+}
+
+/// It is one read, since Linux 7.3 counts the file's offset in records.
+fn ring(path: &Path) -> Option<Vec<u8>> {
+    let (mut file, mut ring) = (File::open(path).ok()?, vec![0; RING_HEADER + RING_BYTES]);
+    let length = file.read(&mut ring).ok()?;
+    ring.get(RING_HEADER..length).map(<[u8]>::to_vec)
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Vec<ErrorRecord> {
+    split(bytes).into_iter().map(|(record, _)| record).collect()
+}
+
+/// The newest records with their bytes, oldest first. A damaged one costs only itself.
+fn split(mut bytes: &[u8]) -> Vec<(ErrorRecord, &[u8])> {
     let mut records = Vec::new();
     while let Some(start) = bytes.windows(4).position(|signature| signature == b"CPER") {
         bytes = &bytes[start..];
         let whole = number::<4>(bytes, 20).and_then(|length| bytes.get(..length as usize));
-        let parsed = whole.and_then(|whole| Some((record(whole)?, whole.len())));
-        bytes = &bytes[parsed.as_ref().map_or(4, |(_, length)| *length)..];
-        records.extend(parsed.map(|(record, _)| record));
+        let parsed = whole.and_then(|whole| Some((record(whole)?, whole)));
+        bytes = &bytes[parsed.as_ref().map_or(4, |(_, whole)| whole.len())..];
+        records.extend(parsed);
     }
     records.split_off(records.len().saturating_sub(MOST_RECORDS))
 }

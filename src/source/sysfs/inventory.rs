@@ -233,8 +233,7 @@ fn locate(
             address,
             binding,
             render_minor: minor_of(&link),
-            cper_ring: card_number(&link)
-                .map(|card| root.join(format!("sys/kernel/debug/dri/{card}/amdgpu_ring_cper"))),
+            cper_ring: cper_ring(root, &link),
             folder: link.canonicalize().unwrap_or(link),
             driver_version: driver_version.clone(),
             kfd_nodes: nodes.remove(&address).unwrap_or_default(),
@@ -254,6 +253,10 @@ fn platform_devices(root: &Path) -> impl Iterator<Item = PathBuf> {
 fn render_minor(device: &Path) -> Option<u32> {
     let minor = file::names_in(&device.join("drm")).iter().find_map(|name| name.strip_prefix("renderD")?.parse().ok());
     minor.inspect(|minor| recorder::present(|| device.join(format!("drm/renderD{minor}"))))
+}
+
+pub fn cper_ring(root: &Path, device: &Path) -> Option<PathBuf> {
+    card_number(device).map(|card| root.join(format!("sys/kernel/debug/dri/{card}/amdgpu_ring_cper")))
 }
 
 fn card_number(device: &Path) -> Option<u32> {

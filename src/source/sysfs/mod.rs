@@ -1,5 +1,6 @@
 //! The amdgpu driver's files. Only files named in this folder are ever opened: some others harm when read.
 
+mod board;
 mod bus;
 mod cper;
 mod dpm;
@@ -25,11 +26,14 @@ use rustix::io::Errno;
 use super::table::Table;
 use crate::{
     host::folder::Folder,
-    model::{Chip, ChipFamily, DimensionKind, Fault, GpuReading, Group, Groups, Identity, Part, Text, is_virtual},
+    model::{
+        Chip, ChipFamily, DimensionKind, Fabric, Fault, GpuReading, Group, Groups, Identity, Part, Text, is_virtual,
+    },
 };
 
 pub use bus::BusScanner;
-pub use inventory::{Inventory, Location, Scanner, gpu_that_may_sleep};
+pub use cper::raw_records as cper_records;
+pub use inventory::{Inventory, Location, Scanner, cper_ring, gpu_that_may_sleep};
 pub use partitions::assign_engines;
 pub use ras::{doubt_failed_pages, hive_events};
 pub use scan::{LatestScan, SCAN, Scan};
@@ -48,6 +52,7 @@ pub struct DeviceFiles {
     power: Folder,
     hwmon: hwmon::Hwmon,
     ras: Folder,
+    ualink: Folder,
     link: pcie::Link,
     xgmi: xgmi::Ports,
     partition_tables: partitions::Tables,
@@ -70,6 +75,7 @@ impl DeviceFiles {
             power: Folder::inner(location.folder.join("power")),
             hwmon,
             ras: Folder::inner(location.folder.join("ras")),
+            ualink: Folder::new(location.folder.join("ualink")),
             link: pcie::Link::new(&location.folder),
             xgmi: xgmi::Ports::default(),
             partition_tables: partitions::Tables::default(),
@@ -78,7 +84,7 @@ impl DeviceFiles {
     }
 
     pub fn faults(&self) -> impl Iterator<Item = Fault> {
-        let own = [&self.device, &self.power, &self.hwmon.folder, &self.ras].into_iter();
+        let own = [&self.device, &self.power, &self.hwmon.folder, &self.ras, &self.ualink].into_iter();
         own.chain(&self.link.bridge).chain(self.partition_tables.0.values()).flat_map(Folder::faults)
     }
 
@@ -207,6 +213,12 @@ impl DeviceFiles {
         }
         if groups.has(Group::Xgmi) {
             reading.xgmi_peers = self.xgmi.peers(&mut self.device, table);
+        }
+        // The driver holds these two. The folders beside them program the fabric, and must be left alone.
+        if groups.has_any(&[Group::Xgmi, Group::Health]) && self.device.has("ualink") {
+            self.ualink.refresh();
+            let link_type = self.ualink.label("link_type");
+            reading.fabric = self.ualink.label("accel_state").map(|state| Fabric { state, link_type });
         }
         reading.drop_impossible();
     }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{cper, dpm, hwmon::Hwmon, inventory::Location, ras};
+use super::{board, cper, dpm, hwmon::Hwmon, inventory::Location, ras};
 use crate::{
     host::{
         backoff::Backoff,
@@ -84,6 +84,19 @@ const KINDS: &[Kind] = &[
             })
         },
         copy: |held, reading| reading.limits = held.limits.clone(),
+        is_live: false,
+    },
+    Kind {
+        title: "the node's power",
+        groups: &[Group::Power, Group::Throttle],
+        open: |Location { folder: device, .. }| {
+            let mut folders = board::FOLDERS.map(|name| Folder::new(device.join(name)));
+            Box::new(move |_, reading| {
+                reading.node_power = board::node_power(&mut folders);
+                folders.iter().flat_map(Folder::faults).collect()
+            })
+        },
+        copy: |held, reading| reading.node_power = held.node_power,
         is_live: false,
     },
     Kind {

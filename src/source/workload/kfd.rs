@@ -19,6 +19,8 @@ pub struct KfdProcess {
     folders: Vec<PathBuf>,
     /// Each with its GPU's id.
     memory: Vec<(u64, file::HeldFile)>,
+    /// By the id of each GPU that it has used.
+    evicted: BTreeMap<u64, file::HeldFile>,
 }
 
 impl KfdProcess {
@@ -34,7 +36,7 @@ impl KfdProcess {
                 memory.push((gpu_id, file::HeldFile::new(folder.join(name))));
             }
         }
-        Self { inode, folders, memory }
+        Self { inode, folders, memory, evicted: BTreeMap::new() }
     }
 
     /// `None` if the process is going.
@@ -54,6 +56,12 @@ impl KfdProcess {
             used.extend(queues.filter_map(|queue| Some((number(&queue.join("gpuid"))?, Some(0)))));
         }
         Some(used)
+    }
+
+    /// It rises only when the queues are restored. The file `sdma_GPUID` must be left alone, since it waits for a worker.
+    pub fn evicted_milliseconds(&mut self, gpu_id: u64) -> Option<u64> {
+        let open = || file::HeldFile::new(self.folders[0].join(format!("stats_{gpu_id}/evicted_ms")));
+        self.evicted.entry(gpu_id).or_insert_with(open).number()
     }
 
     /// To answer, the driver writes registers, with no check for a reset.

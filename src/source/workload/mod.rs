@@ -1,6 +1,7 @@
 //! Who uses the GPUs: the processes that do, and what the kubelet and Slurm have handed out.
 
 mod cgroup;
+mod evictions;
 mod fdinfo;
 mod gres;
 mod kfd;

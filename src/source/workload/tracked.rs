@@ -134,13 +134,18 @@ impl Tracked {
             }
             true
         });
-        Sample { kfd_vram, clients, unread }
+        let evicted = |&id: &u64| Some((id, self.kfd.as_mut()?.evicted_milliseconds(id)?));
+        Sample { evicted_milliseconds: kfd_vram.keys().filter_map(evicted).collect(), kfd_vram, clients, unread }
     }
 
     /// A ROCm process's memory is where KFD says. Its other render nodes count only if it draws with them.
     pub fn shares(&self, sample: Sample, places: &Places) -> BTreeMap<Slot, Share> {
         let share = |(id, kfd_bytes)| {
-            Some((*places.by_kfd_id.get(&id)?, Share { kfd_id: Some(id), kfd_bytes, ..Share::default() }))
+            let evicted_milliseconds = sample.evicted_milliseconds.get(&id).copied();
+            Some((
+                *places.by_kfd_id.get(&id)?,
+                Share { kfd_id: Some(id), kfd_bytes, evicted_milliseconds, ..Share::default() },
+            ))
         };
         let mut shares = BTreeMap::from_iter(sample.kfd_vram.into_iter().filter_map(share));
         for (slot, client) in sample.clients {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    evictions::Evictions,
     fdinfo::{Client, ENGINES, Nanoseconds},
     kfd::Vram,
 };
@@ -32,6 +33,8 @@ pub struct Holder<'a> {
 #[derive(Default)]
 pub struct Sample {
     pub kfd_vram: Vram,
+    /// By KFD id.
+    pub evicted_milliseconds: BTreeMap<u64, u64>,
     pub clients: Vec<(Slot, Client)>,
     /// The render nodes whose figures did not come in time.
     pub unread: Vec<(Slot, ClientKey)>,
@@ -46,6 +49,7 @@ pub struct Share {
     /// What KFD calls VRAM comes from the host's memory, as on most APUs.
     pub kfd_is_gtt: bool,
     pub compute_units: Option<u64>,
+    pub evicted_milliseconds: Option<u64>,
     pub clients: Vec<Client>,
     /// The clients whose figures did not come in time.
     pub unread: Vec<ClientKey>,
@@ -101,6 +105,7 @@ pub struct Sums {
     /// The time that has been counted of each client, and when that was.
     clients: HashMap<ClientKey, (Nanoseconds, Instant)>,
     has_new_owner: bool,
+    evictions: Evictions,
 }
 
 impl Sums {
@@ -124,6 +129,7 @@ impl Sums {
                 gtt_bytes: Some(0),
                 compute_units: Some(0),
                 engine_seconds,
+                evicted_seconds: None,
                 programs: Vec::new(),
             };
             Use {
@@ -141,6 +147,9 @@ impl Sums {
         let [vram, gtt] = share.memory();
         (usage.vram_bytes, usage.gtt_bytes) = (add(usage.vram_bytes, vram), add(usage.gtt_bytes, gtt));
         usage.compute_units = add(usage.compute_units, share.compute_units);
+        if let Some(milliseconds) = share.evicted_milliseconds {
+            usage.evicted_seconds = Some(self.evictions.add(slot, owner, pid, milliseconds, from_zero));
+        }
 
         for client in &share.clients {
             let key = (client.address, client.id);
@@ -162,6 +171,7 @@ impl Sums {
         let now = Instant::now();
         let has_changed = std::mem::take(&mut self.has_new_owner)
             || self.earlier_uses.values().any(|(used, _)| !used.pids.is_empty());
+        self.evictions.close_poll();
         self.clients.retain(|_, (_, seen)| now - *seen < KEPT);
         self.earlier_uses.retain(|_, (used, seen)| now - *seen < KEPT && !used.usage.engine_seconds.is_empty());
         for (used, _) in self.earlier_uses.values_mut() {

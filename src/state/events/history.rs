@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cause, ErrorSeverity, Event, EventKind, Happening, Sighting, Witness};
+use crate::model::{Cause, ErrorSeverity, Event, EventContext, EventKind, Happening, Sighting, Witness};
 
 const MOST_EVENTS: usize = 500;
 /// Two witnesses see one happening at most this many seconds apart.
@@ -44,6 +44,15 @@ impl History {
             context: None,
         });
         true
+    }
+
+    /// For an event whose owners are known already, and that no other witness can have seen.
+    pub fn record_blamed(&mut self, sighting: Sighting, unix_at_boot: f64, context: EventContext) -> Event {
+        self.record(sighting, unix_at_boot);
+        let events = Arc::make_mut(&mut self.events);
+        let last = events.len() - 1;
+        events[last].context = Some(context);
+        events[last].clone()
     }
 
     /// For a reader that prints events as it goes: the oldest, once the history is full.

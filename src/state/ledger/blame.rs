@@ -1,7 +1,7 @@
 //! Which accounts an event has hit.
 
 use super::{Entry, Ledger};
-use crate::model::{Account, Cause, Event, EventKind, Span};
+use crate::model::{Account, Cause, Event, EventKind, JobDetails, Owner, Span};
 
 /// An event and a change of owner are each noticed up to this long after they happen.
 const NOTICE_SECONDS: f64 = 1.0;
@@ -9,9 +9,14 @@ const NOTICE_SECONDS: f64 = 1.0;
 const PID_SECONDS: f64 = 60.0;
 
 impl Ledger {
-    pub fn hit_all(&mut self, kind: EventKind) {
-        let open = self.entries.iter_mut().filter(|entry| entry.ended.is_none());
-        open.for_each(|entry| *entry.account.events.entry(kind).or_default() += 1);
+    /// Returns the owners that it has hit.
+    pub fn hit_all(&mut self, kind: EventKind) -> Vec<(Owner, JobDetails)> {
+        let mut owners = Vec::new();
+        for Entry { account, .. } in self.open_entries() {
+            *account.events.entry(kind).or_default() += 1;
+            owners.push((account.owner.clone(), account.job.clone()));
+        }
+        owners
     }
 
     /// A program's own fault is never put on a bystander.

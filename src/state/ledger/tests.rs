@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::model::{DimensionKind, JobDetails, Owner, Pod, Usage};
+use crate::model::{DimensionKind, JobDetails, Owner, Pod, PodDetails, Pods, Usage};
 
 const WATTS: f64 = 500.0;
 const ROOM: Room = Room { for_scheduled: 200, for_others: 10 };
@@ -203,4 +203,22 @@ fn a_step_of_the_wall_clock_changes_no_duration() {
         let account = ledger.accounts().next().unwrap();
         assert_eq!((account.charges.held_seconds, account.ended.unwrap() - account.started as f64), (100.0, 100.0));
     }
+}
+
+#[test]
+fn a_pod_that_takes_anothers_name_between_two_polls_gets_its_own_account() {
+    let workloads = [container("web-0", "main")];
+    let name = workloads[0].owner.pod.as_ref().unwrap().without_container();
+    let mut ledger = started(&workloads);
+    for (uid, until) in [("old", 1020.0), ("new", 1050.0)] {
+        let details = PodDetails { uid: uid.into(), ..PodDetails::default() };
+        let pods = Pods::from_iter([(name.clone(), details.into())]);
+        ledger.describe_pods(&pods, PageClock::default());
+        for now in [ledger.at, until] {
+            ledger.follow(&workloads, Silent::default(), PageClock::default(), ROOM, &at(now));
+            ledger.describe_pods(&pods, PageClock::default());
+        }
+    }
+    let bills = ledger.accounts().map(|account| (&*account.pod.as_ref().unwrap().uid, account.charges.gpu_seconds));
+    assert_eq!(Vec::from_iter(bills), [("old", 20.0), ("new", 30.0)]);
 }

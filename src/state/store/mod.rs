@@ -229,6 +229,7 @@ impl Writer {
 
     /// What has ended is appended first, and only then left out of the state file.
     fn save(&mut self, mut state: NodeState, is_clean_stop: bool) -> bool {
+        state.watch.is_saved_while_running = !is_clean_stop;
         let journal = Journal::of(&self.folder);
         let has_lost_accounts = state.watch.journal_end.is_some_and(|known| journal.is_short_of(known));
         let journaled = journal.append(&state.unjournaled);

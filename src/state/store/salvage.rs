@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{ErrorRecord, Event, EventCounts, HealthHistory, Witness},
-    state::{events::History, gpu::GpuRecord, ledger::Ledger, nics::NicRecord, node_state::NodeState},
+    state::{events::History, gpu::GpuRecord, ledger::Ledger, nics::NicRecord, node_state::NodeState, recent::Recent},
 };
 
 /// A list or an object whose items stand alone, so that one can be dropped without the others.
@@ -26,6 +26,7 @@ const CONTAINERS: &[Container] = &[
     container("history/events/*/witnesses", reads::<Vec<Witness>>),
     container("history/events", reads::<Vec<Event>>),
     container("history", reads::<History>),
+    container("recent/events", |events| reads::<Recent>(json!({"events": events}))),
     container("event_counts", reads::<EventCounts>),
     container("nics/*/ports/*/troubles", |troubles| reads::<NicRecord>(json!({"ports": {"1": {"troubles": troubles}}}))),
     container("nics", reads::<Vec<NicRecord>>),

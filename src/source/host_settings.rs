@@ -1,0 +1,72 @@
+//! The host's settings that AMD's acceptance guide asks for, since a wrong one slows jobs.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use super::{Context, Description, Source, Status, When};
+use crate::{
+    host::{clock, file},
+    model::{Fault, Group, HostSettings, Update},
+};
+
+const HELD_FOR: Duration = Duration::from_secs(60);
+
+struct Row {
+    name: &'static str,
+    path: &'static str,
+    value: fn(&str) -> Option<&str>,
+}
+
+const ROWS: &[Row] = &[
+    Row { name: "numa_balancing", path: "proc/sys/kernel/numa_balancing", value: |text| Some(text) },
+    // The last one on the command line counts.
+    Row {
+        name: "iommu",
+        path: "proc/cmdline",
+        value: |text| text.split_whitespace().rev().find_map(|word| word.strip_prefix("iommu=")).or(Some("unset")),
+    },
+    // As in "always [madvise] never".
+    Row {
+        name: "transparent_hugepage",
+        path: "sys/kernel/mm/transparent_hugepage/enabled",
+        value: |text| Some(text.split_once('[')?.1.split_once(']')?.0),
+    },
+];
+
+pub struct HostSettingsSource {
+    root: PathBuf,
+    held: HostSettings,
+    read_at: Option<Instant>,
+}
+
+impl HostSettingsSource {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, held: HostSettings::default(), read_at: None }
+    }
+}
+
+impl Source for HostSettingsSource {
+    fn describe(&self) -> Description {
+        Description::new("host_settings", "the host's settings", &[Group::Cpu], When::EachPoll)
+    }
+
+    fn read(&mut self, context: &mut dyn Context) -> Status {
+        let now = clock::instant();
+        if self.read_at.is_none_or(|at| now - at >= HELD_FOR) {
+            // A command line can hold secrets, so `capture` must not record it.
+            let read = |row: &Row| {
+                Some((row.name, file::label((row.value)(&file::unrecorded_text(&self.root.join(row.path))?)?)?))
+            };
+            self.held = HostSettings(ROWS.iter().filter_map(read).collect());
+            self.read_at = Some(now);
+        }
+        context.send(Update::other(self.held.clone()));
+        if self.held.0.is_empty() { Status::Unused } else { Status::Working }
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        Vec::new()
+    }
+}
