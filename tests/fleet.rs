@@ -209,6 +209,30 @@ fn a_period_has_exactly_its_part_of_each_job_whatever_gaps_there_are_and_names_t
 }
 
 #[test]
+fn a_job_of_several_nodes_opens_with_its_slowest_gpu_and_lists_gpus_only_on_request() {
+    let mut history = History::new();
+    for (card, name, hertz, cap) in [(1, "n1", 2e9, 750.0), (2, "n2", 1.6e9, 550.0), (3, "n3", 2e9, 750.0)] {
+        let target = Target { labels: &[("instance", name)], card, scraped: &[(0.0, 6.0)] };
+        history.node(&target);
+        history.job(&target, (1.0, 5.0), &[("job_id", "1")]);
+        let labels = [("job", "amd"), ("instance", name)];
+        for (selector, value) in [(r#"amd_gpu_clock_hertz{block="gfx"}"#, hertz), ("amd_gpu_power_cap_watts", cap)] {
+            history.add(selector, &labels, history.scrapes(&target).into_iter().map(|time| (time, value)));
+        }
+    }
+    let (address, _prometheus, _folder) = history.store();
+    let text = |further: &[&str]| {
+        Run::of(exporter(&["report", "--job", "1", "--prometheus", &address]).args(further)).succeeded().to_owned()
+    };
+    let (by_node, by_gpu) = (text(&[]), text(&["--gpus"]));
+    let slowest = "GPU 0 (0000:05:00.0) of n2 was slowest, with a clock 20 % below the others'. \
+        The likely cause is its power cap of 550 W, against their 750 W.";
+    assert_eq!(by_node.lines().nth(3), Some(slowest), "{by_node}");
+    let has_column = |text: &str, name| text.lines().any(|line| line.starts_with("node") && line.contains(name));
+    assert!(has_column(&by_node, " GPUs ") && has_column(&by_gpu, " GPU "), "{by_node}{by_gpu}");
+}
+
+#[test]
 fn a_node_is_known_by_its_gpus_whatever_its_names() {
     let mut history = History::new();
     let east = |instance| [("cluster", "east"), ("instance", instance)];
