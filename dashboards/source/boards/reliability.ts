@@ -77,7 +77,7 @@ export const reliability = dashboard('reliability', {
       orZero(`count(${failures})`),
     ).span(4),
     stat(
-      'In 1,000 node-days',
+      'Per 1,000 node-days',
       'Those failures, over the time for which nodes with GPUs reported.',
       'none',
       `1000 * ${orZero(`count(${failures})`)} / (${nodeDays})`,
@@ -187,13 +187,14 @@ export const reliability = dashboard('reliability', {
       .height(7),
 
     'Unlike their peers',
-    oddSettings(scope).height(7),
-    oddVersions(scope).height(7),
+    oddSettings(scope).span(24).height(6),
+    oddVersions(scope).span(24).height(6),
 
     'Over time',
     graph('Unfit GPUs over time', 'How many GPUs needed a person.', 'none', {
       Unfit: `count(${q.byGpu('group', `amd_gpu_outage_start_time_seconds{${scope}}`)}) or 0 * count(${nodesWithGpus})`,
     })
+      .overrideByName('Unfit', [{ id: 'color', value: { mode: 'fixed', fixedColor: 'red' } }])
       .decimals(0)
       .span(12),
     graph('GPUs by driver', 'A change in the failures may follow an upgrade.', 'none', {

@@ -47,7 +47,7 @@ function waste(title: string, description: string, labels: LabelColumn[], only: 
   const worst = rows ? ` and topk(${rows}, ${total(idleGpuHours)} or -1 / (1 + ${total(gpuHours)}))` : '';
   const column = (title: string, figure: string) => ({
     title,
-    unit: 'none',
+    unit: 'locale',
     expr: total(figure) + worst,
     style: twoDecimals,
   });

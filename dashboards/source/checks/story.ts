@@ -79,7 +79,7 @@ async function checkReview(reader: Reader) {
   await figure('Hardware failures', month, 5);
   await figure('Hardware failures', week, 2);
   await figure('Hardware failures', { from: daysAgo(16), to: daysAgo(9) }, 0);
-  await figure('In 1,000 node-days', month, 5000 / nodeDays, 0.005);
+  await figure('Per 1,000 node-days', month, 5000 / nodeDays, 0.005);
   await figure('GPU-hours lost', month, 32);
   await figure('GPU-hours lost', { from: daysAgo(6, 14), to: story.end }, 16);
   await figure('Jobs ended by faults', month, 5);
