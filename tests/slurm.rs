@@ -391,4 +391,8 @@ fn walk_through_from_the_package_to_a_report() {
             Service::start(&mut unit, "127.0.0.1:9450")
         });
     }
+    for block in blocks("docs/tasks/maintenance.md").iter().filter(|block| block.suite == "slurm") {
+        terminal.follow(block);
+    }
+    assert_eq!(slurm("sinfo --noheader --list-reasons").trim(), "", "the node is back in service");
 }

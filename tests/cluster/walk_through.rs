@@ -1,4 +1,4 @@
-//! docs/start/kubernetes.md, as written.
+//! docs/start/kubernetes.md and the task pages that go on from it, as written.
 
 use std::process::Command;
 
@@ -9,7 +9,7 @@ use crate::{
     release::python,
     support::{
         Run, eventually,
-        manual::{Block, Terminal, blocks},
+        manual::{self, Block, Terminal},
     },
 };
 
@@ -46,7 +46,7 @@ fn it_leads_to_a_page_to_objects_that_the_stack_selects_and_to_a_broken_gpu_that
     terminal.stand_in("helm", &format!(r#"exec helm "$@" --set {paths},config.collect.slow-interval=0"#));
 
     // One shell runs them all, since later blocks use the variables of earlier ones.
-    let mut blocks = blocks("docs/start/kubernetes.md");
+    let mut blocks = manual::blocks("docs/start/kubernetes.md");
     let when_broken = blocks.pop().unwrap();
     let script = String::from_iter(blocks.iter().filter_map(Block::script));
     let open = "curl -sf --noproxy '*' --retry 20 --retry-all-errors --retry-delay 1 http://localhost:9450";
@@ -77,6 +77,12 @@ fn it_leads_to_a_page_to_objects_that_the_stack_selects_and_to_a_broken_gpu_that
             .then_some(run.output)
     });
     when_broken.assert_shows(&shown);
+    drop(owner);
+    for page in ["docs/tasks/failed-gpu.md", "docs/tasks/maintenance.md", "docs/tasks/amd-operator.md"] {
+        for block in manual::blocks(page).iter().filter(|block| block.suite == "cluster") {
+            block.assert_shows(Run::of(terminal.command(&block.script().unwrap()).env("NODE", &node)).succeeded());
+        }
+    }
     plugin.kill().unwrap();
     plugin.wait().unwrap();
     Run::of(Command::new("helm").args(["uninstall", "amd-exporter", "--namespace", "amd-exporter", "--wait"]))

@@ -5,13 +5,6 @@ use std::{collections::BTreeSet, env, fs, path::Path};
 use crate::support::{Machine, Receiver, Run, Server, eventually, exporter, manual};
 
 const METRICS: &str = include_str!("../../docs/metrics.md");
-const COUNTERS: &str = include_str!("../../docs/counters.md");
-const DME: &str = include_str!("../../docs/dme.md");
-const FAULTS: &str = include_str!("../../docs/faults.md");
-const HEALTH: &str = include_str!("../../docs/health.md");
-const WORKLOADS: &str = include_str!("../../docs/workloads.md");
-const KUBERNETES: &str = include_str!("../../docs/kubernetes-api.md");
-const OTLP: &str = include_str!("../../docs/otlp.md");
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
 
 /// `UPDATE=1 cargo test generated` writes them anew.
@@ -84,14 +77,8 @@ fn every_flag_is_documented_and_the_example_file_is_accepted() {
     let flags: Vec<_> =
         help.succeeded().lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()).collect();
     assert!(flags.len() > 10);
-    flags.iter().for_each(|flag| {
-        assert!(
-            [CONFIGURATION, COUNTERS, DME, FAULTS, HEALTH, KUBERNETES, OTLP, WORKLOADS]
-                .concat()
-                .contains(&format!("| `--{flag}`")),
-            "{flag}"
-        )
-    });
+    let pages: String = manual::pages().iter().map(|page| manual::text_of(page)).collect();
+    flags.iter().for_each(|flag| assert!(pages.contains(&format!("| `--{flag}`")), "{flag}"));
 
     let machine = Machine::mi300x(1, (1, 9), 1);
     let path = machine.root().join("example.toml");
