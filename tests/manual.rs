@@ -131,7 +131,7 @@ fn the_readme_and_the_walk_through_for_one_machine_end_in_a_page() {
     let steps = Vec::from_iter(own_blocks("docs/start/one-machine.md").iter().filter_map(Block::script));
     let open_the_page = "curl -sf --noproxy '*' --retry 20 --retry-all-errors --retry-delay 1 http://localhost:9450\n";
     let run = Run::of(&mut terminal.command(&steps.join(open_the_page)));
-    for part in ["Shared memory", "Healthy.", "OK: ", "ok       gpu"] {
+    for part in ["Shared (GTT)", "The GPU is fit for work", "OK: ", "ok       gpu"] {
         assert!(run.succeeded().contains(part), "{part} is not in {}", run.output);
     }
 }

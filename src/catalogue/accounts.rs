@@ -43,7 +43,11 @@ pub const METRICS: &[Metric] = &[
         })),
     metric("amd_gpu_workload_end_time_seconds", &[Group::Workload], owner_and!("started"),
         "The Unix time at which a workload ended. Left out while it runs.",
-        Values::Gpu(|gpu, out| accounts(gpu).for_each(|each| account(out, each).value(each.ended)))),
+        Values::Gpu(|gpu, out| {
+            for each in metered(gpu).into_iter().flat_map(|accounts| accounts.recent.iter().chain(&accounts.cut_short)) {
+                account(out, each).value(each.ended);
+            }
+        })),
     metric("amd_gpu_unattributed_energy_joules_total", &[Group::Workload], &[],
         "The GPU's energy that is charged to no workload, since none held it.",
         Values::Gpu(|gpu, out| out.value(metered(gpu).and_then(|accounts| accounts.unattributed_joules)))),

@@ -98,7 +98,7 @@ fn pod_info(poll: &Readings, out: &mut Samples) {
 /// These series lack the label `started`, so the accounts of an owner that has come back are added up.
 fn events_by_owner(gpu: &Gpu) -> impl Iterator<Item = (&Account, Option<Position>, EventCounts)> {
     let mut by_owner = BTreeMap::new();
-    for account in &gpu.accounts.recent {
+    for account in gpu.accounts.recent.iter().chain(&gpu.accounts.cut_short) {
         let key = (account.partition.map(|(number, _)| number), &account.owner, &account.job);
         let (_, counts) = by_owner.entry(key).or_insert((account, EventCounts::new()));
         for (&kind, count) in &account.events {

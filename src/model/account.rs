@@ -45,6 +45,8 @@ pub struct Charges {
 pub struct Accounts {
     /// Those that are open, or have just ended.
     pub recent: Vec<Account>,
+    /// Those that a crash has just ended. Scrapes have had later figures than these, so only their ends and events count.
+    pub cut_short: Vec<Account>,
     /// False in a single poll, which has no time to charge for.
     pub is_metered: bool,
     pub unattributed_joules: Option<f64>,

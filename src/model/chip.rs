@@ -1,4 +1,4 @@
-//! The chips, one row each, with the ways in which their metrics tables mislead. docs/readings.md has the evidence.
+//! The chips, one row each, with the ways in which their metrics tables mislead. docs/maintainers/driver-notes.md has the evidence.
 
 use std::ops::RangeInclusive;
 

@@ -100,6 +100,10 @@ impl EventKind {
         is_hang || matches!(self, FatalInterrupt | EccUncorrectable | PoisonConsumed | BadPageLimit)
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        <Self as strum::VariantArray>::VARIANTS.iter().copied().find(|kind| kind.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         self.into()
     }

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
 use super::{Event, EventKind, PciAddress, Text};
 
@@ -67,7 +66,7 @@ impl EventSummary {
 
     /// `None` for a kind that only a later release knows.
     pub fn kind(&self) -> Option<EventKind> {
-        EventKind::VARIANTS.iter().copied().find(|kind| kind.name() == self.facts.kind)
+        EventKind::named(&self.facts.kind)
     }
 }
 

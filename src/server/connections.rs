@@ -190,7 +190,7 @@ impl Connection {
         };
         let mut response = match admitted {
             Ok(()) => self.routes.clone().call(request).await.into_response(),
-            Err(status) => refusal(status),
+            Err(status) => refusal(status, request.headers()),
         };
         response.headers_mut().extend(config.headers.clone());
         self.enter(if admitted.is_ok() && !is_probe { Stage::Idle } else { Stage::Stranger });
@@ -198,8 +198,11 @@ impl Connection {
     }
 }
 
-fn refusal(status: StatusCode) -> Response {
+fn refusal(status: StatusCode, headers: &header::HeaderMap) -> Response {
+    // A challenge would open the browser's dialog over the page, whose script has sent a password that is now wrong.
+    let is_refresh = headers.contains_key("x-requested-with") && headers.contains_key(header::AUTHORIZATION);
     match status {
+        StatusCode::UNAUTHORIZED if is_refresh => (status, "The password is wrong.\n").into_response(),
         StatusCode::UNAUTHORIZED => {
             let challenge = [(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"amd-exporter\""))];
             (status, challenge, "A user name and password are needed.\n").into_response()

@@ -21,12 +21,7 @@ struct Row {
 
 const ROWS: &[Row] = &[
     Row { name: "numa_balancing", path: "proc/sys/kernel/numa_balancing", value: |text| Some(text) },
-    // The last one on the command line counts.
-    Row {
-        name: "iommu",
-        path: "proc/cmdline",
-        value: |text| text.split_whitespace().rev().find_map(|word| word.strip_prefix("iommu=")).or(Some("unset")),
-    },
+    Row { name: "iommu", path: "proc/cmdline", value: iommu },
     // As in "always [madvise] never".
     Row {
         name: "transparent_hugepage",
@@ -34,6 +29,16 @@ const ROWS: &[Row] = &[
         value: |text| Some(text.split_once('[')?.1.split_once(']')?.0),
     },
 ];
+
+/// The last word on the command line counts.
+fn iommu(command_line: &str) -> Option<&str> {
+    let mut settings = command_line.split_whitespace().filter_map(|word| match word {
+        "iommu.passthrough=1" => Some("pt"),
+        "iommu.passthrough=0" => Some("nopt"),
+        _ => word.strip_prefix("iommu="),
+    });
+    settings.next_back().or(Some("unset"))
+}
 
 pub struct HostSettingsSource {
     root: PathBuf,

@@ -128,9 +128,9 @@ impl HealthHistory {
     pub(super) fn blames_hardware(&self, check: &Check) -> bool {
         match check.judge {
             Judge::Event(kind) if self.without_blame.contains(&kind) => false,
-            // A whole hive stops for one GPU, and a driver goes for a reload or a broken build.
+            // A whole hive stops for one GPU, a fabric is the rack's, and a driver goes for a reload or a broken build.
             _ => {
-                !matches!(check.name, "fatal_error" | "no_driver" | "not_started")
+                !matches!(check.name, "fatal_error" | "fabric" | "no_driver" | "not_started")
                     && self.presence != Presence::LostDriver
             }
         }

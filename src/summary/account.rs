@@ -14,6 +14,9 @@ pub struct AccountSummary {
     /// How many partitions the GPU had.
     pub partitions: Option<u16>,
 
+    /// Its owner's, for people.
+    #[serde(default)]
+    pub name: String,
     pub kind: Text,
     pub namespace: Option<Text>,
     pub pod: Option<Text>,
@@ -64,6 +67,7 @@ impl AccountSummary {
             pci_address: address,
             partition: partition.map(|(number, _)| number),
             partitions: partition.map(|(_, count)| count),
+            name: owner.name(&job),
             kind: owner.kind().into(),
             namespace: owner.pod.as_ref().map(|pod| pod.namespace.clone()),
             pod: owner.pod.as_ref().map(|pod| pod.name.clone()),

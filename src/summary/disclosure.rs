@@ -122,7 +122,7 @@ impl Disclosure {
     }
 
     fn apply_to_gpu(&self, gpu: &mut Gpu) {
-        for account in &mut gpu.accounts.recent {
+        for account in gpu.accounts.recent.iter_mut().chain(&mut gpu.accounts.cut_short) {
             self.apply_to_job(&mut account.job);
         }
         if !self.owners {

@@ -7,7 +7,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Check, Gpu, GpuReading, Partition, PciAddress, Presence, Symptom, Text, Verdict, Workload};
+use crate::model::{
+    Action, Check, Gpu, GpuReading, Outage, Partition, PciAddress, Presence, Symptom, Text, Verdict, Workload,
+};
 
 /// What is unknown is `None`.
 #[derive(Serialize, Deserialize)]
@@ -18,7 +20,16 @@ pub struct GpuSummary {
     pub serial: Option<Text>,
     pub state: GpuState,
     pub health: Option<HealthSummary>,
+    /// Since when it has been unfit and has needed a person, in Unix seconds.
+    #[serde(default)]
+    pub unfit_since: Option<u64>,
     pub busy_ratio: Option<f64>,
+    /// The graphics clock, as the mean of its XCCs.
+    #[serde(default)]
+    pub clock_hertz: Option<f64>,
+    /// Why it is throttled at this moment. Most Instincts do not say, and only count the time.
+    #[serde(default)]
+    pub throttled_by: Option<Vec<Text>>,
     /// The hottest spot if the GPU has a sensor there, or else the edge.
     pub temperature: Option<Temperature>,
     pub power_watts: Share,
@@ -104,7 +115,10 @@ pub struct OwnerSummary {
 }
 
 impl GpuSummary {
-    pub fn new(gpu: &Gpu) -> Self {
+    pub fn new(gpu: &Gpu, outages: &[Outage]) -> Self {
+        let is_unfit =
+            gpu.health.as_ref().is_some_and(|verdict| !verdict.is_fit() && verdict.action != Some(Action::Wait));
+        let own_outages = outages.iter().filter(|outage| is_unfit && outage.gpu == gpu.address);
         let reading = gpu.reading.clone().unwrap_or_default();
         let identity = gpu.identity.clone().unwrap_or_default();
         let shares_host_memory = identity.chip().shares_host_memory();
@@ -124,7 +138,10 @@ impl GpuSummary {
             serial: identity.serial.clone(),
             state: GpuState::of(gpu),
             health: gpu.health.as_ref().map(HealthSummary::new),
+            unfit_since: own_outages.map(|outage| outage.unix_seconds).max(),
             busy_ratio: reading.busy.get("gfx"),
+            clock_hertz: graphics_clock(&reading),
+            throttled_by: throttled_by(gpu, &reading),
             temperature: temperature(&reading),
             power_watts: Share { used: reading.power, limit: reading.limits.power_cap },
             memory_bytes: if shares_host_memory { pools.sum() } else { pool(&reading, "vram") },
@@ -141,6 +158,21 @@ impl GpuSummary {
 
 fn pool(reading: &GpuReading, name: &str) -> Share {
     Share { used: reading.memory_used.get(name), limit: reading.memory_size.get(name) }
+}
+
+fn graphics_clock(reading: &GpuReading) -> Option<f64> {
+    let clocks: Vec<f64> =
+        reading.clocks.0.iter().filter(|(part, _)| part.name == "gfx").map(|&(_, hertz)| hertz).collect();
+    (!clocks.is_empty()).then(|| clocks.iter().sum::<f64>() / clocks.len() as f64)
+}
+
+fn throttled_by(gpu: &Gpu, reading: &GpuReading) -> Option<Vec<Text>> {
+    let active = reading.throttling.0.iter().filter(|&&(_, value)| value > 0.0);
+    let mut reasons: Vec<Text> = active.map(|(reason, _)| reason.name.into()).collect();
+    if gpu.is_at_node_limit == Some(true) {
+        reasons.push("node_power".into());
+    }
+    (!reasons.is_empty() || !reading.throttling.0.is_empty()).then_some(reasons)
 }
 
 fn temperature(reading: &GpuReading) -> Option<Temperature> {

@@ -10,10 +10,10 @@ mod network;
 mod unseen;
 mod verdict;
 
-use account::AccountSummary;
+pub use account::AccountSummary;
 pub use disclosure::{Audience, Disclosure, Withheld};
-pub use gpu::{GpuState, GpuSummary, HealthSummary, OwnerSummary, Share, SymptomSummary};
-use network::NicSummary;
+pub use gpu::{GpuState, GpuSummary, OwnerSummary, Share, SymptomSummary};
+pub use network::NicSummary;
 use serde::{Deserialize, Serialize};
 pub use unseen::{Topic, Unseen};
 pub use verdict::{NodeVerdict, judge};
@@ -89,7 +89,7 @@ impl NodeSummary {
             time: humantime::format_rfc3339_seconds(model::date(clock::unix_seconds())).to_string().into(),
             version: env!("CARGO_PKG_VERSION").into(),
             simulated: readings.simulated,
-            gpus: readings.gpus.iter().map(GpuSummary::new).collect(),
+            gpus: readings.gpus.iter().map(|gpu| GpuSummary::new(gpu, &readings.outages)).collect(),
             gpus_never_seen: readings.gpus_never_seen(),
             network_cards: NicSummary::all(&readings),
             accounts: has_accounts.then(|| accounts.into_iter().map(AccountSummary::new).collect()),

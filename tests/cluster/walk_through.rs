@@ -54,7 +54,7 @@ fn it_leads_to_a_page_to_objects_that_the_stack_selects_and_to_a_broken_gpu_that
     let mut shell = terminal.command(&format!("{} &\n{open}", script.trim()));
     let page = Run::of(shell.env("REGISTRY", "localhost").env("NODE", &node));
     blocks.iter().for_each(|block| block.assert_shows(page.succeeded()));
-    assert!(page.output.contains(&format!("<h1>{node} ")), "{}", page.output);
+    assert!(page.output.contains(&format!("<h1>{node}<")), "{}", page.output);
     assert!(page.succeeded().contains("pod default/two-gpus"), "{}", page.output);
 
     let count = |kinds, selector| {

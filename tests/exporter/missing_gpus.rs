@@ -41,7 +41,7 @@ fn a_gpu_whose_probe_failed_before_the_first_start_is_down_and_keeps_its_number(
         amd_node_gpus_missing 1"#,
     );
     assert_eq!(server.times_logged("load amdgpu"), 1);
-    assert!(server.get("/", &[]).text().contains("<strong>has no driver</strong>"));
+    assert!(server.get("/", &[]).text().contains("<small>has no driver</small>"));
     assert_eq!(gpus(&machine.run(&["once", "--devices", "3"]).scrape()), "3@35");
     assert_eq!(
         machine.run(&["once", "--names", "dme"]).scrape().labels("amd_gpu_power_usage", "gpu_id"),

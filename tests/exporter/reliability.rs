@@ -86,6 +86,7 @@ fn only_a_node_that_goes_down_unannounced_under_a_job_has_failed() {
         }
         let mut server = state.serve(&machine, &[]);
         server.scrape();
+        server.scrape();
         let saved = if has_job { r#""job_id":"12""# } else { "SIMULATED000" };
         eventually("the state is saved", || state.text().contains(saved).then_some(()));
         server.stop(signal);
@@ -96,6 +97,9 @@ fn only_a_node_that_goes_down_unannounced_under_a_job_has_failed() {
         let hits = scrape.select(r#"amd_gpu_workload_recent_events{event="node_down",job_id="12"}"#);
         let crashes = scrape.count(r#"amd_gpu_recent_events{event="node_down"}"#);
         assert_eq!([crashes, hits.len()], [expected; 2], "{signal:?} {has_job} {reboots}");
+        let of_account = scrape.count(r#"amd_gpu_workload_events_total{event="node_down",job_id="12"}"#);
+        assert_eq!(of_account, expected);
+        assert_eq!(scrape.count("amd_gpu_workload_end_time_seconds"), usize::from(has_job && reboots));
         assert!(hits.iter().all(|(labels, _)| labels.contains_key("incident")));
     }
 }

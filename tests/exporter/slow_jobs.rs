@@ -42,7 +42,7 @@ fn an_eviction_of_a_jobs_two_processes_counts_once() {
 #[test]
 fn host_settings_are_spelt_as_the_kernel_spells_them_and_an_unread_one_is_left_out() {
     let machine = Machine::mi300x(1, (1, 9), 1);
-    machine.write("proc/cmdline", "ro iommu=off amd_iommu=on iommu=pt\n");
+    machine.write("proc/cmdline", "ro iommu=off amd_iommu=on iommu.passthrough=1\n");
     machine.write("sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never\n");
     machine.once().expect(
         r#"amd_node_setting_info{setting="iommu",value="pt"} 1

@@ -1,7 +1,6 @@
 import { dashboard } from '../parts/dashboard';
 import * as events from '../parts/events';
 import { link, ofRow } from '../parts/links';
-import * as overview from '../parts/overview';
 import { alarm, graph, stat } from '../parts/panels';
 import * as q from '../parts/queries';
 import { actionColumn, addressColumn, gpuColumn, nodeColumn, sortedBy, table, words } from '../parts/tables';
@@ -45,12 +44,17 @@ function lastFault(cause: string) {
   return `topk by (${workload}) (1, (${hits} > bool 0) * on (${events.alike}) group_left () ${events.eventTimes(faults)})`;
 }
 
-// A reset of unknown cause follows the hardware's fault, which tells more.
-const fatalFault = `(${lastFault('hardware')} or on (${workload}) ${lastFault('unknown')})`;
 const ends = `max_over_time(amd_gpu_workload_end_time_seconds{${scope}, ${q.scheduled}}[$__range])`;
-const nearFault = `abs(${ends} - on (${workload}) group_left (event, cause) ${fatalFault}) < ${dyingSeconds}`;
+const endsNear = (cause: string) =>
+  `abs(${ends} - on (${workload}) group_left (event, cause) ${lastFault(cause)}) < ${dyingSeconds}`;
+// A reset of unknown cause follows the hardware's fault, which tells more.
+const nearFault = `${endsNear('hardware')} or on (${workload}) ${endsNear('unknown')}`;
 /** The time of each such end, with its fault. */
 const endedByFault = `(0 * (${nearFault}) + ignoring (event, cause) group_left () ${ends})`;
+
+const reporting = `amd_exporter_build_info{${scope}}`;
+const lastSeen = `max by (instance) (max_over_time(timestamp(${reporting})[$__range:${q.sampleStep}]))`;
+const silentSince = `(${lastSeen} unless on (instance) ${reporting})`;
 
 const serialColumn = { title: 'Serial', label: 'serial', width: 150 };
 const narrow = (width: number) => [{ id: 'custom.width', value: width }];
@@ -69,7 +73,12 @@ export const reliability = dashboard('reliability', {
       'red',
       `count(${unfitSince}) or 0 * count(${nodesWithGpus})`,
     ).span(4),
-    overview.silent(scope).span(4),
+    alarm(
+      'Silent nodes',
+      'Nodes that reported in the time range and no longer do. Their GPUs may be unfit too.',
+      'red',
+      `count(${silentSince}) or 0 * count(${reporting})`,
+    ).span(4),
     stat(
       'Hardware failures',
       'Failures that began in the time range: a GPU that became unfit by a fault of the hardware, or a node that went down under a job. All that fails on a node within an hour is one failure. Planned work is none.',
@@ -86,7 +95,7 @@ export const reliability = dashboard('reliability', {
       .span(4),
     stat(
       'GPU-hours lost',
-      'The time within the range for which GPUs were unfit and needed a person. The sound GPUs of a drained node do not count.',
+      'The time within the range for which GPUs were unfit and needed a person. The sound GPUs of a drained node do not count. The time for which a node was off is added when it returns.',
       'none',
       orZero(`sum(${hoursLost()})`),
     ).span(4),
@@ -111,7 +120,16 @@ export const reliability = dashboard('reliability', {
     )
       .noValue('No GPU is reported unfit')
       .sortBy(sortedBy('Since'))
-      .span(24)
+      .span(17)
+      .height(5),
+    table(
+      'Gone silent',
+      'Each of the silent nodes, such as one that is off for its repair.',
+      [{ title: 'Node', label: 'instance' }],
+      [{ title: 'Last seen about', unit: 'dateTimeAsIso', expr: `1000 * ${silentSince}` }],
+    )
+      .noValue('No node has gone silent')
+      .span(7)
       .height(5),
 
     table(

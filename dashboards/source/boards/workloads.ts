@@ -39,16 +39,15 @@ const chosen = accounts(scope, owners);
 const estimates = 'On a GPU that does not count energy or busy time, such as an APU, these are estimated from samples.';
 const twoDecimals = [{ id: 'decimals', value: 2 }];
 
-/** Sums the accounts by the labels. `rows` keeps those with the most idle time, or else with the most time. */
-function waste(title: string, description: string, labels: LabelColumn[], only: string, rows?: number) {
+/** Sums the accounts by the labels. */
+function waste(title: string, description: string, labels: LabelColumn[], only: string) {
   const { gpuHours, idleGpuHours, kilowattHours } = accounts(scope, `${owners}, ${only}`);
   const by = labels.map(({ label }) => label).join(', ');
   const total = (figure: string) => `sum by (${by}) (${q.withOwner(figure)})`;
-  const worst = rows ? ` and topk(${rows}, ${total(idleGpuHours)} or -1 / (1 + ${total(gpuHours)}))` : '';
   const column = (title: string, figure: string) => ({
     title,
     unit: 'locale',
-    expr: total(figure) + worst,
+    expr: total(figure),
     style: twoDecimals,
   });
   return table(title, `${description} ${estimates}`, labels, [
@@ -153,8 +152,10 @@ export const workloads = dashboard('workloads', {
       'The 100 whose GPUs were idle for longest in the time range, over all nodes. Click one to see only it.',
       [{ title: 'Namespace or user', label: 'owner', width: 165 }, narrowing('Job', 'job_id'), narrowing('Pod', 'pod')],
       q.scheduled,
-      100,
     )
+      // To choose the rows in PromQL, each column would have to work out the first one again.
+      .withTransformation({ id: 'sortBy', options: { sort: [{ field: 'Value #A', desc: true }] } })
+      .withTransformation({ id: 'limit', options: { limitField: 100 } })
       .noValue('No pods or jobs were reported')
       .span(14),
     overview.idleTable(scope, scheduledOwners).span(10),

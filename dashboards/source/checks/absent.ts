@@ -5,6 +5,7 @@ const apuPanels = ['gpu: APU power', 'gpu: APU memory traffic', 'gpu: NPU activi
 
 const everywhere = [
   'node: Node power and limit',
+  'reliability: Gone silent',
   'reliability: Jobs that faults ended',
   'reliability: Odd firmware or driver',
 ];

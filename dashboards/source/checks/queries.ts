@@ -4,7 +4,7 @@ import { hasNumbers, type Prometheus, type Series } from './prometheus';
 import { demos, lastScrapes, shortWindows } from './servers';
 
 /** On the Instinct demos, the GPU that is both busy and unhealthy, and so fills every panel. */
-const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', apu: '0', troubled: '0', crashed: '0' };
+const device = { mi300x: '6', 'mi300x-cpx': '6', radeon: '0', apu: '0', troubled: '0', crashed: '0', silent: '0' };
 
 function labelsWithoutColumn(panel: Panel, result: Series[]): string[] {
   const columns = panel.transformations?.find(({ id }) => id === 'organize')?.options.indexByName;
@@ -74,7 +74,7 @@ export async function checkQueries(prometheus: Prometheus, dashboards: Dashboard
     );
   }
   // No demo has a health warning, an odd version, a node's power or a crash.
-  for (const node of ['troubled', 'crashed'] as const) {
+  for (const node of ['troubled', 'crashed', 'silent'] as const) {
     for (const { names, returned } of await runAll(prometheus, dashboards, node, problems)) {
       if (returned) proven.add(names[1]);
     }

@@ -28,7 +28,8 @@ class Reader {
     const { dashboard, panel } = findPanel(this.dashboards, where);
     const range = { start: span.from, end: span.to, step: Math.max(60, (span.to - span.from) / 720) };
     const { values } = await this.prometheus.resolve(dashboard, { ...rangeVariables(range), ...chosen }, span.to);
-    if (values.recorded === '' && !('recorded' in chosen)) this.problems.push(`${where} does not use the rules`);
+    if (values.recorded === '' && !('recorded' in chosen) && !story.within(story.blackout, span.to))
+      this.problems.push(`${where} does not use the rules`);
     const answers = await Promise.all(
       (panel.targets ?? []).map((target) => this.prometheus.run(target, values, range)),
     );
@@ -76,6 +77,7 @@ async function checkReview(reader: Reader) {
   const nodeDays = (fleetSize * (30 * 24 - 10) - 3) / 24;
 
   await figure('Unfit now', month, 1);
+  await figure('Silent nodes', { from: daysAgo(25), to: story.crash.from + 2 * hour }, 1);
   await figure('Hardware failures', month, 5);
   await figure('Hardware failures', week, 2);
   await figure('Hardware failures', { from: daysAgo(16), to: daysAgo(9) }, 0);
@@ -143,6 +145,10 @@ async function checkWaste(reader: Reader, report: (span: Span, flags: string[]) 
     [afterGap, noRules],
   ] as const)
     await reader.expect('workloads: Waste by user', span, ['job_user'], trueWaste(span), chosen, 1e-4);
+  // A range that ends in the blackout has each job up to its last scrape, and no rule has kept those figures.
+  const intoGap = { from: story.blackout.from - 2 * hour, to: story.blackout.from + hour };
+  const untilLastScrape = trueWaste({ ...intoGap, to: story.blackout.from - 60 });
+  await reader.expect('workloads: Waste by user', intoGap, ['job_user'], untilLastScrape, {}, 1e-4);
   const longJob = { job_id: story.jobId(nodes.longJob, { number: 0 }) };
   const ofLongJob = [40, 80, 32].map((value) => ({ [longJob.job_id]: value }));
   await reader.expect('workloads: Waste by job or pod', afterGap, ['job_id'], ofLongJob, longJob);

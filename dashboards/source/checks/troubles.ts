@@ -128,7 +128,7 @@ const podLabels = 'kube_pod_labels{namespace="training",pod="llm-pretrain-0",lab
 /** Each node's page for a scrape, if it answers. */
 const pages: Record<string, (scrape: number) => string | undefined> = {
   troubled: (scrape) => troubled + faults(scrape),
-  silent: (scrape) => (scrape === 0 ? alive : undefined),
+  silent: (scrape) => (scrape < 2 ? alive : undefined),
   crashed: () => crashed,
   short: () => short,
   empty: () => empty,

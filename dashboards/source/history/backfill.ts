@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Prometheus } from '../checks/prometheus';
 import { scratchFolder, serve, type Server } from '../checks/servers';
-import { Block, type Labels } from './block';
+import type { Labels } from './block';
 import type { Sample } from './chunk';
 import { StoryNode, type Scrapes, type Served } from './node';
+import { addSeries, Storage, type Stored } from './storage';
 import * as story from './story';
 
 export interface Fleet {
@@ -86,17 +87,17 @@ function withStaleMarkers(samples: Sample[]): Sample[] {
 }
 
 /** Adds a series of the ordinary node to each later node too. */
-function addToFleet(block: Block, nodes: number, labels: Labels, chunks: Uint8Array) {
+function addToFleet(nodes: number, labels: Labels, stored: Stored) {
   const { ordinary } = story.nodes;
   const name = story.nodeName(ordinary);
-  block.add(labels, chunks);
+  addSeries(labels, stored);
   if (labels.instance !== name) return;
   for (let node = ordinary + 1; node < nodes; node++) {
     const copy = { ...labels };
     for (const label of ['instance', 'serial', 'uuid'])
       copy[label] = labels[label]?.replace(name, story.nodeName(node)) ?? '';
     if (labels.job_id) copy.job_id = story.jobId(node, { number: Number(labels.job_id) % 1000 });
-    block.add(copy, chunks);
+    addSeries(copy, stored);
   }
 }
 
@@ -104,18 +105,15 @@ function addToFleet(block: Block, nodes: number, labels: Labels, chunks: Uint8Ar
 export async function backfill(exporter: string, { nodes, days, scrapeSeconds, keeps }: Fleet): Promise<Server> {
   const page = (await demoPage(exporter)).filter(({ labels }) => keeps(labels));
   const scrapes: Scrapes = { from: story.daysAgo(days), everySeconds: scrapeSeconds };
-  const [kinds, fleet] = [new Block(), new Block()];
-  const stored = new Map<string, [Uint8Array, Uint8Array] | undefined>();
+  const [kinds, fleet] = [new Storage(), new Storage()];
+  const known = new Map<string, { inKinds: Stored; inFleet: Stored }>();
+  const storeTwice = (samples: Sample[]) => ({ inKinds: kinds.store(samples), inFleet: fleet.store(samples) });
   for (const number of Object.values(story.nodes)) {
     for (const { labels, key, samples } of new StoryNode(number, page, scrapes).allSeries()) {
-      if (!stored.has(key)) {
-        const found = samples();
-        stored.set(key, found.length > 0 ? [kinds.store(found), fleet.store(found)] : undefined);
-      }
-      const chunks = stored.get(key);
-      if (!chunks) continue;
-      kinds.add(labels, chunks[0]);
-      addToFleet(fleet, nodes, labels, chunks[1]);
+      const stored = known.get(key) ?? storeTwice(samples());
+      known.set(key, stored);
+      addSeries(labels, stored.inKinds);
+      addToFleet(nodes, labels, stored.inFleet);
     }
   }
 
@@ -125,8 +123,7 @@ export async function backfill(exporter: string, { nodes, days, scrapeSeconds, k
   const prometheus = new Prometheus(`http://${recorder.address}`);
   for (const { name, query } of await dashboardRules(prometheus)) {
     for (const { labels, samples } of await record(prometheus, query, scrapes.from)) {
-      if (samples.length > 0)
-        addToFleet(fleet, nodes, { ...labels, __name__: name, recorded: 'yes' }, fleet.store(samples));
+      addToFleet(nodes, { ...labels, __name__: name, recorded: 'yes' }, fleet.store(samples));
     }
   }
   recorder.stop();

@@ -51,7 +51,7 @@ async function measure(name: string, range: TimeRange, chosen: Values) {
     .sort((a, b) => b.seconds - a.seconds)
     .slice(0, 3)
     .map(({ title, seconds }) => `${title} ${seconds.toFixed(1)}`);
-  const view = `${name} ${Object.values(chosen).join()}, ${(range.end - range.start) / story.hour} h`;
+  const view = `${[name, ...Object.values(chosen)].join(' ').trim()}, ${(range.end - range.start) / story.hour} h`;
   console.log(`${view.padEnd(24)} ${(cpuSeconds() - start).toFixed(1).padStart(6)} s   ${costliest.join('; ')}`);
 }
 
@@ -67,5 +67,8 @@ if (flags.serve) {
     for (const name of ['fleet', 'reliability', 'workloads', 'job']) await measure(name, range, {});
     await measure('job', range, { job_id: story.jobId(story.nodes.ordinary, { number: 29 }) });
   }
+  const lastHour = { start: story.end - story.hour, end: story.end, step: 60 };
+  console.log('Without the recording rules:');
+  await measure('fleet', lastHour, { recorded: '' });
   process.exit();
 }

@@ -162,9 +162,11 @@ export class StoryNode {
     const account = (name: string, more = {}) =>
       this.like(`amd_gpu_workload_${name}`, { ...own, started: String(job.from), ...more });
     const served = this.untilCollected(job);
+    // After a crash, only an account's end and events are served again.
+    const withFigures = job.endedBy === 'node_down' ? job : served;
     this.addConstant(this.like('amd_gpu_workload_info', own), 1, job);
     this.addConstant(this.like('amd_gpu_workload_memory_bytes', { ...own, pool: 'vram' }), 150e9, job);
-    this.addConstant(account('memory_peak_bytes', { pool: 'vram' }), 150e9, served);
+    this.addConstant(account('memory_peak_bytes', { pool: 'vram' }), 150e9, withFigures);
     this.addConstant({ ...account('held_seconds_total'), __name__: 'amd_gpu_workload_end_time_seconds' }, job.to, {
       ...served,
       from: job.to,
@@ -175,7 +177,7 @@ export class StoryNode {
         account(`${name}_total`),
         ['account', rate],
         (time) => rate * (Math.min(time, job.to) - job.from),
-        served,
+        withFigures,
       );
     const isSlow =
       this.number === story.nodes.unlucky && gpu === story.straggler.gpu && job.from === story.straggler.from;
@@ -184,7 +186,7 @@ export class StoryNode {
       account('throttled_seconds_total', { reason: 'thermal' }),
       ['account', heat],
       (time) => heat * (Math.min(time, job.to) - job.from),
-      served,
+      withFigures,
     );
     if (job.endedBy && (job.endedBy === 'node_down' || gpu === story.lemon.gpu))
       this.addConstant(this.like('amd_gpu_workload_events_total', { ...own, event: job.endedBy }), 1, {

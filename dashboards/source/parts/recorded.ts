@@ -4,10 +4,13 @@ import { chosenCluster, fromQuery, oneOf } from './variables';
 
 const rulesHaveRun = 'cluster:amd_exporter_build_info:count';
 
-/** 1 if exporters reported at some time in the range at which the rules did not run. */
+const marker = `${rulesHaveRun}{${chosenCluster}}`;
+const reportedWithoutRules = `group(amd_exporter_build_info{${chosenCluster}} offset 5m) unless group(last_over_time(${marker}[10m]))`;
+
+/** 1 if the rules missed a part of the range. If it ends in an outage, they have not kept the running accounts. */
 const unrecorded = fromQuery(
   'unrecorded',
-  `max_over_time((group(amd_exporter_build_info{${chosenCluster}} offset 5m) unless group(last_over_time(${rulesHaveRun}{${chosenCluster}}[10m])))[$__range:5m])`,
+  `max_over_time((${reportedWithoutRules})[$__range:5m]) or on () absent_over_time(${marker}[5m])`,
   '',
 );
 

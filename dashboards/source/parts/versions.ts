@@ -39,7 +39,12 @@ function settings(scope: string) {
   };
   // An idle Radeon slows and narrows its link.
   const instincts = `amd_gpu_info{${scope}, product_name=~".*Instinct.*"}`;
-  const ofLink = (metric: string) => `(amd_gpu_${metric}{${scope}} and on (instance, pci_address) ${instincts})`;
+  const links = [
+    ofValue('PCIe speed', 'GT/s', `amd_gpu_pcie_link_speed_transfers_per_second{${scope}} / 1e9`),
+    ofValue('PCIe width', 'lanes', `amd_gpu_pcie_link_width{${scope}}`),
+    ofValue('XGMI speed', 'GT/s', `amd_gpu_xgmi_link_speed_transfers_per_second{${scope}} / 1e9`),
+    ofValue('XGMI width', 'lanes', `amd_gpu_xgmi_link_width{${scope}}`),
+  ];
   // A host's setting is given to one GPU of the node, whose model names its peers.
   const host = `topk by (instance, setting) (1, timestamp(amd_node_setting_info{${scope}}))`;
   const ofHost = `${host} * on (instance) group_left (pci_address) topk by (instance) (1, ${gpus})`;
@@ -48,10 +53,7 @@ function settings(scope: string) {
     ofLabel('performance level', 'amd_gpu_performance_level_info', 'level'),
     ofLabel('compute partition', 'amd_gpu_info', 'compute_partition'),
     ofLabel('memory partition', 'amd_gpu_info', 'memory_partition'),
-    ofValue('PCIe speed', 'GT/s', `${ofLink('pcie_link_speed_transfers_per_second')} / 1e9`),
-    ofValue('PCIe width', 'lanes', ofLink('pcie_link_width')),
-    ofValue('XGMI speed', 'GT/s', `${ofLink('xgmi_link_speed_transfers_per_second')} / 1e9`),
-    ofValue('XGMI width', 'lanes', ofLink('xgmi_link_width')),
+    `(${links.join(' or ')}) and on (instance, pci_address) ${instincts}`,
     copy(copy(ofHost, 'component', 'setting'), 'version', 'value'),
   ];
   const ofGpus = `group by (instance, pci_address, component, version) (${all.join(' or ')}) and on (instance, pci_address) ${gpus}`;
@@ -64,12 +66,11 @@ const peers = 'pci_device_id, component';
 function oddOnesOut(scope: string, versions: (scope: string) => string) {
   // The whole cluster sets the usual version, so a node stays odd when it is the only one chosen.
   const counts = `count by (${peers}, version) (${versions(chosenCluster)})`;
-  const commonest = `(${counts} == on (${peers}) group_left () max by (${peers}) (${counts}))`;
-  const usual = `(${commonest} and on (${peers}) count by (${peers}) ${commonest} == 1)`;
+  const ties = `count_values by (${peers}) ("count", topk by (${peers}) (2, ${counts})) == 2`;
+  const commonest = copy(`topk by (${peers}) (1, ${counts})`, 'usual', 'version');
+  const usual = `group by (${peers}, version, usual) (${set(ties, 'usual', 'tie')} or on (${peers}) ${commonest})`;
   const gpus = `count by (instance, product_name, ${peers}, version) (${versions(scope)})`;
-  const odd = `(${gpus} unless on (${peers}, version) ${usual})`;
-  const usualOrTie = `${copy(usual, 'usual', 'version')} or on (${peers}) ${set(`group by (${peers}) (${gpus})`, 'usual', 'tie')}`;
-  return `${odd} * on (${peers}) group_left (usual) group by (${peers}, usual) (${usualOrTie})`;
+  return `(${gpus} unless on (${peers}, version) ${usual}) * on (${peers}) group_left (usual) ${usual}`;
 }
 
 const columns = [

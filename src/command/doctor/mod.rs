@@ -134,8 +134,10 @@ impl Doctor {
             self.report.add(Verdict::Problem, "counters", refusal);
         }
         let is_counted = |gpu: &GpuSummary| gpu.counters.iter().eq([CounterStatus::Ok.name()]);
-        let (counted, all) =
-            (readings.gpus.iter().map(GpuSummary::new).filter(is_counted).count(), readings.gpus.len());
+        let (counted, all) = (
+            readings.gpus.iter().map(|gpu| GpuSummary::new(gpu, &readings.outages)).filter(is_counted).count(),
+            readings.gpus.len(),
+        );
         let verdict = if counted == all { Verdict::Ok } else { Verdict::Note };
         self.report.add(verdict, "counters", format!("counted without fault on {counted} of {all} GPUs"));
         self.report.add_faults("counters", &readings.faults);

@@ -1,4 +1,4 @@
-//! Which file holds which count, for each maker. docs/network.md has the evidence.
+//! Which file holds which count, for each maker. docs/maintainers/driver-notes.md has the evidence.
 
 use Folder::*;
 use Maker::*;

@@ -93,10 +93,9 @@ impl Entry {
         self.ended.is_some() && self.account.owner.is_scheduled() && self.journaled != Some(self.figures())
     }
 
-    /// For an owner that has left after the last save, nobody knows when. A scrape may have had later figures than the
-    /// saved ones, and then the account must not be served again.
+    /// For an owner that has left after the last save, nobody knows when.
     pub(super) fn close_unseen(&mut self, saved_at: f64, page: PageClock) {
         self.close(saved_at, page);
-        self.has_left_page = page.was_collected_around(saved_at);
+        self.is_cut_short = page.was_collected_around(saved_at);
     }
 }

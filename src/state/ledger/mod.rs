@@ -78,6 +78,8 @@ struct Entry {
     /// The page's clock at its end.
     ended_on_page: f64,
     has_left_page: bool,
+    /// A scrape may have had later figures than its own, which must then not be served.
+    is_cut_short: bool,
     /// It cannot go on, and no event hits it: it ended before a restart or a reboot, or another pod has its name.
     is_sealed: bool,
     /// As last handed to the journal.
@@ -183,7 +185,7 @@ impl Ledger {
     fn entry_for(&mut self, workload: &Workload, moment: &Moment) -> &mut Entry {
         let may_go_on = |entry: &Entry| {
             let is_recent = entry.ended.is_none_or(|ended| moment.seconds_since_boot - ended <= LONGEST_RETURN_SECONDS);
-            is_recent && !entry.has_left_page && !entry.is_sealed && entry.is_of(workload)
+            is_recent && !entry.has_left_page && !entry.is_cut_short && !entry.is_sealed && entry.is_of(workload)
         };
         if let Some(known) = self.entries.iter().position(may_go_on) {
             return &mut self.entries[known];

@@ -60,9 +60,19 @@ impl Room {
 
 impl Ledger {
     pub fn served(&self, is_metered: bool) -> Accounts {
-        let recent = self.entries.iter().filter(|entry| !entry.has_left_page).map(|entry| entry.account.clone());
+        let on_page = |is_cut_short| {
+            let entries =
+                self.entries.iter().filter(|entry| !entry.has_left_page && entry.is_cut_short == is_cut_short);
+            entries.map(|entry| entry.account.clone()).collect()
+        };
         let unattributed_joules = self.joules.as_ref().map(|_| self.unattributed_joules);
-        Accounts { recent: recent.collect(), is_metered, unattributed_joules, dropped: self.dropped }
+        Accounts {
+            recent: on_page(false),
+            cut_short: on_page(true),
+            is_metered,
+            unattributed_joules,
+            dropped: self.dropped,
+        }
     }
 
     /// Puts an account from the journal back on the page. A crash may have left an earlier state of it in the ledger.
