@@ -40,7 +40,8 @@ type AfterPoll = Box<dyn Fn(&mut Readings, Groups) + Send + Sync>;
 impl Exporter {
     pub fn new(poller: Poller) -> Self {
         let settings = &poller.node().settings;
-        let (groups, timeout) = (settings.groups, settings.collect.timeout);
+        let groups = settings.groups;
+        let timeout = settings.collect.timeout;
         let lost_events = settings.otlp_logs.as_ref().and(Some(0)).filter(|_| groups.has(Group::Events));
         let pushes = Mutex::new(settings.otlp.is_some().then(|| PushCounts { lost_events, ..PushCounts::default() }));
         Self {

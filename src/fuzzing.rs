@@ -58,7 +58,8 @@ pub fn parse(input: &[u8]) {
 /// Whatever a table holds, its page has only finite values that are not negative, and no series twice.
 fn serve(table: &Table) {
     let mut reading = GpuReading::default();
-    let (mut table, mi200) = (table.clone(), Chip::of(None, Some("gfx90a")));
+    let mut table = table.clone();
+    let mi200 = Chip::of(None, Some("gfx90a"));
     source::table::interpret(&mut table, mi200, &mut reading);
     source::table::throttling(&table, mi200, &mut reading);
     let gpus = vec![Gpu { reading: Some(reading.into()), ..Gpu::default() }];
@@ -77,7 +78,9 @@ mod tests {
     #[test]
     fn no_damage_to_a_seed_panics_or_gives_a_page_that_is_wrong() {
         for seed in super::seeds() {
-            mutations(&seed[1..]).take(300).for_each(|bytes| super::parse(&[&seed[..1], &bytes].concat()));
+            for bytes in mutations(&seed[1..]).take(300) {
+                super::parse(&[&seed[..1], &bytes].concat());
+            }
         }
     }
 }

@@ -95,7 +95,9 @@ fn run(command: Command, flags: Flags) -> anyhow::Result<ExitCode> {
 fn prepare(flags: Flags) -> anyhow::Result<Settings> {
     let settings = load(flags)?;
     logging::start(&settings);
-    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in &settings.warnings {
+        tracing::warn!("{warning}");
+    }
     Ok(settings)
 }
 

@@ -55,7 +55,8 @@ struct Size {
 impl Rig {
     fn new() -> Self {
         let gpus = vec![Gpu { partitions: 2, ..Gpu::new(0, Model::Mi300x) }, Gpu::new(1, Model::Radeon)];
-        let (node, root) = (Node { gpus, sockets: 2, cores_per_socket: 1 }, TempDir::new().unwrap());
+        let node = Node { gpus, sockets: 2, cores_per_socket: 1 };
+        let root = TempDir::new().unwrap();
         node.write(root.path()).unwrap();
         let flags = [
             ("path.rootfs", root.path().display().to_string()),
@@ -131,7 +132,8 @@ impl Rig {
     async fn play_fault(&mut self, random: &mut fastrand::Rng) {
         let gpu = random.usize(..2);
         let name = random.choice(["gpu_metrics", "mem_info_vram_used", "unique_id", "hwmon", "power"]).unwrap();
-        let (file, root) = (self.file(gpu, name), self.root.path().to_owned());
+        let file = self.file(gpu, name);
+        let root = self.root.path().to_owned();
         match random.u8(..7) {
             0 => drop(self.poll_without(&file, PATIENT, |_| ()).await),
             1 => drop(self.poll_without(&file, PATIENT, |path| fs::create_dir(path).unwrap()).await),
@@ -153,7 +155,8 @@ impl Rig {
             }
             5 => fs::write(root.join("sys/class/kfd/kfd/topology/generation_id"), self.polls.to_string()).unwrap(),
             _ => {
-                let (pid, cgroup) = (self.polls as u32, format!("/slurm/job_{}/step_0", self.polls));
+                let pid = self.polls as u32;
+                let cgroup = format!("/slurm/job_{}/step_0", self.polls);
                 self.node
                     .write_process(&root, &self.node.rocm_process(pid, "job", &cgroup, &[(0, 1, 1 << 30)]))
                     .unwrap();
@@ -178,7 +181,9 @@ fn expect_flat(before: &Size, after: &Size, most_heap_growth: usize) {
 #[tokio::test]
 #[ignore = "takes minutes, and must run alone"]
 async fn nothing_grows_in_100_000_polls_with_faults() {
-    let (mut rig, mut random, mut sizes) = (Rig::new(), fastrand::Rng::with_seed(8), Vec::new());
+    let mut rig = Rig::new();
+    let mut random = fastrand::Rng::with_seed(8);
+    let mut sizes = Vec::new();
     // The history of events grows up to its bound, and that is no leak.
     while rig.poll(PATIENT).await.events.len() < EVENTS_KEPT {
         rig.play_fault(&mut random).await;
@@ -193,14 +198,15 @@ async fn nothing_grows_in_100_000_polls_with_faults() {
         }
         sizes.push(rig.size().await);
     }
-    println!("{:?}", Vec::from_iter(sizes.iter().map(|size| (size.heap_bytes, size.resident_kb))));
+    println!("{:?}", sizes.iter().map(|size| (size.heap_bytes, size.resident_kb)).collect::<Vec<_>>());
     expect_flat(&sizes[0], &sizes[10], MOST_HEAP_GROWTH);
 }
 
 #[tokio::test]
 #[ignore = "takes minutes, and must run alone"]
 async fn nothing_grows_in_10_000_set_ups_that_fail_after_open() {
-    let (mut rig, mut sizes) = (Rig::new(), Vec::new());
+    let mut rig = Rig::new();
+    let mut sizes = Vec::new();
     for rounds in [500, 10_000] {
         for _ in 0..rounds {
             // The change makes the GPU's folder be listed and all its files opened anew. A folder opens, and then fails.

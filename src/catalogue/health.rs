@@ -37,7 +37,7 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
 ]);
 
 fn names(is_problem: bool) -> String {
-    Vec::from_iter(CHECKS.iter().filter(|check| check.is_problem == is_problem).map(|check| check.name)).join(", ")
+    CHECKS.iter().filter(|check| check.is_problem == is_problem).map(|check| check.name).collect::<Vec<_>>().join(", ")
 }
 
 fn symptoms(all: &[Symptom], out: &mut Samples) {

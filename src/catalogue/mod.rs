@@ -116,7 +116,7 @@ pub fn snapshot(readings: &Readings, groups: Groups, names: LabelNames) -> Snaps
 
 /// Much cheaper than the [`snapshot`] that it stands for, since no label is kept.
 pub fn outline(readings: &Readings, groups: Groups, names: LabelNames) -> Outline {
-    let devices = Vec::from_iter(readings.gpus.iter().map(|gpu| (gpu.number, gpu.address)));
+    let devices: Vec<_> = readings.gpus.iter().map(|gpu| (gpu.number, gpu.address)).collect();
     let sink = served(groups).fold(Sink::outline(devices), |sink, metric| fill(sink, metric, readings, groups, names));
     sink.into_outline().unwrap_or_default()
 }

@@ -37,7 +37,10 @@ pub(super) enum Sink {
 
 impl Sink {
     pub fn family(metric: &Metric) -> Self {
-        let (name, kind, unit, help) = (metric.name, metric.kind(), metric.unit(), metric.help);
+        let name = metric.name;
+        let kind = metric.kind();
+        let unit = metric.unit();
+        let help = metric.help;
         Self::Family(Family { name, kind, unit, help, samples: Vec::new(), labels: Vec::new() })
     }
 
@@ -162,11 +165,15 @@ impl Samples {
     }
 
     pub fn parts(&mut self, name: &'static str, parts: &Parts) {
-        parts.0.iter().for_each(|(part, value)| self.part(name, part).value(*value));
+        for (part, value) in &parts.0 {
+            self.part(name, part).value(*value);
+        }
     }
 
     pub fn totals(&mut self, name: &'static str, reading: &GpuReading, counted: Counted) {
-        reading.totals(counted).for_each(|(part, total)| self.part(name, part).value(total));
+        for (part, total) in reading.totals(counted) {
+            self.part(name, part).value(total);
+        }
     }
 
     /// For what is counted once for a GPU.

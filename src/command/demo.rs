@@ -65,7 +65,9 @@ impl Demo {
     }
 
     pub fn before_poll(&self) -> BeforePoll {
-        let (node, root, started) = (self.node.clone(), self.folder.path().to_owned(), self.started);
+        let node = self.node.clone();
+        let root = self.folder.path().to_owned();
+        let started = self.started;
         Box::new(move || {
             let seconds = started.elapsed().as_secs_f64();
             let advanced = node.advance(&root, seconds).and_then(|()| node.advance_tenants(&root, seconds));

@@ -33,12 +33,14 @@ pub(super) async fn counters(mut settings: Settings, listed: Listed) -> anyhow::
     let selection = std::mem::take(&mut settings.counters.selection);
     settings.groups = Groups::NONE;
     let started = Started::new(&settings, Lifetime::OnePoll, Arc::default())?;
-    let (settings, readings) = (started.settings(), started.poll().await);
+    let settings = started.settings();
+    let readings = started.poll().await;
     let mut listing = CounterListing { why_no_gpus: readings.why_no_gpus, ..CounterListing::default() };
     if readings.gpus.is_empty() {
         return Ok(listing);
     }
-    let (marker, inventory) = (settings.pause_marker(), Scanner::new(&settings.path.rootfs).scan());
+    let marker = settings.pause_marker();
+    let inventory = Scanner::new(&settings.path.rootfs).scan();
     ensure!(!marker.is_set(), "listing would open /dev/kfd, but the pause marker {} is set", marker.path.display());
     if let Some(location) = inventory.locations.iter().find(|location| location.is_asleep()) {
         bail!("the GPU at {} is asleep, and listing would wake it; try while it is in use", location.address);
@@ -79,7 +81,8 @@ pub(super) async fn counters(mut settings: Settings, listed: Listed) -> anyhow::
                 Some(blocks) => GpuEntry::new(gpu, blocks),
                 None => GpuEntry::unlisted(gpu, "libhsakmt has no table for it; rocprofiler-sdk may know it".into()),
             };
-            (listing.devices, listing.why_no_sdk) = (gpus.into_iter().map(entry).collect(), Some(detail));
+            listing.devices = gpus.into_iter().map(entry).collect();
+            listing.why_no_sdk = Some(detail);
         }
         Err(fault) if fault.status == CounterStatus::Failed => bail!("cannot list counters: {}", fault.detail),
         Err(fault) => bail!("cannot list counters: {fault}"),

@@ -29,7 +29,8 @@ pub struct Pushing {
 impl Pushing {
     pub fn start(settings: OtlpSettings, host: Host, exporter: Arc<Exporter>) -> anyhow::Result<Self> {
         let ((stop, stopped), (end, ended)) = (oneshot::channel(), oneshot::channel());
-        let (endpoint, interval) = (settings.endpoint_for_log(), settings.interval);
+        let endpoint = settings.endpoint_for_log();
+        let interval = settings.interval;
         tracing::info!(endpoint, interval = %humantime::format_duration(interval), "pushing over OTLP");
         if !settings.uses_tls() && (settings.ca_file.is_some() || settings.cert_file.is_some()) {
             tracing::warn!("the OTLP certificates are not used, since the endpoint is not https");
@@ -63,7 +64,8 @@ struct Pushes {
 
 impl Pushes {
     async fn run(mut self, interval: Duration, stopped: oneshot::Receiver<()>) {
-        let (mut ticks, mut stopped) = (time::interval(interval), pin!(stopped));
+        let mut ticks = time::interval(interval);
+        let mut stopped = pin!(stopped);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let timeout = self.exporter.timeout;
         loop {

@@ -26,7 +26,8 @@ const GRACE: Duration = Duration::from_secs(1);
 const LAST_SETTLEMENT: Duration = Duration::from_millis(500);
 
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     ensure!(
         settings.web.listen_address.is_some()
             || settings.otlp.is_some()

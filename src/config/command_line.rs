@@ -205,7 +205,13 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> anyhow::Result<(Comma
             gpu_for_support: arguments.get_one("for-support").cloned(),
         },
         Some(("forget", arguments)) => Command::Forget(
-            Vec::from_iter(arguments.get_many::<String>("devices-to-forget").into_iter().flatten().cloned()).join(","),
+            arguments
+                .get_many::<String>("devices-to-forget")
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(","),
         ),
         Some(("completions", arguments)) => {
             let shell = arguments.get_one("shell").context("completions needs a shell")?;
@@ -251,7 +257,7 @@ fn one_line(error: &clap::Error, is_of_report: bool) -> String {
         }
         _ => {
             let text = error.to_string();
-            let first_paragraph = Vec::from_iter(text.lines().take_while(|line| !line.is_empty()).map(str::trim));
+            let first_paragraph: Vec<_> = text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
             let help = if is_of_report { "report --help" } else { "--help" };
             format!("{}; see {help}", first_paragraph.join(" ").trim_start_matches("error: "))
         }

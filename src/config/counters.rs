@@ -45,7 +45,8 @@ impl KeptDimensions {
 
 /// Each may be spelled as its label is, or as the SDK spells it.
 fn dimensions(text: &str, names: LabelNames) -> Result<KeptDimensions, String> {
-    let (mut kinds, mut all) = (Vec::new(), false);
+    let mut kinds = Vec::new();
+    let mut all = false;
     for word in words(text) {
         let name = word.to_lowercase();
         let spellings = [names, LabelNames::DEFAULT, LabelNames::OF_SDK];
@@ -83,7 +84,8 @@ impl FromStr for Selection {
     fn from_str(text: &str) -> Result<Self, String> {
         let mut names: BTreeSet<_> = words(text).map(str::to_ascii_uppercase).collect();
         let mut take = |words: [&str; 3]| words.map(|word| names.remove(word)).contains(&true);
-        let (default, off) = (take(["DEFAULT", "TRUE", "ON"]), take(["OFF", "FALSE", "NONE"]));
+        let default = take(["DEFAULT", "TRUE", "ON"]);
+        let off = take(["OFF", "FALSE", "NONE"]);
         let is_name =
             |name: &&String| name.len() <= LONGEST_NAME && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
         // The commands are what a forgotten value takes for its own.

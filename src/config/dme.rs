@@ -142,7 +142,8 @@ impl File<'_> {
     }
 
     fn thresholds(&mut self) -> anyhow::Result<()> {
-        let (table, mut limits) = ("GPUConfig.HealthThresholds", Vec::new());
+        let table = "GPUConfig.HealthThresholds";
+        let mut limits = Vec::new();
         for (name, block) in ECC_BLOCKS {
             let most = self.take::<u32>(&format!("{table}.GPU_ECC_UNCORRECT_{}", name.to_uppercase()))?;
             limits.extend(most.map(|most| format!("{block}={most}")));
@@ -165,7 +166,8 @@ impl File<'_> {
             custom.len()
         );
         for (written, value) in custom {
-            let (name, value) = (written.trim().to_lowercase(), value.unwrap_or_default());
+            let name = written.trim().to_lowercase();
+            let value = value.unwrap_or_default();
             let own = known.iter().chain(OWN_LABELS).chain(&["simulated"]).copied();
             if name == labels::CLUSTER {
                 chosen.cluster = (!value.is_empty()).then(|| value.into());
@@ -182,9 +184,9 @@ impl File<'_> {
 
     /// In lower case.
     fn list(&mut self, key: &str, is_served: impl Fn(&str) -> bool) -> anyhow::Result<Vec<Text>> {
-        let written = Vec::from_iter(self.take::<Vec<Option<String>>>(key)?.into_iter().flatten().flatten());
+        let written: Vec<_> = self.take::<Vec<Option<String>>>(key)?.into_iter().flatten().flatten().collect();
         let lower = |name: &String| Text::from(name.trim().to_lowercase());
-        let unserved = Vec::from_iter(written.iter().filter(|name| !is_served(&lower(name))).map(String::as_str));
+        let unserved: Vec<_> = written.iter().filter(|name| !is_served(&lower(name))).map(String::as_str).collect();
         if !unserved.is_empty() {
             self.warn(format!("ignoring these of {key}, which are not served: {}", unserved.join(", ")));
         }
@@ -193,7 +195,8 @@ impl File<'_> {
 
     /// `key` is a path with dots. As in DME, letter case does not matter.
     fn take<T: DeserializeOwned>(&mut self, key: &str) -> anyhow::Result<Option<T>> {
-        let (mut object, mut parts) = (&mut self.json, key.split('.').peekable());
+        let mut object = &mut self.json;
+        let mut parts = key.split('.').peekable();
         while let Some(part) = parts.next() {
             let Some(name) = object.keys().find(|name| name.eq_ignore_ascii_case(part)).cloned() else { break };
             if parts.peek().is_none() || object[&name].is_null() {

@@ -31,13 +31,13 @@ fn limits_by_block<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Text, 
             let (block, most) = word.split_once('=').unwrap_or(("", word));
             kind::number(most, 0, u32::MAX.into()).map(|most| (block.to_lowercase().into(), most))
         };
-        words(&Vec::from_iter(text.split('=').map(str::trim)).join("=")).map(limit).collect()
+        words(&text.split('=').map(str::trim).collect::<Vec<_>>().join("=")).map(limit).collect()
     })
 }
 
 fn check_names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Text>, D::Error> {
     parsed_by(from, |text| {
-        let names = Vec::from_iter(CHECKS.iter().map(|check| check.name));
+        let names: Vec<_> = CHECKS.iter().map(|check| check.name).collect();
         words(text).map(|word| kind::choose(word, &names).map(Text::from)).collect()
     })
 }

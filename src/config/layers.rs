@@ -54,8 +54,8 @@ impl Layer {
             };
             anyhow!("line {}: {cause}", before.split('\n').count())
         })?;
-        let (mut layer, in_files) =
-            (Self::default(), table::settings().filter(|setting| setting.name != "config.file"));
+        let mut layer = Self::default();
+        let in_files = table::settings().filter(|setting| setting.name != "config.file");
         for (key, given) in flatten("", tables) {
             let name = key.to_lowercase().replace('_', "-");
             let Some(setting) = in_files.clone().find(|setting| [setting.name, setting.key()].contains(&&*name)) else {

@@ -26,7 +26,8 @@ pub fn man_page(grammar: clap::Command) -> anyhow::Result<String> {
     notes.control("SH", ["NOTES"]).control("nf", []);
     notes.text([roman(grammar.get_after_help().unwrap_or_default().to_string())]).control("fi", []);
 
-    let (man, mut page) = (Man::new(grammar), Vec::new());
+    let man = Man::new(grammar);
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     usage.to_writer(&mut page)?;

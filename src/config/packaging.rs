@@ -29,7 +29,7 @@ pub fn sample_file() -> String {
         let entries = settings.iter().filter(|setting| setting.name != "config.file").map(entry);
         format!("\n## {title}\n{}", String::from_iter(entries))
     };
-    PREFACE.to_owned() + &String::from_iter(SECTIONS.iter().map(section))
+    PREFACE.to_owned() + &SECTIONS.iter().map(section).collect::<String>()
 }
 
 pub fn chart_schema() -> String {
@@ -53,7 +53,7 @@ fn schema_of(kind: Kind) -> Value {
         Kind::Text(_) | Kind::Path(_) => json!({"type": "string"}),
         Kind::List(_) => json!({"type": ["string", "integer", "array"]}),
         Kind::Groups => {
-            let names = Vec::from_iter(Groups::ALL.iter().map(Group::name)).join("|");
+            let names = Groups::ALL.iter().map(Group::name).collect::<Vec<_>>().join("|");
             let words = json!({"type": "string", "pattern": format!("^((all|none|{names})([,; ]+|$))*$")});
             json!({"anyOf": [words, {"type": "array", "items": words}]})
         }

@@ -75,7 +75,8 @@ pub fn names_in(path: &Path) -> Vec<String> {
 
 /// A device's hwmon folders, in the order in which they were made.
 pub fn hwmons_of(device: &Path) -> Vec<PathBuf> {
-    let (parent, mut names) = (device.join("hwmon"), names_in(&device.join("hwmon")));
+    let parent = device.join("hwmon");
+    let mut names = names_in(&device.join("hwmon"));
     names.retain(|name| name.starts_with("hwmon"));
     names.sort_by_key(String::len);
     names.iter().map(|name| parent.join(name)).collect()

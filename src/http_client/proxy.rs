@@ -38,7 +38,8 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, collector: Uri) -> Self::Future {
-        let (proxy, mut tcp) = (self.0.clone(), HttpConnector::new());
+        let proxy = self.0.clone();
+        let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         Box::pin(async move {

@@ -24,7 +24,8 @@ pub async fn follow(link: &Link, health: &LatestHealth) {
     let mut cap = WriteCap::default();
     loop {
         sleep(TICK).await;
-        let (accounts, now) = (link.node.accounts(), clock::unix_seconds());
+        let accounts = link.node.accounts();
+        let now = clock::unix_seconds();
         for event in link.node.events_after(notices.last_event) {
             notices.add_event(&event, &accounts);
         }

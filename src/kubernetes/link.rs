@@ -119,7 +119,8 @@ mod tests {
 
     #[test]
     fn an_hours_storm_gets_a_burst_and_then_two_writes_a_minute() {
-        let (mut cap, start) = (WriteCap::default(), Instant::now());
+        let mut cap = WriteCap::default();
+        let start = Instant::now();
         let allowed = (0..3600).filter(|&second| cap.allows(start + Duration::from_secs(second)));
         assert_eq!(allowed.count(), 10 + 119);
     }

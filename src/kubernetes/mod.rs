@@ -33,7 +33,8 @@ impl Kubernetes {
         let link = Arc::new(Link::new(exporter.poller.node().clone()));
         let health = Arc::new(LatestHealth::default());
         exporter.after_each_poll({
-            let (link, health) = (link.clone(), health.clone());
+            let link = link.clone();
+            let health = health.clone();
             move |readings, groups| {
                 readings.sources.extend(link.status());
                 if groups.has(Group::Health) {

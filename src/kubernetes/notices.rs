@@ -40,7 +40,8 @@ impl Notices {
     pub fn add_event(&mut self, event: &Event, accounts: &[KeptAccount]) {
         self.last_event = event.number;
         let (Some(context), Some(address)) = (&event.context, event.what.gpu) else { return };
-        let (kind, cause) = (event.what.kind, event.what.cause);
+        let kind = event.what.kind;
+        let cause = event.what.cause;
         if !kind.concerns_owner() {
             return;
         }

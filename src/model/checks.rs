@@ -232,7 +232,7 @@ pub const CHECKS: &[Check] = {
             "update its firmware; amd_gpu_firmware_info has the versions",
             History(|of| {
                 let (own, usual) = unlike_most(of, |traits| &traits.firmware)?;
-                let odd = Vec::from_iter(own.split(", ").filter(|part| !usual.contains(part))).join(", ");
+                let odd = own.split(", ").filter(|part| !usual.contains(part)).collect::<Vec<_>>().join(", ");
                 Some(Now(format!("its firmware is unlike its peers' ({odd})")))
             })).with(NeedsDriver),
         warning("unowned_memory", Reset,

@@ -85,7 +85,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..500 {
             let ranges: Vec<_> = (0..random.usize(1..4)).map(|_| random.u16(..20)).map(|n| n..=n + n % 3).collect();
-            let (dash, comma) = (random.choice(["-", " - "]).unwrap(), random.choice([",", " ", "; "]).unwrap());
+            let dash = random.choice(["-", " - "]).unwrap();
+            let comma = random.choice([",", " ", "; "]).unwrap();
             let words: Vec<_> = ranges.iter().map(|range| format!("{}{dash}{}", range.start(), range.end())).collect();
             let choice: DeviceChoice = words.join(comma).parse().unwrap();
             for number in 0..25 {

@@ -152,7 +152,8 @@ impl Sighting {
         when: Span,
         detail: impl Into<Text>,
     ) -> Self {
-        let (cause, detail) = (kind.row().cause, detail.into());
+        let cause = kind.row().cause;
+        let detail = detail.into();
         let what = Happening { kind, gpu, cause, process: None, severity: None, afid: None, detail };
         Self { what, witness, when, stamp: None }
     }

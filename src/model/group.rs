@@ -110,7 +110,7 @@ impl FromStr for Groups {
             _ => match Self::ALL.iter().find(|group| group.name() == word) {
                 Some(group) => Ok(groups | Self::of(&[group])),
                 None => {
-                    let choices = Vec::from_iter(Self::ALL.iter().map(Group::name)).join(", ");
+                    let choices = Self::ALL.iter().map(Group::name).collect::<Vec<_>>().join(", ");
                     Err(format!("unknown group {word:?}; choose from all, none, {choices}"))
                 }
             },

@@ -101,7 +101,8 @@ impl Listing {
         writeln!(out, "\nMETRIC\tGROUP\tUNIT\tON\tDIMENSIONS")?;
         for metric in &self.metrics {
             let dimensions = dimensions_text(metric.dimensions.iter().copied());
-            let (unit, devices) = (metric.unit.unwrap_or("-"), devices_text(&metric.devices));
+            let unit = metric.unit.unwrap_or("-");
+            let devices = devices_text(&metric.devices);
             writeln!(out, "{}\t{}\t{unit}\t{devices}\t{dimensions}", metric.name, metric.group)?;
         }
         if !self.strings.is_empty() {
@@ -166,10 +167,14 @@ fn strings(readings: &Readings) -> Vec<StringEntry> {
         add("pci_address", Some(&gpu.address.to_string()));
         add("backend", Some(gpu.backend.name()));
         let Some(identity) = &gpu.identity else { continue };
-        identity.strings().into_iter().for_each(|(name, value)| add(name, value));
+        for (name, value) in identity.strings() {
+            add(name, value);
+        }
         add("pci_device_id", identity.pci_device_id().as_deref());
         add("simulated", readings.simulated.then_some("true"));
-        identity.firmware.iter().for_each(|(component, version)| add(&format!("firmware.{component}"), Some(version)));
+        for (component, version) in &identity.firmware {
+            add(&format!("firmware.{component}"), Some(version));
+        }
     }
     by_name.into_values().flatten().collect()
 }

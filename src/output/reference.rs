@@ -41,14 +41,19 @@ pub fn metrics() -> String {
         format!("| {name} | {fails_when} | {} | {remedy} |\n", action.name())
     };
     let checks = |is_problem| {
-        let rows = String::from_iter(CHECKS.iter().filter(|check| check.is_problem == is_problem).map(check));
+        let rows: String = CHECKS.iter().filter(|check| check.is_problem == is_problem).map(check).collect();
         format!("| check | fails when | action | what to do |\n|---|---|---|---|\n{rows}")
     };
-    let kinds = String::from_iter(EventKind::VARIANTS.iter().map(|kind| {
-        let (row, name) = (kind.row(), kind.name());
-        format!("| {name} | {} | {} | {} |\n", <&str>::from(row.cause), row.meaning, row.advice)
-    }));
-    let (problems, warnings) = (checks(true), checks(false));
+    let kinds: String = EventKind::VARIANTS
+        .iter()
+        .map(|kind| {
+            let row = kind.row();
+            let name = kind.name();
+            format!("| {name} | {} | {} | {} |\n", <&str>::from(row.cause), row.meaning, row.advice)
+        })
+        .collect();
+    let problems = checks(true);
+    let warnings = checks(false);
     format!(
         "{PREFACE}{sections}\n## Health checks\n\nA problem makes a GPU unfit for work. During \
          [a boot, an upgrade or a reset](health.md#boots-upgrades-and-resets), its action may be `wait` instead:\n\n{problems}\n\

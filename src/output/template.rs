@@ -39,7 +39,8 @@ impl Templates {
 
 impl Template {
     fn new(outline: Outline, page: String) -> Result<Self, fmt::Error> {
-        let (mut places, mut start) = (Vec::new(), 0);
+        let mut places = Vec::new();
+        let mut start = 0;
         for line in page.split_terminator('\n') {
             if !line.starts_with('#') {
                 places.push(start + line.rfind(' ').ok_or(fmt::Error)? + 1..start + line.len());
@@ -54,7 +55,8 @@ impl Template {
         if outline.series != self.outline.series {
             return None;
         }
-        let (mut page, mut copied) = (String::with_capacity(self.page.len() * 9 / 8), 0);
+        let mut page = String::with_capacity(self.page.len() * 9 / 8);
+        let mut copied = 0;
         let values = self.outline.values.iter().zip(&outline.values).zip(&self.places);
         for ((_, &value), place) in values.filter(|((old, new), _)| old != new) {
             page.push_str(&self.page[copied..place.start]);
@@ -81,7 +83,8 @@ mod tests {
 
     /// Each shape differs from shape 0 in one choice.
     fn readings(shape: u64, values: &mut fastrand::Rng) -> (Readings, Groups) {
-        let (mut random, mut turn) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut turn = 0;
         let mut choose = |count: usize| {
             turn += 1;
             (random.usize(..count) + usize::from(turn == shape)) % count
@@ -100,8 +103,10 @@ mod tests {
             }
             let mut identity = Identity::default();
             *[&mut identity.serial, &mut identity.vendor][choose(2)] = Some(text(choose(4)).into());
-            let (number, address) = (2 * index + choose(2) as u16, PciAddress::new(0, choose(2) as u16));
-            let (identity, reading) = (Some(Arc::new(identity)), Some(Arc::new(reading)));
+            let number = 2 * index + choose(2) as u16;
+            let address = PciAddress::new(0, choose(2) as u16);
+            let identity = Some(Arc::new(identity));
+            let reading = Some(Arc::new(reading));
             Gpu { number, address, identity, reading, ..Gpu::default() }
         };
         let readings = Readings { gpus: [0, 1].map(gpu).into(), ..Readings::default() };
@@ -110,7 +115,9 @@ mod tests {
 
     #[test]
     fn a_page_is_always_what_the_encoder_gives_though_most_are_copies() {
-        let (pages, mut random, encoded) = (Templates::default(), fastrand::Rng::with_seed(7), Cell::new(0));
+        let pages = Templates::default();
+        let mut random = fastrand::Rng::with_seed(7);
+        let encoded = Cell::new(0);
         for _ in 0..3000 {
             let (readings, groups) = readings(if random.u8(..6) > 0 { 0 } else { random.u64(..36) }, &mut random);
             let format = random.choice([Format::Text, Format::OpenMetrics]).unwrap();

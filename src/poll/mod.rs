@@ -59,9 +59,11 @@ impl Poller {
     }
 
     async fn poll_only(&self, groups: Groups, limit: Duration) -> Readings {
-        let (mut request, own_groups) = (self.request(groups, limit), Arc::new(groups));
+        let mut request = self.request(groups, limit);
+        let own_groups = Arc::new(groups);
         {
-            let (mut waiting, mut shared) = (lock(&self.waiting), lock(&self.workers.shared));
+            let mut waiting = lock(&self.waiting);
+            let mut shared = lock(&self.workers.shared);
             if shared.schedule.has_narrower_read(groups) {
                 request.fresh_from = request.started;
             }
@@ -84,8 +86,10 @@ impl Poller {
             Lifetime::Server => _ = timeout(limit.min(FIRST_REPORTS), first_reports).await,
         }
 
-        let (now, shared) = (Instant::now(), lock(&self.workers.shared));
-        let (mut readings, missed) = (shared.schedule.readings(&request, now), shared.schedule.missed_deadlines(now));
+        let now = Instant::now();
+        let shared = lock(&self.workers.shared);
+        let mut readings = shared.schedule.readings(&request, now);
+        let missed = shared.schedule.missed_deadlines(now);
         drop(shared);
         self.node().faults.report("deadlines", None, missed);
         let updates = closing::updates(&readings, groups);
@@ -102,7 +106,9 @@ impl Poller {
         let request = self.unattended_request();
         let mut shared = lock(&self.workers.shared);
         let is_chosen = |entry: &&mut Entry| entry.description.gpu.is_some_and(|gpu| gpus.contains(&gpu));
-        shared.schedule.0.iter_mut().filter(is_chosen).for_each(|entry| entry.enqueue(request));
+        for entry in shared.schedule.0.iter_mut().filter(is_chosen) {
+            entry.enqueue(request);
+        }
         shared.wake_one();
     }
 
@@ -154,7 +160,8 @@ impl Poller {
     }
 
     fn request(&self, groups: Groups, limit: Duration) -> Request {
-        let (started, configured) = (Instant::now(), self.node().settings.collect.timeout);
+        let started = Instant::now();
+        let configured = self.node().settings.collect.timeout;
         Request {
             groups,
             started,

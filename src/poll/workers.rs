@@ -82,7 +82,8 @@ impl Workers {
             let request =
                 Request { groups: self.node.settings.groups, deadline: Instant::now() + longest_silence, ..request };
             entry.running = Some(request);
-            let (workers, thread) = (self.clone(), thread::Builder::new().name(entry.description.name.into()));
+            let workers = self.clone();
+            let thread = thread::Builder::new().name(entry.description.name.into());
             // If the thread cannot start, the source becomes overdue, and that is reported.
             *running_watchers +=
                 usize::from(thread.spawn(move || workers.watch(index, source, request)).is_ok() && holds_locks);
@@ -103,7 +104,8 @@ impl Workers {
     }
 
     fn work(self: Arc<Self>) {
-        let (own, mut shared) = (thread::current(), lock(&self.shared));
+        let own = thread::current();
+        let mut shared = lock(&self.shared);
         while !shared.is_stopping {
             let Some((index, mut source, request)) = shared.schedule.take() else {
                 shared.idle.push(own.clone());
@@ -155,7 +157,8 @@ impl Workers {
     }
 
     fn read(self: &Arc<Self>, index: usize, source: &mut dyn Source, request: Request) -> Report {
-        let (started, mut read) = (Instant::now(), Read { workers: self, index, request, found: Vec::new() });
+        let started = Instant::now();
+        let mut read = Read { workers: self, index, request, found: Vec::new() };
         let status = catch_unwind(AssertUnwindSafe(|| source.read(&mut read))).unwrap_or(Status::Failing);
         let description = source.describe();
         let faults = source.faults().into_iter().map(|fault| fault.of_source(description.name));

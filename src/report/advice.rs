@@ -40,8 +40,8 @@ pub fn of(total: &Figures, gpus: &[&Figures]) -> Vec<String> {
             Some(format!("{idle} of {all} GPUs were never used. Ask for fewer, or start a process for each."))
         }
     });
-    let judged = Vec::from_iter(used.into_iter().filter(|gpu| gpu.held_seconds >= LEAST_SECONDS_TO_JUDGE));
-    let ratios = Vec::from_iter(judged.iter().filter_map(|gpu| gpu.busy_ratio));
+    let judged: Vec<_> = used.into_iter().filter(|gpu| gpu.held_seconds >= LEAST_SECONDS_TO_JUDGE).collect();
+    let ratios: Vec<_> = judged.iter().filter_map(|gpu| gpu.busy_ratio).collect();
     let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
     if mean < LOW_USE {
         let cure = "Look at data loading, or work that waits for the CPU.";

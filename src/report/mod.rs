@@ -35,7 +35,8 @@ pub fn write(request: &ReportRequest, mut found: Found) -> anyhow::Result<String
         _ => "job or pod".into(),
     };
     let Some(first) = found.rows.next() else {
-        let (from, to) = (time(request.period.from), time(request.period.to));
+        let from = time(request.period.from);
+        let to = time(request.period.to);
         if let Subject::Group { .. } = request.subject {
             found.notes.push(NEEDS_POD_WATCH.into());
         }

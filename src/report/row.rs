@@ -94,13 +94,15 @@ impl Row {
 
 /// What was used between two moments of `history` is spread evenly.
 fn usage_at(time: f64, start: f64, history: &[KeptAccount]) -> Usage {
-    let (mut known_time, mut known) = (start, Usage::default());
+    let mut known_time = start;
+    let mut known = Usage::default();
     for kept in history {
         let next = Usage::of(&kept.account.charges);
         if kept.time() > time {
             return known.toward(next, ((time - known_time) / (kept.time() - known_time)).max(0.0));
         }
-        (known_time, known) = (kept.time(), next);
+        known_time = kept.time();
+        known = next;
     }
     known
 }

@@ -29,18 +29,21 @@ pub fn join_containers(mut rows: Vec<Row>) -> Vec<Row> {
 /// The times held, busy and throttled are the GPU's own, so those of the container that ran longer stand for both.
 fn add(row: &mut Row, other: &Row) {
     let ended = row.account.ended.zip(other.account.ended).map(|(own, other)| own.max(other));
-    let (own, other) = (&mut row.account, &other.account);
-    let (gpu_seconds, joules) = (
-        own.charges.gpu_seconds + other.charges.gpu_seconds,
-        sum_of_known([own.charges.joules, other.charges.joules].into_iter()),
-    );
+    let own = &mut row.account;
+    let other = &other.account;
+    let gpu_seconds = own.charges.gpu_seconds + other.charges.gpu_seconds;
+    let joules = sum_of_known([own.charges.joules, other.charges.joules].into_iter());
     if other.charges.held_seconds > own.charges.held_seconds {
         own.charges = other.charges;
     }
-    (own.charges.gpu_seconds, own.charges.joules, own.ended) = (gpu_seconds, joules, ended);
+    own.charges.gpu_seconds = gpu_seconds;
+    own.charges.joules = joules;
+    own.ended = ended;
     own.peak_bytes =
         [0, 1].map(|pool| own.peak_bytes[pool].into_iter().chain(other.peak_bytes[pool]).reduce(u64::saturating_add));
-    other.events.iter().for_each(|(&kind, count)| *own.events.entry(kind).or_default() += count);
+    for (&kind, count) in &other.events {
+        *own.events.entry(kind).or_default() += count;
+    }
 }
 
 /// The share of a workload's time, over all its GPUs, that the rows cover. The wait between two runs is not its time,
@@ -82,13 +85,17 @@ fn pauses(rows: &[Row]) -> impl Iterator<Item = Pause> {
 fn ratio_of_runs(rows: &[Row]) -> f64 {
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|row| row.account.started);
-    let (mut covered, mut in_all, mut rest) = (0.0, 0.0, &rows[..]);
+    let mut covered = 0.0;
+    let mut in_all = 0.0;
+    let mut rest = &rows[..];
     while !rest.is_empty() {
         let run;
         (run, rest) = rest.split_at(length_of_run(rest));
         let seconds = (run.iter().map(|row| row.last_known()).fold(0.0, f64::max) - run[0].start()).max(SLACK_SECONDS);
         let mut by_gpu = BTreeMap::new();
-        run.iter().for_each(|row| *by_gpu.entry(row.gpu()).or_insert(SLACK_SECONDS) += row.last_known() - row.start());
+        for row in run.iter() {
+            *by_gpu.entry(row.gpu()).or_insert(SLACK_SECONDS) += row.last_known() - row.start();
+        }
         covered += by_gpu.values().map(|known| known.min(seconds)).sum::<f64>();
         in_all += seconds * by_gpu.len() as f64;
     }
@@ -114,7 +121,8 @@ mod tests {
         let mut row = Row { node: node.into(), ..Row::default() };
         let account = &mut row.account;
         account.owner.pod = Some(Pod { namespace: "a".into(), name: "b".into(), container: container.into() });
-        (account.started, account.ended) = (started, has_ended.then_some(started as f64 + seconds));
+        account.started = started;
+        account.ended = has_ended.then_some(started as f64 + seconds);
         account.charges =
             Charges { held_seconds: seconds, gpu_seconds: seconds / 2.0, joules: Some(10.0), ..Charges::default() };
         account.peak_bytes[0] = Some(3);
@@ -142,7 +150,7 @@ mod tests {
         let figures = |Row { account, .. }| {
             (account.charges.held_seconds, account.charges.gpu_seconds, account.charges.joules, account.peak_bytes[0])
         };
-        let joined = Vec::from_iter(join_containers(rows).into_iter().map(figures));
+        let joined: Vec<_> = join_containers(rows).into_iter().map(figures).collect();
         assert_eq!(joined, [(100.0, 95.0, Some(20.0), Some(6)), (10.0, 5.0, Some(10.0), Some(3))]);
     }
 }

@@ -141,7 +141,8 @@ impl<'a> Totals<'a> {
 }
 
 fn name(key: &Grouping, row: &Row) -> Option<Text> {
-    let (owner, job) = (&row.account.owner, &row.account.job);
+    let owner = &row.account.owner;
+    let job = &row.account.job;
     match key {
         Grouping::User => job.user.clone(),
         Grouping::Account => job.account.clone(),
@@ -213,5 +214,5 @@ impl Sums {
 fn as_spreadsheet_text(text: &str) -> String {
     let safe =
         |part: &str| format!("{}{part}", if part.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" });
-    Vec::from_iter(text.split(';').map(safe)).join(";")
+    text.split(';').map(safe).collect::<Vec<_>>().join(";")
 }

@@ -84,15 +84,18 @@ impl Report {
             partition,
             figures: figures(&rows),
         };
-        let gpus = Vec::from_iter(by_gpu.into_iter().map(part));
-        let (total, start) = (figures(&Vec::from_iter(&rows)), rows.iter().map(|row| row.account.started).min());
-        let (start, end) = (start.unwrap_or(0) as f64, rows.iter().map(Row::last_known).fold(0.0, f64::max));
+        let gpus: Vec<_> = by_gpu.into_iter().map(part).collect();
+        let total = figures(&Vec::from_iter(&rows));
+        let start = rows.iter().map(|row| row.account.started).min();
+        let start = start.unwrap_or(0) as f64;
+        let end = rows.iter().map(Row::last_known).fold(0.0, f64::max);
         let data_ratio = spans::data_ratio(&rows, coverage.as_ref());
 
-        let open = Vec::from_iter(rows.iter().filter(|row| row.account.ended.is_none()));
+        let open: Vec<_> = rows.iter().filter(|row| row.account.ended.is_none()).collect();
         let is_fresh = |row: &&Row| clock::unix_seconds() - row.last_known() < FRESH_SECONDS;
         if let Some(row) = open.iter().find(|row| !is_fresh(row)) {
-            let (node, time) = (&row.node, time(row.last_known()));
+            let node = &row.node;
+            let time = time(row.last_known());
             notes.push(format!(
                 "The data from {node} stops at {time}, and its end was not seen, so the figures may be low."
             ));
@@ -100,8 +103,10 @@ impl Report {
         if total.energy_joules.is_some() && gpus.iter().any(|gpu| gpu.figures.energy_joules.is_none()) {
             notes.push("Some of its GPUs do not count energy, and are left out of that total.".into());
         }
-        let advice = advice::of(&total, &Vec::from_iter(gpus.iter().map(|gpu| &gpu.figures)));
-        let (start, end, is_running) = (time(start), time(end), open.iter().any(is_fresh));
+        let advice = advice::of(&total, &gpus.iter().map(|gpu| &gpu.figures).collect::<Vec<_>>());
+        let start = time(start);
+        let end = time(end);
+        let is_running = open.iter().any(is_fresh);
         let finding = if request.server.is_some() { finding::lines(&rows, is_running) } else { Vec::new() };
         let lists_gpus = request.lists_gpus || nodes.len() == 1;
         Self {
@@ -141,8 +146,8 @@ impl Report {
         // One task of an array has the array's own id as its job id, and is not the whole array.
         let task = job.array_task.clone().filter(|task| !subject.ends_with(task.as_str()));
         let details = [("array task ", &task), ("", &job.name), ("user ", &job.user), ("account ", &job.account)];
-        let details =
-            String::from_iter(details.iter().filter_map(|(word, text)| Some(format!(", {word}{}", text.as_ref()?))));
+        let details: String =
+            details.iter().filter_map(|(word, text)| Some(format!(", {word}{}", text.as_ref()?))).collect();
         let end = if self.is_running { "now (still running)" } else { end };
         let head = [
             "node",
@@ -166,8 +171,9 @@ impl Report {
         lines.extend((self.gpus.len() > 1).then(|| line("in all", self.gpus.len().to_string(), &self.total)));
         let finding =
             if self.finding.is_empty() { String::new() } else { format!("\n{}\n\n", self.finding.join("\n")) };
-        let (hours, share) = (amount(self.total.gpu_seconds / 3600.0), words::share_with_data(self.data_ratio));
-        let remarks = String::from_iter(self.advice.iter().chain(&self.notes).map(|remark| format!("- {remark}\n")));
+        let hours = amount(self.total.gpu_seconds / 3600.0);
+        let share = words::share_with_data(self.data_ratio);
+        let remarks: String = self.advice.iter().chain(&self.notes).map(|remark| format!("- {remark}\n")).collect();
         Ok(format!(
             "GPU report for {subject}{details}\n{finding}From {start} to {end}: {hours} GPU-hours. There is data for {share} of its time.\n\n{}{}{remarks}",
             table(&lines)?,

@@ -76,7 +76,9 @@ impl Access {
         let fault = |error| Fault::new(format!("keeping the earlier web config from {file}"), format!("{error:#}"));
         self.faults.report("web config", None, renewed.as_ref().err().map(fault));
         if let Ok(Some(renewed)) = renewed {
-            (state.file, state.config, state.accepted) = (renewed.0, renewed.1, HashMap::new());
+            state.file = renewed.0;
+            state.config = renewed.1;
+            state.accepted = HashMap::new();
             tracing::info!(%file, "the web config or its certificates have changed");
         }
     }
@@ -104,7 +106,8 @@ impl Access {
             return Ok(());
         }
         // An unknown name takes as long as a wrong password. The turn lasts even if the client leaves.
-        let (hash, attempt) = (config.users.get(&user).unwrap_or(any_hash).clone(), password.clone());
+        let hash = config.users.get(&user).unwrap_or(any_hash).clone();
+        let attempt = password.clone();
         let matches = spawn_blocking(move || (bcrypt::verify(attempt, &hash).unwrap_or(false), turn).0).await;
         if !matches.unwrap_or(false) || !config.users.contains_key(&user) {
             return Err(StatusCode::UNAUTHORIZED);

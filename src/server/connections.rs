@@ -74,7 +74,9 @@ enum Stage {
 
 /// When `stop` comes, waits for the replies that are under way.
 pub async fn serve(listener: TcpListener, routes: Router, access: Arc<Access>, stop: impl Future<Output = ()>) {
-    let (shutdown, mut stop, room) = (GracefulShutdown::new(), pin!(stop), Room::new());
+    let shutdown = GracefulShutdown::new();
+    let mut stop = pin!(stop);
+    let room = Room::new();
     let mut open: Vec<(Arc<Connection>, AbortHandle)> = Vec::new();
     loop {
         let accepted = tokio::select! {
@@ -90,8 +92,11 @@ pub async fn serve(listener: TcpListener, routes: Router, access: Arc<Access>, s
             let _ = stream.into_std().and_then(|mut stream| stream.write(REFUSAL));
             continue;
         }
-        let (replies, stage) = (Replies::new(room.clone()), Mutex::new((Stage::New, Instant::now())));
-        let (peer, routes, access) = (address.ip(), routes.clone(), access.clone());
+        let replies = Replies::new(room.clone());
+        let stage = Mutex::new((Stage::New, Instant::now()));
+        let peer = address.ip();
+        let routes = routes.clone();
+        let access = access.clone();
         let connection = Arc::new(Connection { peer, routes, access, replies, stage });
         open.push((connection.clone(), tokio::spawn(connection.run(stream, shutdown.watcher())).abort_handle()));
         // Lets it read its request before a flood of later ones can make it the oldest.

@@ -69,7 +69,8 @@ impl Replies {
         let own = self.one_page.clone().acquire_owned().await.ok();
         let _turn = self.room.turn.lock().await;
         let text = write()?;
-        let (room, since) = (self.room.take(text.capacity()).await, Arc::new(Instant::now()));
+        let room = self.room.take(text.capacity()).await;
+        let since = Arc::new(Instant::now());
         *lock(&self.unread_since) = Arc::downgrade(&since);
         Ok(Bytes::from_owner(Page { text, _since: since, _permits: [own, room] }))
     }

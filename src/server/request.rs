@@ -31,7 +31,8 @@ pub fn timeout(headers: &HeaderMap, configured: Duration) -> Duration {
 /// OpenMetrics only for a client that names it and likes it no less than plain text.
 pub fn format(headers: &HeaderMap) -> Format {
     let accepted = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    let (mut open_metrics, mut text) = (0.0_f32, 0.0_f32);
+    let mut open_metrics = 0.0_f32;
+    let mut text = 0.0_f32;
     for range in accepted.flat_map(|value| value.split(',')).map(str::to_ascii_lowercase) {
         let mut parts = range.split(';').map(str::trim);
         let best = match parts.next() {

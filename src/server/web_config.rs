@@ -103,7 +103,8 @@ impl WebFile {
         let options = serde_saphyr::options! { with_snippet: false };
         let file: Option<Self> =
             serde_saphyr::from_str_with_options(&pem::read(path)?, options).map_err(|error| anyhow!("{error}"))?;
-        let (mut file, folder) = (file.unwrap_or_default(), path.parent().unwrap_or(path));
+        let mut file = file.unwrap_or_default();
+        let folder = path.parent().unwrap_or(path);
         if let Some(tls) = &mut file.tls_server_config {
             let pairs = [
                 ("cert", &mut tls.cert, &tls.cert_file),

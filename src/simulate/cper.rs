@@ -63,7 +63,7 @@ impl Cper {
 
 impl Gpu {
     pub fn write_cper_ring(&self, root: &Path, records: &[Cper]) -> io::Result<()> {
-        let ring = Vec::from_iter([0; 12].into_iter().chain(records.iter().flat_map(Cper::bytes)));
+        let ring: Vec<_> = [0; 12].into_iter().chain(records.iter().flat_map(Cper::bytes)).collect();
         Tree(root).bytes(&format!("sys/kernel/debug/dri/{}/amdgpu_ring_cper", self.render_minor() - 127), &ring)
     }
 }

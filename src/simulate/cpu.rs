@@ -16,7 +16,8 @@ pub fn write(tree: &Tree, node: &Node) -> io::Result<()> {
     // A Genoa, or a desktop's Raphael.
     let model = if epyc_sockets(node) > 0 { 17 } else { 97 };
     let paragraph = |cpu: usize| {
-        let (socket, core) = (cpu / node.cores_per_socket, cpu % node.cores_per_socket);
+        let socket = cpu / node.cores_per_socket;
+        let core = cpu % node.cores_per_socket;
         format!(
             "processor\t: {cpu}\nvendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: {model}\n\
              model name\t: AMD Simulated {}-Core Processor\ncpu MHz\t\t: 3000.000\nphysical id\t: {socket}\n\

@@ -16,7 +16,8 @@ pub fn write_driver(tree: &Tree) -> io::Result<()> {
 }
 
 pub fn write(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
-    let (folder, hwmon) = (gpu.folder(), gpu.hwmon_folder());
+    let folder = gpu.folder();
+    let hwmon = gpu.hwmon_folder();
     let (class, revision, speed) = match gpu.model {
         Model::Mi300x => (0x12_0000, "0x00", "32.0 GT/s PCIe"),
         Model::Radeon => (0x03_0000, "0xc0", "16.0 GT/s PCIe"),
@@ -37,7 +38,8 @@ pub fn write(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
         )?;
     }
     for partition in 0..if gpu.model == Model::Mi300x { 8 } else { 1 } {
-        let (parent, minor) = (gpu.partition_folder(partition), gpu.render_minor() + partition);
+        let parent = gpu.partition_folder(partition);
+        let minor = gpu.render_minor() + partition;
         // Card minors end where render minors begin, so a very large node has only the latter.
         if minor - 127 < 128 {
             drm_node(tree, &parent, &format!("card{}", minor - 127), minor - 127)?;
@@ -71,7 +73,9 @@ pub fn write(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
 
 /// What every discrete card has.
 fn write_card(tree: &Tree, gpu: &Gpu, cap_watts: u64) -> io::Result<()> {
-    let (folder, hwmon, cap) = (gpu.folder(), gpu.hwmon_folder(), cap_watts * 1_000_000);
+    let folder = gpu.folder();
+    let hwmon = gpu.hwmon_folder();
+    let cap = cap_watts * 1_000_000;
     tree.files(&folder, &[("unique_id", &format!("{:016x}", gpu.unique_id())), ("mem_info_vram_vendor", &"hynix")])?;
     tree.files(&hwmon, &[("temp2_label", &"junction"), ("temp2_crit", &100_000), ("temp2_emergency", &110_000)])?;
     tree.files(&hwmon, &[("temp3_label", &"mem"), ("temp3_crit", &105_000), ("temp3_emergency", &115_000)])?;
@@ -81,14 +85,16 @@ fn write_card(tree: &Tree, gpu: &Gpu, cap_watts: u64) -> io::Result<()> {
 }
 
 fn write_radeon(tree: &Tree, gpu: &Gpu) -> io::Result<()> {
-    let (folder, hwmon) = (gpu.folder(), gpu.hwmon_folder());
+    let folder = gpu.folder();
+    let hwmon = gpu.hwmon_folder();
     tree.files(&folder, &[("numa_node", &-1), ("pp_dpm_mclk", &"0: 96Mhz \n1: 1000Mhz *")])?;
     tree.files(&hwmon, &[("temp1_label", &"edge"), ("temp1_crit", &100_000), ("temp1_emergency", &105_000)])?;
     tree.files(&hwmon, &[("in0_label", &"vddgfx"), ("fan1_max", &3400)])
 }
 
 fn write_instinct(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
-    let (folder, index) = (gpu.folder(), gpu.index);
+    let folder = gpu.folder();
+    let index = gpu.index;
     let mode = ["SPX", "DPX", "QPX", "CPX"][gpu.partitions.ilog2() as usize];
     tree.files(&folder, &[("product_name", &"AMD Instinct MI300X OAM"), ("product_number", &"102-G30211-0C")])?;
     tree.files(&folder, &[("serial_number", &format!("SIMULATED{index:03}")), ("fru_id", &format!("113-SIM{index}"))])?;
@@ -137,8 +143,10 @@ fn write_instinct(tree: &Tree, node: &Node, gpu: &Gpu) -> io::Result<()> {
 }
 
 pub fn advance(tree: &Tree, gpu: &Gpu, seconds: f64) -> io::Result<()> {
-    let (folder, hwmon, values, busy) =
-        (gpu.folder(), gpu.hwmon_folder(), gpu.values(seconds), Wave::busy(gpu, seconds));
+    let folder = gpu.folder();
+    let hwmon = gpu.hwmon_folder();
+    let values = gpu.values(seconds);
+    let busy = Wave::busy(gpu, seconds);
     tree.bytes(&format!("{folder}/gpu_metrics"), &gpu.table(&values))?;
     for partition in 0..gpu.partitions {
         if let Some(table) = gpu.partition_table(partition, &values) {

@@ -37,7 +37,8 @@ pub fn write(tree: &Tree, node: &Node) -> io::Result<()> {
         let peers = partitions.iter().enumerate().filter(|&(_, &(other, number))| is_peer(other, number));
         let links: Vec<_> =
             [(0, PCIE_LINK)].into_iter().chain(peers.map(|(peer, _)| (node.sockets + peer, XGMI_LINK))).collect();
-        let (gpu_id, memory) = (gpu.kfd_id(partition), gpu.compute_bytes() / gpu.partitions as u64);
+        let gpu_id = gpu.kfd_id(partition);
+        let memory = gpu.compute_bytes() / gpu.partitions as u64;
         write_node(tree, node.sockets + index, gpu_id, &gpu_properties(gpu, partition), memory, &links)?;
     }
     Ok(())

@@ -23,7 +23,8 @@ impl Node {
     pub fn write_nics(&self, root: &Path) -> io::Result<()> {
         let tree = Tree(root);
         for gpu in self.gpus.iter().filter(|gpu| gpu.model == Model::Mi300x) {
-            let (function, name) = (gpu.nic_function(), format!("ionic_{}", gpu.index));
+            let function = gpu.nic_function();
+            let name = format!("ionic_{}", gpu.index);
             let card = format!("{function}/infiniband/{name}");
             tree.files(
                 &function,
@@ -64,7 +65,8 @@ impl Node {
                 ("tx_rdma_cnp_pkts", 30.0),
                 ("rx_rdma_cnp_pkts", 30.0 * trouble),
             ];
-            let (folder, busy) = (format!("{}/hw_counters", gpu.nic_port()), Wave::busy(gpu, seconds));
+            let folder = format!("{}/hw_counters", gpu.nic_port());
+            let busy = Wave::busy(gpu, seconds);
             rates.iter().try_for_each(|(name, rate)| Tree(root).files(&folder, &[(name, &busy.accumulated(*rate))]))?;
         }
         Ok(())

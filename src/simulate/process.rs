@@ -40,7 +40,8 @@ impl Node {
             let id = u64::from(pid) * 1000 + (8 * gpu + partition) as u64;
             Client { id, gpu, partition, vram_bytes: own + (12 << 10), gtt_bytes: 2 << 20, gfx_nanoseconds: 0 }
         };
-        let (name, cgroup) = (name.into(), cgroup.into());
+        let name = name.into();
+        let cgroup = cgroup.into();
         Process {
             pid,
             parent: 1,
@@ -55,7 +56,8 @@ impl Node {
     /// Also updates one that has been written before.
     pub fn write_process(&self, root: &Path, process: &Process) -> io::Result<()> {
         let Process { pid, parent, uid, name, cgroup, kfd_vram, clients } = process;
-        let (tree, folder) = (Tree(root), format!("proc/{pid}"));
+        let tree = Tree(root);
+        let folder = format!("proc/{pid}");
         let status = format!("Name:\t{name}\nPid:\t{pid}\nPPid:\t{parent}\nUid:\t{uid}\t{uid}\t{uid}\t{uid}");
         tree.files(&folder, &[("status", &status), ("cgroup", &format!("0::{cgroup}"))])?;
         tree.dangling_link(&format!("{folder}/fd/0"), "/dev/null")?;
@@ -77,7 +79,8 @@ impl Node {
         }
         for (index, gpu) in self.gpus.iter().enumerate().filter(|_| !kfd_vram.is_empty()) {
             for partition in 0..gpu.partitions {
-                let (id, folder) = (gpu.kfd_id(partition), format!("sys/class/kfd/kfd/proc/{pid}"));
+                let id = gpu.kfd_id(partition);
+                let folder = format!("sys/class/kfd/kfd/proc/{pid}");
                 let used = kfd_vram.iter().find(|used| (used.0, used.1) == (index, partition)).map(|used| used.2);
                 let units = used.map_or(0, |_| gpu.simds_per_partition() / gpu.simds_per_cu() / 2);
                 tree.files(&folder, &[(&format!("vram_{id}"), &used.unwrap_or(0)), (&format!("sdma_{id}"), &0)])?;

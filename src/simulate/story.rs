@@ -35,7 +35,7 @@ impl Node {
         let record = |(number, (gpu, text)): (u64, (&super::Gpu, &String))| {
             format!("3,{number},{},-;amdgpu {}: {text}\n", (1 << 50) + number, gpu.address())
         };
-        let log = String::from_iter((0..).zip(fatal_error.iter().map(|text| (sick, text)).chain(of_job)).map(record));
+        let log: String = (0..).zip(fatal_error.iter().map(|text| (sick, text)).chain(of_job)).map(record).collect();
         let is_current = fs::metadata(root.join("dev/kmsg")).is_ok_and(|file| file.len() == log.len() as u64);
         if is_current { Ok(()) } else { Tree(root).bytes("dev/kmsg", log.as_bytes()) }
     }

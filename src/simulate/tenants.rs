@@ -25,7 +25,9 @@ impl Node {
         for (index, condition) in
             [(STRAGGLER_GPU, Condition::Straggler), (SICK_GPU, Condition::Sick), (IDLE_GPU, Condition::Idle)]
         {
-            node.gpus.get_mut(index).into_iter().for_each(|gpu| gpu.condition = condition);
+            if let Some(gpu) = node.gpus.get_mut(index) {
+                gpu.condition = condition;
+            }
         }
         node
     }

@@ -41,7 +41,8 @@ impl Gpu {
     }
 
     fn instinct(&self, busy: Wave, values: &mut Values) {
-        let (own, age) = (self.index as u64, busy.age);
+        let own = self.index as u64;
+        let age = busy.age;
         let level = |idle: f64, full: f64| busy.between(idle, full).now();
         let per_cycle = |idle: f64, full: f64| busy.between(idle, full).accumulated(1000.0);
         let xccs = || (0..8).map(f64::from);

@@ -25,7 +25,9 @@ pub fn sources(
     before_poll: Option<BeforePoll>,
     profiler: Option<Box<dyn Profiler>>,
 ) -> anyhow::Result<Vec<Box<dyn Source>>> {
-    let (root, scan, logged_faults) = (&settings.path.rootfs, LatestScan::default(), LoggedFaults::default());
+    let root = &settings.path.rootfs;
+    let scan = LatestScan::default();
+    let logged_faults = LoggedFaults::default();
     // It must come before any source that starts a thread.
     let events = EventWatcher::new(settings, &scan, &logged_faults, lifetime);
     let watches_owners = lifetime == Lifetime::Server && settings.groups.has(Group::Workload);

@@ -102,7 +102,8 @@ fn follow_moved_cards(records: &mut Vec<GpuRecord>, bus: &Bus) {
         let has_id = |record: &GpuRecord| record.card.unique_id.as_ref() == Some(&id);
         let is_in_place = records.iter().any(|record| has_id(record) && record.address == gpu.address);
         let Some(found) = records.iter_mut().find(|record| !is_in_place && has_id(record)) else { continue };
-        let (number, vacated) = (found.number, std::mem::replace(&mut found.address, gpu.address));
+        let number = found.number;
+        let vacated = std::mem::replace(&mut found.address, gpu.address);
         let is_displaced = |record: &GpuRecord| record.address == gpu.address && record.number != number;
         // A record without an id was made for this very card, before the driver had it.
         records.retain(|record| !is_displaced(record) || record.card.unique_id.is_some());
@@ -114,12 +115,14 @@ fn follow_moved_cards(records: &mut Vec<GpuRecord>, bus: &Bus) {
         moved.push(number);
     }
     // The cards that moved share their numbers out in PCI order again, so a swap leaves each slot its number.
-    let mut cards =
-        Vec::from_iter(records.iter_mut().filter(|record| moved.contains(&record.number) && bus.has(record.address)));
+    let mut cards: Vec<_> =
+        records.iter_mut().filter(|record| moved.contains(&record.number) && bus.has(record.address)).collect();
     cards.sort_by_key(|record| record.address);
-    let numbers = BTreeSet::from_iter(cards.iter().map(|record| record.number));
+    let numbers: BTreeSet<_> = cards.iter().map(|record| record.number).collect();
     for (record, number) in cards.into_iter().zip(numbers) {
-        (record.number, record.totals, record.unsaved) = (number, Default::default(), Default::default());
+        record.number = number;
+        record.totals = Default::default();
+        record.unsaved = Default::default();
     }
 }
 
@@ -148,7 +151,7 @@ pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
     };
     // A GPU that tells nothing is taken to be split as the others are.
     let usual = records.iter().find_map(known).unwrap_or(1);
-    let counts = Vec::from_iter(records.iter().map(|record| (record.address, known(record).unwrap_or(usual))));
+    let counts: Vec<_> = records.iter().map(|record| (record.address, known(record).unwrap_or(usual))).collect();
     let before =
         |address| counts.iter().filter(|other| other.0 < address).fold(0, |sum, other| other.1.saturating_add(sum));
     counts.iter().map(|&(address, count)| (before(address), count)).collect()
@@ -156,7 +159,7 @@ pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
 
 /// Whether a state with these unique ids is this machine's. `None` while a card that may tell waits for its driver.
 pub fn is_own_state(saved_ids: &[Text], is_same_host: bool, bus: &Bus) -> Option<bool> {
-    let ids = Vec::from_iter(bus.gpus.iter().filter_map(|gpu| Card::on_bus(gpu).unique_id));
+    let ids: Vec<_> = bus.gpus.iter().filter_map(|gpu| Card::on_bus(gpu).unique_id).collect();
     let is_waiting = bus.gpus.iter().any(|gpu| matches!(gpu.driver, Driver::Missing { is_for_amdgpu: true }));
     if saved_ids.is_empty() {
         Some(is_same_host)
@@ -170,6 +173,6 @@ pub fn is_own_state(saved_ids: &[Text], is_same_host: bool, bus: &Bus) -> Option
 }
 
 pub fn describe(gpus: &[(u16, PciAddress)]) -> String {
-    let each = Vec::from_iter(gpus.iter().map(|(number, address)| format!("{number} ({address})")));
+    let each: Vec<_> = gpus.iter().map(|(number, address)| format!("{number} ({address})")).collect();
     if each.is_empty() { "none".into() } else { each.join(", ") }
 }

@@ -24,7 +24,8 @@ impl EventLog {
         minute.take_if(|(start, _)| start.elapsed() >= Duration::from_secs(60));
         let (_, count) = minute.get_or_insert((Instant::now(), 0));
         *count = count.saturating_add(1);
-        let (kind, gpu) = (event.what.kind.name(), event.what.gpu.map(display));
+        let kind = event.what.kind.name();
+        let gpu = event.what.gpu.map(display);
         let line = EventSummary::of_node(event);
         if *count == MOST_IN_A_MINUTE + 1 {
             tracing::warn!("further events of this minute are counted but not logged; see `amd-exporter events`");

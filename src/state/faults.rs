@@ -76,8 +76,10 @@ impl Entry {
     }
 
     fn clear(&mut self) {
-        (self.cleared, self.causes) = (Some(Instant::now()), Vec::new());
-        let (gpu, subject) = (self.fault.gpu.map(display), &self.fault.subject);
+        self.cleared = Some(Instant::now());
+        self.causes = Vec::new();
+        let gpu = self.fault.gpu.map(display);
+        let subject = &self.fault.subject;
         match self.times {
             ..MOST_RETURNS => tracing::info!(gpu, "cleared: {subject}"),
             MOST_RETURNS => tracing::info!(gpu, "cleared, and not logged again while it keeps returning: {subject}"),

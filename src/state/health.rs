@@ -108,7 +108,7 @@ impl HealthHistory {
     }
 
     pub fn identify(&mut self, identity: &Identity) {
-        let versions = Vec::from_iter(identity.firmware.iter().map(|(part, version)| format!("{part} {version}")));
+        let versions: Vec<_> = identity.firmware.iter().map(|(part, version)| format!("{part} {version}")).collect();
         self.traits.firmware = (!versions.is_empty()).then(|| versions.join(", ").into());
         self.traits.device_id = identity.device_id;
     }
@@ -123,7 +123,9 @@ impl HealthHistory {
     /// The log says that the driver has started the GPU, so the errors that it told of before are past.
     pub fn was_started(&mut self) {
         self.has_recovered();
-        (self.reported_error, self.fatal_at, self.reset) = (None, None, None);
+        self.reported_error = None;
+        self.fatal_at = None;
+        self.reset = None;
         self.needs_reset_since.take_if(|_| self.errors.is_empty());
     }
 
@@ -153,7 +155,9 @@ impl HealthHistory {
         self.waiting_since = None;
         self.hive_reset_announced = None;
         self.recent.clear();
-        self.relapses.values_mut().for_each(|relapses| (relapses.in_this_boot, relapses.is_excused) = (false, false));
+        for relapses in self.relapses.values_mut() {
+            (relapses.in_this_boot, relapses.is_excused) = (false, false);
+        }
     }
 
     /// Whether the errors may be older than the last deliberate reset, which nothing can tell.
@@ -201,7 +205,8 @@ impl HealthHistory {
     fn follow_traits(&mut self, reading: &GpuReading) {
         let Traits { default_power_cap, power_cap, xgmi_speed, .. } = &mut self.traits;
         *default_power_cap = reading.limits.default_power_cap.or(*default_power_cap);
-        (*power_cap, *xgmi_speed) = (reading.limits.power_cap.or(*power_cap), reading.xgmi_speed);
+        *power_cap = reading.limits.power_cap.or(*power_cap);
+        *xgmi_speed = reading.xgmi_speed;
     }
 
     /// Counts that cannot be read for the moment are kept as they were.
@@ -252,7 +257,8 @@ mod tests {
             sustain: HOUR,
             ..HealthLimits::default()
         };
-        let (mut health, mut hours_of_errors) = (HealthHistory::default(), Vec::new());
+        let mut health = HealthHistory::default();
+        let mut hours_of_errors = Vec::new();
         for hour in 0..3000 {
             let is_readable = random.u8(..10) > 0;
             match random.u8(..100) {

@@ -41,7 +41,7 @@ impl NodeState {
             let gap = if is_virtual(gpu.card.device_id) { LEAST_GAP_IN_GUEST_SECONDS } else { 0.0 };
             gpu.ledger.needs_reading(gap).then_some(gpu.address)
         };
-        let unsettled = Vec::from_iter(self.gpus.iter_mut().filter_map(is_unsettled));
+        let unsettled: Vec<_> = self.gpus.iter_mut().filter_map(is_unsettled).collect();
         let is_needed = |&address: &PciAddress| {
             unsettled.contains(&address) || self.second_die(address).is_some_and(|second| unsettled.contains(&second))
         };

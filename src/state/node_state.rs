@@ -315,7 +315,7 @@ impl NodeState {
 
     pub(super) fn follow_bus(&mut self, bus: Arc<Bus>) {
         let lasting = |gpu: &GpuRecord| (gpu.number, gpu.address, gpu.card.clone(), gpu.binding, gpu.health.presence);
-        let before = Vec::from_iter(self.gpus.iter().map(lasting));
+        let before: Vec<_> = self.gpus.iter().map(lasting).collect();
         if let Origin::Loaded { unique_ids, is_same_host } = &self.origin
             && let Some(is_own) = devices::is_own_state(unique_ids, *is_same_host, &bus)
         {

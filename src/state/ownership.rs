@@ -31,7 +31,8 @@ impl Topology<'_> {
         limit: usize,
     ) -> Vec<Fault> {
         let mut faults = Vec::new();
-        let (mut found, mut ended) = (Vec::<(usize, Workload)>::new(), Vec::new());
+        let mut found = Vec::<(usize, Workload)>::new();
+        let mut ended = Vec::new();
         for Use { slot, owner, job, usage, pids } in findings.items().cloned() {
             let Some((gpu, partition)) = locate(gpus, slot) else { continue };
             let list = if pids.is_empty() { &mut ended } else { &mut found };
@@ -49,7 +50,9 @@ impl Topology<'_> {
             };
             let give = |(_, used): &mut (usize, Workload)| (used.is_allocated, used.given_at) = (true, given_at);
             if found.iter_mut().filter(is_its_own).map(give).count() == 0 {
-                let (owner, job, usage) = (owner.clone(), job.clone(), Usage::default());
+                let owner = owner.clone();
+                let job = job.clone();
+                let usage = Usage::default();
                 found.push((
                     gpu,
                     Workload { partition, owner, job, usage, pids: Vec::new(), is_allocated: true, given_at },
@@ -110,7 +113,8 @@ fn unplaced(device: &DeviceName, owner: &Owner) -> Fault {
 
 /// All of a job's series get the same details: the prolog's, or else those of a process that is not root's.
 fn details_by_job(findings: &Findings) -> HashMap<&Text, JobDetails> {
-    let (allocations, uses) = (findings.items::<Allocation>(), findings.items::<Use>());
+    let allocations = findings.items::<Allocation>();
+    let uses = findings.items::<Use>();
     let mut details: HashMap<_, JobDetails> = HashMap::new();
     for (owner, job) in
         allocations.map(|each| (&each.owner, &each.job)).chain(uses.map(|each| (&each.owner, &each.job)))

@@ -189,7 +189,8 @@ impl Placement {
             slots.iter().map(word).collect::<Vec<_>>().join(", ")
         };
         (!self.seen.is_empty()).then(|| {
-            let (seen, named) = (in_words(&self.seen), in_words(&self.named));
+            let seen = in_words(&self.seen);
+            let named = in_words(&self.named);
             let cause =
                 format!("job {id} runs on {seen}, and is charged there; its {} was taken for {named}", self.given);
             Fault::new("a job does not run on the GPUs that its prolog's file names", cause).remedy(REMEDY)

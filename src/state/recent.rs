@@ -44,7 +44,8 @@ pub struct Trouble {
 impl Recent {
     /// For an event that has been blamed on its owners.
     pub fn add_event(&mut self, event: &Event, page: PageClock) {
-        let (what, context) = (&event.what, event.context.clone().unwrap_or_default());
+        let what = &event.what;
+        let context = event.context.clone().unwrap_or_default();
         let time = event.unix_seconds as u64;
         let shared = if what.is_minor() { SHARED_SECONDS_OF_MINOR } else { SHARED_SECONDS };
         let is_alike = |known: &OnPage<RecentEvents>| {

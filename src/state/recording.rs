@@ -27,7 +27,9 @@ impl NodeState {
         self.has_minor_changes |= is_new;
         self.has_kfd_refused |= what.is_refusal_by_kfd();
         if what.kind == EventKind::FatalInterrupt {
-            self.gpus.iter_mut().for_each(|gpu| gpu.health.fatal_at = Some(when.latest));
+            for gpu in &mut self.gpus {
+                gpu.health.fatal_at = Some(when.latest);
+            }
         }
         let Some(gpu) = self.gpus.iter_mut().find(|gpu| Some(gpu.address) == what.gpu) else {
             *self.event_counts.entry(what.kind).or_default() += u64::from(is_new);

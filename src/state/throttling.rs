@@ -24,8 +24,8 @@ impl Throttling {
     pub fn update(&mut self, reading: &mut GpuReading, now: f64) {
         let is_throttling = |each: &Accumulator| matches!(each.counted, Counted::Throttled | Counted::EngineThrottled);
         let (Some(cycles), seconds) = (reading.clock.cycles, reading.clock.driver.unwrap_or(now)) else { return };
-        let counts =
-            Vec::from_iter(reading.accumulators.iter().filter(|each| is_throttling(each)).map(|each| each.count));
+        let counts: Vec<_> =
+            reading.accumulators.iter().filter(|each| is_throttling(each)).map(|each| each.count).collect();
         // No share can be told across a reset, a wrap of the cycles or a repartition.
         if self.0.back().is_some_and(|last| cycles < last.cycles || counts.len() != last.counts.len()) {
             self.0.clear();

@@ -187,13 +187,14 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         let ours = format_smolstr!(r#"amd_gpu_{of_engine}throttled_seconds_total{{reason="{reason}"}}"#);
         let cycles = Values::Throttled(counted, reason, |now| Some(now.count as f64));
         let percent = Values::Throttled(counted, reason, |now| Some(now.recent_percent?.floor()));
-        let (group, rate) = (Some(Group::Throttle), format_smolstr!("100 * rate({ours}[1m])"));
+        let group = Some(Group::Throttle);
+        let rate = format_smolstr!("100 * rate({ours}[1m])");
         add(group, format_smolstr!("gpu_violation_{name}_accumulated"), "Firmware cycles", ours, cycles);
         add(group, format_smolstr!("gpu_violation_{name}_percentage"), "Percent", rate, percent);
     }
     for counter in profiler::EVENTS {
-        let (name, values) =
-            (format_smolstr!("gpu_prof_{}", counter.to_lowercase()), Values::Profiled(counter, Scaling::PerWindow));
+        let name = format_smolstr!("gpu_prof_{}", counter.to_lowercase());
+        let values = Values::Profiled(counter, Scaling::PerWindow);
         let ours = format_smolstr!(r#"amd_gpu_pmc_events_total{{counter="{counter}"}}"#);
         add(Some(Group::Counters), name, "Events in a window", ours, values);
     }

@@ -83,7 +83,9 @@ fn copies<'a>(parts: &'a Parts, name: &'a str) -> impl Iterator<Item = (u16, u16
 
 pub fn hbm(of: &Processor, out: Out) {
     let stacks = of.whole().into_iter().flat_map(|gpu| copies(&gpu.temperatures, "hbm"));
-    stacks.for_each(|(stack, _, celsius)| out(&[index("hbm_index", stack)], celsius));
+    for (stack, _, celsius) in stacks {
+        out(&[index("hbm_index", stack)], celsius);
+    }
 }
 
 pub fn engines(of: &Processor, block: &str, wanted: Era, label: &'static str, out: Out) {
@@ -128,7 +130,9 @@ pub fn throttled(of: &Processor, counted: Counted, reason: &str, value: fn(&Accu
             Some(xcc) => of.own_index(xcc.index, xcc.dimension.size, u16::MAX).map(|own| vec![index("xcc_index", own)]),
             None => of.whole().map(|_| Vec::new()),
         };
-        labels.zip(value(now)).into_iter().for_each(|(labels, value)| out(&labels, value));
+        if let Some((labels, value)) = labels.zip(value(now)) {
+            out(&labels, value);
+        }
     }
 }
 

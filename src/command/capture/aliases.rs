@@ -38,12 +38,12 @@ impl Aliases {
     pub fn path(&mut self, path: &Path) -> Option<PathBuf> {
         let name = path.strip_prefix("var/log/containers").ok()?.to_string_lossy();
         let (names, id) = name.trim_end_matches(".log").rsplit_once('-').unwrap_or((&name, ""));
-        let names = Vec::from_iter(names.split('_').map(|name| self.name(name))).join("_");
+        let names = names.split('_').map(|name| self.name(name)).collect::<Vec<_>>().join("_");
         Some(path.with_file_name(format!("{names}-{}.log", self.word(id))))
     }
 
     pub fn content(&mut self, path: &Path, bytes: Vec<u8>) -> Vec<u8> {
-        let parts = Vec::from_iter(path.iter().map(|part| part.to_str().unwrap_or_default()));
+        let parts: Vec<_> = path.iter().map(|part| part.to_str().unwrap_or_default()).collect();
         let text = String::from_utf8_lossy(&bytes);
         let replaced = match parts[..] {
             [.., "serial_number" | "fru_id"] => self.serial(file::trim(&text)) + "\n",
@@ -115,7 +115,9 @@ impl Aliases {
 
     fn words(&mut self, text: &str) -> String {
         let is_separator = |c| SEPARATORS.contains(c);
-        let (mut replaced, mut keeps_number, mut groups_left) = (String::new(), true, 0);
+        let mut replaced = String::new();
+        let mut keeps_number = true;
+        let mut groups_left = 0;
         let mut starts_name = true;
         for piece in text.split_inclusive(is_separator) {
             let word = piece.trim_end_matches(is_separator);

@@ -49,11 +49,14 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
     let demo = settings.demo.map(Demo::new).transpose()?;
     settings.path.rootfs = demo.as_ref().map_or(&*settings.path.rootfs, |demo| demo.folder.path()).canonicalize()?;
     // Neither a library's reads nor a socket's answer can be replayed.
-    (settings.backend, settings.workload.kubelet_socket) = (BackendChoice::Sysfs, PathChoice::Off);
+    settings.backend = BackendChoice::Sysfs;
+    settings.workload.kubelet_socket = PathChoice::Off;
     settings.events.kernel_log = KernelLogChoice::None;
 
     recorder::start();
-    let (mut aliases, mut trees, started) = (Aliases::default(), Vec::new(), Instant::now());
+    let mut aliases = Aliases::default();
+    let mut trees = Vec::new();
+    let started = Instant::now();
     let mut apart = Duration::ZERO;
     for (round, folder) in (0..).zip(POLLS) {
         sleep_until(started + APART * round).await;
@@ -83,7 +86,8 @@ pub async fn capture(mut settings: Settings, output: &Path) -> anyhow::Result<()
         unread,
     };
     archive.add_json("capture.json", &manifest)?;
-    let (output, flags) = (output.display(), manifest.replay_flags.join(" "));
+    let output = output.display();
+    let flags = manifest.replay_flags.join(" ");
     archive.finish(&format!(
         "Wrote {output}, with serial numbers and names replaced. To see what it holds:\n  \
          tar -xzf {output} && amd-exporter once --path.rootfs {TOP} {flags}\n"

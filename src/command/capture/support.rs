@@ -103,7 +103,8 @@ pub async fn capture_for_support(mut settings: Settings, wanted: &str, output: &
 
 /// A GPU that is asleep or does not answer is left alone.
 fn raw_files(settings: &Settings, gpu: &Gpu) -> RawFiles {
-    let (root, address) = (settings.path.rootfs.clone(), gpu.address);
+    let root = settings.path.rootfs.clone();
+    let address = gpu.address;
     let may_ask = gpu.is_up() && !gpu.is_asleep();
     let mut read = Blocking::new("support");
     read.start(move || {

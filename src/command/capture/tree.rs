@@ -26,7 +26,8 @@ pub struct Tree {
 impl Tree {
     /// `root` is canonical.
     pub fn new(root: &Path, record: Record, aliases: &mut Aliases) -> Self {
-        let (mut tree, mut present) = (Self::default(), Vec::new());
+        let mut tree = Self::default();
+        let mut present = Vec::new();
         for (whole, seen) in record {
             let Ok(path) = whole.strip_prefix(root) else { continue };
             let errno =
@@ -73,7 +74,8 @@ impl Tree {
 
     /// Adds each link on the way. One that leaves `sys` could hold a name, and becomes a plain folder or file.
     fn resolve(&mut self, root: &Path, path: &Path, follows_last: bool) -> PathBuf {
-        let (mut resolved, count) = (PathBuf::new(), path.iter().count());
+        let mut resolved = PathBuf::new();
+        let count = path.iter().count();
         for (depth, part) in (1..).zip(path) {
             resolved.push(part);
             let real = root.join(&resolved);

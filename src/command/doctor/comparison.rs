@@ -25,14 +25,15 @@ pub async fn compare(files: &Started, library: &Started, report: &mut Report) {
     let (mut lasting, mut compared) = (None::<BTreeMap<String, String>>, String::new());
     for _ in 0..ROUNDS {
         tokio::time::sleep(BETWEEN_POLLS).await;
-        let (before, mut between) = (files.poll().await, library.poll().await);
+        let before = files.poll().await;
+        let mut between = library.poll().await;
         tokio::time::sleep(BETWEEN_POLLS).await;
         let after = files.poll().await;
 
         report.add_faults("amd-smi", &between.faults);
         let gpus = between.gpus.len();
         between.gpus.retain(|gpu| gpu.backend == Backend::Amdsmi && gpu.is_up());
-        let served = Vec::from_iter(between.gpus.iter().map(|gpu| gpu.number));
+        let served: Vec<_> = between.gpus.iter().map(|gpu| gpu.number).collect();
         let [before, between, after] = [before, between, after].map(|readings| series(readings, &served, settings));
         if between.is_empty() {
             continue;

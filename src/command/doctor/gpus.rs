@@ -80,7 +80,7 @@ impl Doctor {
         let is_unlisted = |gpu: &&Gpu| {
             inventory.locations.iter().any(|location| location.address == gpu.address && location.kfd_nodes.is_empty())
         };
-        let unlisted = Vec::from_iter(gpus.iter().filter(is_unlisted).map(|gpu| gpu.number.to_string()));
+        let unlisted: Vec<_> = gpus.iter().filter(is_unlisted).map(|gpu| gpu.number.to_string()).collect();
         if inventory.locations.is_empty() {
             return;
         }

@@ -27,7 +27,9 @@ struct Doctor {
 pub async fn doctor(mut settings: Settings) -> anyhow::Result<()> {
     settings.look_for_state_of_package();
     let mut report = Report::default();
-    settings.warnings.iter().for_each(|warning| report.add(Verdict::Problem, "settings", warning));
+    for warning in &settings.warnings {
+        report.add(Verdict::Problem, "settings", warning);
+    }
     let mut doctor = Doctor { settings, report };
     if doctor.gpus().await? {
         doctor.print()?;
@@ -54,7 +56,8 @@ impl Doctor {
     /// The user's settings, narrowed for one trial.
     fn narrowed(&self, backend: BackendChoice, groups: Groups) -> Settings {
         let mut settings = self.settings.clone();
-        (settings.backend, settings.groups) = (backend, groups.within(settings.groups));
+        settings.backend = backend;
+        settings.groups = groups.within(settings.groups);
         settings
     }
 
@@ -134,10 +137,9 @@ impl Doctor {
             self.report.add(Verdict::Problem, "counters", refusal);
         }
         let is_counted = |gpu: &GpuSummary| gpu.counters.iter().eq([CounterStatus::Ok.name()]);
-        let (counted, all) = (
-            readings.gpus.iter().map(|gpu| GpuSummary::new(gpu, &readings.outages)).filter(is_counted).count(),
-            readings.gpus.len(),
-        );
+        let counted =
+            readings.gpus.iter().map(|gpu| GpuSummary::new(gpu, &readings.outages)).filter(is_counted).count();
+        let all = readings.gpus.len();
         let verdict = if counted == all { Verdict::Ok } else { Verdict::Note };
         self.report.add(verdict, "counters", format!("counted without fault on {counted} of {all} GPUs"));
         self.report.add_faults("counters", &readings.faults);
@@ -172,11 +174,15 @@ impl Doctor {
         for nic in readings.found.all::<Nics>().flat_map(|nics| &nics.listed) {
             let ports = Vec::from_iter(readings.found.items::<PortReading>().filter(|port| port.nic == *nic));
             let up = ports.iter().filter(|port| port.is_up == Some(true)).count();
-            let gpus = Vec::from_iter(
-                readings.gpus.iter().filter(|gpu| gpu.nics.contains(&nic.name)).map(|gpu| gpu.number.to_string()),
-            );
+            let gpus: Vec<_> = readings
+                .gpus
+                .iter()
+                .filter(|gpu| gpu.nics.contains(&nic.name))
+                .map(|gpu| gpu.number.to_string())
+                .collect();
             let gpus = if gpus.is_empty() { "no GPU".into() } else { format!("GPU {}", gpus.join(", ")) };
-            let (name, vendor) = (&nic.name, nic.vendor.as_deref().unwrap_or("in software"));
+            let name = &nic.name;
+            let vendor = nic.vendor.as_deref().unwrap_or("in software");
             let verdict = if up > 0 { Verdict::Ok } else { Verdict::Note };
             self.report.add(
                 verdict,
@@ -211,5 +217,5 @@ impl Doctor {
 fn reading_groups() -> Groups {
     let others = Groups::of(&HOST_GROUPS)
         | Groups::of(&[Group::Counters, Group::Workload, Group::Health, Group::Events, Group::Rdma]);
-    Groups::of(&Vec::from_iter(Groups::ALL.iter().filter(|&group| !others.has(group))))
+    Groups::of(&Groups::ALL.iter().filter(|&group| !others.has(group)).collect::<Vec<_>>())
 }

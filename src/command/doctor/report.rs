@@ -39,14 +39,16 @@ impl Report {
 
     /// Adds those that are new, and returns how many that were. Faults in a row that share a remedy get it once.
     pub fn add_faults(&mut self, topic: &'static str, faults: &[Fault]) -> usize {
-        let new = Vec::from_iter(faults.iter().filter(|fault| self.is_new(fault)));
+        let new: Vec<_> = faults.iter().filter(|fault| self.is_new(fault)).collect();
         for alike in new.chunk_by(|one, next| one.remedy == next.remedy) {
             for Fault { subject, gpu, cause, is_note, .. } in alike {
                 let verdict = if *is_note { Verdict::Note } else { Verdict::Problem };
                 let place = gpu.map(|address| format!(" ({address})")).unwrap_or_default();
                 self.add(verdict, topic, format!("{subject}{place}: {cause}"));
             }
-            alike[0].remedy.iter().for_each(|remedy| self.advise(topic, remedy));
+            if let Some(remedy) = &alike[0].remedy {
+                self.advise(topic, remedy);
+            }
         }
         self.pass_over(faults);
         new.len()

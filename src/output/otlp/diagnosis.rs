@@ -75,11 +75,13 @@ impl<S: Subscriber> Layer<S> for EventReader {
             }
             name if name.ends_with("LogsClient.PartialSuccess") => {
                 diagnosis.rejected = field("rejected_log_records").parse().unwrap_or(0);
-                let (count, why) = (diagnosis.rejected, field("error_message"));
+                let count = diagnosis.rejected;
+                let why = field("error_message");
                 diagnosis.rejection = Some(format!("the collector rejected {count} events: {why}"));
             }
             name if name.ends_with(".PartialSuccess") && field("rejected_data_points") != "0" => {
-                let (count, why) = (field("rejected_data_points"), field("error_message"));
+                let count = field("rejected_data_points");
+                let why = field("error_message");
                 diagnosis.rejection = Some(format!("the collector rejected {count} points: {why}"));
             }
             _ => {}
@@ -100,7 +102,8 @@ struct AnyMessage {}
 
 /// The crate takes any reply of 200 for a success, even a proxy's sign-in page.
 fn is_otlp_reply(response: &Response<Bytes>) -> bool {
-    let (body, is_text) = (response.body(), has_type(response, "text/"));
+    let body = response.body();
+    let is_text = has_type(response, "text/");
     let as_json = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(body);
     body.is_empty() && !has_type(response, "text/html")
         || as_json.is_ok_and(|fields| fields.keys().all(|key| key == "partialSuccess"))
@@ -180,8 +183,8 @@ pub fn fit_for_log(cause: &str, settings: &OtlpSettings) -> String {
     // Quoting, as in JSON or a URL, would hide a secret from the search.
     let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().replace('\\', "");
     let mut cause = plain(cause);
-    let mut secrets =
-        Vec::from_iter(settings.secrets().iter().flat_map(|secret| [plain(secret), secret.replace('\\', "")]));
+    let mut secrets: Vec<_> =
+        settings.secrets().iter().flat_map(|secret| [plain(secret), secret.replace('\\', "")]).collect();
     // One may be a part of another.
     secrets.sort_by_key(|secret| Reverse(secret.len()));
     for value in secrets {

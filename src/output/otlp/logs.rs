@@ -29,8 +29,8 @@ pub async fn push(events: &[Event], settings: &OtlpSettings, resource: &Resource
     exporter.set_resource(resource);
     let scope = InstrumentationScope::builder(env!("CARGO_PKG_NAME")).with_version(env!("CARGO_PKG_VERSION")).build();
     let logger = SdkLoggerProvider::builder().build().logger_with_scope(scope.clone());
-    let records = Vec::from_iter(events.iter().map(|event| record(&logger, event)));
-    let batch = Vec::from_iter(records.iter().map(|record| (record, &scope)));
+    let records: Vec<_> = events.iter().map(|event| record(&logger, event)).collect();
+    let batch: Vec<_> = records.iter().map(|record| (record, &scope)).collect();
     transport::send(exporter.export(LogBatch::new(&batch)), settings.timeout.min(settings.push_timeout)).await
 }
 

@@ -112,7 +112,8 @@ impl Pusher {
             self.sums.convert_to_deltas(&mut streams);
             BTreeMap::from([(0, streams)])
         } else {
-            let (groups, starts) = (self.sums.split_by_start(streams), self.sums.starts());
+            let groups = self.sums.split_by_start(streams);
+            let starts = self.sums.starts();
             self.pipelines.retain(|start, _| starts.contains(start));
             groups
         };
@@ -158,7 +159,9 @@ impl Pusher {
         let transport = self.transport.take().map_or_else(|| Transport::new(&self.settings), Ok);
         let transport = transport.map_err(|error| format!("{error:#}"))?;
         let most_bytes = if self.settings.protocol == Protocol::Grpc { GRPC_REQUEST_BYTES } else { HTTP_REQUEST_BYTES };
-        let (mut requests, mut rejection, started) = (0, None, Instant::now());
+        let mut requests = 0;
+        let mut rejection = None;
+        let started = Instant::now();
         for (start, mut streams) in groups {
             while streams.iter().any(|stream| !stream.points.is_empty()) {
                 // A delta starts at its pipeline's last collection, which must be in the last push and not in this one.

@@ -94,7 +94,8 @@ impl Pipeline {
         streams: &mut [Stream],
         most_bytes: usize,
     ) -> Result<(ResourceMetrics, Vec<Stream>), String> {
-        let (mut bytes, mut deltas) = (0, Vec::new());
+        let mut bytes = 0;
+        let mut deltas = Vec::new();
         for stream in streams.iter_mut().filter(|stream| !stream.points.is_empty()) {
             let input = self.input(stream);
             let fits = |point: &&Point| {
@@ -107,7 +108,9 @@ impl Pipeline {
             match &input.kind {
                 InputKind::Observed(waiting) => lock(waiting).extend(points),
                 InputKind::Delta(counter) => {
-                    points.iter().for_each(|point| counter.add(point.value, &point.attributes));
+                    for point in &points {
+                        counter.add(point.value, &point.attributes);
+                    }
                     deltas.push(stream.with(points));
                 }
             }

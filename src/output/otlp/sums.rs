@@ -42,7 +42,9 @@ impl Sums {
     pub fn convert_to_deltas(&mut self, streams: &mut Vec<Stream>) {
         let now = self.begin_push();
         for stream in streams.extract_if(.., |stream| stream.instrument == Instrument::Counter) {
-            stream.points.iter().for_each(|point| _ = self.follow(&stream, point, now));
+            for point in &stream.points {
+                _ = self.follow(&stream, point, now);
+            }
         }
         for Sum { stream, series } in self.by_name.values() {
             let due = series.iter().filter(|(_, last)| last.seen == now || last.unsent > 0.0);
@@ -87,14 +89,17 @@ impl Sums {
     fn begin_push(&mut self) -> Instant {
         let now = Instant::now();
         self.pushes += 1;
-        self.by_name.values_mut().for_each(|sum| sum.series.retain(|_, last| now - last.seen < MEMORY));
+        for sum in self.by_name.values_mut() {
+            sum.series.retain(|_, last| now - last.seen < MEMORY);
+        }
         now
     }
 
     /// Returns the push in which the point's sum started.
     fn follow(&mut self, stream: &Stream, point: &Point, seen: Instant) -> u64 {
         let new = || Sum { stream: stream.with(Vec::new()), series: HashMap::new() };
-        let (series, total) = (&mut self.by_name.entry(stream.name.clone()).or_insert_with(new).series, point.value);
+        let series = &mut self.by_name.entry(stream.name.clone()).or_insert_with(new).series;
+        let total = point.value;
         let last = series.entry(point.attributes.clone()).or_insert(Last { total, unsent: 0.0, seen, started_in: 0 });
         let (increase, started_in) =
             if total < last.total { (total, self.pushes) } else { (total - last.total, last.started_in) };

@@ -86,7 +86,8 @@ fn over_grpc<B: WithTonicConfig + WithExportConfig>(builder: B, settings: &OtlpS
 
 fn over_http<B: WithHttpConfig + WithExportConfig>(builder: B, settings: &OtlpSettings) -> anyhow::Result<B> {
     let connector = with_tls(settings)?.enable_http1().wrap_connector(Connector(settings.proxy.clone()));
-    let (inner, mut headers) = (HyperClient::new(connector, 2 * settings.timeout, None), settings.headers.clone());
+    let inner = HyperClient::new(connector, 2 * settings.timeout, None);
+    let mut headers = settings.headers.clone();
     let forwarding = settings.proxy.iter().filter(|proxy| !proxy.tunnels);
     headers.extend(forwarding.filter_map(|proxy| Some((header::PROXY_AUTHORIZATION, proxy.authorization.clone()?))));
     let builder = builder.with_protocol(opentelemetry_otlp::Protocol::HttpBinary).with_timeout(settings.timeout);

@@ -51,7 +51,8 @@ pub fn owners_hit<'a>(node: &'a NodeSummary, gpu: &GpuSummary) -> Vec<&'a str> {
 
 pub fn list(node: &NodeSummary) -> Markup {
     let standing: Vec<_> = node.gpus.iter().flat_map(|gpu| behind_problem(node, gpu)).collect();
-    let (mut shown, mut folded) = (Vec::new(), Vec::new());
+    let mut shown = Vec::new();
+    let mut folded = Vec::new();
     for (index, event) in node.events.iter().flatten().rev().enumerate() {
         let stays = index < SHOWN || standing.iter().any(|other| std::ptr::eq(*other, event));
         if stays { shown.push(event) } else { folded.push(event) }
@@ -74,7 +75,8 @@ pub fn list(node: &NodeSummary) -> Markup {
 }
 
 fn entry(event: &EventSummary) -> Markup {
-    let (facts, row) = (&event.facts, event.kind().map(|kind| kind.row()));
+    let facts = &event.facts;
+    let row = event.kind().map(|kind| kind.row());
     let time = event.time.as_deref().unwrap_or_default();
     let is_grave = !is_of_program(event) && row.as_ref().is_some_and(|row| row.level == EventLevel::Error);
     let place =

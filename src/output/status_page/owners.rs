@@ -85,7 +85,7 @@ fn account_of<'a>(
 }
 
 fn entry(owner: &OwnerSummary, account: Option<&AccountSummary>) -> Markup {
-    let programs = Vec::from_iter(owner.programs.iter().map(|program| program.as_str())).join(", ");
+    let programs = owner.programs.iter().map(|program| program.as_str()).collect::<Vec<_>>().join(", ");
     let name = match programs.as_str() {
         "" => owner.name.clone(),
         _ if owner.kind == "program" => programs,

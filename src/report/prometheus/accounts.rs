@@ -69,7 +69,8 @@ impl Accounts {
         if let Some(&number) = self.owner_numbers.get(&owner) {
             return number;
         }
-        let (owner, number) = (Rc::new(owner), self.owners.len() as u32);
+        let owner = Rc::new(owner);
+        let number = self.owners.len() as u32;
         self.owners.push(owner.clone());
         self.owner_numbers.insert(owner, number);
         number

@@ -18,7 +18,8 @@ pub async fn periods(
 ) -> anyhow::Result<BTreeMap<Labels, Vec<Period>>> {
     // The steps are counted back from the end, so that the newest sample counts.
     let first_step = within.to - (within.seconds() / STEP_SECONDS).ceil() * STEP_SECONDS;
-    let (now, before) = (expression(""), expression(" offset 1m"));
+    let now = expression("");
+    let before = expression(" offset 1m");
     let mut found = BTreeMap::<Labels, Vec<Period>>::new();
     for (labels, _) in client.query(&now, first_step).await? {
         found.insert(labels, vec![Period { from: first_step, to: f64::INFINITY }]);

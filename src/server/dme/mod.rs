@@ -116,7 +116,9 @@ impl Socket {
             let connection = http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service);
             connections.retain(|connection| !connection.is_finished());
             connections.push_back(tokio::spawn(connection));
-            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS)).for_each(|oldest| oldest.abort());
+            for oldest in connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS)) {
+                oldest.abort();
+            }
         }
     }
 }
@@ -149,13 +151,14 @@ impl UnaryService<Question> for Call {
     type Future = BoxFuture<tonic::Response<States>, Status>;
 
     fn call(&mut self, question: tonic::Request<Question>) -> Self::Future {
-        let (exporter, lists_all) = (self.exporter.clone(), self.lists_all);
+        let exporter = self.exporter.clone();
+        let lists_all = self.lists_all;
         Box::pin(async move {
             let groups = Groups::of(&[Group::Health, Group::Workload]).within(exporter.groups);
             let readings = exporter.poll(groups, exporter.timeout.min(LONGEST_POLL)).await;
             let mut processors = Processor::all(&readings, 0.0);
             processors.retain(|processor| exporter.writer.dme.selects(processor));
-            let mut states = Vec::from_iter(processors.iter().filter_map(state));
+            let mut states: Vec<_> = processors.iter().filter_map(state).collect();
             states.retain(|state| lists_all || question.get_ref().ids.contains(&state.id));
             Ok(tonic::Response::new(States { states }))
         })

@@ -19,9 +19,8 @@ pub async fn ras_errors(State(exporter): State<Arc<Exporter>>, Query(query): Que
     let name = |severity| format!("CPER_SEVERITY_{}", severity_name(severity).to_uppercase());
     let all = [ErrorSeverity::Fatal, ErrorSeverity::Uncorrected, ErrorSeverity::Corrected];
     let asked = query.iter().find(|(key, value)| key == "severity" && !value.is_empty()).map(|(_, value)| value.trim());
-    let wanted = Vec::from_iter(
-        all.into_iter().filter(|&each| asked.is_none_or(|asked| asked.eq_ignore_ascii_case(&name(each)))),
-    );
+    let wanted: Vec<_> =
+        all.into_iter().filter(|&each| asked.is_none_or(|asked| asked.eq_ignore_ascii_case(&name(each)))).collect();
     if wanted.is_empty() {
         return (StatusCode::BAD_REQUEST, format!("severity: choose from {}\n", all.map(name).join(", ")))
             .into_response();
@@ -35,8 +34,8 @@ pub async fn ras_errors(State(exporter): State<Arc<Exporter>>, Query(query): Que
         json!({"Timestamp": time, "AFId": afids, "SeverityName": name(record.severity)})
     };
     let of_gpu = |gpu: &Gpu| {
-        let entries =
-            Vec::from_iter(gpu.error_records.iter().filter(|record| wanted.contains(&record.severity)).map(entry));
+        let entries: Vec<_> =
+            gpu.error_records.iter().filter(|record| wanted.contains(&record.severity)).map(entry).collect();
         (!entries.is_empty()).then(|| json!({"PCIAddress": gpu.address, "CPEREntry": entries}))
     };
     let readings = exporter.poll(Groups::of(&[Group::Events]).within(exporter.groups), exporter.timeout).await;

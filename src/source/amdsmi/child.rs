@@ -47,7 +47,8 @@ fn start(mut api: Api, path: PathBuf) -> Result<(Session, Loaded), LoadError> {
     let release = api.release().ok_or_else(|| unusable("does not tell its release"))?;
     let table_size = known(release)?.size;
 
-    let (mut handles, mut gpus) = (Vec::new(), Vec::new());
+    let mut handles = Vec::new();
+    let mut gpus = Vec::new();
     for handle in api.gpus() {
         if let Some(address) = api.address(handle) {
             handles.push(handle);

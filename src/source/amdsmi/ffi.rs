@@ -105,7 +105,8 @@ impl Api {
     }
 
     pub fn uuid(&mut self, gpu: Handle) -> Option<String> {
-        let (uuid, mut length) = (self.uuid?, 64);
+        let uuid = self.uuid?;
+        let mut length = 64;
         // SAFETY: `gpu` came from the library, and `out` has room for `length`.
         let bytes = self.call(64, |out| unsafe { uuid(gpu, &mut length, out) }).ok()?;
         Some(CStr::from_bytes_until_nul(bytes).ok()?.to_str().ok()?.into())

@@ -82,7 +82,9 @@ impl<'a> AgentRun<'a> {
         }
         totals.resume(plan, self.restricted || is_restricted(location, totals));
         for PassRun { pass, window, .. } in steps {
-            window.into_iter().for_each(|window| totals.record(plan, pass, window));
+            if let Some(window) = window {
+                totals.record(plan, pass, window);
+            }
             totals.next_pass = pass + 1;
         }
     }

@@ -99,7 +99,8 @@ impl Engine {
                 self.may_load(&inventory, wait_until)?;
             }
             self.survey(&locations)?;
-            (self.surveyed, self.cycles_since_survey) = (Some((inventory.clone(), addresses)), 0);
+            self.surveyed = Some((inventory.clone(), addresses));
+            self.cycles_since_survey = 0;
         }
         if let Some(why) = &self.too_many_series {
             return Err(CounterError::new(CounterStatus::TooManySeries, why));
@@ -157,7 +158,8 @@ impl Engine {
     fn survey(&mut self, locations: &[Arc<Location>]) -> Result<(), CounterError> {
         let CounterSettings { selection, dimensions, max_series, .. } = &self.settings;
         let plan = |profiler: &mut dyn Profiler, gpu: &Surveyed| {
-            let (agent, chosen) = (gpu.agent(), selection.on(gpu.agent(), &gpu.offer));
+            let agent = gpu.agent();
+            let chosen = selection.on(gpu.agent(), &gpu.offer);
             match () {
                 _ if agent.firmware_is_unsafe() => {
                     Ok(Err(CounterError::new(CounterStatus::OldFirmware, format!("it is {}", agent.cp_firmware))))
@@ -178,7 +180,8 @@ impl Engine {
         self.unknown_names = selection.unknown(found.iter().flatten().map(|(gpu, _)| &gpu.offer));
         self.blocks.clear();
 
-        let (mut before, mut series) = (std::mem::take(&mut self.targets), 0);
+        let mut before = std::mem::take(&mut self.targets);
+        let mut series = 0;
         for (location, found) in locations.iter().zip(found) {
             let mut earlier = before.remove(&location.address).map(|target| target.agents).unwrap_or_default();
             let mut agents = Vec::new();

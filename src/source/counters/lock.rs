@@ -108,7 +108,9 @@ impl Locks {
 
 impl Drop for Locks {
     fn drop(&mut self) {
-        self.agents.iter().for_each(|&agent| self.give_back(agent));
+        for &agent in &self.agents {
+            self.give_back(agent);
+        }
     }
 }
 

@@ -91,7 +91,9 @@ impl Offer {
 
     /// Follows derived counters to the hardware counters in their expressions.
     pub fn needs<'a>(&'a self, names: impl IntoIterator<Item = &'a str>) -> Needs<'a> {
-        let (mut needs, mut seen, mut waiting) = (Needs::default(), BTreeSet::new(), Vec::from_iter(names));
+        let mut needs = Needs::default();
+        let mut seen = BTreeSet::new();
+        let mut waiting = Vec::from_iter(names);
         while let Some(name) = waiting.pop() {
             let Some(counter) = self.get(name).filter(|_| seen.insert(name)) else { continue };
             if counter.block.is_some() {
@@ -135,9 +137,13 @@ mod tests {
     fn cycles_of_a_block_fold_by_maximum_and_work_by_sum() {
         let cycles =
             "GRBM_COUNT GRBM_GUI_ACTIVE SQ_BUSY_CYCLES TCC_CYCLE TA_TA_BUSY CPC_CPC_STAT_IDLE TCC_EA0_WRREQ_STALL";
-        cycles.split(' ').for_each(|name| assert_eq!(fold(name), Fold::Max, "{name}"));
+        for name in cycles.split(' ') {
+            assert_eq!(fold(name), Fold::Max, "{name}");
+        }
         let work = "SQ_WAVES SQ_WAVE_CYCLES SQ_BUSY_CU_CYCLES SQ_VALU_MFMA_BUSY_CYCLES TCC_HIT TCC_BUBBLE GL2C_MISS";
-        work.split(' ').for_each(|name| assert_eq!(fold(name), Fold::Sum, "{name}"));
+        for name in work.split(' ') {
+            assert_eq!(fold(name), Fold::Sum, "{name}");
+        }
     }
 
     #[test]

@@ -61,7 +61,7 @@ pub fn plan(
         }
         let Some(home) = home else {
             // A formula that does not fit is left out, and its inputs then come alone.
-            unfit.push(Vec::from_iter(group.iter().map(Text::as_str)).join(" with "));
+            unfit.push(group.iter().map(Text::as_str).collect::<Vec<_>>().join(" with "));
             continue;
         };
         sets.resize(sets.len().max(home + 1), Default::default());
@@ -140,7 +140,8 @@ mod tests {
         let offer = Offer::new(inputs.chain(others).map(counter).collect());
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..100 {
-            let (share, sdk_limit) = (random.f32(), random.usize(3..12));
+            let share = random.f32();
+            let sdk_limit = random.usize(3..12);
             let chosen: BTreeSet<_> =
                 offer.iter().map(|counter| counter.name.clone()).filter(|_| random.f32() < share).collect();
             let Plan { passes, unfit } = plan(&agent, &offer, &chosen, |names| Ok(names.len() <= sdk_limit)).unwrap();

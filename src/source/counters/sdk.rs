@@ -187,7 +187,8 @@ impl Sdk {
             // SAFETY: `config` is the atomic that is leaked below. If `set` fails, the window has no records.
             unsafe { set(context, (*config.cast::<AtomicU64>()).load(Ordering::Relaxed)) };
         }
-        let (mut handle, config) = (0, &*Box::leak(Box::new(AtomicU64::new(0))));
+        let mut handle = 0;
+        let config = &*Box::leak(Box::new(AtomicU64::new(0)));
         // SAFETY: The handle is preset to 0, as the SDK requires, and `config` lasts for ever.
         unsafe {
             checked((self.create_context)(&mut handle))?;

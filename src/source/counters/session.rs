@@ -58,7 +58,8 @@ impl Session {
         if why_no_kfd.as_ref().is_some_and(lock::is_refusal_for_reset) {
             return Err(CounterStatus::Resetting.into());
         }
-        let (mut devices, mut locks) = (None, None);
+        let mut devices = None;
+        let mut locks = None;
         let configured = sdk.configure(|| {
             locks = kfd.take().map(|kfd| Locks::new(kfd, sdk.version()));
             let mut context = |handle, agent: &Agent| {
@@ -76,7 +77,8 @@ impl Session {
         });
         configured.map_err(failed(&sdk, "registering"))?;
         if !KNOWN_VERSIONS.contains(&sdk.version()) {
-            let (major, minor) = (sdk.version() / 10_000, sdk.version() / 100 % 100);
+            let major = sdk.version() / 10_000;
+            let minor = sdk.version() / 100 % 100;
             let why = format!("{} is version {major}.{minor}, and only 0.6 to 1.x are known", path.display());
             return Err(CounterError::new(CounterStatus::NoSdk, why));
         }
@@ -117,7 +119,8 @@ impl Session {
     pub fn start(&mut self, agent: u64, names: &[Text]) -> Result<(), CounterError> {
         let Self { sdk, devices, transcript, .. } = self;
         let device = device(devices, agent)?;
-        let (context, config) = (device.context.clone()?, device.config(sdk, names)?);
+        let context = device.context.clone()?;
+        let config = device.config(sdk, names)?;
         let counters: Result<_, _> = device.find(sdk, names)?.into_iter().map(|counter| shape(sdk, counter)).collect();
         let counters = counters.map_err(failed(sdk, "listing dimensions"))?;
         thread::sleep(SWITCH_GAP);

@@ -68,7 +68,7 @@ pub fn with_thunk(
 ) -> Result<BTreeMap<PciAddress, Blocks>, CounterError> {
     let minor = |location: &Arc<Location>| Some((location.kfd_nodes.first()?.render_minor?, location.address));
     let addresses: BTreeMap<_, _> = locations.iter().filter_map(minor).collect();
-    let listed = profiler.thunk_blocks(&Vec::from_iter(addresses.keys().copied()))?;
+    let listed = profiler.thunk_blocks(&addresses.keys().copied().collect::<Vec<_>>())?;
     let of_gpu = |(minor, blocks)| Some((*addresses.get(&minor)?, Blocks { source: BlockSource::Thunk, blocks }));
     Ok(listed.into_iter().filter_map(of_gpu).collect())
 }

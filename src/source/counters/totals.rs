@@ -101,7 +101,8 @@ impl AgentTotals {
         if statuses.is_empty() {
             statuses.insert(CounterStatus::Ok);
         }
-        let (partition, compute_units) = (self.partition, self.is_counted().then_some(self.agent.compute_units));
+        let partition = self.partition;
+        let compute_units = self.is_counted().then_some(self.agent.compute_units);
         let mut counts = Counts { partition, compute_units, statuses, ..Counts::default() };
         for (&index, outcome) in &self.outcomes {
             let Ok(derived) = outcome else { continue };
@@ -191,7 +192,9 @@ impl AgentTotals {
         };
         if let Some(before) = self.values.get(&counter.name).filter(is_alike).filter(|_| counter.block.is_some()) {
             now.seconds += before.seconds;
-            now.values.values_mut().zip(before.values.values()).for_each(|(value, total)| *value += total);
+            for (value, total) in now.values.values_mut().zip(before.values.values()) {
+                *value += total;
+            }
         }
         self.values.insert(counter.name.clone(), Arc::new(now));
     }

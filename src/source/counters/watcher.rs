@@ -91,7 +91,8 @@ impl CounterSource {
     fn cycle(&mut self, context: &mut dyn Context) -> Result<(), CounterStatus> {
         // A GPU whose identity has never been read would hang a survey too.
         let identified = context.chosen_gpus().into_iter().filter(|gpu| gpu.is_identified);
-        let (gpus, started) = (identified.map(|gpu| (gpu.address, gpu.answers)).collect(), Instant::now());
+        let gpus = identified.map(|gpu| (gpu.address, gpu.answers)).collect();
+        let started = Instant::now();
         let mut error = self.engine.cycle(&gpus, &mut |time| wait_until(time, &self.marker, context)).err();
         if !error.as_ref().is_some_and(|error| self.engine.blame_one_gpu(error)) {
             self.failures.note(error.as_mut(), self.interval);

@@ -10,7 +10,8 @@ fn entries(text: &str, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = (u16
             current = None;
         }
         let (key, value) = Some(line).filter(|line| is_wanted(line))?.split_once(':')?;
-        let (key, value) = (key.trim(), value.trim());
+        let key = key.trim();
+        let value = value.trim();
         if key == "processor" {
             current = value.parse().ok();
         }

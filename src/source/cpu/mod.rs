@@ -60,7 +60,8 @@ impl Source for CpuSource {
 
 impl CpuSource {
     pub fn new(root: &Path) -> Self {
-        let (cpuinfo, sysfs) = (root.join("proc/cpuinfo"), root.join("sys/devices/system/cpu"));
+        let cpuinfo = root.join("proc/cpuinfo");
+        let sysfs = root.join("sys/devices/system/cpu");
         Self { cpuinfo, online: file::HeldFile::new(root.join(ONLINE)), sysfs, known: None, fault: None }
     }
 
@@ -132,7 +133,7 @@ impl Known {
         }
         let hertz =
             |file: &mut file::HeldFile| file.number::<u32>().filter(|&kilo| kilo > 0).map(|kilo| f64::from(kilo) * 1e3);
-        let all = Vec::from_iter(self.kilohertz.iter_mut().map(hertz));
+        let all: Vec<_> = self.kilohertz.iter_mut().map(hertz).collect();
         let cpuinfo_serves_all = self.cpuinfo.is_some() && all.iter().all(Option::is_none);
         self.lacks_cpufreq = cpuinfo_serves_all.then(|| now + CPUFREQ_RETRY);
         all

@@ -42,7 +42,7 @@ impl Source for EpycSource {
         }
         let reading =
             |&number| SocketReading { number, temperatures: self.sensors.read(number), ..SocketReading::default() };
-        let mut readings = Vec::from_iter(epyc.sockets.iter().map(reading));
+        let mut readings: Vec<_> = epyc.sockets.iter().map(reading).collect();
         let works = hsmp.fill(&mut readings);
         context.send(Update::other(readings));
         works.map_or(Status::Unused, Status::from)

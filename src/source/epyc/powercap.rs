@@ -54,7 +54,7 @@ impl Source for Powercap {
                 energy: Accumulator::new(Counted::Energy, Part::default(), count, scale(*range)),
             })
         };
-        let sockets = Vec::from_iter(self.meters.iter().filter_map(read));
+        let sockets: Vec<_> = self.meters.iter().filter_map(read).collect();
         let status = if self.meters.is_empty() { Status::Unused } else { (sockets.len() == self.meters.len()).into() };
         context.send(Update::SocketEnergy(sockets));
         status

@@ -58,7 +58,8 @@ pub struct Line {
 
 impl Decoder {
     pub fn follow_bus(&mut self, bus: &Bus) {
-        (self.gpus, self.bridges) = (bus.gpus.iter().map(|gpu| gpu.address).collect(), BTreeMap::new());
+        self.gpus = bus.gpus.iter().map(|gpu| gpu.address).collect();
+        self.bridges = BTreeMap::new();
         for (gpu, &bridge) in bus.gpus.iter().flat_map(|gpu| gpu.bridges.iter().map(|bridge| (gpu.address, bridge))) {
             self.bridges.entry(bridge).and_modify(|only| *only = None).or_insert(Some(gpu));
         }
@@ -94,7 +95,9 @@ impl Decoder {
                 }
             }
         } else if message.names_part_of_gpu() {
-            self.waiting.iter_mut().for_each(|waiting| _ = waiting.stranger.take_if(|it| Some(*it) == message.address));
+            for waiting in &mut self.waiting {
+                _ = waiting.stranger.take_if(|it| Some(*it) == message.address);
+            }
         } else if message.is_frozen_link() {
             self.lost_in_reset.begin_reset(line().seconds);
         } else if has_room {
@@ -191,8 +194,9 @@ impl Decoder {
         let (detail, process) = message.split_process();
         let mut fault =
             Sighting::new(kind, gpu, Witness::Log, Span::at(line.seconds), file::printable(detail).unwrap_or_default());
-        (fault.what.cause, fault.what.process, fault.what.severity) =
-            (message.cause(kind), process, message.pcie_severity());
+        fault.what.cause = message.cause(kind);
+        fault.what.process = process;
+        fault.what.severity = message.pcie_severity();
         if fault.what.cause == Cause::Application && kind != GpuReset && self.is_aftermath(gpu, line.seconds) {
             fault.what.cause = Cause::Unknown;
         }
@@ -257,10 +261,12 @@ impl Decoder {
         } else if name == "IPID"
             && let Some(status) = self.statuses.remove(&gpu)
         {
-            let (error, when) = (HardwareError::Bank { status, ipid: value }, Span::at(line.seconds));
+            let error = HardwareError::Bank { status, ipid: value };
+            let when = Span::at(line.seconds);
             let mut fault =
                 Sighting::new(error.kind(), Some(gpu), Witness::LoggedRegisters, when, afid_meaning(error.afid()));
-            (fault.what.afid, fault.what.severity) = (Some(error.afid()), error.severity());
+            fault.what.afid = Some(error.afid());
+            fault.what.severity = error.severity();
             self.wait(fault, line, None);
         }
     }
@@ -293,7 +299,9 @@ impl Decoder {
         let is_recovery = is_hang(kind) || matches!(kind, GpuReset | QueueReset | RecoveryDisabled | InitFailed);
         if is_recovery && !self.is_aftermath(None, now) {
             let hangs = self.faults().filter(|fault| is_hang(fault.what.kind));
-            hangs.for_each(|hang| hang.what.gpu = hang.what.gpu.or(gpu));
+            for hang in hangs {
+                hang.what.gpu = hang.what.gpu.or(gpu);
+            }
         }
     }
 }

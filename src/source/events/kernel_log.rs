@@ -83,7 +83,8 @@ impl KernelLog {
             }
             Way::Syslog { next_read, .. } if Instant::now() < *next_read => Ok(false),
             Way::Syslog { last_time, next_read } => {
-                let (started, last) = (Instant::now(), *last_time);
+                let started = Instant::now();
+                let last = *last_time;
                 let has_last = |ring: &str| record::of_syslog(ring).any(|record| Some(record.position.0) <= last);
                 let ring = Some(syslog::read(Some(RECORD_BYTES))?).filter(|newest| has_last(newest));
                 let ring = ring.map_or_else(|| syslog::read(None), Ok)?;

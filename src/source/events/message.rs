@@ -138,8 +138,8 @@ impl<'a> Message<'a> {
             .filter_map(|words| Some((self.text.find(words)?, *words)))
             .min_by_key(|&(start, _)| start);
         let Some((start, words)) = found else { return (self.text, None) };
-        let (rest, before_pid) =
-            (&self.text[start + words.len()..], if words.starts_with("Queues") { " tid " } else { " pid " });
+        let rest = &self.text[start + words.len()..];
+        let before_pid = if words.starts_with("Queues") { " tid " } else { " pid " };
         let candidates = rest.match_indices(before_pid).filter_map(|(end, _)| {
             let (pid, after) = rest[end + before_pid.len()..].split_once(' ')?;
             let thread = after.strip_prefix("thread ")?;
@@ -289,14 +289,16 @@ mod tests {
     /// A name may be any 15 bytes, such as the start of any wording or what follows a name.
     #[test]
     fn no_name_changes_the_kind_or_the_process_of_a_message() {
-        let (mut random, pieces) =
-            (fastrand::Rng::with_seed(15), [" pid 1 thread ", "\n", "x", " ", "Process ", "pasid:0"]);
-        let starts = Vec::from_iter(WORDINGS.iter().map(|(wording, _)| *wording).chain(pieces).chain(pieces));
+        let mut random = fastrand::Rng::with_seed(15);
+        let pieces = [" pid 1 thread ", "\n", "x", " ", "Process ", "pasid:0"];
+        let starts: Vec<_> = WORDINGS.iter().map(|(wording, _)| *wording).chain(pieces).chain(pieces).collect();
         for _ in 0..5000 {
             let mut name = || {
-                String::from_iter(
-                    ["a", random.choice(&starts).unwrap(), random.choice(pieces).unwrap()].concat().chars().take(15),
-                )
+                ["a", random.choice(&starts).unwrap(), random.choice(pieces).unwrap()]
+                    .concat()
+                    .chars()
+                    .take(15)
+                    .collect::<String>()
             };
             let process = format!("for process {} pid 700 thread {} pid 701)", name(), name());
             for (text, kind) in [

@@ -25,7 +25,8 @@ impl TraceFiles {
     pub fn open(root: &Path, gpu: &BusGpu) -> Self {
         let folder = |address: &PciAddress| root.join(format!("sys/bus/pci/devices/{address}"));
         let device = File::options().read(true).custom_flags(libc::O_PATH).open(folder(&gpu.address));
-        let (device, root_port) = (device.ok().and_then(Held::new), gpu.bridges.last().map(folder));
+        let device = device.ok().and_then(Held::new);
+        let root_port = gpu.bridges.last().map(folder);
         Self { gpu: gpu.address, has_own_root_port: gpu.has_own_root_port, device, root_port, counts: None }
     }
 

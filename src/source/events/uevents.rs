@@ -45,7 +45,8 @@ pub(super) fn parse(message: &str, now: f64) -> Option<Sighting> {
     };
     let gpu: PciAddress = value("DEVPATH")?.rsplit('/').find_map(|part| part.parse().ok())?;
     let mut sighting = Sighting::new(kind, Some(gpu), Witness::Uevent, Span::at(now), detail);
-    let (program, pid) = (value("TASK").and_then(file::printable), value("PID").and_then(|pid| pid.parse().ok()));
+    let program = value("TASK").and_then(file::printable);
+    let pid = value("PID").and_then(|pid| pid.parse().ok());
     sighting.what.process = program.zip(pid).map(|(program, pid)| ProcessName { program, pid });
     Some(sighting)
 }

@@ -61,7 +61,8 @@ impl EventWatcher {
         logged_faults: &LoggedFaults,
         lifetime: Lifetime,
     ) -> Option<Self> {
-        let (root, is_wanted) = (&settings.path.rootfs, settings.groups.has_any(GROUPS));
+        let root = &settings.path.rootfs;
+        let is_wanted = settings.groups.has_any(GROUPS);
         let opened = is_wanted.then(|| open_log(settings)).flatten().transpose();
         let log_needs_capability = matches!(&opened, Ok(Some(log)) if log.needs_capability());
         if lifetime == Lifetime::Server && !log_needs_capability {
@@ -94,17 +95,19 @@ impl EventWatcher {
     /// Returns whether it sent anything.
     fn read_log(&mut self, context: &mut dyn Context) -> bool {
         let Some(log) = &mut self.log else { return false };
-        let (now, time_asleep, is_backlog) =
-            (clock::seconds_since_boot(), clock::seconds_suspended(), !self.has_caught_up);
-        let (deadline, mut has_sent) =
-            (Instant::now() + if is_backlog { LONGEST_FIRST_READ } else { LONGEST_READ }, false);
+        let now = clock::seconds_since_boot();
+        let time_asleep = clock::seconds_suspended();
+        let is_backlog = !self.has_caught_up;
+        let deadline = Instant::now() + if is_backlog { LONGEST_FIRST_READ } else { LONGEST_READ };
+        let mut has_sent = false;
         let was_waiting = self.decoder.is_waiting();
         let mut send = |found: Vec<(_, Logged)>| {
             self.logged_faults.add(found.iter().filter(|(_, logged)| changes_counts(logged)).count());
             has_sent |= !found.is_empty();
             context.send(Update::KernelLog { found, is_backlog });
         };
-        let (mut has_more, mut has_news) = (true, false);
+        let mut has_more = true;
+        let mut has_news = false;
         while has_more && Instant::now() < deadline {
             let mut found = Vec::new();
             let read = log.read(|record| {
@@ -121,7 +124,8 @@ impl EventWatcher {
         // What was waiting has had a pause in which its further lines could come.
         let is_complete = is_backlog || was_waiting && !has_news;
         send(std::iter::from_fn(|| self.decoder.take(if is_complete { f64::INFINITY } else { now })).collect());
-        (self.has_caught_up, self.had_lines) = (self.has_caught_up || !has_more, has_news);
+        self.has_caught_up = self.has_caught_up || !has_more;
+        self.had_lines = has_news;
         context.send(Update::other(LostRecords(log.lost)));
         has_sent
     }
@@ -158,7 +162,8 @@ impl Source for EventWatcher {
             self.trace_files = bus.gpus.iter().map(|gpu| TraceFiles::open(&self.root, gpu)).collect();
             self.bus = bus;
         }
-        let (is_first, mut has_sent) = (!self.has_started, self.read_log(context));
+        let is_first = !self.has_started;
+        let mut has_sent = self.read_log(context);
         self.read_traces();
         self.read_uevents();
         while let Some((_, update)) = self.held.pop_front_if(|(since, _)| is_first || since.elapsed() >= self.patience)
@@ -191,7 +196,8 @@ fn changes_counts(logged: &Logged) -> bool {
 
 /// `None` if there is no log to read, as in a capture.
 fn open_log(settings: &Settings) -> Option<Result<KernelLog, Fault>> {
-    let (root, choice) = (&settings.path.rootfs, settings.events.kernel_log);
+    let root = &settings.path.rootfs;
+    let choice = settings.events.kernel_log;
     let kmsg = || KernelLog::kmsg(&root.join("dev/kmsg"));
     let opened = match choice {
         KernelLogChoice::None => return None,

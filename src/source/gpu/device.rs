@@ -146,7 +146,8 @@ impl GpuSource {
         });
         let Preamble { identity, suspended } = files.begin_poll()?;
         context.send(Update::GpuIdentity(self.address, identity.clone()));
-        let (groups, mut reading) = (context.groups().to_read(), GpuReading { suspended, ..GpuReading::default() });
+        let groups = context.groups().to_read();
+        let mut reading = GpuReading { suspended, ..GpuReading::default() };
         if groups.has(Group::MemUsage) {
             files.fill_memory(&identity, &mut reading);
         }
@@ -230,7 +231,8 @@ fn read_live(
     library_deadline: Instant,
     reading: &mut GpuReading,
 ) -> Option<Table> {
-    let (chip, wants_table) = (identity.chip(), wants_table(groups));
+    let chip = identity.chip();
+    let wants_table = wants_table(groups);
     let mut table = wants_table.then(|| files.table(chip)).flatten();
     if let Some(library) = library.filter(|_| wants_table || groups.has(Group::MemUsage)) {
         let task = amdsmi::Task { identity, wants_table, deadline: library_deadline };

@@ -63,7 +63,9 @@ impl Source for GpuList {
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        self.before_poll.iter_mut().for_each(|before_poll| before_poll());
+        if let Some(before_poll) = &mut self.before_poll {
+            before_poll();
+        }
         let inventory = self.scanner.scan_until(context.deadline_at(1.0 / 3.0));
         // A failure of our own, such as a lack of descriptors, must not be taken for lost GPUs.
         let bus = self.bus.scan(&inventory, context.deadline_at(0.5));
@@ -74,8 +76,8 @@ impl Source for GpuList {
         };
         context.send(Update::Bus(bus.clone()));
 
-        let (chosen, before) =
-            (Vec::from_iter(context.chosen_gpus().iter().map(|gpu| gpu.address)), self.with_source.len());
+        let chosen: Vec<_> = context.chosen_gpus().iter().map(|gpu| gpu.address).collect();
+        let before = self.with_source.len();
         for &address in chosen.iter().filter(|&&address| self.with_source.insert(address)) {
             context.add_source(Box::new(GpuSource::new(
                 address,

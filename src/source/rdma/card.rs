@@ -52,7 +52,7 @@ impl Source for CardSource {
         let Some(card) = card else { return Status::Unused };
         let (_, ports) = self.open.get_or_insert_with(|| (card.clone(), Port::all_of(&card.folder, card.maker)));
         let further = if card.maker == Maker::Pensando { &self.further_files[..] } else { &[] };
-        context.send(Update::other(Vec::from_iter(ports.iter_mut().map(|port| port.read(&card.nic, further)))));
+        context.send(Update::other(ports.iter_mut().map(|port| port.read(&card.nic, further)).collect::<Vec<_>>()));
         Status::Working
     }
 

@@ -58,7 +58,8 @@ impl Source for RdmaCards {
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        let (names, bus) = (CLASSES.map(|class| file::names_in(&self.root.join(class))), self.scan.get().bus.clone());
+        let names = CLASSES.map(|class| file::names_in(&self.root.join(class)));
+        let bus = self.scan.get().bus.clone();
         let is_current = |(known, known_bus, at): &(_, _, Instant)| {
             *known == names && Arc::ptr_eq(known_bus, &bus) && clock::instant() - *at < LISTING_LIFE
         };
@@ -70,7 +71,7 @@ impl Source for RdmaCards {
             self.handed_out.extend(lock(&self.cards).iter().flat_map(|card| bonded_functions(card)));
             self.listed = Some((names, bus, clock::instant()));
         }
-        let nics = Vec::from_iter(lock(&self.cards).iter().map(|card| card.nic.clone()));
+        let nics: Vec<_> = lock(&self.cards).iter().map(|card| card.nic.clone()).collect();
         let status = if nics.is_empty() { Status::Unused } else { Status::Working };
         context.send(Update::other(Nics {
             listed: nics,
@@ -90,12 +91,14 @@ impl RdmaCards {
     pub fn new(settings: &Settings, scan: &LatestScan) -> Self {
         let further_files = settings.dme.table.rdma.iter().map(|&(_, file)| file).collect();
         let (cards, listed, handed_out, on_bus, with_source) = Default::default();
-        let (root, scan) = (settings.path.rootfs.clone(), scan.clone());
+        let root = settings.path.rootfs.clone();
+        let scan = scan.clone();
         Self { root, scan, further_files, cards, listed, handed_out, on_bus, with_source, has_too_many: false }
     }
 
     fn list(&mut self, names: &[Vec<String>; 2], bus: &Bus, context: &mut dyn Context) {
-        let (mut found, mut places) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut places = Vec::new();
         for (class, name) in
             CLASSES.iter().zip(names).flat_map(|(class, names)| names.iter().map(move |name| (class, name)))
         {
@@ -133,15 +136,17 @@ impl RdmaCards {
 /// A software device has no place.
 fn identify(name: Text, folder: &Path, is_slingshot: bool) -> (Nic, Maker, Option<Place>) {
     let device = folder.join("device");
-    let (real, as_address) =
-        (device.canonicalize().unwrap_or_default(), |path: &Path| path.file_name()?.to_str()?.parse().ok());
+    let real = device.canonicalize().unwrap_or_default();
+    let as_address = |path: &Path| path.file_name()?.to_str()?.parse().ok();
     let address: Option<PciAddress> = as_address(&real);
     let id = |name| u16::try_from(file::hex(&file::text(&device.join(name))?)?).ok();
     let ids = id("vendor").map(|vendor| (vendor, id("device").unwrap_or(0)));
     let is_virtual = recorder::exists(&device.join("physfn")) || ids.is_some_and(is_id_of_virtual_function);
     let maker = if is_slingshot { Maker::Slingshot } else { Maker::of(ids, is_virtual) };
     let driver = fs::read_link(device.join("driver")).ok().and_then(|link| file::label(link.file_name()?.to_str()?));
-    driver.iter().for_each(|name| recorder::note(|| device.join("driver"), || Seen::Link(name.as_str().into())));
+    if let Some(name) = &driver {
+        recorder::note(|| device.join("driver"), || Seen::Link(name.as_str().into()));
+    }
     let firmware = file::text(&folder.join("fw_ver")).and_then(|version| file::label(&version));
     let vendor = maker.name().map(Into::into).or_else(|| Some(format!("{:#06x}", ids?.0).into()));
     let bridges = real.ancestors().skip(1).map_while(as_address).collect();

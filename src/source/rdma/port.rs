@@ -101,7 +101,9 @@ impl Port {
             Some((row.counts, total * row.factor))
         };
         let counts = self.plan.iter().filter_map(count).collect();
-        let (nic, interface, flaps) = (nic.clone(), self.interface.clone(), self.flaps());
+        let nic = nic.clone();
+        let interface = self.interface.clone();
+        let flaps = self.flaps();
         let is_switched_off = is_up == Some(false) && self.is_switched_off();
         let is_infiniband = self.is_infiniband;
         PortReading {
@@ -136,12 +138,16 @@ impl Port {
 
     /// An interface can appear after its card, and udev renames it.
     fn follow_interface(&mut self) {
-        self.flaps.iter_mut().for_each(|files| _ = files.folder.refresh());
+        if let Some(files) = &mut self.flaps {
+            _ = files.folder.refresh();
+        }
         let is_there = self.flaps.as_ref().is_some_and(|files| files.folder.exists());
         let Some(net) = self.net.as_ref().filter(|_| !is_there) else { return };
         self.interface = interface(net, self.number);
         self.flaps = self.interface.as_ref().map(|name| Files::new(net.join(&**name)));
-        self.flaps.iter_mut().for_each(|files| _ = files.folder.refresh());
+        if let Some(files) = &mut self.flaps {
+            _ = files.folder.refresh();
+        }
     }
 
     fn plan(&mut self) {
@@ -184,7 +190,7 @@ impl Port {
             return files.count("carrier_down_count", 64);
         }
         // With one file unread, its time would count as a new flap when the file is read again.
-        let names = Vec::from_iter(RESTART_FILES.into_iter().filter(|name| files.folder.has(name)));
+        let names: Vec<_> = RESTART_FILES.into_iter().filter(|name| files.folder.has(name)).collect();
         let times: BTreeSet<Text> =
             names.into_iter().map(|name| files.parse(name, |text| Some(text.into()))).collect::<Option<_>>()?;
         let is_time = |text: &&Text| text.contains(|c| matches!(c, '1'..='9'));

@@ -29,7 +29,8 @@ pub fn raw_records(path: &Path) -> Option<Vec<Vec<u8>>> {
 
 /// It is one read, since Linux 7.3 counts the file's offset in records.
 fn ring(path: &Path) -> Option<Vec<u8>> {
-    let (mut file, mut ring) = (File::open(path).ok()?, vec![0; RING_HEADER + RING_BYTES]);
+    let mut file = File::open(path).ok()?;
+    let mut ring = vec![0; RING_HEADER + RING_BYTES];
     let length = file.read(&mut ring).ok()?;
     ring.get(RING_HEADER..length).map(<[u8]>::to_vec)
 }
@@ -85,8 +86,9 @@ mod tests {
 
     #[test]
     fn a_damaged_record_invents_no_other_and_hides_no_later_one() {
-        let (first, last) = (Cper::FATAL_HBM.bytes(), Cper { is_bad_page_limit: true, ..Cper::FATAL_HBM }.bytes());
-        let errors = |bytes: &[u8]| Vec::from_iter(parse(bytes).into_iter().map(|record| record.errors));
+        let first = Cper::FATAL_HBM.bytes();
+        let last = Cper { is_bad_page_limit: true, ..Cper::FATAL_HBM }.bytes();
+        let errors = |bytes: &[u8]| parse(bytes).into_iter().map(|record| record.errors).collect::<Vec<_>>();
         let limit = vec![(EventKind::BadPageLimit, 19)];
         assert_eq!(errors(&[&first[..], &last].concat()), [vec![(EventKind::EccUncorrectable, 20)], limit.clone()]);
         for damaged in mutations(&first) {

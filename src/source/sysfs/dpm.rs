@@ -46,7 +46,9 @@ fn hertz(megahertz: u16) -> f64 {
 /// Lines such as `1: 2100Mhz *`. A star marks the present clock. `S:` is deep sleep, and a line without a level is a
 /// clock between two levels. `None` if no line can be read.
 pub(super) fn parse(text: &str) -> Option<Levels> {
-    let (mut levels, mut starred, mut is_understood) = (Vec::new(), Vec::new(), text.is_empty());
+    let mut levels = Vec::new();
+    let mut starred = Vec::new();
+    let mut is_understood = text.is_empty();
     for line in text.lines() {
         let (level, rest) = line.split_once(':').unwrap_or(("", line));
         let rest = rest.trim();

@@ -122,7 +122,8 @@ impl Hwmon {
             changed |= self.folder.refresh();
         }
         if changed {
-            (self.sensors, self.rails) = ([None; 3], [None; 3]);
+            self.sensors = [None; 3];
+            self.rails = [None; 3];
         }
     }
 

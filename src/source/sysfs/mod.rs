@@ -66,7 +66,8 @@ pub struct Preamble {
 
 impl DeviceFiles {
     pub fn new(location: Arc<Location>) -> Self {
-        let (mut device, mut hwmon) = (Folder::inner(location.folder.clone()), hwmon::Hwmon::new(&location.folder));
+        let mut device = Folder::inner(location.folder.clone());
+        let mut hwmon = hwmon::Hwmon::new(&location.folder);
         device.isolate_all_but(&["gpu_metrics", "gpu_busy_percent", "uevent", "unique_id"]);
         hwmon.folder.isolate_all_but(&["temp1_input"]);
         Self {
@@ -179,7 +180,8 @@ impl DeviceFiles {
 
     /// Reads the live values that `groups` need and `reading` does not have yet. Would wake a sleeping GPU.
     pub fn fill(&mut self, groups: Groups, identity: &Identity, table: Option<&Table>, reading: &mut GpuReading) {
-        let (chip, apu) = (identity.chip(), table.is_some_and(|table| table.revision.is_apu()));
+        let chip = identity.chip();
+        let apu = table.is_some_and(|table| table.revision.is_apu());
         // The scale of an APU's activity depends on its firmware, which only the driver knows.
         if groups.has(Group::Busy) {
             if apu && let Some(ratio) = percent(&mut self.device, "gpu_busy_percent") {

@@ -112,6 +112,10 @@ pub fn assign_engines(identity: &Identity, table: &Table, reading: &mut GpuReadi
             Some(DimensionKind::Partition.at(usize::from(position.index) / engines.div_ceil(count), count));
     };
     let gauges = [&mut reading.engine_busy, &mut reading.clocks, &mut reading.temperatures];
-    gauges.into_iter().flat_map(|parts| &mut parts.0).for_each(|(part, _)| assign(part));
-    reading.accumulators.iter_mut().for_each(|accumulator| assign(&mut accumulator.part));
+    for (part, _) in gauges.into_iter().flat_map(|parts| &mut parts.0) {
+        assign(part);
+    }
+    for accumulator in &mut reading.accumulators {
+        assign(&mut accumulator.part);
+    }
 }

@@ -46,17 +46,20 @@ impl Link {
     }
 
     pub fn forget_maxima(&mut self) {
-        (self.max_width, self.max_speed) = (None, None);
+        self.max_width = None;
+        self.max_speed = None;
     }
 
     pub fn fill(&mut self, device: &mut Folder, chip: &Chip, table: Option<&Table>, reading: &mut GpuReading) {
         let relisted = self.bridge.as_mut().is_some_and(Folder::refresh);
-        let (outer, slot) = (self.bridge.as_mut().unwrap_or(device), self.slot.as_deref());
+        let outer = self.bridge.as_mut().unwrap_or(device);
+        let slot = self.slot.as_deref();
         if relisted || self.max_width.is_none() || self.max_speed.is_none() {
             self.max_width = shared_maximum(outer, slot, "max_link_width", |text| Some(width(text.parse().ok()?)));
             self.max_speed = shared_maximum(outer, slot, "max_link_speed", parse_speed);
         }
-        (reading.max_pcie_width, reading.max_pcie_speed) = (self.max_width, self.max_speed);
+        reading.max_pcie_width = self.max_width;
+        reading.max_pcie_speed = self.max_speed;
         reading.pcie_width = reading.pcie_width.or_else(|| width(outer.number("current_link_width")?));
         reading.pcie_speed = reading.pcie_speed.or_else(|| outer.parse("current_link_speed", parse_speed)?);
 
@@ -96,8 +99,12 @@ impl Link {
             shortfall(reading.pcie_speed, reading.max_pcie_speed, "max_link_speed", |text| parse_speed(text)?);
         reading.narrow_link =
             shortfall(reading.pcie_width, reading.max_pcie_width, "max_link_width", |text| width(text.parse().ok()?));
-        reading.slow_link.iter_mut().for_each(|link| link.normal_when_idle = chip.family != ChipFamily::Instinct);
-        reading.narrow_link.iter_mut().for_each(|link| link.normal_when_idle = narrows_when_idle(device, chip));
+        if let Some(link) = &mut reading.slow_link {
+            link.normal_when_idle = chip.family != ChipFamily::Instinct;
+        }
+        if let Some(link) = &mut reading.narrow_link {
+            link.normal_when_idle = narrows_when_idle(device, chip);
+        }
     }
 }
 
@@ -105,7 +112,7 @@ impl Link {
 fn narrows_when_idle(device: &mut Folder, chip: &Chip) -> bool {
     // Lines such as `0: 2.5GT/s, x1 81Mhz *`.
     let lanes_of = |level: &str| width(level.split_once(", x")?.1.split(' ').next()?.parse().ok()?);
-    let levels = device.parse("pp_dpm_pcie", |text| Some(Vec::from_iter(text.lines().filter_map(lanes_of))));
+    let levels = device.parse("pp_dpm_pcie", |text| Some(text.lines().filter_map(lanes_of).collect::<Vec<_>>()));
     let levels = levels.unwrap_or_default();
     levels.first().map_or(!chip.is_instinct(), |first| levels.iter().any(|level| level != first))
 }

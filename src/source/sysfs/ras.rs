@@ -128,7 +128,9 @@ fn block_of(name: &str) -> Option<Text> {
 
 /// The read can succeed with a sentence in place of the numbers.
 pub(super) fn parse_counts(block: Text, text: &str) -> Option<EccCounts> {
-    let (mut correctable, mut uncorrectable, mut deferred) = (None, None, None);
+    let mut correctable = None;
+    let mut uncorrectable = None;
+    let mut deferred = None;
     for line in text.lines() {
         let (count, value) = match line.split_at_checked(3) {
             Some(("ce:", value)) => (&mut correctable, value),

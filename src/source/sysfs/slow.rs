@@ -74,7 +74,8 @@ const KINDS: &[Kind] = &[
         title: "limits and clock ranges",
         groups: &[Group::Temp, Group::Power, Group::Clock, Group::Fan],
         open: |Location { folder: device, .. }| {
-            let (mut hwmon, mut device) = (Hwmon::new(device), Folder::new(device.clone()));
+            let mut hwmon = Hwmon::new(device);
+            let mut device = Folder::new(device.clone());
             Box::new(move |groups, reading| {
                 hwmon.list_anew().fill_limits(groups, &mut reading.limits);
                 if groups.has(Group::Clock) {

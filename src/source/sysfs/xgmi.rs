@@ -58,7 +58,7 @@ pub(super) fn parse(text: &str) -> Option<Vec<(u8, u8)>> {
         let (near, far) = line.split_once("->")?;
         Some((number(near.split_once(':')?.1)?, number(far.split_once(':')?.0)?))
     };
-    Some(Vec::from_iter(text.lines().filter_map(link))).filter(|ports| !ports.is_empty() || text.is_empty())
+    Some(text.lines().filter_map(link).collect::<Vec<_>>()).filter(|ports| !ports.is_empty() || text.is_empty())
 }
 
 #[cfg(test)]

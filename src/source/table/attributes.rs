@@ -26,11 +26,14 @@ pub fn decode(bytes: &[u8], table: &mut Table) -> Result<(), &'static str> {
     for _ in 0..u32::from_ne_bytes(*count) {
         let (descriptor, after) = rest.split_first_chunk().ok_or(CUT_SHORT)?;
         let descriptor = u64::from_ne_bytes(*descriptor);
-        let (length, id, kind) = (descriptor as usize & 0x3ff, descriptor >> 10 & 0x3ff, descriptor >> 20 & 0xf);
+        let length = descriptor as usize & 0x3ff;
+        let id = descriptor >> 10 & 0x3ff;
+        let kind = descriptor >> 20 & 0xf;
         if kind > 7 {
             break; // Its width is unknown, and with it the start of the next entry.
         }
-        let (width, signed) = (1 << (kind / 2), kind % 2 == 1);
+        let width = 1 << (kind / 2);
+        let signed = kind % 2 == 1;
         let values;
         (values, rest) = after.split_at_checked(width * length).ok_or(CUT_SHORT)?;
         if let Some(&(_, field)) = IDS.iter().find(|&&(known, _)| known == id) {

@@ -134,7 +134,9 @@ impl Table {
     }
 
     fn clear(&mut self, fields: &[Field]) {
-        fields.iter().for_each(|&field| self.change(field, None));
+        for &field in fields.iter() {
+            self.change(field, None);
+        }
     }
 
     /// Puts one partition's values at their places in the whole GPU's array, where that has none.

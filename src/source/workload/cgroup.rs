@@ -71,7 +71,8 @@ mod tests {
     const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
     fn of(path: &str) -> Clues {
-        let (uid, escaped) = ("6f1c2a3b-1111-2222-3333-444455556666", "6f1c2a3b_1111_2222_3333_444455556666");
+        let uid = "6f1c2a3b-1111-2222-3333-444455556666";
+        let escaped = "6f1c2a3b_1111_2222_3333_444455556666";
         parse(&format!(
             "0::{}\n",
             path.replace("U_ID", escaped).replace("podUID", &format!("pod{uid}")).replace("<ID>", ID)

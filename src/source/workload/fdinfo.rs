@@ -25,7 +25,10 @@ impl Client {
 
 /// `None` for any other file. The keys without `drm-` are those of Linux 5.14 to 5.18.
 pub fn parse(text: &str) -> Option<Client> {
-    let (mut address, mut id, mut pasid, mut memory) = (None, None, None, [None; 2]);
+    let mut address = None;
+    let mut id = None;
+    let mut pasid = None;
+    let mut memory = [None; 2];
     let mut engines = Nanoseconds::default();
     for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
         let value = file::trim(value);

@@ -48,7 +48,9 @@ fn expand(list: &str) -> Option<Vec<String>> {
     let mut rest = list;
     loop {
         let (plain, after) = rest.split_at(rest.find(['[', ',']).unwrap_or(rest.len()));
-        starts.iter_mut().for_each(|start| start.push_str(plain));
+        for start in &mut starts {
+            start.push_str(plain);
+        }
         if let Some(bracketed) = after.strip_prefix('[') {
             let (ranges, after) = bracketed.split_once(']')?;
             let numbers = numbers(ranges).filter(|numbers| numbers.len() * starts.len() + names.len() <= MOST_NAMES)?;

@@ -66,7 +66,7 @@ impl KfdProcess {
 
     /// To answer, the driver writes registers, with no check for a reset.
     pub fn read_of_compute_units(&self, gpu_id: u64) -> impl FnOnce() -> Option<u64> + use<> {
-        let files = Vec::from_iter(self.folders.iter().map(|own| own.join(format!("stats_{gpu_id}/cu_occupancy"))));
+        let files: Vec<_> = self.folders.iter().map(|own| own.join(format!("stats_{gpu_id}/cu_occupancy"))).collect();
         move || files.iter().map(|file| number(file).filter(|&units| units < 1 << 16)).sum()
     }
 }

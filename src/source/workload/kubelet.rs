@@ -212,7 +212,9 @@ impl KubeletClient {
 impl Drop for KubeletClient {
     /// A command may drop its sources inside its own runtime, where another must not wait for its tasks.
     fn drop(&mut self) {
-        self.connection.take().into_iter().for_each(|(runtime, _)| runtime.shutdown_background());
+        if let Some((runtime, _)) = self.connection.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -249,7 +251,7 @@ pub(super) fn allocations(listed: &ListPodResourcesResponse) -> Vec<Allocation> 
 /// A PCI address, `amdgpu_xcp_N`, DRA's `gpu-CARD-MINOR` or `gpu-N-MODE-NPS`, or a bare render minor or index.
 fn device_name(given: &str) -> DeviceName {
     let id = given.trim().to_ascii_lowercase();
-    let of_claim = || match Vec::from_iter(id.strip_prefix("gpu-")?.split('-'))[..] {
+    let of_claim = || match id.strip_prefix("gpu-")?.split('-').collect::<Vec<_>>()[..] {
         [_card, minor] => minor.parse().ok().map(DeviceName::RenderMinor),
         [number, _mode, memory] if memory.starts_with("nps") => number.parse().ok().map(DeviceName::Gpu),
         _ => None,

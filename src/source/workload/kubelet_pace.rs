@@ -66,7 +66,8 @@ mod tests {
     fn a_quiet_node_asks_twice_a_minute_and_a_new_process_at_once() {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir_all(root.path().join(CONTAINER_LOGS)).unwrap();
-        let (mut pace, start) = (KubeletPace::new(root.path()), Instant::now());
+        let mut pace = KubeletPace::new(root.path());
+        let start = Instant::now();
         let mut count_in = |seconds: std::ops::Range<u64>| {
             seconds.filter(|&second| pace.is_due(start + Duration::from_secs(second))).count()
         };

@@ -38,7 +38,9 @@ pub fn places<'a>(slots: &Slots, samples: impl Iterator<Item = (Option<&'a Owner
     let mut places = Places { by_kfd_id: slots.by_kfd_id.clone(), ..Places::default() };
     loop {
         let is_free = |slot: &Slot| places.by_kfd_id.values().all(|taken| taken != slot);
-        unplaced.values_mut().for_each(|each| each.candidates.retain(is_free));
+        for each in unplaced.values_mut() {
+            each.candidates.retain(is_free);
+        }
         let Some((first, ids)) = unplaced.values().find_map(|each| Some((each, filling(each, &unplaced)?))) else {
             return places;
         };

@@ -62,11 +62,13 @@ impl Descriptor {
 
 pub fn gpu_descriptors(folder: &Path) -> io::Result<Vec<Descriptor>> {
     let links = open(folder.join("fd"), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-    let (mut buffer, mut found) = ([MaybeUninit::uninit(); 8192], Vec::new());
+    let mut buffer = [MaybeUninit::uninit(); 8192];
+    let mut found = Vec::new();
     let mut entries = RawDir::new(&links, &mut buffer);
     for _ in 0..MOST_DESCRIPTORS {
         let Some(entry) = entries.next().transpose()? else { break };
-        let (name, mut target) = (entry.file_name(), [0; 256]);
+        let name = entry.file_name();
+        let mut target = [0; 256];
         if name.to_bytes().starts_with(b".") {
             continue;
         }

@@ -67,7 +67,8 @@ impl Source for Processes {
     }
 
     fn read(&mut self, context: &mut dyn Context) -> Status {
-        let (scan, cpu_before) = (self.latest.get(), clock::thread_cpu_time());
+        let scan = self.latest.get();
+        let cpu_before = clock::thread_cpu_time();
         if scan.chosen.is_empty() {
             context.read_again_within(self.options.scan_interval);
             return Status::Unused;
@@ -91,7 +92,8 @@ impl Source for Processes {
 
     fn faults(&self) -> Vec<Fault> {
         let unnamed = || {
-            let (proc, kfd) = (self.proc.display(), self.kfd.display());
+            let proc = self.proc.display();
+            let kfd = self.kfd.display();
             Fault::new("cannot name the GPUs' processes", format!("{proc} hides some, or {kfd} cannot be read"))
                 .remedy("mount the host's /proc, without hidepid")
         };
@@ -148,7 +150,9 @@ impl Processes {
 
     /// Users' names are waited for until `deadline`.
     fn poll(&mut self, gpus: &sysfs::Scan, deadline: Instant) {
-        let (now, is_first, slots) = (Instant::now(), self.scanned.is_none(), &gpus.bus.slots);
+        let now = Instant::now();
+        let is_first = self.scanned.is_none();
+        let slots = &gpus.bus.slots;
         self.naming.start_poll();
         let lists_kfd = self.follow_kfd(now);
         self.first_poll.get_or_insert(now);
@@ -209,8 +213,8 @@ impl Processes {
         let is_placed = |process: &Tracked| process.kfd_ids.iter().all(is_exact);
         self.places_all = samples.iter().all(|(process, _)| is_placed(process) || self.has_left_in_view(process.pid));
 
-        let locations = BTreeMap::from_iter(gpus.inventory.locations.iter().map(|each| (each.address, each)));
-        let mut sampled = Vec::from_iter(gpus.chosen.iter().filter(|_| self.options.occupancy));
+        let locations: BTreeMap<_, _> = gpus.inventory.locations.iter().map(|each| (each.address, each)).collect();
+        let mut sampled: Vec<_> = gpus.chosen.iter().filter(|_| self.options.occupancy).collect();
         sampled.retain(|address| locations.get(address).is_some_and(|location| location.answers()));
         let with_shares = |(process, sample): (&'a Tracked, Sample)| {
             let mut shares = process.shares(sample, &places);
@@ -230,7 +234,7 @@ impl Processes {
     /// is, but only their descriptors give it an owner.
     fn add_up(&mut self, all: Vec<(&Tracked, Shares)>, deadline: Instant) {
         let ended = all.iter().filter(|(process, _)| matches!(process.attribution, Attribution::Invisible { .. }));
-        let left_behind = BTreeSet::from_iter(ended.flat_map(|(_, shares)| shares.keys().copied()));
+        let left_behind: BTreeSet<_> = ended.flat_map(|(_, shares)| shares.keys().copied()).collect();
         let mut most_outside_kfd = BTreeMap::<Slot, [Option<u64>; 2]>::new();
         for (process, mut shares) in all {
             let (owner, user) = match &process.attribution {
@@ -249,7 +253,8 @@ impl Processes {
             }
             for (&slot, share) in &shares {
                 if share.kfd_id.is_none() {
-                    let (most, own) = (most_outside_kfd.entry(slot).or_default(), share.memory());
+                    let most = most_outside_kfd.entry(slot).or_default();
+                    let own = share.memory();
                     *most = [most[0].max(own[0]), most[1].max(own[1])];
                 }
                 let from_zero = self.is_server && Some(process.since) == self.first_poll;
@@ -299,7 +304,9 @@ impl Processes {
 
     /// A young process may yet change its cgroup and name, and open more.
     fn look_at(&mut self, process: &mut Tracked, slots: &Slots, is_first_poll: bool) -> Result<(), Blocked> {
-        let (proc, pid, interval) = (self.proc.clone(), process.pid, self.options.scan_interval);
+        let proc = self.proc.clone();
+        let pid = process.pid;
+        let interval = self.options.scan_interval;
         // A ROCm process can have thousands of descriptors, and KFD tells when it takes up another GPU.
         let longest = if process.kfd.is_some() { interval * SCANS_BETWEEN_LOOKS } else { interval };
         process.next_look = Instant::now() + process.since.elapsed().clamp(SHORTEST_WAIT.min(interval), longest);
@@ -314,9 +321,11 @@ impl Processes {
                     Attribution::Ours
                 }
                 (Some(evidence), _) => {
-                    let (mut owner, name) = (self.naming.owner(&evidence), &evidence.status.name);
+                    let mut owner = self.naming.owner(&evidence);
+                    let name = &evidence.status.name;
                     if self.options.pids {
-                        (owner.pid, owner.program) = (Some(pid), name.clone());
+                        owner.pid = Some(pid);
+                        owner.program = name.clone();
                     }
                     Attribution::Known { owner: owner.into(), job_uid: evidence.job_uid(), program: name.clone() }
                 }

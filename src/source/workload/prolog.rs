@@ -58,7 +58,8 @@ impl Source for Prolog {
     fn read(&mut self, context: &mut dyn Context) -> Status {
         let fault =
             |path: &Path, why| Fault::new(format!("skipping what the Slurm prolog wrote in {}", path.display()), why);
-        let (mut allocations, mut is_used) = (Vec::new(), false);
+        let mut allocations = Vec::new();
+        let mut is_used = false;
         let parsers: [Parse; 2] = [|_, text| parse_own(text), |index, text| Ok(vec![parse_amds(index, text)?])];
         self.faults.clear();
         for (folder, parse) in self.folders.iter().zip(parsers) {

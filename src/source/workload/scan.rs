@@ -43,7 +43,8 @@ const NOTHING_TO_SEE: Stamp = (0, 0, 0);
 impl Scan {
     /// The processes to look at this time.
     pub fn next(&mut self, proc: &Path, interval: Duration) -> io::Result<Vec<u32>> {
-        let (listed, is_first) = (pids(proc)?, self.count == 0);
+        let listed = pids(proc)?;
+        let is_first = self.count == 0;
         self.count += 1;
         let count = self.count;
         for (pid, inode) in listed {
@@ -58,7 +59,8 @@ impl Scan {
         self.known.retain(|_, known| known.last_scan == count);
 
         let covers_all = self.last_of_all.is_none_or(|last| last.elapsed() >= interval);
-        let (mut due, mut unchanged) = (Vec::new(), Vec::new());
+        let mut due = Vec::new();
+        let mut unchanged = Vec::new();
         for (&pid, known) in &mut self.known {
             let is_young = known.first_scan > 0 && count - known.first_scan < EARLY_SCANS;
             if covers_all && !is_young && known.stamp == Some(NOTHING_TO_SEE) {
@@ -71,8 +73,8 @@ impl Scan {
         if covers_all {
             unchanged.sort_unstable_by_key(|pid| pid.wrapping_sub(self.last_in_turn).wrapping_sub(1));
             unchanged.truncate(UNCHANGED_IN_A_TURN);
-            (self.last_in_turn, self.last_of_all) =
-                (unchanged.last().copied().unwrap_or_default(), Some(Instant::now()));
+            self.last_in_turn = unchanged.last().copied().unwrap_or_default();
+            self.last_of_all = Some(Instant::now());
         }
         Ok([due, unchanged].concat())
     }

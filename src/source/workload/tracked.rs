@@ -96,7 +96,7 @@ impl Tracked {
         // Reading one takes a lock of its client's, and a job's many workers have inherited the same ones.
         let is_known = |descriptor: &mut Descriptor| self.nodes.iter().any(|node| node.descriptor == *descriptor);
         let kept = Vec::from_iter(descriptors.extract_if(.., |each| self.kfd.is_none() && is_known(each)));
-        let read_all = || Vec::from_iter(descriptors.into_iter().filter_map(|each| Some((each.read()?, each))));
+        let read_all = || descriptors.into_iter().filter_map(|each| Some((each.read()?, each))).collect::<Vec<_>>();
         let new = reader.read(self.pid, read_all)?;
         self.nodes.retain(|node| kept.contains(&node.descriptor));
         for (client, descriptor) in new {
@@ -121,7 +121,8 @@ impl Tracked {
             let may_be_here = |id| slots.by_kfd_id.get(id).is_none_or(|known| known == slot);
             self.kfd.is_some() && !kfd_vram.keys().any(may_be_here)
         };
-        let (mut clients, mut unread) = (Vec::new(), Vec::new());
+        let mut clients = Vec::new();
+        let mut unread = Vec::new();
         self.nodes.retain(|OpenNode { descriptor, slot, key, had_engine_time }| {
             if !claimed.insert(*key) || !had_engine_time && is_unused(slot) {
                 return true;
@@ -147,7 +148,7 @@ impl Tracked {
                 Share { kfd_id: Some(id), kfd_bytes, evicted_milliseconds, ..Share::default() },
             ))
         };
-        let mut shares = BTreeMap::from_iter(sample.kfd_vram.into_iter().filter_map(share));
+        let mut shares: BTreeMap<_, _> = sample.kfd_vram.into_iter().filter_map(share).collect();
         for (slot, client) in sample.clients {
             if self.kfd.is_none() || client.has_engine_time() || shares.contains_key(&slot) {
                 shares.entry(slot).or_default().clients.push(client);

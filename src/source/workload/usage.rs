@@ -65,7 +65,8 @@ impl Share {
         let total = |pool: fn(&Client) -> Option<u64>| {
             self.clients.iter().map(pool).reduce(add)?.filter(|_| self.unread.is_empty())
         };
-        let (vram, gtt) = (total(|client| client.vram_bytes), total(|client| client.gtt_bytes));
+        let vram = total(|client| client.vram_bytes);
+        let gtt = total(|client| client.gtt_bytes);
         let Some(of_kfd) = self.kfd_bytes else { return [vram, gtt] };
         if self.kfd_is_gtt {
             return [vram, gtt.max(Some(of_kfd))];
@@ -112,14 +113,17 @@ impl Sums {
     /// With `from_zero`, the time that a client has when it is found is left out, so that a restart makes no false rate.
     pub fn add(&mut self, slot: Slot, holder: Holder, share: &Share, from_zero: bool) {
         let Holder { pid, owner, user, program } = holder;
-        let (key, now) = ((slot, owner.clone()), Instant::now());
+        let key = (slot, owner.clone());
+        let now = Instant::now();
         let was_in_use = || {
             self.earlier_uses.get(&key).is_some_and(|(used, _)| !used.pids.is_empty()) || self.uses.contains_key(&key)
         };
         if !share.is_in_use() && (share.unread.is_empty() || !was_in_use()) {
             return;
         }
-        share.unread.iter().for_each(|key| _ = self.clients.entry(*key).and_modify(|(_, seen)| *seen = now));
+        for key in &share.unread {
+            _ = self.clients.entry(*key).and_modify(|(_, seen)| *seen = now);
+        }
         self.has_new_owner |= !was_in_use();
         let earlier = self.earlier_uses.remove(&key);
         let first = || {
@@ -145,7 +149,8 @@ impl Sums {
         let is_new = |name: &&Text| usage.programs.len() < MOST_PROGRAMS && !usage.programs.contains(name);
         usage.programs.extend(program.filter(is_new).cloned());
         let [vram, gtt] = share.memory();
-        (usage.vram_bytes, usage.gtt_bytes) = (add(usage.vram_bytes, vram), add(usage.gtt_bytes, gtt));
+        usage.vram_bytes = add(usage.vram_bytes, vram);
+        usage.gtt_bytes = add(usage.gtt_bytes, gtt);
         usage.compute_units = add(usage.compute_units, share.compute_units);
         if let Some(milliseconds) = share.evicted_milliseconds {
             usage.evicted_seconds = Some(self.evictions.add(slot, owner, pid, milliseconds, from_zero));
@@ -176,7 +181,8 @@ impl Sums {
         self.earlier_uses.retain(|_, (used, seen)| now - *seen < KEPT && !used.usage.engine_seconds.is_empty());
         for (used, _) in self.earlier_uses.values_mut() {
             let engine_seconds = std::mem::take(&mut used.usage.engine_seconds);
-            (used.usage, used.pids) = (Usage { engine_seconds, ..Usage::default() }, Vec::new());
+            used.usage = Usage { engine_seconds, ..Usage::default() };
+            used.pids = Vec::new();
         }
         self.earlier_uses.extend(std::mem::take(&mut self.uses).into_iter().map(|(key, used)| (key, (used, now))));
         (self.earlier_uses.values().map(|(used, _)| used.clone()).collect(), has_changed)

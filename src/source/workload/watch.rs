@@ -45,8 +45,8 @@ pub struct OwnerWatcher {
 impl OwnerWatcher {
     pub fn of_files(settings: &Settings) -> Self {
         let root = &settings.path.rootfs;
-        let (mut prologs, mut processes) =
-            (PrologFiles::new(root), settings.workload.processes.then(|| RocmProcesses::new(root)));
+        let mut prologs = PrologFiles::new(root);
+        let mut processes = settings.workload.processes.then(|| RocmProcesses::new(root));
         let wait = move |time, _: &dyn Context| {
             prologs.await_change(time) | processes.as_mut().is_some_and(RocmProcesses::have_changed)
         };
@@ -55,7 +55,8 @@ impl OwnerWatcher {
 
     /// The kubelet has no way to tell of changes. It gets a thread of its own, since it may be slow to answer.
     pub fn of_kubelet(settings: &Settings) -> Option<Self> {
-        let (mut client, mut known) = (KubeletClient::new(settings)?, Vec::<Allocation>::new());
+        let mut client = KubeletClient::new(settings)?;
+        let mut known = Vec::<Allocation>::new();
         let mut pace = KubeletPace::new(&settings.path.rootfs);
         let wait = move |time, context: &dyn Context| {
             let is_needed = client.is_expected() && !context.chosen_gpus().is_empty();
@@ -191,7 +192,8 @@ impl RocmProcesses {
             let now = process.vram().unwrap_or_default();
             let has_grown = |(bytes, peak): (&Option<u64>, &Option<u64>)| *bytes > peak.map(|peak| peak + peak / 50);
             if !now.keys().eq(peaks.keys()) || now.values().zip(peaks.values()).any(has_grown) {
-                (*peaks, has_news) = (now, true);
+                *peaks = now;
+                has_news = true;
             } else if now.is_empty() {
                 // KFD makes the folder before its files.
                 *process = KfdProcess::open(&self.folder.join(pid.to_string()), process.inode);

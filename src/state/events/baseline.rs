@@ -65,15 +65,16 @@ impl Baseline {
     }
 
     pub fn follow_traces(&mut self, gpu: PciAddress, traces: Traces, now: f64) -> Vec<Sighting> {
-        let (before, mut sightings) = (self.traces.replace(traces.clone()).unwrap_or_default(), Vec::new());
+        let before = self.traces.replace(traces.clone()).unwrap_or_default();
+        let mut sightings = Vec::new();
         if traces.coredump.is_some() && traces.coredump != before.coredump {
             let detail = "the kernel holds a crash dump of it";
             sightings.push(Sighting::new(EventKind::Hang, Some(gpu), Witness::Coredump, Span::at(now), detail));
         }
         let counts = traces.root_port_errors.into_iter().flatten().zip(before.root_port_errors.into_iter().flatten());
         for (_, (name, severity)) in counts.zip(PCIE).filter(|((now, before), _)| now > before) {
-            let (blamed, detail) =
-                (traces.has_own_root_port.then_some(gpu), format!("the root port above {gpu} counted a {name} error"));
+            let blamed = traces.has_own_root_port.then_some(gpu);
+            let detail = format!("the root port above {gpu} counted a {name} error");
             sightings.push(
                 Sighting::new(EventKind::PcieError, blamed, Witness::RootPort, Span::at(now), detail)
                     .with_severity(severity),
@@ -84,13 +85,16 @@ impl Baseline {
 
     /// The driver counts from zero again, and its firmware starts anew without a fault.
     pub fn driver_restarted(&mut self) {
-        (self.firmware, self.ecc) = (None, self.ecc.as_ref().map(|_| Vec::new()));
+        self.firmware = None;
+        self.ecc = self.ecc.as_ref().map(|_| Vec::new());
         self.hive_events = self.hive_events.map(|_| [0; 2]);
     }
 
     pub fn rebooted(&mut self) {
         self.driver_restarted();
-        (self.read_at, self.pcie_errors, self.traces) = (0.0, [None; 3], None);
+        self.read_at = 0.0;
+        self.pcie_errors = [None; 3];
+        self.traces = None;
     }
 
     fn follow_firmware(&mut self, reading: &mut GpuReading, changes: &mut Changes) {
@@ -98,7 +102,8 @@ impl Baseline {
             self.firmware = None;
         }
         let of_firmware = reading.accumulators.iter().filter(|each| !matches!(each.scale, Scale::Events));
-        let (clock, counts) = (reading.clock, of_firmware.fold(0, |sum: u64, each| sum.wrapping_add(each.count)));
+        let clock = reading.clock;
+        let counts = of_firmware.fold(0, |sum: u64, each| sum.wrapping_add(each.count));
         let Some((stamp, age)) = clock.driver.zip(clock.firmware) else { return };
         let mut moved_at = stamp;
         if let Some((
@@ -117,14 +122,16 @@ impl Baseline {
                 moved_at = then;
             }
         }
-        (self.firmware, reading.still_for) = (Some((clock, counts, moved_at)), (stamp - moved_at).max(0.0));
+        self.firmware = Some((clock, counts, moved_at));
+        reading.still_for = (stamp - moved_at).max(0.0);
     }
 
     fn follow_ecc(&mut self, reading: &GpuReading, changes: &mut Changes) {
         if reading.ecc.is_empty() || self.ecc.as_ref() == Some(&reading.ecc) {
             return;
         }
-        let (is_first, known) = (self.ecc.is_none(), self.ecc.get_or_insert_default());
+        let is_first = self.ecc.is_none();
+        let known = self.ecc.get_or_insert_default();
         for counts in reading.ecc.iter().take(MOST_BLOCKS) {
             let before = known.iter().position(|before| before.block == counts.block).map(|index| known.remove(index));
             for (count, kind, tally) in ECC {

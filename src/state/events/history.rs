@@ -32,7 +32,9 @@ impl History {
         }
         let Sighting { what, witness, when, stamp } = sighting;
         self.last_number += 1;
-        let (number, unix_seconds, witnesses) = (self.last_number, unix_at_boot + when.latest, vec![witness]);
+        let number = self.last_number;
+        let unix_seconds = unix_at_boot + when.latest;
+        let witnesses = vec![witness];
         events.push_back(Event {
             number,
             what,
@@ -76,7 +78,8 @@ fn least_needed(events: &VecDeque<Event>) -> usize {
 
 fn is_same(event: &Event, Sighting { what, witness, when, .. }: &Sighting) -> bool {
     use EventKind::*;
-    let (known, is_corrected) = (&event.what, |what: &Happening| what.severity == Some(ErrorSeverity::Corrected));
+    let known = &event.what;
+    let is_corrected = |what: &Happening| what.severity == Some(ErrorSeverity::Corrected);
     // A crash dump or a uevent does not say what kind of hang it was.
     let is_its_hang =
         what.kind == Hang && matches!(known.kind, RingTimeout | QueueReset | PreemptionFailed | GpuReset | ResetFailed);
@@ -105,8 +108,9 @@ fn is_same(event: &Event, Sighting { what, witness, when, .. }: &Sighting) -> bo
 
 fn merge(event: &mut Event, Sighting { what, witness, when, .. }: Sighting) {
     // The other GPUs of a hive are about to show the same count.
-    if event.witnesses.contains(&witness) || witness == Witness::Reading && what.gpu.is_none() {
-        event.when.iter_mut().for_each(|then| then.latest = when.latest);
+    let goes_on = event.witnesses.contains(&witness) || witness == Witness::Reading && what.gpu.is_none();
+    if goes_on && let Some(then) = &mut event.when {
+        then.latest = when.latest;
     }
     if event.witnesses.contains(&witness) {
         event.repeats += 1;
@@ -114,8 +118,9 @@ fn merge(event: &mut Event, Sighting { what, witness, when, .. }: Sighting) {
         event.witnesses.push(witness);
     }
     let known = &mut event.what;
-    (known.gpu, known.afid, known.severity) =
-        (known.gpu.or(what.gpu), known.afid.or(what.afid), known.severity.or(what.severity));
+    known.gpu = known.gpu.or(what.gpu);
+    known.afid = known.afid.or(what.afid);
+    known.severity = known.severity.or(what.severity);
     known.process = known.process.take().or(what.process);
     if known.cause == Cause::Unknown && known.kind == EventKind::GpuReset {
         known.cause = what.cause;
@@ -129,9 +134,12 @@ mod tests {
 
     #[test]
     fn each_reset_is_one_event_whoever_sees_it_in_whatever_order() {
-        let (mut random, mut history, mut now) = (fastrand::Rng::with_seed(3), History::default(), 0.0);
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut history = History::default();
+        let mut now = 0.0;
         for count in 1..=2000 {
-            let (gpu, before) = (Some(PciAddress::new(0, random.u16(..2))), now);
+            let gpu = Some(PciAddress::new(0, random.u16(..2)));
+            let before = now;
             now += f64::from(random.u16(400..900));
             let mut witnesses = [Witness::Log, Witness::LoggedSuccess, Witness::Reading];
             random.shuffle(&mut witnesses);

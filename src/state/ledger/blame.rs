@@ -33,12 +33,12 @@ impl Ledger {
         {
             return vec![&mut self.entries[index].account];
         }
-        let mut held = Vec::from_iter(self.entries.iter_mut().filter(|entry| was_there(entry, NOTICE_SECONDS)));
+        let mut held: Vec<_> = self.entries.iter_mut().filter(|entry| was_there(entry, NOTICE_SECONDS)).collect();
         // A job that came after the last reading may have come after the event, in place of the one that it killed.
         if held.iter().any(|entry| entry.first_seen <= earliest) {
             held.retain(|entry| entry.first_seen <= earliest);
         }
-        let mut held = Vec::from_iter(held.into_iter().map(|entry| &mut entry.account));
+        let mut held: Vec<_> = held.into_iter().map(|entry| &mut entry.account).collect();
         if event.what.cause == Cause::Application && !event.what.kind.harms_all_owners() {
             let first =
                 held.first().map(|account| account.owner.clone()).filter(|owner| pid.is_none() || owner.is_scheduled());

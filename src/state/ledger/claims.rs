@@ -52,16 +52,21 @@ pub fn shares(claims: &[(&Account, Claim)]) -> Vec<f64> {
         let is_here = |account: &Account| account.partition.is_none_or(|(own, _)| own == number);
         let highest = claims.iter().filter(|(account, _)| is_here(account)).map(|(_, claim)| claim.rank).max();
         let pays = |(account, claim): &&(&Account, Claim)| is_here(account) && Some(claim.rank) == highest;
-        let weights = Vec::from_iter(claims.iter().map(|each| match each {
-            _ if !pays(&each) => 0.0,
-            (_, Claim { rank: Rank::Other, bytes }) => (*bytes).max(1) as f64,
-            // A pod's containers divide one share.
-            (own, _) => {
-                1.0 / claims.iter().filter(pays).filter(|(other, _)| is_same_pod(own, other)).count().max(1) as f64
-            }
-        }));
+        let weights: Vec<_> = claims
+            .iter()
+            .map(|each| match each {
+                _ if !pays(&each) => 0.0,
+                (_, Claim { rank: Rank::Other, bytes }) => (*bytes).max(1) as f64,
+                // A pod's containers divide one share.
+                (own, _) => {
+                    1.0 / claims.iter().filter(pays).filter(|(other, _)| is_same_pod(own, other)).count().max(1) as f64
+                }
+            })
+            .collect();
         let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE) * f64::from(count);
-        shares.iter_mut().zip(weights).for_each(|(share, weight)| *share += weight / total);
+        for (share, weight) in shares.iter_mut().zip(weights) {
+            *share += weight / total;
+        }
     }
     shares
 }

@@ -43,11 +43,15 @@ impl Ledger {
         let Some(mut rises) = Times::of(reading) else { return };
         self.advance(now);
         if self.times.is_none() {
-            rises.values().for_each(|seconds| *seconds = 0.0);
+            for seconds in rises.values() {
+                *seconds = 0.0;
+            }
         }
         // The readings before the owners are known are added up.
         let Unbilled { amount, .. } = self.times.get_or_insert_default();
-        rises.values().zip(amount.values()).for_each(|(rise, earlier)| *rise += *earlier);
+        for (rise, earlier) in rises.values().zip(amount.values()) {
+            *rise += *earlier;
+        }
         *amount = rises;
         self.was_read(now);
         if self.is_current {
@@ -71,7 +75,8 @@ impl Ledger {
             self.bill_energy();
             self.bill_times();
         } else {
-            (self.wants_reading, self.reading_due) = (true, now + LONGEST_WAIT_SECONDS);
+            self.wants_reading = true;
+            self.reading_due = now + LONGEST_WAIT_SECONDS;
         }
     }
 
@@ -85,12 +90,15 @@ impl Ledger {
         for entry in self.entries.iter_mut().filter(|entry| entry.ended.is_none()) {
             let joules = &mut entry.account.charges.joules;
             *joules = joules.or(self.joules.as_ref().map(|_| 0.0));
-            self.times.iter().for_each(|unbilled| unbilled.amount.charge(entry, 0.0));
+            if let Some(unbilled) = &self.times {
+                unbilled.amount.charge(entry, 0.0);
+            }
         }
     }
 
     fn was_read(&mut self, now: f64) {
-        (self.read_at, self.reading_due) = (now, now);
+        self.read_at = now;
+        self.reading_due = now;
     }
 
     fn bill_energy(&mut self) {
@@ -111,7 +119,9 @@ impl Ledger {
             let paid_for = std::mem::take(&mut entry.unbilled_seconds[1]);
             amount.charge(entry, paid_for / seconds.max(paid_for));
         }
-        amount.values().chain([seconds]).for_each(|seconds| *seconds = 0.0);
+        for seconds in amount.values().chain([seconds]) {
+            *seconds = 0.0;
+        }
     }
 }
 
@@ -154,7 +164,9 @@ impl Times {
             (power_throttled_seconds, self.power_throttled),
             (thermal_throttled_seconds, self.thermal_throttled),
         ] {
-            rise.into_iter().for_each(|rise| *total.get_or_insert(0.0) += part * rise);
+            if let Some(rise) = rise {
+                *total.get_or_insert(0.0) += part * rise;
+            }
         }
     }
 }

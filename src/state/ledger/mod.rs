@@ -159,13 +159,22 @@ impl Ledger {
         }
         let seconds = (now - std::mem::replace(&mut self.at, now)).max(0.0);
         let metered = seconds.min(now - self.reading_due).max(0.0);
-        self.joules.iter_mut().for_each(|unbilled| unbilled.seconds += metered);
-        self.times.iter_mut().for_each(|unbilled| unbilled.seconds += metered);
+        if let Some(unbilled) = &mut self.joules {
+            unbilled.seconds += metered;
+        }
+        if let Some(unbilled) = &mut self.times {
+            unbilled.seconds += metered;
+        }
         for entry in self.entries.iter_mut().filter(|entry| entry.ended.is_none()) {
             entry.account.charges.held_seconds += seconds;
             entry.account.charges.gpu_seconds += entry.share * seconds;
-            entry.unbilled_seconds[0] += entry.share * metered * f64::from(self.joules.is_some());
-            entry.unbilled_seconds[1] += metered * f64::from(entry.share > 0.0 && self.times.is_some());
+            let [for_energy, for_times] = &mut entry.unbilled_seconds;
+            if self.joules.is_some() {
+                *for_energy += entry.share * metered;
+            }
+            if entry.share > 0.0 && self.times.is_some() {
+                *for_times += metered;
+            }
         }
     }
 
@@ -205,12 +214,14 @@ impl Ledger {
     /// Returns whether any share has changed.
     fn share_out(&mut self, is_forced: bool) -> bool {
         let open = Vec::from_iter(self.open_entries());
-        let shares = claims::shares(&Vec::from_iter(open.iter().map(|entry| (&entry.account, entry.claim))));
+        let shares = claims::shares(&open.iter().map(|entry| (&entry.account, entry.claim)).collect::<Vec<_>>());
         let differs = |(entry, share): (&&mut Entry, &f64)| {
             (entry.share - share).abs() > LEAST_CHANGE_OF_SHARE || (entry.share > 0.0) != (*share > 0.0)
         };
         let has_changed = is_forced || open.iter().zip(&shares).any(differs);
-        open.into_iter().zip(shares).filter(|_| has_changed).for_each(|(entry, share)| entry.share = share);
+        for (entry, share) in open.into_iter().zip(shares).filter(|_| has_changed) {
+            entry.share = share;
+        }
         has_changed
     }
 }
@@ -245,12 +256,15 @@ impl Entry {
 
     /// With `--workload.pids`, an owner has a workload for each process.
     fn see(&mut self, workloads: &[&Workload], silent: Silent, now: f64) -> Change {
-        let (job, peak) = (self.account.job.clone(), self.account.peak_bytes);
+        let job = self.account.job.clone();
+        let peak = self.account.peak_bytes;
         let claim = Claim::of(workloads);
         if !silent.hides(&self.claim, &self.account) || claim.rank >= self.claim.rank {
             self.claim = claim;
         }
-        (self.last_seen, self.ended, self.account.ended) = (now, None, None);
+        self.last_seen = now;
+        self.ended = None;
+        self.account.ended = None;
         let total = |pool: fn(&Workload) -> Option<u64>| workloads.iter().map(|each| pool(each)).sum::<Option<u64>>();
         let memory = [total(|each| each.usage.vram_bytes), total(|each| each.usage.gtt_bytes)];
         self.account.peak_bytes = [0, 1].map(|pool| peak[pool].max(memory[pool]));

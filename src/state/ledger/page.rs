@@ -109,7 +109,9 @@ impl Ledger {
             let excess = waiting.len().saturating_sub(room);
             if excess > 0 {
                 waiting.sort_by(|one, other| one.ended.partial_cmp(&other.ended).unwrap_or(std::cmp::Ordering::Equal));
-                waiting[..excess].iter_mut().for_each(|entry| entry.has_left_page = true);
+                for entry in &mut waiting[..excess] {
+                    entry.has_left_page = true;
+                }
                 self.dropped += excess as u64;
             }
         }

@@ -18,7 +18,8 @@ impl Ledger {
         // A new ledger has no stop to catch up with.
         self.at = if self.at > 0.0 { self.at } else { now };
         // A reading that has come already covers the whole stop.
-        (self.is_current, self.reading_due) = (true, 0.0);
+        self.is_current = true;
+        self.reading_due = 0.0;
         let is_long_stop = resumed_at - self.at > LONGEST_RESTART_SECONDS;
         if is_long_stop {
             let saved_at = self.at;
@@ -40,7 +41,7 @@ impl Ledger {
     /// A prolog's file tells when its job began, and whoever has gone since is taken to have left then.
     fn open_those_given_since_save(&mut self, workloads: &[Workload], page: PageClock, moment: &Moment) {
         let began = |workload: &Workload| Some(workload.given_at? - moment.unix_at_boot());
-        let mut given = Vec::from_iter(workloads.iter().filter_map(|workload| Some((began(workload)?, workload))));
+        let mut given: Vec<_> = workloads.iter().filter_map(|workload| Some((began(workload)?, workload))).collect();
         given.sort_by(|one, other| one.0.total_cmp(&other.0));
         for (at, workload) in given {
             let is_new = !self.open_entries().any(|entry| entry.is_of(workload));

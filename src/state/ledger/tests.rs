@@ -16,7 +16,8 @@ fn at(seconds: f64) -> Moment {
 
 fn job(id: u32) -> Workload {
     let owner = Owner { job_id: Some(id.to_string().into()), ..Owner::default() };
-    let (job, usage) = (JobDetails::default(), Usage::default());
+    let job = JobDetails::default();
+    let usage = Usage::default();
     Workload { partition: None, owner, job, usage, pids: Vec::new(), is_allocated: true, given_at: None }
 }
 
@@ -48,9 +49,14 @@ fn reloaded(ledger: &Ledger) -> Ledger {
 #[test]
 fn the_parts_add_up_and_never_fall_however_owners_readings_and_restarts_interleave() {
     for seed in 0..200 {
-        let (mut random, mut ledger) = (Rng::with_seed(seed), started(&[]));
-        let (mut now, mut read_at, mut counted, mut owners) = (1000.0, 1000.0, 0.0, Vec::new());
-        let (mut earlier, mut charged_seconds) = (BTreeMap::new(), 0.0);
+        let mut random = Rng::with_seed(seed);
+        let mut ledger = started(&[]);
+        let mut now = 1000.0;
+        let mut read_at = 1000.0;
+        let mut counted = 0.0;
+        let mut owners = Vec::new();
+        let mut earlier = BTreeMap::new();
+        let mut charged_seconds = 0.0;
         for id in 0..150 {
             now += random.f64() * random.choice([0.01, 1.0, 30.0]).unwrap();
             let partition = Some(DimensionKind::Partition.at(random.usize(..4), 4)).filter(|_| seed % 2 == 0);
@@ -61,7 +67,8 @@ fn the_parts_add_up_and_never_fall_however_owners_readings_and_restarts_interlea
                 3 | 4 => {
                     let rise = (now - read_at) * WATTS * random.f64();
                     ledger.add_energy(rise, 0.0, now);
-                    (counted, read_at) = (counted + rise, now);
+                    counted += rise;
+                    read_at = now;
                 }
                 _ => {}
             }

@@ -91,7 +91,8 @@ impl Saved {
 
     /// Whoever reads the file finds the old state or the new one, even after a power cut.
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        let (new, path) = (folder.join(NEW_NAME), folder.join(NAME));
+        let new = folder.join(NEW_NAME);
+        let path = folder.join(NAME);
         let _ = fs::remove_file(&new);
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&new)?;
         // When root runs `forget`, the server's user must still be able to read the file.

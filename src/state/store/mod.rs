@@ -65,7 +65,8 @@ enum Request {
 impl Store {
     /// Gives `node` its saved state. Only a server's is saved again.
     pub fn open(node: &Arc<Node>) -> Option<Self> {
-        let (folder, deadline) = (node.settings.state.folder.clone()?, Instant::now() + TIME_LIMIT);
+        let folder = node.settings.state.folder.clone()?;
+        let deadline = Instant::now() + TIME_LIMIT;
         let time_left = || deadline.saturating_duration_since(Instant::now());
         // This channel holds nothing, so a send fails if we have stopped waiting.
         let ((send_loaded, loaded), (send_removed, totals_removed)) = (mpsc::sync_channel(0), mpsc::channel());
@@ -175,7 +176,8 @@ impl Writer {
             }
         }
 
-        let (path, aside) = (folder.join(file::NAME), folder.join(file::BROKEN_NAME));
+        let path = folder.join(file::NAME);
+        let aside = folder.join(file::BROKEN_NAME);
         match Saved::read(folder) {
             Ok(Some(saved)) if !saved.dropped.is_empty() => {
                 if loaded.lock.is_some() {
@@ -233,7 +235,8 @@ impl Writer {
         let journal = Journal::of(&self.folder);
         let has_lost_accounts = state.watch.journal_end.is_some_and(|known| journal.is_short_of(known));
         let journaled = journal.append(&state.unjournaled);
-        let (end, now) = (journal.end(), self.node.now().unix_seconds);
+        let end = journal.end();
+        let now = self.node.now().unix_seconds;
         let follow_journal = |watch: &mut Watch| {
             watch.journal_end = end;
             if has_lost_accounts {
@@ -264,7 +267,9 @@ impl Writer {
     fn write(&self, saved: &Saved) -> bool {
         let fault =
             make(&self.folder).and_then(|()| saved.write(&self.folder)).err().map(|why| not_saved(&self.folder, why));
-        fault.iter().for_each(|_| file::mark_totals_outdated(&self.folder));
+        if fault.is_some() {
+            file::mark_totals_outdated(&self.folder);
+        }
         self.node.faults.report("saving", None, fault.clone());
         fault.is_none()
     }

@@ -101,18 +101,24 @@ impl Totals {
 
     /// For sleep and for a reload of the driver.
     pub fn may_have_restarted(&mut self) {
-        self.series.iter_mut().for_each(|series| series.total.gap = series.total.gap.max(Gap::MaybeReset));
+        for series in &mut self.series {
+            series.total.gap = series.total.gap.max(Gap::MaybeReset);
+        }
     }
 
     pub fn rebooted(&mut self) {
-        self.series.iter_mut().for_each(|series| series.total.gap = Gap::Reboot);
+        for series in &mut self.series {
+            series.total.gap = Gap::Reboot;
+        }
     }
 
     /// The next totals start from zero. The counts that workloads are charged by are kept, so that they lose nothing.
     pub fn clear(&mut self) {
         use Counted::*;
         self.series.retain(|series| matches!(series.counted, Energy | Busy | EngineBusy | Throttled));
-        self.series.iter_mut().for_each(|series| (series.total.value, series.total.is_lost) = (0.0, true));
+        for series in &mut self.series {
+            (series.total.value, series.total.is_lost) = (0.0, true);
+        }
     }
 }
 
@@ -130,7 +136,8 @@ impl Total {
 
     /// Replaces the hardware's figure in `accumulator`.
     pub fn update(&mut self, accumulator: &mut Accumulator, clock: TableClock, at: f64) {
-        let (now, scale) = (Observation { count: accumulator.count, clock, at }, accumulator.scale);
+        let now = Observation { count: accumulator.count, clock, at };
+        let scale = accumulator.scale;
         let elapsed = rise::elapsed(&self.last, &now, self.gap);
         let is_long_stop = !self.is_served && (elapsed > LONGEST_RESTART_SECONDS || self.gap == Gap::Reboot);
         let rise = self.take_rise(now, scale, elapsed);
@@ -139,8 +146,10 @@ impl Total {
         if is_long_stop && self.value > rise + scale.most_per_second() * LONGEST_SCRAPE_INTERVAL_SECONDS {
             self.value = 0.0;
         }
-        (self.value, self.is_served) = (if std::mem::take(&mut self.is_lost) { 0.0 } else { self.value + rise }, true);
-        (accumulator.total, accumulator.rise) = (self.value, rise);
+        self.value = if std::mem::take(&mut self.is_lost) { 0.0 } else { self.value + rise };
+        self.is_served = true;
+        accumulator.total = self.value;
+        accumulator.rise = rise;
     }
 
     fn take_rise(&mut self, now: Observation, scale: Scale, elapsed: f64) -> f64 {
@@ -153,7 +162,8 @@ impl Total {
         let starts = [Some(self.last), self.doubtful.take()].into_iter().flatten();
         let rise = starts.filter_map(|start| rise::between(&start, &now, scale, self.gap)).reduce(f64::min);
         if rise.is_some() || self.gap == Gap::Reboot {
-            (self.last, self.gap) = (now, Gap::None);
+            self.last = now;
+            self.gap = Gap::None;
         } else if elapsed >= LONGEST_DIP_SECONDS || !rise::is_small_dip(&self.last, &now, scale) {
             self.doubtful = Some(now);
         }

@@ -34,8 +34,8 @@ pub enum Gap {
 /// After a reboot, only the time since then is known.
 pub fn elapsed(before: &Observation, now: &Observation, gap: Gap) -> f64 {
     let start = if gap == Gap::Reboot { (Some(0.0), 0.0) } else { (before.clock.driver, before.at) };
-    let (by_driver, by_us) =
-        (now.clock.driver.zip(start.0).map(|(now, start)| now - start), (now.at - start.1).max(0.0));
+    let by_driver = now.clock.driver.zip(start.0).map(|(now, start)| now - start);
+    let by_us = (now.at - start.1).max(0.0);
     by_driver.filter(|&elapsed| elapsed > 0.0 && elapsed < by_us + LARGEST_CLOCK_LEAD).unwrap_or(by_us)
 }
 

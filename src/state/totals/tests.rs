@@ -119,7 +119,9 @@ impl World {
             );
             self.counted[index] += rise;
         }
-        self.unaccounted_seconds *= f64::from(!is_true);
+        if is_true {
+            self.unaccounted_seconds = 0.0;
+        }
     }
 
     fn saved(&self) -> Totals {
@@ -127,7 +129,8 @@ impl World {
     }
 
     fn play(&mut self, event: Event) {
-        let (interval, long) = (1.0 + self.random.f64() * 59.0, 130.0 + self.random.f64() * 3000.0);
+        let interval = 1.0 + self.random.f64() * 59.0;
+        let long = 130.0 + self.random.f64() * 3000.0;
         match event {
             Event::StaleTable | Event::Dip => {
                 let dip = if event == Event::Dip { self.firmware.busy.min(self.random.f64() * 20.0) } else { 0.0 };
@@ -156,7 +159,9 @@ impl World {
             }
             Event::LongGap => self.run(long * 2000.0),
             Event::Reboot => {
-                (self.totals, self.since_boot, self.firmware) = (self.saved(), 0.0, Table::default());
+                self.totals = self.saved();
+                self.since_boot = 0.0;
+                self.firmware = Table::default();
                 self.totals.rebooted();
                 self.pass(30.0);
             }
@@ -164,7 +169,9 @@ impl World {
             Event::OtherExporter => {
                 let own = self.saved();
                 self.totals = Totals::default();
-                (0..3).for_each(|_| self.run_and_scrape(long));
+                for _ in 0..3 {
+                    self.run_and_scrape(long);
+                }
                 self.totals = own;
                 // The limit that docs/state.md gives: the first cannot know that the other ran.
                 self.unaccounted_seconds += 2.0 * (3.0 * long + interval) + LONGEST_SCRAPE_INTERVAL_SECONDS;
@@ -219,7 +226,8 @@ fn with_the_firmwares_clock_no_reset_is_taken_for_a_wrap() {
 fn no_garbage_makes_a_running_total_fall() {
     let mut random = Rng::with_seed(4);
     for scale in [Scale::Time { per_cycle: 100.0 }, MI300.0, RDNA2.0, Scale::Events] {
-        let (mut total, mut before) = (Total::new(0, TableClock::default(), 0.0), 0.0);
+        let mut total = Total::new(0, TableClock::default(), 0.0);
+        let mut before = 0.0;
         for second in 0..2000 {
             let [count, driver, firmware, cycles] = [0; 4].map(|_| random.u64(..) >> random.u32(..64));
             let clock =
