@@ -110,7 +110,9 @@ impl Exporter {
         }
         if let Some(counts) = &mut *lock(&self.pushes) {
             counts.all += 1;
-            counts.failed += u64::from(!succeeded);
+            if !succeeded {
+                counts.failed += 1;
+            }
         }
     }
 }

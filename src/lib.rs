@@ -40,7 +40,7 @@ use output::check::NodeCheck;
 /// The calling program must do nothing else first: the exporter changes its environment, and starts it again as its
 /// helper process.
 pub fn main() -> ExitCode {
-    let arguments = Vec::from_iter(env::args_os());
+    let arguments: Vec<_> = env::args_os().collect();
     let has_format = |format: &str| {
         let mut words = arguments.iter().map(|argument| argument.to_string_lossy().to_lowercase());
         words.any(|word| word.trim_start_matches("--format=") == format)

@@ -21,7 +21,9 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
     metric("amd_gpu_health_action", &[Group::Health], &["action"],
         "1 for what to do about the GPU: watch, wait, reset, reboot, inspect or replace. Left out if nothing is wrong.",
         Values::Gpu(|gpu, out| {
-            gpu.health.iter().flat_map(|verdict| verdict.action).for_each(|action| out.label("action", action.name()).value(1.0));
+            if let Some(action) = gpu.health.as_ref().and_then(|verdict| verdict.action) {
+                out.label("action", action.name()).value(1.0);
+            }
         })),
     metric("amd_node_gpus_expected", &[Group::Health], &[],
         "The chosen GPUs that amdgpu has or should have, plus any shortfall from --health.expected-gpus.",
@@ -32,7 +34,9 @@ pub static METRICS: LazyLock<Vec<Metric>> = LazyLock::new(|| vec![
     metric("amd_node_gpu_released", &[Group::Health], &["pci_address"],
         "1 for each address whose GPU no longer counts as missing, because it was forgotten, has moved, or has another driver.",
         Values::Node(|poll, out| {
-            poll.released.iter().for_each(|address| out.label("pci_address", address.to_smolstr()).value(1.0));
+            for address in &poll.released {
+                out.label("pci_address", address.to_smolstr()).value(1.0);
+            }
         })),
 ]);
 
@@ -41,5 +45,7 @@ fn names(is_problem: bool) -> String {
 }
 
 fn symptoms(all: &[Symptom], out: &mut Samples) {
-    all.iter().for_each(|symptom| out.label("check", &symptom.check).value(1.0));
+    for symptom in all {
+        out.label("check", &symptom.check).value(1.0);
+    }
 }

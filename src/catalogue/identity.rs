@@ -14,7 +14,9 @@ pub const METRICS: &[Metric] = &[
         "The GPU's identity. A string that it does not report is left out.",
         Values::Identity(|gpu, out| {
             for (name, text) in gpu.strings() {
-                text.into_iter().for_each(|text| _ = out.label(name, text));
+                if let Some(text) = text {
+                    out.label(name, text);
+                }
             }
             out.known("pci_device_id", &gpu.pci_device_id()).mark_if_simulated().info();
         })),

@@ -135,9 +135,21 @@ fn fill(sink: Sink, metric: &Metric, readings: &Readings, groups: Groups, names:
     };
     match metric.values {
         Values::Gpu(values) => for_each_gpu(&values),
-        Values::Identity(values) => for_each_gpu(&|gpu, out| gpu.identity.iter().for_each(|known| values(known, out))),
-        Values::Reading(values) => for_each_gpu(&|gpu, out| gpu.reading.iter().for_each(|read| values(read, out))),
-        Values::Counters(values) => for_each_gpu(&|gpu, out| gpu.counters.iter().for_each(|read| values(read, out))),
+        Values::Identity(values) => for_each_gpu(&|gpu, out| {
+            if let Some(identity) = &gpu.identity {
+                values(identity, out);
+            }
+        }),
+        Values::Reading(values) => for_each_gpu(&|gpu, out| {
+            if let Some(reading) = &gpu.reading {
+                values(reading, out);
+            }
+        }),
+        Values::Counters(values) => for_each_gpu(&|gpu, out| {
+            if let Some(counters) = &gpu.counters {
+                values(counters, out);
+            }
+        }),
         Values::Node(values) => values(readings, &mut out),
     }
     out.finish()

@@ -56,5 +56,7 @@ fn at<'a>(out: &'a mut Samples, poll: &Readings, socket: u16) -> &'a mut Samples
 }
 
 fn each(poll: &Readings, out: &mut Samples, value: fn(&SocketReading) -> Option<f64>) {
-    poll.found.items().for_each(|socket: &SocketReading| at(out, poll, socket.number).value(value(socket)));
+    for socket in poll.found.items::<SocketReading>() {
+        at(out, poll, socket.number).value(value(socket));
+    }
 }

@@ -154,7 +154,8 @@ impl Profiler for DemoProfiler {
     }
 
     fn finish(&mut self, agent: u64) -> Answer<Window> {
-        let ((from, names), to) = (self.open.remove(&agent).unwrap_or_default(), self.started.elapsed().as_secs_f64());
+        let (from, names) = self.open.remove(&agent).unwrap_or_default();
+        let to = self.started.elapsed().as_secs_f64();
         let (gpu, partition) = &self.agents[&agent];
         let counters = gpu.counters();
         let records = |name: &str| {

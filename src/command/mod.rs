@@ -78,7 +78,8 @@ struct Started {
 
 impl Started {
     fn new(settings: &Settings, lifetime: Lifetime, faults: Arc<FaultLog>) -> anyhow::Result<Self> {
-        let (mut settings, demo) = (settings.clone(), settings.demo.map(Demo::new).transpose()?);
+        let mut settings = settings.clone();
+        let demo = settings.demo.map(Demo::new).transpose()?;
         if let Some(demo) = &demo {
             settings.path.rootfs = demo.folder.path().into();
         }

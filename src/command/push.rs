@@ -28,7 +28,8 @@ pub struct Pushing {
 
 impl Pushing {
     pub fn start(settings: OtlpSettings, host: Host, exporter: Arc<Exporter>) -> anyhow::Result<Self> {
-        let ((stop, stopped), (end, ended)) = (oneshot::channel(), oneshot::channel());
+        let (stop, stopped) = oneshot::channel();
+        let (end, ended) = oneshot::channel();
         let endpoint = settings.endpoint_for_log();
         let interval = settings.interval;
         tracing::info!(endpoint, interval = %humantime::format_duration(interval), "pushing over OTLP");

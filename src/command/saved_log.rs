@@ -12,7 +12,7 @@ use anyhow::{Context, bail};
 use crate::{
     model::{EventSummary, Text},
     output::event_listing::EventListing,
-    source::events::saved::{self, Coverage, Found},
+    source::events::saved::{self, Coverage, Found, QuotedLine},
     state::History,
 };
 
@@ -64,10 +64,10 @@ fn list_events(log: impl Read, mut listing: EventListing<impl Write>) -> io::Res
 /// `None` if the log can be taken to have no fault but those that were found.
 fn why_incomplete(coverage: &Coverage) -> Option<String> {
     const ADVICE: &str = "save the output of `dmesg` or `journalctl -k` to a file, as root, and leave it as it is";
-    if let Some((number, text)) = &coverage.first_failure {
+    if let Some(QuotedLine { number, text }) = &coverage.first_failure {
         return Some(format!("line {number} shows that some of the log is missing or encoded: {text:?}; {ADVICE}"));
     }
-    if let Some((number, text)) = &coverage.first_doubtful {
+    if let Some(QuotedLine { number, text }) = &coverage.first_doubtful {
         let others = match coverage.doubtful_lines - 1 {
             0 => String::new(),
             count => format!(" (and {count} more)"),

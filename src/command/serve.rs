@@ -17,7 +17,7 @@ use crate::{
     output::otlp::{self, Host},
     server::{self, dme::Socket},
     source::cpu::CpuSource,
-    state::{FaultLog, Store},
+    state::FaultLog,
 };
 
 /// How long scrapes that are under way may take to finish.
@@ -36,7 +36,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         "--web.listen-address none leaves nothing to do while OTLP is off; give :PORT, or --otlp.endpoint \
          with neither OTEL_SDK_DISABLED nor OTEL_METRICS_EXPORTER against it"
     );
-    settings.otlp.iter().try_for_each(otlp::check_certificates)?;
+    if let Some(otlp) = &settings.otlp {
+        otlp::check_certificates(otlp)?;
+    }
     let faults = Arc::<FaultLog>::default();
     let access = server::Access::open(settings.web.config.file.as_deref(), faults.clone())?;
     let listener = match &settings.web.listen_address {
@@ -88,7 +90,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     exporter.poller.stop().await;
     api_socket.close().await;
     // This blocks the thread that serves, so no scrape can get a total that is later than the saved one.
-    store.into_iter().for_each(Store::close);
+    if let Some(store) = store {
+        store.close();
+    }
     Ok(())
 }
 

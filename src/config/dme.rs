@@ -154,7 +154,7 @@ impl File<'_> {
 
     fn labels(&mut self, chosen: &mut Labels) -> anyhow::Result<()> {
         let rows = labels::ALWAYS.iter().chain(labels::OPTIONAL).map(|&(name, _)| name);
-        let known = Vec::from_iter(rows.chain([labels::HOSTNAME, labels::CLUSTER, labels::UUID]));
+        let known: Vec<_> = rows.chain([labels::HOSTNAME, labels::CLUSTER, labels::UUID]).collect();
         let wanted = self.list("GPUConfig.Labels", |name| known.contains(&name))?;
         chosen.optional.retain(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name));
 

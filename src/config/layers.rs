@@ -59,7 +59,8 @@ impl Layer {
         for (key, given) in flatten("", tables) {
             let name = key.to_lowercase().replace('_', "-");
             let Some(setting) = in_files.clone().find(|setting| [setting.name, setting.key()].contains(&&*name)) else {
-                bail!("unknown key {key:?}; choose from {}", Vec::from_iter(in_files.map(Setting::key)).join(", "));
+                let keys: Vec<_> = in_files.map(Setting::key).collect();
+                bail!("unknown key {key:?}; choose from {}", keys.join(", "));
             };
             ensure!(!layer.0.contains_key(setting.key()), "{} is set twice", setting.name);
             let text =

@@ -45,7 +45,7 @@ const DEMO_DEFAULTS: [(&str, &str); 2] = [("counters.interval", "1s"), ("counter
 /// `flags` holds the settings that the command line gave.
 pub fn load(flags: Flags, environment: impl Iterator<Item = (OsString, OsString)>) -> anyhow::Result<Settings> {
     let variables = Variables::new(environment);
-    let mut warnings = Vec::from_iter(variables.misspelled());
+    let mut warnings: Vec<_> = variables.misspelled().collect();
     let flags = Layer::of(|setting| Some((flags.get(setting.name)?, format!("--{}", setting.name))));
     let own = Layer::of(|setting| Some((variables.0.get(&setting.variable())?, setting.variable())));
     let path = |merged: &Figment, key| merged.extract_inner::<PathBuf>(key).ok();

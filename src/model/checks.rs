@@ -1,7 +1,8 @@
 //! The health checks, one row each.
 
 use super::{
-    Action, EventKind, GpuReading, HealthHistory, HealthLimits, LinkShortfall, Phase, Presence, Tally, Traits,
+    Action, ErrorRise, EventKind, GpuReading, HealthHistory, HealthLimits, LinkShortfall, Phase, Presence, Tally,
+    Traits,
 };
 
 /// A GPU that is this busy has no reason to save power on its link.
@@ -147,9 +148,9 @@ pub const CHECKS: &[Check] = {
             "a read has hung, or every poll has lacked all live readings, for a sustained time",
             "see dmesg, and reset the GPU or reboot",
             History(|of| {
-                let (first, latest) = of.history.silence.filter(|_| of.history.presence == Presence::Bound)?;
+                let silence = of.history.silence.filter(|_| of.history.presence == Presence::Bound)?;
                 let time = humantime::format_duration(of.limits.patience());
-                (latest - first >= of.limits.patience().as_secs_f64()).then(|| Now(format!("it has not answered for {time}")))
+                silence.is_as_long_as(of.limits.patience()).then(|| Now(format!("it has not answered for {time}")))
             })).with(WaitsForPhase),
         problem("not_started", Reboot,
             "the driver has taken the GPU, and has not finished starting it",
@@ -300,15 +301,16 @@ fn recent_errors(Evidence { history, limits, now, .. }: &Evidence) -> Option<See
     let age = limits.error_age.filter(|_| history.needs_reset_since.is_none());
     let is_cured = |seen: f64| limits.error_age.is_some() && history.cured_at.is_some_and(|cured| seen <= cured);
     let is_old = |seen: f64| is_cured(seen) || age.is_some_and(|age| now - seen >= age.as_secs_f64());
-    let count = |rise: Option<&(f64, u64)>| rise.map_or(0, |&(_, count)| count);
-    let is_in_files = |at: f64| history.errors.values().flatten().any(|(seen, _)| *seen >= at - COUNTING_SECONDS);
+    let count = |rise: Option<&ErrorRise>| rise.map_or(0, |rise| rise.count);
+    let is_in_files = |at: f64| history.errors.values().flatten().any(|rise| rise.seen_at >= at - COUNTING_SECONDS);
     // The log's error may be of a block that has a limit of its own, which only the files will tell.
     let has_block_limits = limits.max_uncorrectable.keys().any(|block| !block.is_empty());
     let is_awaited = |at: f64| has_block_limits && now - at < COUNTING_SECONDS;
     let mut in_other_blocks =
         u64::from(history.reported_error.is_some_and(|at| !is_old(at) && !is_in_files(at) && !is_awaited(at)));
     for (block, rises) in &history.errors {
-        let recent = count(rises.last()).saturating_sub(count(rises.iter().rfind(|(seen, _)| is_old(*seen))));
+        let old = count(rises.iter().rfind(|rise| is_old(rise.seen_at)));
+        let recent = count(rises.last()).saturating_sub(old);
         match limits.max_uncorrectable.get(block) {
             Some(&most) if recent > most => return over(WHAT, recent, most),
             Some(_) => {}

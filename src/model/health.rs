@@ -6,8 +6,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use serde_tuple::Serialize_tuple;
 
-use super::{EventKind, Phase, Reset, Text};
+use super::{EventKind, FadingCount, Phase, Reset, Text};
 
 #[derive(Clone, Default)]
 pub struct HealthLimits {
@@ -47,8 +48,8 @@ pub struct HealthHistory {
     pub has_answered: bool,
     pub had_live_values: bool,
     pub observed_at: f64,
-    /// For each block, when its count of uncorrectable errors was first seen at each value.
-    pub errors: BTreeMap<Text, Vec<(f64, u64)>>,
+    /// The uncorrectable errors of each block.
+    pub errors: BTreeMap<Text, Vec<ErrorRise>>,
     /// When the log or a CPER record last told of one. It counts only where the GPU's files show none.
     pub reported_error: Option<f64>,
     /// When this process first read the counts. The errors that it found then have no date but the log's.
@@ -67,9 +68,8 @@ pub struct HealthHistory {
     pub standing: BTreeMap<EventKind, Text>,
     /// Those of `standing` whose evidence does not blame the hardware.
     pub without_blame: BTreeSet<EventKind>,
-    pub recent: BTreeMap<Tally, (f64, f64)>,
-    /// The first and the latest time of a spell in which it gave no answer.
-    pub silence: Option<(f64, f64)>,
+    pub recent: BTreeMap<Tally, FadingCount>,
+    pub silence: Option<Silence>,
     /// What the checks of readings found in the last one.
     pub of_last_reading: Vec<Symptom>,
     /// For each check that waits to see whether something lasts, when that began.
@@ -216,7 +216,7 @@ impl HealthHistory {
 
     /// When the last uncorrectable error was first seen.
     pub fn latest_error(&self) -> Option<f64> {
-        let in_files = self.errors.values().flatten().map(|&(seen, _)| seen);
+        let in_files = self.errors.values().flatten().map(|rise| rise.seen_at);
         in_files.chain(self.reported_error).reduce(f64::max)
     }
 
@@ -227,11 +227,36 @@ impl HealthHistory {
     }
 
     pub fn recent(&self, tally: Tally, now: f64) -> f64 {
-        let half_life = match tally {
-            Tally::Replays => 60.0,
-            Tally::CorrectedErrors | Tally::CorrectedPcieErrors => 3600.0,
-            Tally::DeferredErrors | Tally::UncorrectedPcieErrors | Tally::Resets => 86_400.0,
-        };
-        self.recent.get(&tally).map_or(0.0, |(count, at)| count * 0.5_f64.powf((now - at).max(0.0) / half_life))
+        self.recent.get(&tally).map_or(0.0, |count| count.at(now, tally.half_life_seconds()))
+    }
+}
+
+impl Tally {
+    pub fn half_life_seconds(self) -> f64 {
+        match self {
+            Self::Replays => 60.0,
+            Self::CorrectedErrors | Self::CorrectedPcieErrors => 3600.0,
+            Self::DeferredErrors | Self::UncorrectedPcieErrors | Self::Resets => 86_400.0,
+        }
+    }
+}
+
+/// A count of errors, and when it was first seen at that value.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize_tuple, Deserialize)]
+pub struct ErrorRise {
+    pub seen_at: f64,
+    pub count: u64,
+}
+
+/// A spell in which a GPU gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize_tuple, Deserialize)]
+pub struct Silence {
+    pub from: f64,
+    pub to: f64,
+}
+
+impl Silence {
+    pub fn is_as_long_as(self, time: Duration) -> bool {
+        self.to - self.from >= time.as_secs_f64()
     }
 }

@@ -14,6 +14,7 @@ mod dimension;
 mod event;
 mod event_kind;
 mod event_summary;
+mod fading;
 mod fault;
 mod group;
 mod health;
@@ -52,9 +53,13 @@ pub use event::{
 };
 pub use event_kind::{Cause, EventKind, EventLevel};
 pub use event_summary::EventSummary;
+pub use fading::FadingCount;
 pub use fault::Fault;
 pub use group::{Group, Groups};
-pub use health::{Action, HealthHistory, HealthLimits, Presence, Symptom, Tally, Traits, Verdict, has_no_page_limit};
+pub use health::{
+    Action, ErrorRise, HealthHistory, HealthLimits, Presence, Silence, Symptom, Tally, Traits, Verdict,
+    has_no_page_limit,
+};
 pub use identity::{Backend, Identity, Partition, XgmiPeer};
 pub use nic::{Lanes, Nic, NicHealth, Nics, PortReading, Traffic};
 pub use pcie::LinkShortfall;

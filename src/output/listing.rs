@@ -162,8 +162,11 @@ fn strings(readings: &Readings) -> Vec<StringEntry> {
         }
     };
     for gpu in &readings.gpus {
-        let mut add =
-            |name: &str, value: Option<&str>| value.into_iter().for_each(|value| add(name.into(), value, gpu.number));
+        let mut add = |name: &str, value: Option<&str>| {
+            if let Some(value) = value {
+                add(name.into(), value, gpu.number);
+            }
+        };
         add("pci_address", Some(&gpu.address.to_string()));
         add("backend", Some(gpu.backend.name()));
         let Some(identity) = &gpu.identity else { continue };

@@ -49,8 +49,15 @@ pub struct Schedule(pub Vec<Entry>);
 
 impl Entry {
     pub fn new(source: Box<dyn Source>) -> Self {
-        let (running, timer, queued, last) = Default::default();
-        Self { description: source.describe(), source: Some(source), running, timer, queued, last, late_for: None }
+        Self {
+            description: source.describe(),
+            source: Some(source),
+            running: Default::default(),
+            timer: Default::default(),
+            queued: Default::default(),
+            last: Default::default(),
+            late_for: None,
+        }
     }
 
     pub fn is_watcher(&self) -> bool {
@@ -93,7 +100,9 @@ impl Entry {
 
 impl Schedule {
     pub fn enqueue(&mut self, request: Request, when: When) {
-        self.0.iter_mut().filter(|entry| entry.description.when == when).for_each(|entry| entry.enqueue(request));
+        for entry in self.0.iter_mut().filter(|entry| entry.description.when == when) {
+            entry.enqueue(request);
+        }
     }
 
     /// Such a read's report will replace one that covers `groups`.
@@ -157,7 +166,8 @@ impl Schedule {
     pub fn readings(&self, request: &Request, now: Instant) -> Readings {
         let mut readings = Readings::default();
         for entry in self.0.iter().filter(|entry| entry.is_wanted(request)) {
-            let (Description { name, when, .. }, report) = (entry.description, entry.report_for(request, now));
+            let Description { name, when, .. } = entry.description;
+            let report = entry.report_for(request, now);
             readings.found.0.extend(report.iter().flat_map(|report| report.found.iter().cloned()));
             let was_asked = match when {
                 When::EachPoll => true,

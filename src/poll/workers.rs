@@ -46,8 +46,10 @@ pub struct Shared {
 
 impl Shared {
     pub fn wake_one(&mut self) {
-        if self.schedule.next_request().is_some() {
-            self.idle.pop().iter().for_each(Thread::unpark);
+        if self.schedule.next_request().is_some()
+            && let Some(worker) = self.idle.pop()
+        {
+            worker.unpark();
         }
     }
 }
@@ -99,7 +101,9 @@ impl Workers {
     pub fn stop(&self) {
         let mut shared = lock(&self.shared);
         shared.is_stopping = true;
-        shared.idle.iter().for_each(Thread::unpark);
+        for worker in &shared.idle {
+            worker.unpark();
+        }
         self.stop.notify_all();
     }
 

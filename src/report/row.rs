@@ -77,7 +77,8 @@ impl Row {
 
     /// Its peak of memory, the pool of that, and the pool's size. On an APU both pools count, and elsewhere the fuller.
     pub(super) fn memory(&self) -> Option<(u64, &'static str, Option<u64>)> {
-        let (peaks, [vram_size, gtt_size]) = (self.account.peak_bytes, self.size_bytes);
+        let peaks = self.account.peak_bytes;
+        let [vram_size, gtt_size] = self.size_bytes;
         if self.shares_host_memory {
             let size = vram_size.zip(gtt_size).map(|(vram, gtt)| vram.saturating_add(gtt));
             return Some((peaks.into_iter().flatten().reduce(u64::saturating_add)?, "shared", size));

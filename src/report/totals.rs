@@ -212,7 +212,9 @@ impl Sums {
 
 /// A spreadsheet would run such a cell as a formula. Some split cells at semicolons, too.
 fn as_spreadsheet_text(text: &str) -> String {
-    let safe =
-        |part: &str| format!("{}{part}", if part.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" });
+    let safe = |part: &str| {
+        let is_formula = part.trim_start().starts_with(['=', '+', '-', '@']);
+        if is_formula { format!("'{part}") } else { part.to_owned() }
+    };
     text.split(';').map(safe).collect::<Vec<_>>().join(";")
 }

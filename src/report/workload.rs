@@ -65,7 +65,8 @@ struct NodePart {
 impl Report {
     pub fn new(subject: String, request: &ReportRequest, Found { rows, coverage, mut notes, .. }: Found) -> Self {
         let rows = spans::join_containers(of_last_job(rows.collect(), &mut notes));
-        let (mut by_gpu, mut job) = (BTreeMap::<_, Vec<&Row>>::new(), JobDetails::default());
+        let mut by_gpu = BTreeMap::<_, Vec<&Row>>::new();
+        let mut job = JobDetails::default();
         for row in &rows {
             by_gpu.entry(row.gpu()).or_default().push(row);
             job.fill_gaps(&row.account.job);

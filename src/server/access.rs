@@ -48,8 +48,13 @@ impl Access {
             loaded.with_context(|| format!("web config file {}", path.display()))
         };
         let (config, file) = path.map(load).transpose()?.unwrap_or_default();
-        let (accepted, waiting) = Default::default();
-        let state = Mutex::new(State { file, config, read_at: Some(Instant::now()), accepted, waiting });
+        let state = Mutex::new(State {
+            file,
+            config,
+            read_at: Some(Instant::now()),
+            accepted: Default::default(),
+            waiting: Default::default(),
+        });
         Ok(Arc::new(Self { path: path.map(Into::into), state, faults, turn: Semaphore::new(1).into() }))
     }
 
@@ -69,7 +74,9 @@ impl Access {
         state.read_at = Some(Instant::now());
         let renewed = file.and_then(|file| {
             let config = (file != state.file).then(|| file.build()).transpose()?;
-            config.iter().try_for_each(|config| may_replace(&state.config, config))?;
+            if let Some(config) = &config {
+                may_replace(&state.config, config)?;
+            }
             Ok(config.map(|config| (file, Arc::new(config))))
         });
         let file = path.display();

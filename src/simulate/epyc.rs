@@ -35,8 +35,10 @@ pub fn write(tree: &Tree, socket: usize) -> io::Result<()> {
 }
 
 pub fn advance(tree: &Tree, socket: usize, seconds: f64) -> io::Result<()> {
-    let ([hwmon, hsmp, powercap, k10temp], load) = (folders(socket), Wave::of_socket(socket, seconds));
-    let (watts, level) = (load.between(110.0, 350.0), |idle, full| load.between(idle, full).now());
+    let [hwmon, hsmp, powercap, k10temp] = folders(socket);
+    let load = Wave::of_socket(socket, seconds);
+    let watts = load.between(110.0, 350.0);
+    let level = |idle, full| load.between(idle, full).now();
     tree.files(&hwmon, &[("power1_input", &(watts.now() * 1_000_000))])?;
     tree.files(&hsmp, &[("c0_residency_input", &level(0.0, 100.0)), ("ddr_utilised_bw_input", &level(2.0, 240.0))])?;
     tree.files(&powercap, &[("energy_uj", &(watts.accumulated(1e6) % ENERGY_RANGE))])?;

@@ -17,7 +17,8 @@ impl Node {
         if seconds == 0.0 {
             sick.write_cper_ring(root, &[Cper::FATAL_HBM.now()])?;
         }
-        let ((gpu, pid), Cper { status, ipid, .. }) = (FAULTING, Cper::FATAL_HBM);
+        let (gpu, pid) = FAULTING;
+        let Cper { status, ipid, .. } = Cper::FATAL_HBM;
         let page_fault = [
             "[gfxhub0] no-retry page fault (src_id:0 ring:40 vmid:3 pasid:32770)".into(),
             format!(" Process python3 pid {pid} thread python3 pid {pid}"),

@@ -89,7 +89,8 @@ impl Node {
         let bytes = if gpu.model == Model::Apu { APU_MODEL_BYTES } else { gpu.vram_bytes() / 16 };
         let mut ollama = self.rocm_process(900, "ollama", "/system.slice/ollama.service", &[(0, 0, bytes)]);
         if gpu.model == Model::Apu {
-            (ollama.clients[0].vram_bytes, ollama.clients[0].gtt_bytes) = (0, bytes);
+            ollama.clients[0].vram_bytes = 0;
+            ollama.clients[0].gtt_bytes = bytes;
             let folder = format!("sys/bus/pci/devices/{}", gpu.address());
             Tree(root).files(&folder, &[("mem_info_gtt_used", &(bytes + (20 << 20)))])?;
         }

@@ -141,9 +141,17 @@ fn follow_moved_guests(records: &mut [GpuRecord], bus: &Bus) {
     }
 }
 
-/// For each record: the index of its first partition, and how many it has. Slurm's prolog and DME count as amd-smi
-/// does, over all GPUs and partitions in PCI order. A GPU that is missing keeps its place.
-pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
+/// The indices of a GPU's partitions among all those of the node.
+#[derive(Clone, Copy)]
+pub struct Indices {
+    pub address: PciAddress,
+    pub first: u16,
+    pub count: u16,
+}
+
+/// One for each record. Slurm's prolog and DME count as amd-smi does, over all GPUs and partitions in PCI order.
+/// A GPU that is missing keeps its place.
+pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<Indices> {
     let known = |record: &GpuRecord| {
         let by_kfd = bus.gpus.iter().find(|gpu| gpu.address == record.address && gpu.kfd_nodes > 0);
         let own = record.partitions.filter(|_| record.unsaved.identity.is_some());
@@ -154,7 +162,7 @@ pub fn indices(records: &[GpuRecord], bus: &Bus) -> Vec<(u16, u16)> {
     let counts: Vec<_> = records.iter().map(|record| (record.address, known(record).unwrap_or(usual))).collect();
     let before =
         |address| counts.iter().filter(|other| other.0 < address).fold(0, |sum, other| other.1.saturating_add(sum));
-    counts.iter().map(|&(address, count)| (before(address), count)).collect()
+    counts.iter().map(|&(address, count)| Indices { address, first: before(address), count }).collect()
 }
 
 /// Whether a state with these unique ids is this machine's. `None` while a card that may tell waits for its driver.

@@ -66,7 +66,7 @@ impl FaultLog {
 impl Entry {
     fn raise(&mut self, fault: Fault) {
         self.times = self.times.saturating_add(self.cleared.take().is_some().into());
-        let cause = Text::from_iter(fault.cause.chars().filter(|c| !c.is_ascii_digit()));
+        let cause: Text = fault.cause.chars().filter(|c| !c.is_ascii_digit()).collect();
         if self.times <= MOST_RETURNS && self.causes.len() < MOST_CAUSES && !self.causes.contains(&cause) {
             self.causes.push(cause);
             let gpu = fault.gpu.map(display);

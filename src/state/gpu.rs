@@ -130,7 +130,8 @@ impl GpuRecord {
         self.health.driver_restarted();
         self.baseline.driver_restarted();
         self.totals.may_have_restarted();
-        (self.logged_errors, self.unsaved.cper) = Default::default();
+        self.logged_errors.clear();
+        self.unsaved.cper = None;
     }
 
     pub fn follow_memory_sizes(&mut self, reading: &GpuReading) {
@@ -163,7 +164,9 @@ impl GpuRecord {
     }
 
     pub fn rebooted(&mut self, page: PageClock, now: f64) {
-        (self.binding, self.partitions, self.logged_errors) = Default::default();
+        self.binding = None;
+        self.partitions = None;
+        self.logged_errors.clear();
         self.ledger.rebooted(page, now);
         self.health.rebooted();
         self.baseline.rebooted();
@@ -177,7 +180,10 @@ impl GpuRecord {
         }
         let before = (self.card.clone(), self.partitions);
         if differ(&self.card.serial, &identity.serial) && self.card.unique_id.is_none() {
-            (self.health, self.totals, self.baseline, self.logged_errors) = Default::default();
+            self.health = HealthHistory::default();
+            self.totals = Totals::default();
+            self.baseline = Baseline::default();
+            self.logged_errors.clear();
         }
         self.health.identify(&identity);
         let Card { uuid, serial, product_name, .. } = &mut self.card;

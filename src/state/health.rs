@@ -1,8 +1,8 @@
 //! Keeping one GPU's health history.
 
 use crate::model::{
-    Cause, ErrorSeverity, EventKind, GpuReading, HealthHistory, HealthLimits, Identity, Sighting, Tally, Traits,
-    Witness,
+    Cause, ErrorRise, ErrorSeverity, EventKind, GpuReading, HealthHistory, HealthLimits, Identity, Sighting, Silence,
+    Tally, Traits, Witness,
 };
 
 /// In an error storm, later errors are added to the last of this many rises.
@@ -89,7 +89,7 @@ impl HealthHistory {
                 self.has_recovered();
                 self.fatal_at = None;
                 // Two polls that are refused may fall in two resets, and are then no spell of silence.
-                self.silence.take_if(|(first, _)| *first <= at);
+                self.silence.take_if(|silence| silence.from <= at);
             }
             // A reset that fails can restart the firmware too, so that is no sign of recovery.
             Witness::Reading => {}
@@ -104,7 +104,7 @@ impl HealthHistory {
     }
 
     pub fn add(&mut self, tally: Tally, count: f64, at: f64) {
-        self.recent.insert(tally, (self.recent(tally, at) + count, at));
+        self.recent.entry(tally).or_default().add(count, at, tally.half_life_seconds());
     }
 
     pub fn identify(&mut self, identity: &Identity) {
@@ -130,7 +130,8 @@ impl HealthHistory {
     }
 
     pub fn was_silent(&mut self, from: f64, to: f64) {
-        self.silence = Some((self.silence.map_or(from, |(first, _)| first), to));
+        let from = self.silence.map_or(from, |silence| silence.from);
+        self.silence = Some(Silence { from, to });
     }
 
     /// After a reload, the driver counts errors from zero. Retired pages stay retired.
@@ -156,7 +157,8 @@ impl HealthHistory {
         self.hive_reset_announced = None;
         self.recent.clear();
         for relapses in self.relapses.values_mut() {
-            (relapses.in_this_boot, relapses.is_excused) = (false, false);
+            relapses.in_this_boot = false;
+            relapses.is_excused = false;
         }
     }
 
@@ -183,9 +185,9 @@ impl HealthHistory {
     fn date_error(&mut self, logged_at: f64) {
         let dated_before = self.reported_error.replace(logged_at);
         let Some(first) = self.first_counted_at.filter(|&first| logged_at <= first) else { return };
-        for (seen, _) in self.errors.values_mut().flatten() {
-            if *seen == first || Some(*seen) == dated_before {
-                *seen = logged_at;
+        for rise in self.errors.values_mut().flatten() {
+            if rise.seen_at == first || Some(rise.seen_at) == dated_before {
+                rise.seen_at = logged_at;
             }
         }
     }
@@ -213,21 +215,21 @@ impl HealthHistory {
     fn count_errors_and_pages(&mut self, reading: &GpuReading, now: f64) {
         self.errors.retain(|block, rises| match reading.ecc.iter().find(|counts| counts.block == *block) {
             // A count that falls has started again.
-            Some(counts) => rises.last().is_some_and(|&(_, before)| counts.uncorrectable >= before),
+            Some(counts) => rises.last().is_some_and(|before| counts.uncorrectable >= before.count),
             None => !reading.ecc_is_whole,
         });
         if !reading.ecc.is_empty() {
             self.first_counted_at.get_or_insert(now);
         }
         // A reset can come between an error and the next reading, so a rise takes the date of its line in the log.
-        let last_rise = self.errors.values().flatten().map(|&(seen, _)| seen).reduce(f64::max);
+        let last_rise = self.errors.values().flatten().map(|rise| rise.seen_at).reduce(f64::max);
         let is_uncounted = |logged: &f64| last_rise.is_none_or(|rise| logged - rise > LOG_LAG_SECONDS);
         let logged_at = self.reported_error.filter(is_uncounted);
         for counts in reading.ecc.iter().filter(|counts| counts.uncorrectable > 0).take(MOST_BLOCKS) {
             let rises = self.errors.entry(counts.block.clone()).or_default();
-            if rises.last().is_none_or(|&(_, before)| counts.uncorrectable > before) {
+            if rises.last().is_none_or(|before| counts.uncorrectable > before.count) {
                 rises.truncate(MOST_RISES - 1);
-                rises.push((logged_at.unwrap_or(now), counts.uncorrectable));
+                rises.push(ErrorRise { seen_at: logged_at.unwrap_or(now), count: counts.uncorrectable });
                 self.needs_reset_after(logged_at.unwrap_or(self.observed_at));
             }
         }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{EventKind, Lanes, Nic, NicHealth, Nics, PciAddress, PortReading, Sighting, Span, Text, Witness};
+use crate::model::{
+    EventKind, FadingCount, Lanes, Nic, NicHealth, Nics, PciAddress, PortReading, Sighting, Span, Text, Witness,
+};
 
 const FLAPS_HALF_LIFE_SECONDS: f64 = 3600.0;
 /// Three within about an hour.
@@ -12,7 +14,7 @@ const MOST_FLAPS: f64 = 2.0;
 const MOST_NICS: usize = 256;
 const BYTES_PER_GIGABIT: f64 = 1.25e8;
 
-/// Each with what was seen.
+/// Each kind of trouble, with what was seen of it.
 type Troubles = BTreeMap<EventKind, Text>;
 
 /// Only a card that has had a port up has a record.
@@ -46,8 +48,7 @@ pub struct PortHistory {
     has_had_interface: bool,
     /// Its interface is in a pod's network namespace.
     is_lent: bool,
-    /// A count that fades, and when it had that value.
-    recent_flaps: (f64, f64),
+    recent_flaps: FadingCount,
     troubles: Troubles,
 }
 
@@ -93,7 +94,9 @@ pub fn follow(
         let Some(record) = records.iter_mut().find(|record| record.is_of(&port.nic)) else { continue };
         let is_renamed = record.name.replace(port.nic.name.clone()).is_some_and(|name| name != port.nic.name);
         if record.absent_since.take().is_some() || is_renamed {
-            record.ports.values_mut().for_each(PortHistory::start_anew);
+            for port in record.ports.values_mut() {
+                port.start_anew();
+            }
         }
         record.driver.clone_from(&port.nic.driver);
         record.guid.clone_from(&port.nic.guid);
@@ -176,10 +179,12 @@ impl NicRecord {
         let is_missing = self.address.is_some_and(|address| !nics.handed_out.contains(&address));
         let is_on_bus = self.address.is_some_and(|address| nics.on_bus.contains(&address));
         let was_up = self.ports.values().any(|port| port.was_up_in_this_boot);
-        let seconds_allowed = match () {
-            _ if was_up && !is_on_bus => 0.0,
-            _ if nics.listed.iter().all(|nic| nic.driver != self.driver) => patience.for_driver,
-            _ => patience.for_link,
+        let seconds_allowed = if was_up && !is_on_bus {
+            0.0
+        } else if nics.listed.iter().all(|nic| nic.driver != self.driver) {
+            patience.for_driver
+        } else {
+            patience.for_link
         };
         let since = self.absent_since.filter(|_| is_missing).unwrap_or(now);
         self.absent_since = Some(since);
@@ -260,17 +265,15 @@ impl PortHistory {
     fn count_flaps(&mut self, count: Option<u64>, has_gone_down: bool, now: f64) -> f64 {
         let new = match (count, self.flaps) {
             (Some(count), Some(before)) => count.saturating_sub(before),
-            _ => u64::from(has_gone_down),
+            _ if has_gone_down => 1,
+            _ => 0,
         };
         self.flaps = count.filter(|_| self.was_up_in_this_boot);
-        let (earlier, at) = self.recent_flaps;
-        let faded = earlier * 0.5_f64.powf((now - at).max(0.0) / FLAPS_HALF_LIFE_SECONDS);
-        let recent = faded + new as f64;
-        self.recent_flaps = (recent, now);
-        recent
+        self.recent_flaps.add(new as f64, now, FLAPS_HALF_LIFE_SECONDS);
+        self.recent_flaps.at(now, FLAPS_HALF_LIFE_SECONDS)
     }
 
-    /// Takes the port's state.
+    /// Records whether the port is up. Returns whether it has been down for long enough to count.
     fn is_down(&mut self, is_up: bool, patience: f64, now: f64) -> bool {
         if self.is_up != Some(false) {
             self.down_since = now;

@@ -198,9 +198,9 @@ impl Node {
         let is_same_host = saved_by == self.settings.host_name || state.boot_id == self.boot_id;
         let unique_ids = state.gpus.iter().filter_map(|gpu| gpu.card.unique_id.clone()).collect();
         // A silence that was still short may have ended while nobody watched.
-        let patience = self.settings.health.patience().as_secs_f64();
+        let patience = self.settings.health.patience();
         for gpu in &mut state.gpus {
-            gpu.health.silence.take_if(|(first, latest)| *latest - *first < patience);
+            gpu.health.silence.take_if(|silence| !silence.is_as_long_as(patience));
         }
         state.origin = Origin::Loaded { unique_ids, is_same_host };
         *lock(&self.state) = state;
@@ -241,8 +241,8 @@ impl Node {
         let has_job = state.gpus.iter().any(|gpu| gpu.ledger.may_have_job());
         let between_minor_saves =
             if has_job { SECONDS_BETWEEN_MINOR_SAVES } else { SECONDS_BETWEEN_MINOR_SAVES_WITHOUT_JOBS };
-        state.needs_saving |= state.has_minor_changes && unsaved_for >= between_minor_saves
-            || state.watch.is_in_use && unsaved_for >= SECONDS_BETWEEN_IDLE_SAVES;
+        state.needs_saving |= state.has_minor_changes && unsaved_for >= between_minor_saves;
+        state.needs_saving |= state.watch.is_in_use && unsaved_for >= SECONDS_BETWEEN_IDLE_SAVES;
         if was_saved
             && state.needs_saving
             && let Some(notify) = self.on_change.get()

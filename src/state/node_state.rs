@@ -8,22 +8,14 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    devices,
-    events::History,
-    gpu::{Card, GpuRecord, Loss},
-    ledger::PageClock,
-    nics::{self, NicRecord, Patience},
-    placements::Placements,
-    recent::Recent,
-    totals::Total,
-    watch::Watch,
+    devices, events::History, gpu::GpuRecord, ledger::PageClock, nics::NicRecord, placements::Placements,
+    recent::Recent, totals::Total, watch::Watch,
 };
 use crate::{
     config::Settings,
     model::{
-        Bus, Event, EventCounts, Fault, Finding, Findings, GpuReading, Group, Groups, HealthLimits, KeptAccount,
-        Lifetime, LogPosition, Moment, Nics, PciAddress, Pods, PortReading, Sighting, SocketEnergy, Span, TableClock,
-        Text, Update,
+        Bus, Event, EventCounts, Fault, Finding, GpuReading, Group, KeptAccount, Lifetime, LogPosition, Moment,
+        PciAddress, Pods, Sighting, Text, Update,
     },
 };
 
@@ -38,7 +30,7 @@ pub struct NodeState {
     #[serde(default)]
     pub forgotten: BTreeSet<PciAddress>,
     #[serde(default)]
-    socket_energy: BTreeMap<u16, Total>,
+    pub(super) socket_energy: BTreeMap<u16, Total>,
     #[serde(default)]
     pub history: History,
     /// Of the events that name no GPU.
@@ -203,153 +195,6 @@ impl NodeState {
         self.gpus.iter_mut().find(|gpu| gpu.address == address)
     }
 
-    fn take_listing(&mut self, bus: Arc<Bus>, limits: &HealthLimits, moment: &Moment) {
-        let since_last_listing = Span { earliest: self.listed_at, latest: moment.seconds_since_boot };
-        self.listed_at = moment.seconds_since_boot;
-        if self.bus.as_ref().is_some_and(|known| Arc::ptr_eq(known, &bus)) {
-            return;
-        }
-        let bound = self.gpus.iter().filter(|gpu| gpu.is_bound());
-        let were_bound: Vec<_> = bound.map(|gpu| (gpu.address, gpu.binding.is_some())).collect();
-        let of_other_drivers: Vec<_> = self.gpus_of_other_drivers().map(|gpu| gpu.address).collect();
-        self.follow_bus(bus);
-        // On its way back from a guest, a GPU has no driver for a moment.
-        for gpu in self.gpus.iter_mut().filter(|gpu| of_other_drivers.contains(&gpu.address) && !gpu.is_bound()) {
-            gpu.health.was_let_go = true;
-        }
-        for (address, in_this_boot) in were_bound {
-            if let Some(gpu) = self.gpu(address).filter(|gpu| !gpu.is_bound()) {
-                gpu.unsaved.loss = Some(Loss { when: since_last_listing, in_this_boot });
-            }
-        }
-        self.follow_phases(limits, moment);
-    }
-
-    /// Returns the reading with its running totals.
-    fn take_reading(
-        &mut self,
-        address: PciAddress,
-        reading: Option<Box<GpuReading>>,
-        groups: Groups,
-        settings: &Settings,
-        lifetime: Lifetime,
-        moment: &Moment,
-    ) -> Option<Box<GpuReading>> {
-        let now = moment.seconds_since_boot;
-        let gpu = self.gpu(address)?;
-        gpu.unsaved.asked_at = None;
-        gpu.unsaved.has_returned = reading.is_some();
-        let mut reading = reading?;
-        // A read that leaves the firmware alone cannot tell whether the GPU answers.
-        if groups.has_any(Group::OF_FIRMWARE) {
-            gpu.unsaved.is_refused = reading.refused;
-            gpu.unsaved.has_no_files = reading.is_blank();
-        }
-        gpu.unsaved.backend = reading.backend.unwrap_or(gpu.unsaved.backend);
-        if lifetime == Lifetime::Server {
-            gpu.totals.update(&mut reading, now);
-            if groups.has(Group::Throttle) {
-                gpu.unsaved.throttling.update(&mut reading, now);
-            }
-        }
-        self.observe(address, &mut reading, groups, &settings.health, moment);
-        if lifetime == Lifetime::Server && groups.has(Group::Workload) {
-            self.meter(address, &reading, &settings.devices, now);
-        }
-        Some(reading)
-    }
-
-    fn add_socket_energy(&mut self, sockets: &mut [SocketEnergy], now: f64) {
-        for SocketEnergy { socket, energy } in sockets {
-            let first = || Total::new(energy.count, TableClock::default(), now);
-            self.socket_energy.entry(*socket).or_insert_with(first).update(energy, TableClock::default(), now);
-        }
-    }
-
-    fn follow_nics(&mut self, found: &Findings, limits: &HealthLimits, lifetime: Lifetime, moment: &Moment) {
-        let Some(listed) = found.all::<Nics>().next() else { return };
-        let ports: Vec<&PortReading> = found.items().collect();
-        // A command would never see the end of the wait for a link.
-        let patience = match lifetime {
-            Lifetime::Server => {
-                Patience { for_link: limits.sustain.as_secs_f64(), for_driver: limits.wait_limit.as_secs_f64() }
-            }
-            Lifetime::OnePoll => Patience::default(),
-        };
-        let changes = nics::follow(&mut self.nics, listed, &ports, patience, moment.seconds_since_boot);
-        self.needs_saving |= changes.needs_saving;
-        for sighting in changes.sightings {
-            self.see(sighting, limits, moment);
-        }
-    }
-
-    /// Finds the events in a reading, withholds what frozen firmware repeats, and keeps the GPU's health history.
-    fn observe(
-        &mut self,
-        address: PciAddress,
-        reading: &mut GpuReading,
-        groups: Groups,
-        limits: &HealthLimits,
-        moment: &Moment,
-    ) {
-        let now = moment.seconds_since_boot;
-        let Some(gpu) = self.gpu(address).filter(|_| groups.has_any(Group::OF_FIRMWARE)) else { return };
-        let changes = gpu.baseline.follow(address, reading, now, moment.unix_at_boot());
-        if reading.cper.is_some() {
-            gpu.unsaved.cper = reading.cper.clone();
-        }
-        for (tally, count) in changes.tallies {
-            gpu.health.add(tally, count, now);
-        }
-        if reading.frozen_for().is_some() {
-            reading.withhold_firmware_values();
-        }
-        gpu.follow_idle_vram(reading);
-        if groups.has(Group::Health) {
-            self.needs_saving |= gpu.health.observe(reading, limits, now);
-        }
-        for sighting in changes.sightings {
-            self.see(sighting, limits, moment);
-        }
-    }
-
-    pub(super) fn follow_bus(&mut self, bus: Arc<Bus>) {
-        let lasting = |gpu: &GpuRecord| (gpu.number, gpu.address, gpu.card.clone(), gpu.binding, gpu.health.presence);
-        let before: Vec<_> = self.gpus.iter().map(lasting).collect();
-        if let Origin::Loaded { unique_ids, is_same_host } = &self.origin
-            && let Some(is_own) = devices::is_own_state(unique_ids, *is_same_host, &bus)
-        {
-            self.origin = if is_own || self.gpus.is_empty() { Origin::ThisNode } else { Origin::Discarded };
-            if !is_own {
-                self.watch = Watch::default();
-                (self.gpus, self.history.events, self.event_counts, self.log_position, self.nics) = Default::default();
-            }
-        }
-        devices::follow_bus(&mut self.gpus, &bus);
-        if std::mem::take(&mut self.needs_numbers) {
-            devices::number_anew(&mut self.gpus);
-        }
-        // A card that is still here has only moved from its old address.
-        let is_here =
-            |card: &Card| card.unique_id.is_some() && self.gpus.iter().any(|gpu| gpu.card.unique_id == card.unique_id);
-        // A guest's share has no id, and has kept only its number.
-        let is_guest_here = |number: u16, card: &Card| {
-            let is_successor = |gpu: &GpuRecord| gpu.number == number && gpu.card.device_id == card.device_id;
-            card.unique_id.is_none() && self.gpus.iter().any(|gpu| is_successor(gpu) && bus.has(gpu.address))
-        };
-        let moved = before.iter().filter(|(number, _, card, ..)| is_here(card) || is_guest_here(*number, card));
-        let vacated = moved.map(|&(_, address, ..)| address);
-        self.expect_no_gpu_at(vacated.filter(|&address| !bus.has(address)).collect());
-        self.needs_saving |= !self.gpus.iter().map(lasting).eq(before);
-        self.forgotten.retain(|&address| self.gpus.iter().all(|gpu| gpu.address != address));
-        self.bus = Some(bus);
-    }
-
-    pub(super) fn expect_no_gpu_at(&mut self, addresses: BTreeSet<PciAddress>) {
-        let newest_first = addresses.into_iter().chain(std::mem::take(&mut self.forgotten));
-        self.forgotten = newest_first.take(devices::MOST_GPUS).collect();
-    }
-
     fn follow_boot(&mut self, now: &Moment, host: &Text) {
         if self.boot_id == now.boot_id {
             return;
@@ -369,6 +214,8 @@ impl NodeState {
         self.keep_ended_accounts(host);
         self.page.rebooted();
         self.placements = Placements::default();
-        self.nics.iter_mut().for_each(NicRecord::rebooted);
+        for nic in &mut self.nics {
+            nic.rebooted();
+        }
     }
 }

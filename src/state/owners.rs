@@ -17,9 +17,7 @@ impl NodeState {
     /// Gives each chosen GPU its workloads.
     pub(super) fn assign_owners(&mut self, found: &Findings, silent: Silent, settings: &Settings) {
         let Some(bus) = &self.bus else { return };
-        let addresses = self.gpus.iter().map(|gpu| gpu.address);
-        let topology =
-            Topology { slots: &bus.slots, indices: addresses.zip(devices::indices(&self.gpus, bus)).collect() };
+        let topology = Topology { slots: &bus.slots, indices: devices::indices(&self.gpus, bus) };
         let chosen = self.gpus.iter().filter(|gpu| gpu.is_chosen(&settings.devices));
         let mut assignees: Vec<_> = chosen
             .map(|gpu| Assignee { address: gpu.address, identity: gpu.identity(), workloads: Workloads::default() })

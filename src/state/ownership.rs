@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
+use super::devices::Indices;
 use crate::model::{
     Allocation, DeviceName, Fault, Findings, Identity, JobDetails, Owner, PciAddress, Position, Slot, Slots, Text,
     Usage, Use, Workload, Workloads,
@@ -10,8 +11,7 @@ use crate::model::{
 /// What it takes to find the GPU that a scheduler or the kernel means.
 pub struct Topology<'a> {
     pub slots: &'a Slots,
-    /// Each of the node's GPUs, the index of its first partition, and how many it has.
-    pub indices: Vec<(PciAddress, (u16, u16))>,
+    pub indices: Vec<Indices>,
 }
 
 /// A GPU that is to be given its workloads.
@@ -48,8 +48,13 @@ impl Topology<'_> {
             let is_its_own = |(other, used): &&mut (usize, Workload)| {
                 *other == gpu && (partition.is_none() || used.partition == partition) && covers(owner, &used.owner)
             };
-            let give = |(_, used): &mut (usize, Workload)| (used.is_allocated, used.given_at) = (true, given_at);
-            if found.iter_mut().filter(is_its_own).map(give).count() == 0 {
+            let mut is_in_use = false;
+            for (_, used) in found.iter_mut().filter(is_its_own) {
+                used.is_allocated = true;
+                used.given_at = given_at;
+                is_in_use = true;
+            }
+            if !is_in_use {
                 let owner = owner.clone();
                 let job = job.clone();
                 let usage = Usage::default();
@@ -82,7 +87,7 @@ impl Topology<'_> {
 
     /// Whether the GPU has that partition now.
     pub fn has(&self, (address, partition): Slot) -> bool {
-        self.indices.iter().any(|&(gpu, (_, count))| gpu == address && partition < count)
+        self.indices.iter().any(|gpu| gpu.address == address && partition < gpu.count)
     }
 
     /// `None` if the node lacks that GPU.
@@ -92,13 +97,14 @@ impl Topology<'_> {
             DeviceName::Address(address) => Some((address, 0)),
             DeviceName::PlatformDevice(number) => self.slots.by_platform_device.get(&number).copied(),
             DeviceName::RenderMinor(minor) => self.slots.by_render_minor.get(&minor).copied(),
-            DeviceName::Index(index) => self.indices.iter().find_map(|&(address, (first, count))| {
-                Some((address, u16::try_from(index).ok()?.checked_sub(first).filter(|&partition| partition < count)?))
+            DeviceName::Index(index) => self.indices.iter().find_map(|gpu| {
+                let partition = u16::try_from(index).ok()?.checked_sub(gpu.first)?;
+                (partition < gpu.count).then_some((gpu.address, partition))
             }),
-            DeviceName::Gpu(number) => self.indices.get(number).map(|&(address, _)| (address, 0)),
+            DeviceName::Gpu(number) => self.indices.get(number).map(|gpu| (gpu.address, 0)),
             DeviceName::Unknown(_) => None,
         };
-        slot.filter(|(address, _)| self.indices.iter().any(|gpu| gpu.0 == *address))
+        slot.filter(|(address, _)| self.indices.iter().any(|gpu| gpu.address == *address))
     }
 }
 

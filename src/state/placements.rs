@@ -16,7 +16,7 @@ const AGREEING_JOBS: usize = 3;
 const REMEDY: &str = "let the prolog find gres.conf, so that idle jobs are charged rightly too; \
                       or keep jobs on their own GPUs with ConstrainDevices=yes";
 
-/// It lasts for a boot.
+/// What is known of the jobs' GPUs. A reboot clears it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Placements {
@@ -56,7 +56,7 @@ impl Placements {
         silent: Silent,
         is_settled: bool,
     ) -> (Vec<Allocation>, Vec<Fault>) {
-        let layout: Vec<_> = topology.indices.iter().map(|&(address, (_, count))| (address, count)).collect();
+        let layout: Vec<_> = topology.indices.iter().map(|gpu| (gpu.address, gpu.count)).collect();
         if layout != self.layout {
             self.votes.clear();
             self.layout = layout;
@@ -72,10 +72,11 @@ impl Placements {
         self.jobs.retain(|id, _| silent.prolog || by_job.contains_key(id));
 
         let mut faults = Vec::new();
-        let gres = found
-            .all::<GresOrder>()
-            .next()
-            .and_then(|order| slots_of_gres(order, topology).map_err(|fault| faults.push(fault)).ok());
+        let gres = found.all::<GresOrder>().next().map(|order| slots_of_gres(order, topology));
+        let gres = gres.transpose().unwrap_or_else(|fault| {
+            faults.push(fault);
+            None
+        });
         let mut placed = Vec::new();
         for (id, mut given) in by_job {
             given.sort_by_key(|allocation| &allocation.device);
@@ -85,7 +86,8 @@ impl Placements {
                 continue;
             };
             let used = slots_used_by(id, found);
-            if !used.is_empty() && !std::mem::replace(&mut placement.has_run, true) {
+            if !used.is_empty() && !placement.has_run {
+                placement.has_run = true;
                 self.vote(&given, &used);
             }
             placement.weigh(&used, gres.is_some());
@@ -132,11 +134,8 @@ impl Placements {
 
     /// Only a job of one GPU shows what one number stands for.
     fn vote(&mut self, given: &[&Allocation], used: &BTreeSet<Slot>) {
-        let ([Allocation { device: DeviceName::Index(index), job, .. }], Some(&slot), 1) =
-            (given, used.first(), used.len())
-        else {
-            return;
-        };
+        let [Allocation { device: DeviceName::Index(index), job, .. }] = given else { return };
+        let Some(&slot) = used.first().filter(|_| used.len() == 1) else { return };
         let votes = self.votes.entry(*index).or_insert(Votes { slot, users: Vec::new() });
         if votes.slot != slot {
             *votes = Votes { slot, users: Vec::new() };

@@ -23,7 +23,8 @@ impl Throttling {
     /// Sets `recent_percent` on the reading's accumulators of throttled time.
     pub fn update(&mut self, reading: &mut GpuReading, now: f64) {
         let is_throttling = |each: &Accumulator| matches!(each.counted, Counted::Throttled | Counted::EngineThrottled);
-        let (Some(cycles), seconds) = (reading.clock.cycles, reading.clock.driver.unwrap_or(now)) else { return };
+        let Some(cycles) = reading.clock.cycles else { return };
+        let seconds = reading.clock.driver.unwrap_or(now);
         let counts: Vec<_> =
             reading.accumulators.iter().filter(|each| is_throttling(each)).map(|each| each.count).collect();
         // No share can be told across a reset, a wrap of the cycles or a repartition.

@@ -23,8 +23,9 @@ pub fn complete(readings: &mut Readings, state: &NodeState, settings: &Settings,
     readings.why_no_gpus = state.why_no_gpus(settings);
     readings.troubled_nics = state.nics.iter().filter_map(NicRecord::health).collect();
 
-    let indices = devices::indices(&state.gpus, &state.bus.clone().unwrap_or_default());
-    for (record, (first_index, _)) in state.gpus.iter().zip(indices) {
+    let all_indices = devices::indices(&state.gpus, &state.bus.clone().unwrap_or_default());
+    for (record, indices) in state.gpus.iter().zip(all_indices) {
+        let first_index = indices.first;
         if record.is_chosen(&settings.devices) {
             readings.gpus.push(Gpu { first_index, ..gpu(record, &readings.found, settings, groups, lifetime) });
         }

@@ -166,7 +166,9 @@ pub static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
     let mut fields = Vec::new();
     let mut add = |group, name: Text, unit, ours: Text, values| fields.push(Field { name, unit, group, ours, values });
     for &(group, rows) in ROWS {
-        rows.iter().for_each(|&(name, unit, ours, values)| add(group, name.into(), unit, ours.into(), values));
+        for &(name, unit, ours, values) in rows {
+            add(group, name.into(), unit, ours.into(), values);
+        }
     }
     for (word, severity, count) in SEVERITIES {
         let ours = format_smolstr!(r#"sum without (block) (amd_gpu_ecc_errors_total{{severity="{severity}"}})"#);
@@ -229,6 +231,8 @@ impl Field {
             Values::Throttled(counted, reason, value) => return throttled(of, counted, reason, value, out),
             Values::Profiled(counter, scaling) => profiler::value(of, counter, scaling),
         };
-        value.into_iter().for_each(|value| out(&[], value));
+        if let Some(value) = value {
+            out(&[], value);
+        }
     }
 }

@@ -35,11 +35,18 @@ impl Dme {
     pub fn families(&self, readings: &Readings, groups: Groups) -> Vec<Family> {
         let all = Processor::all(readings, self.window_seconds);
         let chosen = all.iter().filter(|processor| self.selects(processor));
-        let chosen = Vec::from_iter(chosen.map(|processor| (processor, self.labels.of(processor, readings.simulated))));
+        let chosen: Vec<_> =
+            chosen.map(|processor| (processor, self.labels.of(processor, readings.simulated))).collect();
 
         let family = |&(name, field): &(&'static str, &Field)| {
-            let (samples, labels) = Default::default();
-            let mut family = Family { name, kind: Kind::Gauge, unit: Unit::None, help: field.unit, samples, labels };
+            let mut family = Family {
+                name,
+                kind: Kind::Gauge,
+                unit: Unit::None,
+                help: field.unit,
+                samples: Vec::new(),
+                labels: Vec::new(),
+            };
             let mut add = |shared: &[Label], own: &[Label], value| {
                 let start = family.labels.len() as u32;
                 family.labels.extend(shared.iter().chain(own).cloned());

@@ -29,8 +29,8 @@ pub fn names() -> impl Iterator<Item = (String, &'static str)> {
 }
 
 pub(super) fn family((name, file): (&'static str, &str), readings: &Readings, shared: &Labels) -> Family {
-    let (samples, labels) = Default::default();
-    let mut family = Family { name, kind: Kind::Gauge, unit: Unit::None, help: "count", samples, labels };
+    let mut family =
+        Family { name, kind: Kind::Gauge, unit: Unit::None, help: "count", samples: Vec::new(), labels: Vec::new() };
     // DME has no label for the port, and these cards have one.
     for PortReading { nic, interface, by_file, .. } in
         readings.found.items().filter(|port: &&PortReading| port.number == 1)

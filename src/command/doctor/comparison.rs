@@ -22,7 +22,8 @@ type Series = BTreeMap<String, f64>;
 /// A series disagrees if, in every round, the library's value is outside those of the files just before and after.
 pub async fn compare(files: &Started, library: &Started, report: &mut Report) {
     let settings = files.settings();
-    let (mut lasting, mut compared) = (None::<BTreeMap<String, String>>, String::new());
+    let mut lasting: Option<BTreeMap<String, String>> = None;
+    let mut compared = String::new();
     for _ in 0..ROUNDS {
         tokio::time::sleep(BETWEEN_POLLS).await;
         let before = files.poll().await;
@@ -67,14 +68,16 @@ pub async fn compare(files: &Started, library: &Started, report: &mut Report) {
 fn series(mut readings: Readings, devices: &[u16], settings: &Settings) -> Series {
     readings.gpus.retain(|gpu| devices.contains(&gpu.number));
     // The name of the back end is the one thing that ought to differ.
-    readings.gpus.iter_mut().for_each(|gpu| gpu.backend = Backend::Sysfs);
+    for gpu in &mut readings.gpus {
+        gpu.backend = Backend::Sysfs;
+    }
     let snapshot = catalogue::snapshot(&readings, settings.groups, settings.labels.names);
     let mut series = Series::new();
     for family in &snapshot.families {
         for sample in &family.samples {
             let Some(device) = snapshot.device_of(sample) else { continue };
             let labels = family.labels_of(sample).iter().map(|label| format!(",{}={:?}", label.name, label.text()));
-            let name = format!("{}{{device=\"{}\"{}}}", family.name, device.number, String::from_iter(labels));
+            let name = format!("{}{{device=\"{}\"{}}}", family.name, device.number, labels.collect::<String>());
             series.insert(name, sample.value);
         }
     }

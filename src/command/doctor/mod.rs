@@ -172,7 +172,7 @@ impl Doctor {
     async fn network(&mut self) -> anyhow::Result<()> {
         let readings = self.poll_files(&[Group::Rdma]).await?;
         for nic in readings.found.all::<Nics>().flat_map(|nics| &nics.listed) {
-            let ports = Vec::from_iter(readings.found.items::<PortReading>().filter(|port| port.nic == *nic));
+            let ports: Vec<_> = readings.found.items::<PortReading>().filter(|port| port.nic == *nic).collect();
             let up = ports.iter().filter(|port| port.is_up == Some(true)).count();
             let gpus: Vec<_> = readings
                 .gpus

@@ -104,7 +104,7 @@ impl Pipeline {
                 had_room
             };
             let count = stream.points.iter().take(input.capacity).take_while(fits).count();
-            let points = Vec::from_iter(stream.points.drain(..count));
+            let points: Vec<_> = stream.points.drain(..count).collect();
             match &input.kind {
                 InputKind::Observed(waiting) => lock(waiting).extend(points),
                 InputKind::Delta(counter) => {
@@ -131,7 +131,8 @@ impl Pipeline {
 }
 
 fn instrument(meter: &Meter, stream: &Stream, temporality: Temporality) -> InputKind {
-    let (name, Stream { unit, description, .. }) = (stream.name.clone(), stream);
+    let name = stream.name.clone();
+    let Stream { unit, description, .. } = stream;
     let waiting = Arc::new(Mutex::new(Vec::new()));
     let input = InputKind::Observed(waiting.clone());
     let observe = move |observer: &dyn AsyncInstrument<f64>| {

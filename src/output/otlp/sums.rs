@@ -57,9 +57,11 @@ impl Sums {
     pub fn confirm(&mut self, deltas: Vec<Stream>) {
         for Stream { name, points, .. } in deltas {
             let Some(sum) = self.by_name.get_mut(&name) else { continue };
-            points
-                .into_iter()
-                .for_each(|point| _ = sum.series.entry(point.attributes).and_modify(|last| last.unsent = 0.0));
+            for point in points {
+                if let Some(last) = sum.series.get_mut(&point.attributes) {
+                    last.unsent = 0.0;
+                }
+            }
         }
     }
 

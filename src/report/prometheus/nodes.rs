@@ -172,7 +172,9 @@ impl Nodes {
                 known = (*route != source.route).then_some(*node);
             }
             stay.node = known.unwrap_or(count);
-            count += u32::from(known.is_none());
+            if known.is_none() {
+                count += 1;
+            }
             sampled.entry((stay.node, source.route.clone())).or_default().extend(stay.sampled);
             for gpu in &stay.gpus {
                 by_gpu.entry(gpu.clone()).or_default().insert(stay.node);

@@ -110,7 +110,8 @@ impl Socket {
                 tokio::time::sleep(AFTER_ACCEPT_FAILS).await;
                 continue;
             };
-            let ((reader, writer), exporter) = (stream.into_split(), exporter.clone());
+            let (reader, writer) = stream.into_split();
+            let exporter = exporter.clone();
             let stream = tokio::io::join(WithPlainAuthority::new(reader), writer);
             let service = service_fn(move |request| answer(exporter.clone(), request));
             let connection = http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service);

@@ -160,12 +160,12 @@ impl Engine {
         let plan = |profiler: &mut dyn Profiler, gpu: &Surveyed| {
             let agent = gpu.agent();
             let chosen = selection.on(gpu.agent(), &gpu.offer);
-            match () {
-                _ if agent.firmware_is_unsafe() => {
-                    Ok(Err(CounterError::new(CounterStatus::OldFirmware, format!("it is {}", agent.cp_firmware))))
-                }
-                _ if chosen.is_empty() => Ok(Err(CounterStatus::Unsupported.into())),
-                _ => plan::plan(agent, &gpu.offer, &chosen, |names| profiler.fits(agent.kfd_id, names)).map(Ok),
+            if agent.firmware_is_unsafe() {
+                Ok(Err(CounterError::new(CounterStatus::OldFirmware, format!("it is {}", agent.cp_firmware))))
+            } else if chosen.is_empty() {
+                Ok(Err(CounterStatus::Unsupported.into()))
+            } else {
+                plan::plan(agent, &gpu.offer, &chosen, |names| profiler.fits(agent.kfd_id, names)).map(Ok)
             }
         };
         let found = match locations {
@@ -219,10 +219,9 @@ impl Engine {
         };
         let mut gpus = BTreeMap::new();
         if let Err(status) = outcome {
-            self.targets
-                .values_mut()
-                .flat_map(|target| &mut target.agents)
-                .for_each(|totals| totals.hide(status.into()));
+            for totals in self.targets.values_mut().flat_map(|target| &mut target.agents) {
+                totals.hide(status.into());
+            }
             let asleep = self.asleep.iter().filter(|_| status == OtherGpuAsleep).map(|address| (address, Asleep));
             for (&address, status) in self.blocks.keys().map(|address| (address, status)).chain(asleep) {
                 gpus.insert(address, CounterReading::nothing(self.blocks.get(&address).cloned(), status));
@@ -261,7 +260,8 @@ impl Engine {
             }
         }
         let of_gpus = gpus_by_fault.into_iter().map(|(error, gpus)| {
-            error.as_fault(format!("hardware counters on {} ({})", Vec::from_iter(gpus).join(","), error.status.name()))
+            let gpus: Vec<_> = gpus.into_iter().collect();
+            error.as_fault(format!("hardware counters on {} ({})", gpus.join(","), error.status.name()))
         });
         let unknown = self
             .unknown_names

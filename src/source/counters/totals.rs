@@ -47,8 +47,18 @@ impl AgentTotals {
         let same = earlier.iter_mut().find(|totals| totals.partition == partition);
         let (values, failures) =
             same.map(|totals| (std::mem::take(&mut totals.values), totals.failures)).unwrap_or_default();
-        let (next_pass, changed_limiter, outcomes, hidden, restricted) = Default::default();
-        Self { agent, next_pass, failures, changed_limiter, partition, kept, values, outcomes, hidden, restricted }
+        Self {
+            agent,
+            next_pass: Default::default(),
+            failures,
+            changed_limiter: Default::default(),
+            partition,
+            kept,
+            values,
+            outcomes: Default::default(),
+            hidden: Default::default(),
+            restricted: Default::default(),
+        }
     }
 
     pub fn series(&self, plan: &Plan, offer: &Offer) -> usize {
@@ -86,10 +96,9 @@ impl AgentTotals {
         window.counters.retain(|records| self.counted(pass).any(|counter| counter.name == records.name));
         let outcome = self.check(pass, &window).map(|()| {
             for counter in self.counted(pass).filter(|counter| counter.exported) {
-                window
-                    .records(&counter.name)
-                    .into_iter()
-                    .for_each(|records| self.add(counter, records, window.seconds));
+                if let Some(records) = window.records(&counter.name) {
+                    self.add(counter, records, window.seconds);
+                }
             }
             pass.formulas.iter().filter_map(|formula| formula.evaluate(&self.agent, &window)).collect()
         });

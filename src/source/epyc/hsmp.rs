@@ -123,8 +123,17 @@ enum Failure {
 
 impl Hsmp {
     pub fn new(root: &Path, may_send: bool) -> Self {
-        let (files, reads, protocols, unsupported, resting, fault) = Default::default();
-        Self { root: root.into(), may_send, has_device: false, files, reads, protocols, unsupported, resting, fault }
+        Self {
+            root: root.into(),
+            may_send,
+            has_device: false,
+            files: Default::default(),
+            reads: Default::default(),
+            protocols: Default::default(),
+            unsupported: Default::default(),
+            resting: Default::default(),
+            fault: Default::default(),
+        }
     }
 
     pub fn search(&mut self, sockets: &BTreeSet<u16>) {

@@ -88,7 +88,9 @@ impl KernelLog {
                 let has_last = |ring: &str| record::of_syslog(ring).any(|record| Some(record.position.0) <= last);
                 let ring = Some(syslog::read(Some(RECORD_BYTES))?).filter(|newest| has_last(newest));
                 let ring = ring.map_or_else(|| syslog::read(None), Ok)?;
-                self.lost += u64::from(last.is_some() && !ring.is_empty() && !has_last(&ring));
+                if last.is_some() && !ring.is_empty() && !has_last(&ring) {
+                    self.lost += 1;
+                }
                 for record in record::of_syslog(&ring).filter(|record| Some(record.position.0) > last) {
                     *last_time = Some(record.position.0).max(*last_time);
                     each(record);

@@ -17,7 +17,8 @@ pub struct Record<'a> {
 pub fn of_kmsg(line: &str) -> Option<Record<'_>> {
     let (header, text) = line.split_once(';')?;
     let mut fields = header.split(',');
-    let (priority, number): (u32, _) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let priority: u32 = fields.next()?.parse().ok()?;
+    let number = fields.next()?.parse().ok()?;
     let text = if priority < LEAST_PRIORITY_OF_PROGRAMS { unescaped(text.trim_end()) } else { "".into() };
     Some(Record { position: (fields.next()?.parse().ok()?, number), text })
 }

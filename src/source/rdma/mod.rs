@@ -90,10 +90,19 @@ impl Source for RdmaCards {
 impl RdmaCards {
     pub fn new(settings: &Settings, scan: &LatestScan) -> Self {
         let further_files = settings.dme.table.rdma.iter().map(|&(_, file)| file).collect();
-        let (cards, listed, handed_out, on_bus, with_source) = Default::default();
         let root = settings.path.rootfs.clone();
         let scan = scan.clone();
-        Self { root, scan, further_files, cards, listed, handed_out, on_bus, with_source, has_too_many: false }
+        Self {
+            root,
+            scan,
+            further_files,
+            cards: Default::default(),
+            listed: Default::default(),
+            handed_out: Default::default(),
+            on_bus: Default::default(),
+            with_source: Default::default(),
+            has_too_many: false,
+        }
     }
 
     fn list(&mut self, names: &[Vec<String>; 2], bus: &Bus, context: &mut dyn Context) {

@@ -55,7 +55,8 @@ impl Port {
             return vec![Self { flaps, ..Self::new(1, maker, folders) }];
         }
         let port = |name: &String| {
-            let (number, folder): (u16, _) = (name.parse().ok()?, card.join("ports").join(name));
+            let number: u16 = name.parse().ok()?;
+            let folder = card.join("ports").join(name);
             if maker == Maker::Mellanox && number > 1 && is_in_switchdev_mode(&folder) {
                 return None;
             }
@@ -67,18 +68,17 @@ impl Port {
     }
 
     fn new(number: u16, maker: Maker, [link, own, standard]: [Files; 3]) -> Self {
-        let (net, interface, flaps, restarts, plan) = Default::default();
         Self {
             number,
             maker,
             is_infiniband: false,
-            net,
-            interface,
+            net: Default::default(),
+            interface: Default::default(),
             link,
             counters: [own, standard],
-            flaps,
-            restarts,
-            plan,
+            flaps: Default::default(),
+            restarts: Default::default(),
+            plan: Default::default(),
         }
     }
 

@@ -225,7 +225,7 @@ fn locate(
         minor
     };
     let with_minor = |folder: PathBuf| Some((minor_of(&folder)?, folder));
-    let partition_devices = Arc::new(BTreeMap::from_iter(platform_devices(root).filter_map(with_minor)));
+    let partition_devices = Arc::new(platform_devices(root).filter_map(with_minor).collect::<BTreeMap<_, _>>());
     let location = |(&address, &binding): (&PciAddress, &u64)| {
         let link = root.join(DRIVER).join(address.to_string());
         recorder::present(|| link.clone());

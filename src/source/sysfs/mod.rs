@@ -107,7 +107,9 @@ impl DeviceFiles {
             return None;
         }
         if relisted {
-            [&mut self.power, &mut self.hwmon.folder, &mut self.ras].into_iter().for_each(Folder::expire);
+            self.power.expire();
+            self.hwmon.folder.expire();
+            self.ras.expire();
             self.expect_pools();
         }
         let suspended = self.is_asleep();

@@ -22,7 +22,9 @@ pub fn correct(table: &mut Table, chip: &Chip) {
             Quirk::FabricClockIsCopy => table.clear(&[FabricClock, AverageFabricClock]),
             Quirk::AverageMemoryClockIsDoubled => table.clear(&[AverageMemoryClock]),
             Quirk::SecondVideoClockIsCopy => {
-                [VideoClock, DecoderClock].into_iter().for_each(|field| table.change(field, table.value(field)));
+                for field in [VideoClock, DecoderClock] {
+                    table.change(field, table.value(field));
+                }
             }
             Quirk::PowerMayBeWatts => {
                 let milliwatts = |power| if power < MOST_PACKAGE_WATTS { power * 1000 } else { power };

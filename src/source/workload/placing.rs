@@ -56,7 +56,8 @@ pub fn places<'a>(slots: &Slots, samples: impl Iterator<Item = (Option<&'a Owner
 fn filling(one: &Unplaced, all: &BTreeMap<u64, Unplaced>) -> Option<Vec<u64>> {
     let alike =
         all.iter().filter(|(_, other)| other.candidates == one.candidates && other.bytes.keys().eq(one.bytes.keys()));
-    Some(Vec::from_iter(alike.map(|(&id, _)| id))).filter(|ids| ids.len() == one.candidates.len())
+    let ids: Vec<_> = alike.map(|(&id, _)| id).collect();
+    (ids.len() == one.candidates.len()).then_some(ids)
 }
 
 /// Where the process's render nodes show that much VRAM, or else that much with GTT, as on an APU.
@@ -66,7 +67,8 @@ fn holders(sample: &Sample, bytes: u64) -> Option<BTreeSet<Slot>> {
             let gtt = client.gtt_bytes.filter(|_| counts_gtt).unwrap_or(0);
             is_about_at_least(client.vram_bytes.unwrap_or(0).saturating_add(gtt), bytes)
         });
-        Some(BTreeSet::from_iter(has_enough.map(|(slot, _)| *slot))).filter(|slots| !slots.is_empty())
+        let slots: BTreeSet<_> = has_enough.map(|(slot, _)| *slot).collect();
+        (!slots.is_empty()).then_some(slots)
     };
     with(false).or_else(|| with(true)).filter(|_| sample.unread.is_empty())
 }

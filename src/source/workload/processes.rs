@@ -160,7 +160,8 @@ impl Processes {
             self.scanned = Some((now, self.find_others(now)));
         }
         let mut tracked = std::mem::take(&mut self.tracked);
-        let mut in_order = Vec::from_iter(tracked.values_mut().map(|each| (self.refresh(each, slots, is_first), each)));
+        let mut in_order: Vec<_> =
+            tracked.values_mut().map(|each| (self.refresh(each, slots, is_first), each)).collect();
         in_order.sort_by_key(|(_, process)| process.rank());
         let mut claimed = HashSet::new();
         let samples = in_order.into_iter().map(|(kfd_vram, process)| {

@@ -74,6 +74,11 @@ impl Reader {
 
 fn start_worker() -> Option<(Sender<Task>, JoinHandle<()>)> {
     let (tasks, waiting) = mpsc::channel::<Task>();
-    let thread = thread::Builder::new().name("processes".into()).spawn(|| waiting.into_iter().for_each(|task| task()));
+    let work = || {
+        for task in waiting {
+            task();
+        }
+    };
+    let thread = thread::Builder::new().name("processes".into()).spawn(work);
     Some((tasks, thread.ok()?))
 }

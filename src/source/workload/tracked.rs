@@ -95,7 +95,7 @@ impl Tracked {
     ) -> Result<(), Blocked> {
         // Reading one takes a lock of its client's, and a job's many workers have inherited the same ones.
         let is_known = |descriptor: &mut Descriptor| self.nodes.iter().any(|node| node.descriptor == *descriptor);
-        let kept = Vec::from_iter(descriptors.extract_if(.., |each| self.kfd.is_none() && is_known(each)));
+        let kept: Vec<_> = descriptors.extract_if(.., |each| self.kfd.is_none() && is_known(each)).collect();
         let read_all = || descriptors.into_iter().filter_map(|each| Some((each.read()?, each))).collect::<Vec<_>>();
         let new = reader.read(self.pid, read_all)?;
         self.nodes.retain(|node| kept.contains(&node.descriptor));

@@ -64,7 +64,9 @@ impl History {
     }
 
     pub fn rebooted(&mut self) {
-        Arc::make_mut(&mut self.events).iter_mut().for_each(|event| event.when = None);
+        for event in Arc::make_mut(&mut self.events) {
+            event.when = None;
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Handing the accounts of pods and jobs to the journal: at their end, and each hour while they are open.
 
-use super::{Entry, Ledger, page::PageClock};
+use super::{Entry, Ledger, UnbilledSeconds, page::PageClock};
 use crate::model::{Account, Charges};
 
 /// What can still change once an account has ended: by the reading that settles it, a late event, or late news of its pod.
@@ -60,7 +60,7 @@ impl Ledger {
     /// For the state file, once the journal has all that was taken. Other owners' ended accounts outlast only a clean stop.
     pub fn keep_only_live(&mut self, is_clean_stop: bool) {
         self.entries.retain(|entry| {
-            let is_settled = entry.ended.is_some() && entry.unbilled_seconds == [0.0; 2];
+            let is_settled = entry.ended.is_some() && entry.unbilled_seconds == UnbilledSeconds::default();
             let is_kept = if entry.account.owner.is_scheduled() { entry.awaits_journal() } else { is_clean_stop };
             !is_settled || is_kept
         });
@@ -77,7 +77,7 @@ impl Ledger {
             }
             entry.ended = Some(now);
             entry.is_sealed = true;
-            entry.unbilled_seconds = [0.0; 2];
+            entry.unbilled_seconds = UnbilledSeconds::default();
         }
         self.entries = entries;
     }

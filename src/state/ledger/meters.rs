@@ -105,7 +105,7 @@ impl Ledger {
         let Some(Unbilled { amount, seconds }) = self.joules.as_mut().map(std::mem::take) else { return };
         let mut left = amount;
         for entry in self.entries.iter_mut().filter(|entry| !entry.is_sealed) {
-            let paid_for = std::mem::take(&mut entry.unbilled_seconds[0]);
+            let paid_for = std::mem::take(&mut entry.unbilled_seconds.for_energy);
             let joules = amount * if seconds > 0.0 { paid_for / seconds } else { entry.share };
             *entry.account.charges.joules.get_or_insert(0.0) += joules;
             left -= joules;
@@ -115,8 +115,8 @@ impl Ledger {
 
     fn bill_times(&mut self) {
         let Some(Unbilled { amount, seconds }) = &mut self.times else { return };
-        for entry in self.entries.iter_mut().filter(|entry| entry.unbilled_seconds[1] > 0.0) {
-            let paid_for = std::mem::take(&mut entry.unbilled_seconds[1]);
+        for entry in self.entries.iter_mut().filter(|entry| entry.unbilled_seconds.for_times > 0.0) {
+            let paid_for = std::mem::take(&mut entry.unbilled_seconds.for_times);
             amount.charge(entry, paid_for / seconds.max(paid_for));
         }
         for seconds in amount.values().chain([seconds]) {

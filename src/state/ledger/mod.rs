@@ -18,6 +18,7 @@ pub use ending::{Checkpoint, Ended};
 use meters::Times;
 pub use page::{LONGEST_WAIT_SECONDS, MOST_WAITING, PageClock, Room};
 use serde::{Deserialize, Serialize};
+use serde_tuple::Serialize_tuple;
 
 use crate::model::{Account, EventKind, Moment, Silent, Workload};
 
@@ -88,8 +89,7 @@ struct Entry {
     /// That of its last checkpoint, counted from 1970.
     #[serde(skip)]
     checkpoint_hour: u64,
-    /// Its part of the seconds of `Ledger::joules`, and of `Ledger::times`.
-    unbilled_seconds: [f64; 2],
+    unbilled_seconds: UnbilledSeconds,
     /// Its processes, with those that have ended. The latest seen is last.
     #[serde(skip)]
     pids: Vec<u32>,
@@ -101,6 +101,13 @@ pub enum Change {
     None,
     Minor,
     Major,
+}
+
+/// An entry's part of the seconds of `Ledger::joules`, and of `Ledger::times`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize_tuple, Deserialize)]
+struct UnbilledSeconds {
+    for_energy: f64,
+    for_times: f64,
 }
 
 impl Ledger {
@@ -168,7 +175,7 @@ impl Ledger {
         for entry in self.entries.iter_mut().filter(|entry| entry.ended.is_none()) {
             entry.account.charges.held_seconds += seconds;
             entry.account.charges.gpu_seconds += entry.share * seconds;
-            let [for_energy, for_times] = &mut entry.unbilled_seconds;
+            let UnbilledSeconds { for_energy, for_times } = &mut entry.unbilled_seconds;
             if self.joules.is_some() {
                 *for_energy += entry.share * metered;
             }
@@ -213,7 +220,7 @@ impl Ledger {
 
     /// Returns whether any share has changed.
     fn share_out(&mut self, is_forced: bool) -> bool {
-        let open = Vec::from_iter(self.open_entries());
+        let open: Vec<_> = self.open_entries().collect();
         let shares = claims::shares(&open.iter().map(|entry| (&entry.account, entry.claim)).collect::<Vec<_>>());
         let differs = |(entry, share): (&&mut Entry, &f64)| {
             (entry.share - share).abs() > LEAST_CHANGE_OF_SHARE || (entry.share > 0.0) != (*share > 0.0)

@@ -157,7 +157,11 @@ impl Site {
         self.since_boot += seconds;
         self.unix_seconds += seconds;
         for job in &mut self.with_file {
-            *(if job.is_alive { &mut job.seconds } else { &mut job.seconds_unnoticed }) += seconds;
+            if job.is_alive {
+                job.seconds += seconds;
+            } else {
+                job.seconds_unnoticed += seconds;
+            }
             job.end = self.unix_seconds;
         }
         self.read_meters(seconds);

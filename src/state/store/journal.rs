@@ -55,7 +55,8 @@ impl Journal {
         let numbers = self.numbers()?;
         let last = numbers.last().copied().unwrap_or(0);
         let is_full = self.size(last) >= self.limits.bytes_of_file;
-        lines::append(&self.path(last + u64::from(is_full)), &text)?;
+        let number = if is_full { last + 1 } else { last };
+        lines::append(&self.path(number), &text)?;
         if is_full || numbers.is_empty() {
             for &oldest in &numbers[..(numbers.len() + 1).saturating_sub(self.limits.files)] {
                 fs::remove_file(self.path(oldest))?;
@@ -112,7 +113,8 @@ impl Journal {
             {
                 match serde_json::from_str(line) {
                     Ok(kept) => page.accounts.push(kept),
-                    Err(_) => page.damaged_lines += usize::from(!line.trim().is_empty()),
+                    Err(_) if line.trim().is_empty() => {}
+                    Err(_) => page.damaged_lines += 1,
                 }
             }
         }

@@ -117,7 +117,8 @@ impl Totals {
         use Counted::*;
         self.series.retain(|series| matches!(series.counted, Energy | Busy | EngineBusy | Throttled));
         for series in &mut self.series {
-            (series.total.value, series.total.is_lost) = (0.0, true);
+            series.total.value = 0.0;
+            series.total.is_lost = true;
         }
     }
 }

@@ -61,18 +61,17 @@ impl World {
         let mut random = Rng::with_seed(seed);
         // Up to 60 days, so that the cycles wrap too.
         let age = 1000.0 + random.f64() * 5e6;
-        let (totals, served, counted, truth, unaccounted_seconds) = Default::default();
         let firmware = Table { age, busy: age * random.f64() };
         let mut world = Self {
             chip,
             random,
             since_boot: age + 30.0,
             firmware,
-            totals,
-            served,
-            counted,
-            truth,
-            unaccounted_seconds,
+            totals: Default::default(),
+            served: Default::default(),
+            counted: Default::default(),
+            truth: Default::default(),
+            unaccounted_seconds: Default::default(),
         };
         world.scrape(firmware, true);
         world

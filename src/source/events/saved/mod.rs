@@ -35,14 +35,19 @@ pub struct Coverage {
     pub first_line: Option<Text>,
     pub has_kernel_line: bool,
     pub lines_of_amdgpu: u64,
-    /// The lines that may be a fault's and could not be taken apart, and the first of them with its number.
+    /// The lines that may be a fault's and could not be taken apart, and the first of them.
     pub doubtful_lines: u64,
-    pub first_doubtful: Option<(u64, Text)>,
-    /// The first line that stands in the place of a log, with its number.
-    pub first_failure: Option<(u64, Text)>,
+    pub first_doubtful: Option<QuotedLine>,
+    /// The first line that stands in the place of a log.
+    pub first_failure: Option<QuotedLine>,
     pub runs_backwards: bool,
     /// The lines with a fault's wording that a program wrote.
     pub lines_of_programs: u64,
+}
+
+pub struct QuotedLine {
+    pub number: u64,
+    pub text: Text,
 }
 
 /// Gives each host's faults to `sink`, in order.
@@ -125,7 +130,7 @@ impl Reader<'_, '_> {
             entry.author = if above.author == Author::Program { Author::Program } else { Author::Relay };
         }
         if !entry.has_time() && doubt::tells_of_failure(line) {
-            self.coverage.first_failure.get_or_insert_with(|| (number, excerpt(line)));
+            self.coverage.first_failure.get_or_insert_with(|| QuotedLine { number, text: excerpt(line) });
         }
         self.take_entry(number, &entry)
     }
@@ -140,12 +145,16 @@ impl Reader<'_, '_> {
         self.coverage.has_kernel_line |= is_kernels;
         let is_doubtful = match entry.author {
             Author::Program => {
-                self.coverage.lines_of_programs += u64::from(text.contains("amdgpu") && message::has_wording(text));
+                if text.contains("amdgpu") && message::has_wording(text) {
+                    self.coverage.lines_of_programs += 1;
+                }
                 false
             }
             Author::Relay => message::has_wording(text),
             Author::Kernel | Author::Unknown => {
-                self.coverage.lines_of_amdgpu += u64::from(text.contains("amdgpu"));
+                if text.contains("amdgpu") {
+                    self.coverage.lines_of_amdgpu += 1;
+                }
                 if entry.is_of_driver || entry.author == Author::Kernel || entry.uptime.is_some() {
                     self.hosts.take(entry, self.sink)?;
                 }
@@ -154,7 +163,7 @@ impl Reader<'_, '_> {
         };
         if is_doubtful {
             self.coverage.doubtful_lines += 1;
-            self.coverage.first_doubtful.get_or_insert_with(|| (number, excerpt(text)));
+            self.coverage.first_doubtful.get_or_insert_with(|| QuotedLine { number, text: excerpt(text) });
         }
         Ok(())
     }
