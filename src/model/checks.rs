@@ -161,7 +161,7 @@ pub const CHECKS: &[Check] = {
             })).with(WaitsForPhase),
         problem("vanished", Reboot,
             "the driver no longer has the GPU, as also during a reload, or the GPU has left the PCI bus",
-            "see dmesg; if it was removed on purpose, run `amd-exporter forget` with its address",
+            "see dmesg, and reboot or cycle the node's power; if it was removed on purpose, run `amd-exporter forget` with its address",
             History(|of| match of.history.presence {
                 Presence::LostDriver => Some(Now("the driver no longer has it".into())),
                 Presence::LeftBus => Some(Now("it has left the PCI bus".into())),

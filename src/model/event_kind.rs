@@ -16,6 +16,7 @@ pub enum EventKind {
     DisplayHang,
     PreemptionFailed,
     FirmwareTimeout,
+    Unresponsive,
     GpuReset,
     ResetFailed,
     RecoveryDisabled,
@@ -92,6 +93,12 @@ impl EventKind {
         !matches!(self, EccCorrectable | EccDeferred | PageRetired | BadPageWarning)
     }
 
+    /// After these the GPU cannot work or be read, so the time that follows says nothing of a job.
+    pub fn stops_gpu(self) -> bool {
+        use EventKind::*;
+        matches!(self, Unresponsive | ResetFailed | RecoveryDisabled | DriverLost | DeviceLost | FatalInterrupt)
+    }
+
     /// The driver answers these with a reset of its own, unless it is set not to.
     pub fn may_cause_reset(self) -> bool {
         use EventKind::*;
@@ -158,6 +165,10 @@ impl EventKind {
                     "psp gfx command * failed and response status is (0x0)",
                     "psp command (*) failed and response status is (0x0)", "failed send message: * response 0xffffffc2",
                     "No response from smu"] },
+            Self::Unresponsive => KindRow { cause: Unknown, level: Error, repeats_within: 60.0,
+                meaning: "The GPU stopped answering, and no other fault says why.",
+                advice: "See dmesg, reset the GPU or reboot, and run its jobs again.",
+                wordings: &[] },
             Self::GpuReset => KindRow { cause: Unknown, level: Error, repeats_within: 0.0,
                 meaning: "The whole GPU was reset, which ends every job on it. The GPUs of an XGMI hive are reset together.",
                 advice: "The event before it is usually the cause. Run the jobs again.",
@@ -240,15 +251,15 @@ impl EventKind {
                 wordings: &["ERROR: System is going to shutdown due to GPU", "ERROR: GPU over temperature range(SW CTF)",
                     "ERROR: GPU HW Critical Temperature Fault"] },
             Self::NicDown => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
-                meaning: "A port of the GPU's RDMA card has gone down, or the card has disappeared.",
+                meaning: "A port of an RDMA card has gone down, or the card has disappeared.",
                 advice: "Check its cable, its transceiver and the switch's port.",
                 wordings: &[] },
             Self::NicFlapping => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
-                meaning: "A port of the GPU's RDMA card keeps going down.",
+                meaning: "A port of an RDMA card keeps going down.",
                 advice: "Clean or replace its cable or transceiver.",
                 wordings: &[] },
             Self::NicSlow => KindRow { cause: Hardware, level: Warning, repeats_within: 0.0,
-                meaning: "A port of the GPU's RDMA card runs below its siblings' rate, or the card lacks PCIe lanes.",
+                meaning: "A port of an RDMA card runs below its siblings' rate, or the card lacks PCIe lanes.",
                 advice: "Check its cable and the speed that the switch's port is set to, or reseat the card.",
                 wordings: &[] },
         }

@@ -70,10 +70,12 @@ impl NodeCheck {
             (CheckFormat::Text, Outcome::Unfit) => "UNFIT",
         };
         let first = format!("{word}: {}", self.headline());
-        let mut lines = vec![first[..first.floor_char_boundary(LONGEST_FIRST_LINE)].to_owned()];
-        if first.len() > LONGEST_FIRST_LINE {
-            lines.push(self.headline().into());
-        }
+        let mut lines = if first.len() > LONGEST_FIRST_LINE {
+            let start = &first[..first.floor_char_boundary(LONGEST_FIRST_LINE - "...".len())];
+            vec![format!("{start}..."), self.headline().into()]
+        } else {
+            vec![first]
+        };
         lines.extend(self.gpus().iter().flat_map(symptoms));
         if let Some(why) = self.why_alone() {
             lines.push(format!("Judged alone, since {why}."));

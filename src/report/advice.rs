@@ -28,8 +28,34 @@ pub struct Figures {
 }
 
 pub fn of(total: &Figures, gpus: &[&Figures]) -> Vec<String> {
+    // One GPU that stops leaves the job's others waiting too.
+    let mut advice = if total.events.keys().any(|kind| kind.stops_gpu()) {
+        vec!["A GPU stopped under it. The time after that counts as not busy, and says nothing of the program.".into()]
+    } else {
+        on_use(total, gpus)
+    };
+    let hottest =
+        gpus.iter().filter_map(|gpu| Some(gpu.thermal_throttled_seconds? / gpu.held_seconds)).fold(0.0, f64::max);
+    if hottest > MUCH_THROTTLING {
+        advice.push(format!("Heat slowed a GPU for {} of the time. Tell the site's operators.", percent(hottest)));
+    }
+    let of_event = |kind: &EventKind| {
+        let row = kind.row();
+        let cure = if row.cause == Cause::Hardware {
+            "The job is not at fault. Tell the site's operators."
+        } else {
+            row.advice
+        };
+        format!("{}: {} {cure}", kind.name(), row.meaning)
+    };
+    advice.extend(total.events.keys().map(of_event));
+    advice
+}
+
+fn on_use(total: &Figures, gpus: &[&Figures]) -> Vec<String> {
     let (unused, used): (Vec<&Figures>, Vec<_>) = gpus.iter().partition(|gpu| is_unused(gpu));
-    let mut advice = Vec::from_iter(match (unused.len(), gpus.len()) {
+    let mut advice = Vec::new();
+    advice.extend(match (unused.len(), gpus.len()) {
         (0, _) => None,
         (1, 1) => Some("The GPU was never used. Check that the program was built for ROCm and finds it.".into()),
         (idle, all) if idle == all => Some(format!(
@@ -59,21 +85,6 @@ pub fn of(total: &Figures, gpus: &[&Figures]) -> Vec<String> {
         }
         _ => {}
     }
-    let hottest =
-        gpus.iter().filter_map(|gpu| Some(gpu.thermal_throttled_seconds? / gpu.held_seconds)).fold(0.0, f64::max);
-    if hottest > MUCH_THROTTLING {
-        advice.push(format!("Heat slowed a GPU for {} of the time. Tell the site's operators.", percent(hottest)));
-    }
-    let of_event = |kind: &EventKind| {
-        let row = kind.row();
-        let cure = if row.cause == Cause::Hardware {
-            "The job is not at fault. Tell the site's operators."
-        } else {
-            row.advice
-        };
-        format!("{}: {} {cure}", kind.name(), row.meaning)
-    };
-    advice.extend(total.events.keys().map(of_event));
     advice
 }
 

@@ -1,7 +1,7 @@
 //! Bringing every GPU's verdict up to date.
 
 use super::{gpu::GpuRecord, node_state::NodeState};
-use crate::model::{Check, EventKind, HealthLimits, Moment, Phase, Traits, Verdict};
+use crate::model::{Action, Check, EventKind, HealthLimits, Moment, Phase, Sighting, Span, Traits, Verdict, Witness};
 
 impl NodeState {
     pub(super) fn judge(&mut self, moment: &Moment, limits: &HealthLimits, has_listed_gpus: bool) {
@@ -22,18 +22,26 @@ impl NodeState {
             failing.push(gpu.failing_checks(limits, &traits, now));
         }
 
+        let mut silences = Vec::new();
         for (index, gpu) in self.gpus.iter_mut().enumerate() {
             let of_others = failing.iter().enumerate().filter(|(other, _)| *other != index);
             let elsewhere: Vec<_> = of_others.flat_map(|(_, checks)| checks).map(|(check, _)| *check).collect();
             let verdict = gpu.health.verdict(&failing[index], &elsewhere, limits, moment);
             let verdict = verdict.filter(|verdict| may_be_fit || !verdict.is_fit());
+            let has_become = |is: fn(&Verdict) -> bool| {
+                verdict.as_ref().is_some_and(is) && gpu.unsaved.verdict.as_ref().is_some_and(|before| !is(before))
+            };
+            if has_become(is_only_silent) {
+                silences.extend(gpu.sighting_of_silence());
+            }
             // A fatal interrupt names no GPU, so only now is it known whom it has hit.
-            if verdict.as_ref().is_some_and(is_dead)
-                && gpu.unsaved.verdict.as_ref().is_some_and(|before| !is_dead(before))
-            {
+            if has_become(is_dead) {
                 self.recent.add_hits_of_fatal_error(&gpu.ledger.hit_all(EventKind::FatalInterrupt), self.page);
             }
             self.needs_saving |= gpu.set_verdict(verdict);
+        }
+        for sighting in silences {
+            self.see(sighting, limits, moment);
         }
         self.follow_outages(moment.unix_seconds);
     }
@@ -57,6 +65,13 @@ impl NodeState {
 }
 
 impl GpuRecord {
+    /// It is dated at the start of the silence, so that it hits the job that was there then.
+    fn sighting_of_silence(&self) -> Option<Sighting> {
+        let when = Span::at(self.health.silence?.from);
+        let detail = "it has given no reading since this time";
+        Some(Sighting::new(EventKind::Unresponsive, Some(self.address), Witness::Reading, when, detail))
+    }
+
     fn failing_checks(&mut self, limits: &HealthLimits, node: &[Traits], now: f64) -> Vec<(&'static Check, String)> {
         if let Some(asked_at) = self.unsaved.asked_at
             && now - asked_at >= limits.patience().as_secs_f64()
@@ -72,6 +87,12 @@ impl GpuRecord {
         let before = std::mem::replace(&mut self.unsaved.verdict, verdict);
         !checks_of(&before).eq(checks_of(&self.unsaved.verdict))
     }
+}
+
+/// Any other problem has its own event, and waiting is no fault.
+fn is_only_silent(verdict: &Verdict) -> bool {
+    let is_silent = matches!(&verdict.problems[..], [only] if only.check == EventKind::Unresponsive.name());
+    is_silent && verdict.action != Some(Action::Wait)
 }
 
 fn is_dead(verdict: &Verdict) -> bool {

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Action, Check, Gpu, GpuReading, Outage, Partition, PciAddress, Presence, Symptom, Text, Verdict, Workload,
+    Action, Check, Counted, Gpu, GpuReading, Outage, Partition, PciAddress, Presence, Symptom, Text, Verdict, Workload,
 };
 
 /// What is unknown is `None`.
@@ -20,6 +20,9 @@ pub struct GpuSummary {
     pub serial: Option<Text>,
     pub state: GpuState,
     pub health: Option<HealthSummary>,
+    /// The checks that fail now, and make it unfit if that lasts.
+    #[serde(default)]
+    pub suspicions: Vec<Text>,
     /// Since when it has been unfit and has needed a person, in Unix seconds.
     #[serde(default)]
     pub unfit_since: Option<u64>,
@@ -30,6 +33,9 @@ pub struct GpuSummary {
     /// Why it is throttled at this moment. Most Instincts do not say, and only count the time.
     #[serde(default)]
     pub throttled_by: Option<Vec<Text>>,
+    /// By reason, the share of about the last minute for which it was throttled. Only a GPU that counts the time has it.
+    #[serde(default)]
+    pub throttled_ratios: Option<BTreeMap<Text, f64>>,
     /// The hottest spot if the GPU has a sensor there, or else the edge.
     pub temperature: Option<Temperature>,
     pub power_watts: Share,
@@ -138,10 +144,12 @@ impl GpuSummary {
             serial: identity.serial.clone(),
             state: GpuState::of(gpu),
             health: gpu.health.as_ref().map(HealthSummary::new),
+            suspicions: gpu.suspicions.iter().filter(|_| gpu.is_up()).map(|&check| check.into()).collect(),
             unfit_since: own_outages.map(|outage| outage.unix_seconds).max(),
             busy_ratio: reading.busy.get("gfx"),
             clock_hertz: graphics_clock(&reading),
             throttled_by: throttled_by(gpu, &reading),
+            throttled_ratios: throttled_ratios(&reading),
             temperature: temperature(&reading),
             power_watts: Share { used: reading.power, limit: reading.limits.power_cap },
             memory_bytes: if shares_host_memory { pools.sum() } else { pool(&reading, "vram") },
@@ -173,6 +181,13 @@ fn throttled_by(gpu: &Gpu, reading: &GpuReading) -> Option<Vec<Text>> {
         reasons.push("node_power".into());
     }
     (!reasons.is_empty() || !reading.throttling.0.is_empty()).then_some(reasons)
+}
+
+fn throttled_ratios(reading: &GpuReading) -> Option<BTreeMap<Text, f64>> {
+    let reasons = reading.accumulators.iter().filter(|each| each.counted == Counted::Throttled);
+    let ratios: BTreeMap<_, _> =
+        reasons.filter_map(|each| Some((each.part.name.into(), each.recent_percent? / 100.0))).collect();
+    (!ratios.is_empty()).then_some(ratios)
 }
 
 fn temperature(reading: &GpuReading) -> Option<Temperature> {

@@ -61,7 +61,8 @@ pub(super) fn all(readings: &Readings, settings: &Settings) -> Vec<Unseen> {
     for gpu in readings.gpus.iter().filter(|gpu| gpu.is_up()) {
         for check in &gpu.suspicions {
             let subject = format!("GPU {} may have the problem {check}", gpu.number);
-            let fault = Fault::note(subject, "it shows it now, and has not been watched for --health.sustain");
+            let fault =
+                Fault::note(subject, "that check fails now, and counts once it has failed for --health.sustain");
             unseen.push(Unseen::new(Topic::Gpu, fault.on(gpu.address)));
         }
     }

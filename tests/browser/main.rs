@@ -35,6 +35,7 @@ fn bottom_of(browser: &mut Chromium, selector: &str) -> f64 {
 fn the_verdict_leads_and_all_eight_gpus_fit_a_small_laptop_with_the_odd_one_marked() {
     let server = demo("mi300x");
     let mut browser = Chromium::start();
+    eventually("two readings show throttling", || server.get("/", &[]).text().contains("by heat").then_some(()));
     for has_script in [true, false] {
         browser.call("Emulation.setScriptExecutionDisabled", json!({"value": !has_script}));
         browser.resize(1280, 720);
@@ -129,6 +130,10 @@ fn a_past_value_can_be_read_by_pointer_and_keyboard_and_a_selection_stays() {
     browser.wait_for_text("#announcement[role=alert]", "GPU 0 is unfit for work");
     assert_eq!(browser.value("String(getSelection())"), "0000:05:00.0");
     assert_eq!(browser.text("#notice"), "");
+
+    browser.value("getSelection().selectAllChildren(document.querySelector('#verdict h2'))");
+    machine.log(0, &["GPU reset(2) succeeded!"]);
+    browser.wait_for_text("#verdict h2", "is fit for work");
 }
 
 #[test]

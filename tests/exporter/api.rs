@@ -90,8 +90,8 @@ fn the_manual_describes_every_key_of_the_summary() {
         value.as_array().into_iter().flatten().for_each(|item| keys(item, found));
         for (key, item) in value.as_object().into_iter().flatten() {
             found.insert(key.clone());
-            // An account's counts have the kinds of event as their keys.
-            if key != "events" || item.is_array() {
+            // These objects have kinds of event, or reasons for throttling, as their keys.
+            if !["events", "throttled_ratios"].contains(&key.as_str()) || item.is_array() {
                 keys(item, found);
             }
         }

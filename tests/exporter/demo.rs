@@ -21,7 +21,7 @@ fn the_demo_is_eight_marked_gpus_that_move_and_it_leaves_nothing_behind() {
         amd_gpu_events_total{device="6",kind="gpu_reset"} 1"#,
     );
     assert!(after.value(r#"amd_gpu_workload_events_total{device="5",job_id="4711",event="page_fault"}"#) >= 1.0);
-    assert!(server.get("/", &[]).text().contains("simulated"));
+    assert!(server.get("/", &[]).text().contains("Simulated GPUs"));
 
     for device in 0..7 {
         let rise = |name: &str, block: &str| {

@@ -182,7 +182,7 @@ fn a_page_fault_is_its_own_jobs_even_if_that_has_gone_and_harms_no_gpus_health()
         Vec::from_iter(listed(&machine, &[]).iter().map(facts)),
         [r#"700 "12" 2 "application""#, r#"999 null 0 "application""#]
     );
-    assert!(server.get("/", &[]).text().contains("cause: application, job 12 of 1001"));
+    assert!(server.get("/", &[]).text().contains("It hit job 12 of 1001."));
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn a_devices_text_stays_text() {
     machine.put(0, "serial_number", "12\namd_gpu_up 0\n");
     let server = machine.serve(&[]);
     assert_eq!(server.scrape().labels(r#"amd_gpu_info{serial=""}"#, "product_name"), [name]);
-    assert!(server.get("/", &[]).text().contains(r#"&lt;b&gt;"MI\300",x="é"} 7 &amp; more</h3>"#));
+    assert!(server.get("/", &[]).text().contains(r"&lt;b&gt;&quot;MI\300&quot;,x=&quot;é&quot;} 7 &amp; more<"));
 }
 
 #[test]

@@ -153,3 +153,43 @@ fn two_programs_of_one_login_session_each_show_their_own_use() {
     let both = eventually("both are seen", || Some(gpu(&server, 0)).filter(|gpu| gpu.contains("late")));
     assert_eq!(both.matches("500.0 Wh").count(), 1, "{both}");
 }
+
+#[test]
+fn a_gpu_that_falls_silent_hits_the_job_that_it_has_then_and_is_not_called_idle() {
+    let machine = Machine::one(Model::Mi300x);
+    machine.write("dev/kmsg", "");
+    machine.allocate(0, 11);
+    let server = machine.serve(&["--health.sustain", "300ms"]);
+    server.scrape();
+    machine.log(0, &["GPU reset begin!", "GPU reset(2) succeeded!"]);
+    eventually("the reset", || page(&server).contains("It hit job 11").then_some(()));
+    machine.allocate(0, 22);
+    eventually("the new job has run", || gpu(&server, 0).contains("2 s, 100 % idle").then_some(()));
+
+    let _restore = machine.refuse(0);
+    let hit = r#"amd_gpu_workload_events_total{job_id="22",event="unresponsive"}"#;
+    eventually("the event", || (server.scrape().count(hit) == 1).then_some(()));
+    assert_has(&verdict(&server), &["GPU 0 is unfit", "It hit job 22."]);
+    assert!(!gpu(&server, 0).contains("idle"), "{}", gpu(&server, 0));
+}
+
+#[test]
+fn gpus_that_fail_together_are_named_together() {
+    let machine = Machine::mi300x(3, (1, 9), 1);
+    machine.write("dev/kmsg", "");
+    let server = machine.serve(&[]);
+    for (gpu, heading) in [(0, "GPU 0 is unfit"), (2, "GPUs 0, 2 are unfit"), (1, "All 3 GPUs are unfit")] {
+        machine.log(gpu, &["GPU reset(1) failed"]);
+        let verdict = eventually(heading, || Some(verdict(&server)).filter(|text| text.contains(heading)));
+        assert!(!verdict.contains("a look"), "{verdict}");
+    }
+    assert!(!page(&server).contains("free"));
+}
+
+#[test]
+fn a_gpu_whose_port_was_never_up_stands_out_from_the_others() {
+    let machine = Machine::mi300x(2, (1, 9), 1);
+    machine.node.write_nics(machine.root()).unwrap();
+    machine.write(&format!("{}/state", machine.node.gpus[1].nic_port()), "1: DOWN");
+    assert_has(&verdict(&machine.serve(&[])), &["All 2 GPUs are fit", "The network of GPU 1 is down."]);
+}

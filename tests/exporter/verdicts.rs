@@ -209,16 +209,19 @@ fn the_bad_page_limit_outlasts_a_reboot_and_follows_the_card_to_another_slot() {
 #[test]
 fn only_the_gpu_that_stops_its_hive_is_named_and_escalated_and_every_job_is_told() {
     let (machine, state) = (node(3), State::new());
-    machine.allocate(0, 12);
     for boot in 1..=4 {
         machine.boot(boot);
+        let job = 10 + boot;
+        machine.allocate(0, job);
         let server = state.serve(&machine, &[]);
         machine.log(0, &["{1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"]);
         machine.log(2, &["{1}1 new uncorrectable hardware errors detected in umc block"]);
         machine.log(0, &["GPU reset end with ret = -19"]);
         let restores = [0, 1, 2].map(|gpu| machine.refuse(gpu));
         await_verdict(&server, "fatal_error reset_failed//reboot");
-        server.scrape().expect(r#"amd_gpu_workload_events_total{job_id="12",event="fatal_interrupt"} 1"#);
+        server
+            .scrape()
+            .expect(&format!(r#"amd_gpu_workload_events_total{{job_id="{job}",event="fatal_interrupt"}} 1"#));
         let advice = if boot == 4 { "ecc_uncorrectable: replace" } else { "" };
         let check = state.run(&machine, &["check"]).output;
         assert!(check.starts_with(&format!("UNFIT: GPU 2 (0000:25:00.0) {advice}")), "{check}");

@@ -33,7 +33,7 @@ pub async fn capture_for_support(mut settings: Settings, wanted: &str, output: &
     let choice: DeviceChoice = wanted.parse().map_err(|why| anyhow!("--for-support: {why}"))?;
     // A running exporter has the verdict, the numbers and the events from before a reboot.
     let node = node::summary(settings.clone(), Need::Events).await?.summary;
-    let judged = node::summary(settings.clone(), Need::Verdict).await?.summary;
+    let node::Found { summary: judged, alone, .. } = node::summary(settings.clone(), Need::Verdict).await?;
     let chosen: Vec<_> = judged.gpus.iter().filter(|gpu| choice.includes(gpu.device, gpu.pci_address)).collect();
     ensure!(
         chosen.len() == 1,
@@ -64,6 +64,9 @@ pub async fn capture_for_support(mut settings: Settings, wanted: &str, output: &
         .collect();
     let mut missing: Vec<String> =
         judged.unseen.iter().filter(|each| each.what < Topic::NetworkCard).map(ToString::to_string).collect();
+    if let Some(why) = alone {
+        missing.push(format!("{why}, so its GPU numbers may differ: compare the serial with that from `check`"));
+    }
     missing.extend(raw.bad_pages.is_none().then(|| "the list of bad pages could not be read".into()));
     missing.extend(raw.cper.is_none().then(|| "no CPER records: they need an MI300 or later, root and debugfs".into()));
 

@@ -6,8 +6,8 @@ use maud::{Markup, html};
 
 use super::words;
 use crate::{
-    model::{Cause, EventLevel, EventSummary},
-    summary::{GpuSummary, NodeSummary},
+    model::{Cause, EventKind, EventLevel, EventSummary},
+    summary::{AccountSummary, GpuSummary, NodeSummary},
 };
 
 const SHOWN: usize = 6;
@@ -23,9 +23,19 @@ fn is_of_program(event: &EventSummary) -> bool {
     event.facts.cause == <&str>::from(Cause::Application)
 }
 
+fn tells_of_problem(event: &EventSummary, gpu: &GpuSummary) -> bool {
+    let check = match event.kind() {
+        Some(EventKind::DeviceLost | EventKind::DriverLost) => "vanished",
+        Some(EventKind::FatalInterrupt) => "fatal_error",
+        _ => &event.facts.kind,
+    };
+    let mut problems = gpu.health.iter().flat_map(|health| &health.problems);
+    problems.any(|problem| problem.check == check || problem.check == event.facts.kind)
+}
+
 /// The events that made the GPU unfit, however many have come since.
 fn behind_problem<'a>(node: &'a NodeSummary, gpu: &GpuSummary) -> Vec<&'a EventSummary> {
-    let (Some(since), Some(health)) = (gpu.unfit_since, &gpu.health) else { return Vec::new() };
+    let Some(since) = gpu.unfit_since else { return Vec::new() };
     let is_its_own = |event: &&EventSummary| {
         let is_same_card = event.facts.serial.is_none() || event.facts.serial == gpu.serial;
         event.facts.pci_address.is_none_or(|address| address == gpu.pci_address)
@@ -34,16 +44,24 @@ fn behind_problem<'a>(node: &'a NodeSummary, gpu: &GpuSummary) -> Vec<&'a EventS
     };
     let own = node.events.iter().flatten().filter(is_its_own);
     // An outage begins with the first poll after its event, which can be much later.
-    let telling = own.clone().filter(|event| health.problems.iter().any(|problem| problem.check == event.facts.kind));
+    let telling = own.clone().filter(|event| tells_of_problem(event, gpu));
     let start =
         telling.filter_map(unix_seconds).filter(|time| *time <= since + TOGETHER_SECONDS).max().unwrap_or(since);
     own.filter(|event| unix_seconds(event).is_some_and(|time| time.abs_diff(start) <= TOGETHER_SECONDS)).collect()
 }
 
-/// They need not be the GPU's present owners.
+/// Those that the problem's own events name, or else those that held the GPU when it became unfit.
 pub fn owners_hit<'a>(node: &'a NodeSummary, gpu: &GpuSummary) -> Vec<&'a str> {
-    let named = behind_problem(node, gpu).into_iter().filter_map(|event| event.facts.owners.as_deref());
+    let telling = behind_problem(node, gpu).into_iter().filter(|event| tells_of_problem(event, gpu));
+    let named = telling.filter_map(|event| event.facts.owners.as_deref());
     let mut owners: Vec<_> = named.flat_map(|names| names.split(", ")).collect();
+    if let Some(since) = gpu.unfit_since.filter(|_| owners.is_empty()) {
+        let own = node.accounts.iter().flatten().filter(|account| account.pci_address == gpu.pci_address);
+        let was_there = |account: &&AccountSummary| {
+            account.started < since && account.ended.is_none_or(|ended| ended >= since as f64)
+        };
+        owners.extend(own.filter(was_there).map(|account| account.name.as_str()));
+    }
     owners.sort_unstable();
     owners.dedup();
     owners
@@ -91,7 +109,9 @@ fn entry(event: &EventSummary) -> Markup {
                         (event.kind().map_or(html! { (facts.kind) }, words::meaning))
                     }
                     @if let Some(owners) = &facts.owners { " It hit " (owners) "." }
-                    @if let (Some(program), Some(pid)) = (&facts.program, facts.pid) { " It came from " (program) ", pid " (pid) "." }
+                    @if let Some(program) = &facts.program {
+                        " It came from " (program) @if let Some(pid) = facts.pid { ", pid " (pid) } "."
+                    }
                 }
                 @if let Some(row) = &row { p { (words::sentence(row.advice)) } }
                 small {

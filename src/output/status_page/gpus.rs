@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{oddities, owners, verdict::Standing, words};
+use super::{oddities, owners, standing::Standing, words};
 use crate::summary::{GpuState, GpuSummary, NicSummary, NodeSummary, Share};
 
 struct Column {
@@ -71,10 +71,10 @@ fn status(_: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
         Standing::Unfit => "Unfit",
     };
     let action = gpu.health.as_ref().and_then(|health| health.action.as_deref());
-    let detail = if gpu.state == GpuState::Up { action } else { Some(gpu.state.words()) };
     Some(html! {
         b.(standing.tone()) { (word) }
-        @if let Some(detail) = detail { small { (detail) } }
+        @if gpu.state != GpuState::Up { small { (gpu.state.words()) } }
+        @if let Some(action) = action { small { (action) } }
         @for status in &gpu.counters { small { "counters: " (status) } }
     })
 }
@@ -130,12 +130,12 @@ fn memory(_: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
     })
 }
 
-fn throttled(node: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
-    let throttling = oddities::Throttling::of(node, gpu)?;
+fn throttled(_: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
+    let throttling = oddities::Throttling::of(gpu)?;
     let Some(cause) = throttling.cause else { return Some(html! { span.quiet { "no" } }) };
     let is_odd = throttling.is_odd();
     Some(html! {
-        span.odd[is_odd] title=[throttling.share.map(|_| "Of the time for which its owner has had it")] {
+        span.odd[is_odd] title=[throttling.share.map(|_| "Of about the last minute")] {
             (throttling.share.map_or("now".into(), words::percent))
         }
         small.warn[is_odd] { (cause) }
@@ -144,10 +144,11 @@ fn throttled(node: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
 
 fn network(node: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
     let cards: Vec<_> = node.network_cards.iter().filter(|card| card.gpus.contains(&gpu.pci_address)).collect();
-    (!cards.is_empty()).then(|| html! { @for card in cards { (network_card(card)) } })
+    let are_all_down = oddities::lacks_network(node, gpu);
+    (!cards.is_empty()).then(|| html! { @for card in cards { (network_card(card, are_all_down)) } })
 }
 
-fn network_card(card: &NicSummary) -> Markup {
+fn network_card(card: &NicSummary, are_all_down: bool) -> Markup {
     let working = card.ports.iter().filter(|port| port.up == Some(true));
     let speed: Option<f64> = working.clone().map(|port| port.speed_bytes_per_second).sum();
     let state = match speed {
@@ -156,6 +157,6 @@ fn network_card(card: &NicSummary) -> Markup {
         Some(bytes) => format!("{:.0} Gb/s", bytes * 8.0 / 1e9),
         None => "up".into(),
     };
-    let has_warning = !card.warnings.is_empty();
-    html! { div.odd[has_warning] { (card.name.as_deref().unwrap_or("a card")) small.warn[has_warning] { (state) } } }
+    let is_odd = are_all_down || !card.warnings.is_empty();
+    html! { div.odd[is_odd] { (card.name.as_deref().unwrap_or("a card")) small.warn[is_odd] { (state) } } }
 }

@@ -4,6 +4,7 @@ mod events;
 mod gpus;
 mod oddities;
 mod owners;
+mod standing;
 mod verdict;
 mod words;
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{oddities, words};
+use super::{oddities, standing::Standing, words};
 use crate::summary::{AccountSummary, GpuSummary, NodeSummary, OwnerSummary, Topic};
 
 /// The rest are a click away, so that eight GPUs fit one screen.
@@ -15,14 +15,14 @@ pub fn of_gpu(node: &NodeSummary, gpu: &GpuSummary) -> Option<Markup> {
         let free =
             gpu.partitions.iter().filter(|partition| partition.owners.as_ref().is_some_and(Vec::is_empty)).count();
         return Some(
-            html! { a href={ "#partitions" (gpu.device) } { (gpu.partitions.len()) " partitions" } small { (free) " " (word_for_free(node)) } },
+            html! { a href={ "#partitions" (gpu.device) } { (gpu.partitions.len()) " partitions" } small { (free) " " (word_for_free(node, gpu)) } },
         );
     }
     let most = if node.gpus.len() > 2 { SHOWN_OF_MANY_GPUS } else { SHOWN_OF_FEW_GPUS };
     let (shown, rest) = owners.split_at(owners.len().min(most));
-    let entry = |owner| entry(owner, account_of(node, gpu, owner, None));
+    let entry = |owner| entry(gpu, owner, account_of(node, gpu, owner, None));
     Some(html! {
-        @if owners.is_empty() { span.quiet { (word_for_free(node)) } }
+        @if owners.is_empty() { span.quiet { (word_for_free(node, gpu)) } }
         @for owner in shown { (entry(owner)) }
         @if rest.len() + gpu.owners_omitted > 0 {
             details {
@@ -49,9 +49,9 @@ pub fn partitions(node: &NodeSummary) -> Markup {
                                     small { "Partition " (partition.partition) }
                                     @match partition.owners.as_deref() {
                                         None => "not known",
-                                        Some([]) => (word_for_free(node)),
+                                        Some([]) => (word_for_free(node, gpu)),
                                         Some(owners) => @for owner in owners {
-                                            (entry(owner, account_of(node, gpu, owner, Some(partition.partition))))
+                                            (entry(gpu, owner, account_of(node, gpu, owner, Some(partition.partition))))
                                         },
                                     }
                                 }
@@ -64,8 +64,14 @@ pub fn partitions(node: &NodeSummary) -> Markup {
     }
 }
 
-fn word_for_free(node: &NodeSummary) -> &'static str {
-    if node.unseen_of(&[Topic::Owners]).next().is_some() { "without a known owner" } else { "free" }
+fn word_for_free(node: &NodeSummary, gpu: &GpuSummary) -> &'static str {
+    if node.unseen_of(&[Topic::Owners]).next().is_some() {
+        "without a known owner"
+    } else if Standing::of(gpu) > Standing::Warning {
+        "not in use"
+    } else {
+        "free"
+    }
 }
 
 /// A pod has an account for each container, and the one that pays most stands for it.
@@ -84,7 +90,7 @@ fn account_of<'a>(
     own.max_by(|one, other| one.charged_seconds.total_cmp(&other.charged_seconds))
 }
 
-fn entry(owner: &OwnerSummary, account: Option<&AccountSummary>) -> Markup {
+fn entry(gpu: &GpuSummary, owner: &OwnerSummary, account: Option<&AccountSummary>) -> Markup {
     let programs = owner.programs.iter().map(|program| program.as_str()).collect::<Vec<_>>().join(", ");
     let name = match programs.as_str() {
         "" => owner.name.clone(),
@@ -94,11 +100,14 @@ fn entry(owner: &OwnerSummary, account: Option<&AccountSummary>) -> Markup {
     let mut facts = Vec::new();
     facts.extend(owner.memory_bytes.map(|bytes| words::bytes(bytes as f64)));
     if let Some(account) = account {
-        let idle = oddities::idle_share(account).map(|share| format!(", {} idle", words::percent(share)));
+        // The time since a GPU's last reading is not known to be idle.
+        let idle_share = oddities::idle_share(account).filter(|_| gpu.state.answers());
+        let idle = idle_share.map(|share| format!(", {} idle", words::percent(share)));
         facts.push(words::duration(account.held_seconds) + &idle.unwrap_or_default());
         facts.extend(account.energy_joules.map(words::energy));
     }
+    let is_held_idle = gpu.state.answers() && account.is_some_and(oddities::is_held_idle);
     html! {
-        div.owner data-key=(owner.name) { (name) small.warn[account.is_some_and(oddities::is_held_idle)] { (facts.join(" · ")) } }
+        div.owner data-key=(owner.name) { (name) small.warn[is_held_idle] { (facts.join(" · ")) } }
     }
 }

@@ -8,7 +8,9 @@ function patch(shown, fresh) {
   if (shown.nodeType === Node.TEXT_NODE) {
     if (shown.data === fresh.data) return false;
     const selection = getSelection();
-    const isSelected = !selection.isCollapsed && selection.containsNode(shown, true);
+    // An old verdict beside new advice would be worse than a lost selection.
+    const mayStay = !shown.parentElement.closest(".card h2, .card dl");
+    const isSelected = mayStay && !selection.isCollapsed && selection.containsNode(shown, true);
     if (!isSelected) shown.data = fresh.data;
     return isSelected;
   }

@@ -4,50 +4,15 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
-use super::{events, oddities, words};
+use super::{
+    events, oddities,
+    standing::{Standing, action},
+    words,
+};
 use crate::{
-    model::{Action, EventKind, date},
+    model::{EventKind, date},
     summary::{GpuSummary, NodeSummary, NodeVerdict, SymptomSummary},
 };
-
-/// The gravest is last.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    Fit,
-    Warning,
-    /// It does not answer, or has no verdict.
-    InDoubt,
-    Waiting,
-    Unfit,
-}
-
-impl Standing {
-    pub fn of(gpu: &GpuSummary) -> Self {
-        let Some(health) = &gpu.health else { return Self::InDoubt };
-        if !health.problems.is_empty() {
-            if action(gpu) == Some(Action::Wait) { Self::Waiting } else { Self::Unfit }
-        } else if !gpu.state.answers() {
-            Self::InDoubt
-        } else if !health.warnings.is_empty() {
-            Self::Warning
-        } else {
-            Self::Fit
-        }
-    }
-
-    /// The class that gives it its colour.
-    pub fn tone(self) -> &'static str {
-        match self {
-            Self::Fit => "good",
-            Self::Unfit => "bad",
-            _ => "warn",
-        }
-    }
-}
-
-fn action(gpu: &GpuSummary) -> Option<Action> {
-    gpu.health.as_ref()?.action.as_ref()?.parse().ok()
-}
 
 /// The gravest first.
 fn troubled(node: &NodeSummary) -> Vec<&GpuSummary> {
@@ -67,12 +32,13 @@ fn subject(node: &NodeSummary) -> Option<&GpuSummary> {
 
 pub fn heading(node: &NodeSummary) -> String {
     if let Some(gpu) = subject(node) {
-        let others = match troubled(node).len() - 1 {
+        let alike = alike(node, gpu);
+        let others = match troubled(node).len() - alike.len() {
             0 => String::new(),
             1 => ", and one more needs a look".into(),
             count => format!(", and {count} more need a look"),
         };
-        return gpu_heading(gpu) + &others;
+        return heading_of(node, &alike) + &others;
     }
     match (node.verdict, node.gpus.len()) {
         (NodeVerdict::Unfit, _) => "GPUs are missing".into(),
@@ -83,16 +49,38 @@ pub fn heading(node: &NodeSummary) -> String {
     }
 }
 
-fn gpu_heading(gpu: &GpuSummary) -> String {
-    let state = match Standing::of(gpu) {
-        Standing::Unfit => "is unfit for work",
-        Standing::Waiting => "is not ready yet",
-        Standing::InDoubt if gpu.state.answers() => "has not been judged yet",
-        Standing::InDoubt => "does not answer",
-        Standing::Warning => "is fit for work, but has a warning",
-        Standing::Fit => "is fit for work",
+/// The GPUs of this one's standing, itself among them.
+fn alike<'a>(node: &'a NodeSummary, gpu: &GpuSummary) -> Vec<&'a GpuSummary> {
+    node.gpus.iter().filter(|other| state_in_words(other) == state_in_words(gpu)).collect()
+}
+
+/// `gpus` are alike, and at least one.
+fn heading_of(node: &NodeSummary, gpus: &[&GpuSummary]) -> String {
+    let Verb { singular, plural } = state_in_words(gpus[0]);
+    let numbers: Vec<_> = gpus.iter().map(|gpu| gpu.device.to_string()).collect();
+    match gpus.len() {
+        1 => format!("GPU {} {singular}", numbers[0]),
+        count if count == node.gpus.len() => format!("All {count} GPUs {plural}"),
+        _ => format!("GPUs {} {plural}", numbers.join(", ")),
+    }
+}
+
+#[derive(PartialEq)]
+struct Verb {
+    singular: &'static str,
+    plural: &'static str,
+}
+
+fn state_in_words(gpu: &GpuSummary) -> Verb {
+    let (singular, plural) = match Standing::of(gpu) {
+        Standing::Unfit => ("is unfit for work", "are unfit for work"),
+        Standing::Waiting => ("is not ready yet", "are not ready yet"),
+        Standing::InDoubt if gpu.state.answers() => ("has not been judged", "have not been judged"),
+        Standing::InDoubt => ("does not answer", "do not answer"),
+        Standing::Warning => ("is fit for work, but has a warning", "are fit for work, but have warnings"),
+        Standing::Fit => ("is fit for work", "are fit for work"),
     };
-    format!("GPU {} {state}", gpu.device)
+    Verb { singular, plural }
 }
 
 pub fn lead(node: &NodeSummary) -> Markup {
@@ -124,11 +112,18 @@ pub fn lead(node: &NodeSummary) -> Markup {
 }
 
 pub fn further_troubles(node: &NodeSummary) -> Markup {
-    let leading = subject(node).map(|gpu| gpu.pci_address);
+    let leading = subject(node);
+    // GPUs that wait for their driver, or have no verdict, have nothing of their own to tell.
+    let is_told = |gpu: &GpuSummary| {
+        let has_own_story = matches!(Standing::of(gpu), Standing::Unfit | Standing::Warning);
+        leading.is_some_and(|leading| {
+            leading.device == gpu.device || !has_own_story && state_in_words(gpu) == state_in_words(leading)
+        })
+    };
     html! {
-        @for gpu in troubled(node).into_iter().filter(|gpu| Some(gpu.pci_address) != leading) {
+        @for gpu in troubled(node).into_iter().filter(|gpu| !is_told(gpu)) {
             section id={ "trouble" (gpu.device) } .card.(Standing::of(gpu).tone()) {
-                h2 { (gpu_heading(gpu)) }
+                h2 { (heading_of(node, &[gpu])) }
                 (facts(node, gpu))
             }
         }
@@ -159,7 +154,7 @@ fn facts(node: &NodeSummary, gpu: &GpuSummary) -> Markup {
                     @if hit.is_empty() { ". No job or program is known to have been hit." } @else { ". It hit " (hit.join(", ")) "." }
                 }
             }
-            dt { "Card" }
+            dt { "GPU " (gpu.device) }
             dd {
                 @if let Some(name) = &gpu.product_name { (name) ", " }
                 @if let Some(serial) = &gpu.serial { "serial " (serial) ", " }

@@ -99,7 +99,7 @@ impl Source for Processes {
         };
         let hidden = || {
             Fault::new("a process's use is not shown", "KFD hides its GPU from this container").remedy(
-                "allow the GPUs' devices; CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH do where no peer maps its memory",
+                "give the container the GPUs' devices; for a process on one GPU, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH are enough",
             )
         };
         let denied = || {
