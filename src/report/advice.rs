@@ -13,7 +13,7 @@ const MUCH_THROTTLING: f64 = 0.05;
 const LEAST_SECONDS_TO_JUDGE: f64 = 60.0;
 
 /// Of one GPU or partition, or of all together. Then the memory is that of the fullest.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Figures {
     pub held_seconds: f64,
     pub gpu_seconds: f64,
@@ -91,4 +91,18 @@ fn on_use(total: &Figures, gpus: &[&Figures]) -> Vec<String> {
 /// A GPU that waited with a model in its memory was used, though poorly.
 fn is_unused(gpu: &Figures) -> bool {
     gpu.busy_ratio.is_some_and(|ratio| ratio < UNUSED) && gpu.memory_peak_bytes < Some(1 << 30)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_after_a_gpu_has_stopped_is_not_blamed_on_the_program() {
+        let mut figures = Figures { held_seconds: 600.0, busy_ratio: Some(0.06), ..Figures::default() };
+        assert!(of(&figures, &[&figures])[0].contains("data loading"));
+        figures.events.insert(EventKind::Unresponsive, 1);
+        let advice = of(&figures, &[&figures]).join(" ");
+        assert!(advice.contains("stopped answering") && !advice.contains("data loading"), "{advice}");
+    }
 }

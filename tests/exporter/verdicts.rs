@@ -211,7 +211,7 @@ fn only_the_gpu_that_stops_its_hive_is_named_and_escalated_and_every_job_is_told
     let (machine, state) = (node(3), State::new());
     for boot in 1..=4 {
         machine.boot(boot);
-        let job = 10 + boot;
+        let job = 10 + u32::from(boot);
         machine.allocate(0, job);
         let server = state.serve(&machine, &[]);
         machine.log(0, &["{1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!"]);
