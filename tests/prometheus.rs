@@ -158,7 +158,7 @@ fn the_documented_queries_and_the_totals_count_only_the_energy_of_their_range() 
     assert_close(totals["totals"][0]["kwh"].as_f64().unwrap(), 0.02);
 
     let pod_labels = r#"label_replace(amd_gpu_workload_info, "label_team", "vision", "", "")"#;
-    let teams = prometheus.query(&by_team.replace("kube_pod_labels", pod_labels));
+    let teams = prometheus.query(&by_team.replace("amd_workload_pod_info", pod_labels));
     assert!(teams.len() == 1 && teams[0].0["label_team"] == "vision" && teams[0].1 > 0.0, "{teams:?}");
 }
 
