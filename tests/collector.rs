@@ -215,8 +215,9 @@ fn an_event_arrives_as_a_log_record_with_its_owner() {
 fn a_job_on_two_nodes_gets_its_report_from_pushed_data() {
     let site = Site::new(None);
     let _collector = site.start_collector();
-    let _nodes = ["node1", "node2"].map(|name| {
+    let _nodes = [("node1", "a1"), ("node2", "a2")].map(|(name, unique_id)| {
         let machine = Machine::mi300x(1, (1, 9), 1);
+        machine.put(0, "unique_id", format!("5eed0000000000{unique_id}\n"));
         let mut load = Load::new(&machine, 0);
         machine.start_rocm(10, "/slurm/uid_1001/job_7/step_0", &[(0, 0, 96 << 30)]);
         let server = Server::start(site.aim(&mut machine.command(&[]), "grpc", name));

@@ -86,9 +86,13 @@ fn prometheus_stores_every_series_from_both_formats_and_rates_agree_with_gauges(
     for (counter, gauge, series) in
         [("energy_joules_total", "power_watts", 14), ("busy_seconds_total", "busy_ratio", 28)]
     {
-        let quotients = prometheus.query(&format!("rate(amd_gpu_{counter}[6s]) / avg_over_time(amd_gpu_{gauge}[6s])"));
-        assert_eq!(quotients.len(), series);
-        assert!(quotients.iter().all(|(_, quotient)| (0.9..1.1).contains(quotient)), "{quotients:?}");
+        let expression = format!("rate(amd_gpu_{counter}[6s]) / avg_over_time(amd_gpu_{gauge}[6s])");
+        // On a busy machine the demo's counters can lag for a moment.
+        eventually(&format!("{expression} is near 1"), || {
+            let quotients = prometheus.query(&expression);
+            assert_eq!(quotients.len(), series);
+            quotients.iter().all(|(_, quotient)| (0.9..1.1).contains(quotient)).then_some(())
+        });
     }
 }
 

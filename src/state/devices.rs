@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gpu::{Card, GpuRecord};
-use crate::model::{Bus, BusGpu, Chip, ChipFamily, Driver, PciAddress, Presence, Text, is_virtual};
+use crate::model::{Bus, BusGpu, Chip, ChipFamily, Driver, PciAddress, Phase, Presence, Text, is_virtual};
 
 /// Keeps the state file small on a machine whose GPUs come back at ever new addresses.
 pub const MOST_GPUS: usize = 256;
@@ -74,6 +74,7 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
     }
     record.card.fill_gaps(card);
     record.unsaved.was_on_bus = true;
+    let was_probing = record.is_bound() && record.health.phase == Phase::Starting;
     record.health.presence = match gpu.driver {
         Driver::Amdgpu { binding } => {
             if record.binding.replace(binding).is_some_and(|before| before != binding) {
@@ -86,6 +87,10 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
         Driver::Other(_) => Presence::Released,
         // A probe that fails has had a binding for a moment.
         Driver::Missing { .. } if is_console(gpu, bus) && !record.health.has_answered => Presence::Released,
+        Driver::Missing { .. } if was_probing && is_expected(gpu, bus) => {
+            record.binding = None;
+            Presence::NoDriver
+        }
         Driver::Missing { .. } if record.binding.is_some() => Presence::LostDriver,
         Driver::Missing { .. } if is_expected(gpu, bus) => Presence::NoDriver,
         Driver::Missing { .. } => Presence::Released,

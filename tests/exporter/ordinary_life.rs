@@ -112,6 +112,19 @@ fn a_probe_that_hangs_is_not_fit() {
 }
 
 #[test]
+fn a_probe_that_is_watched_as_it_fails_leaves_no_driver_and_loses_none() {
+    let machine = node(1);
+    machine.set_module_state("coming");
+    let _restore = machine.refuse(0);
+    let server = machine.serve(&[]);
+    await_verdict(&server, "not_started//wait");
+    machine.unbind(0, None);
+    machine.set_module_state("live");
+    await_verdict(&server, "no_driver//reboot");
+    assert_eq!(events(&server.scrape(), "driver_lost"), 0.0);
+}
+
+#[test]
 fn a_hive_that_resets_as_it_starts_is_not_unresponsive() {
     let machine = node(1);
     machine.set_module_state("coming");
