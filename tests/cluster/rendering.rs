@@ -286,7 +286,8 @@ fn a_label_for_all_alerts_gives_way_to_an_alerts_own_and_values_may_be_written_a
     let rule = |name| run.succeeded().split("- alert: ").find(|rule| rule.starts_with(&format!("{name}\n"))).unwrap();
     assert!(rule("AmdGpuThrottled").contains("namespace: ops"));
     let hung = rule("AmdGpuWorkloadHung");
-    assert!(!hung.contains("namespace: ops") && hung.contains("for: 1d2h") && hung.contains("1e10"), "{hung}");
+    assert!(!hung.contains("namespace: ops") && hung.contains("for: 1d2h"), "{hung}");
+    assert!(run.succeeded().contains("gpu:amd_gpu_traffic_bytes:rate5m < 1e10"));
 }
 
 #[test]
