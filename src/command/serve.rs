@@ -12,6 +12,7 @@ use super::{Started, push::Pushing};
 use crate::{
     config::Settings,
     exporter::Exporter,
+    host::code_pages,
     kubernetes::Kubernetes,
     model::{Group, Groups, Lifetime},
     output::otlp::{self, Host},
@@ -66,6 +67,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     tokio::spawn(async move {
         // The first poll logs what the machine has, and starts the watchers and timers.
         first.poll(first.groups, first.timeout).await;
+        code_pages::release();
         tokio::join!(first.poller.run_timers(), first.poller.serve_watchers());
     });
 

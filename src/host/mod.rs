@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod blocking;
 pub mod clock;
+pub mod code_pages;
 pub mod descriptors;
 pub mod file;
 pub mod folder;

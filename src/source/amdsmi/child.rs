@@ -9,7 +9,10 @@ use super::{
     layouts,
     protocol::{Answer, Hello, LoadError, Loaded, POOLS, Request},
 };
-use crate::helper::{self, search::Search};
+use crate::{
+    helper::{self, search::Search},
+    host::code_pages,
+};
 
 struct Session {
     api: Api,
@@ -25,6 +28,7 @@ pub fn run() -> io::Result<()> {
         Ok((session, loaded)) => channel.send(&Hello::Ok(loaded)).map(|()| session)?,
         Err(error) => return channel.send(&Hello::Err(error)),
     };
+    code_pages::release();
     loop {
         let answer = session.answer(&channel.receive(None)?);
         channel.send(&answer)?;
