@@ -43,7 +43,9 @@ const comparisons: Partial<Record<Demo, Comparison[]>> = {
   ],
 };
 
-const total = (result: Series[]) => result.reduce((sum, { values }) => sum + Number(values.at(-1)?.[1]), 0);
+/** An empty result gives NaN, which agrees with nothing. A reading of 0 is a reading. */
+const total = (result: Series[]) =>
+  result.length > 0 ? result.reduce((sum, { values }) => sum + Number(values.at(-1)?.[1]), 0) : NaN;
 
 export async function checkReadings(prometheus: Prometheus, dashboards: Dashboard[]): Promise<string[]> {
   // Late enough for a rate, and early enough that no scrape of that moment is still under way.
@@ -56,7 +58,7 @@ export async function checkReadings(prometheus: Prometheus, dashboards: Dashboar
       const target = panel.targets?.find((each) => each.refId === refId);
       const shown = target ? total(await prometheus.run(target, values, { start: end, end, step: 1 })) : NaN;
       const expected = total(await prometheus.instant(plain.replaceAll('NODE', `instance="${instance}"`), end));
-      if (!(Math.abs(shown / expected - 1) <= tolerance))
+      if (!(Math.abs(shown - expected) <= tolerance * Math.abs(expected)))
         problems.push(`${place} ${refId} is ${shown} on ${instance}, not ${expected}`);
     }
   }
