@@ -79,7 +79,8 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
         Driver::Amdgpu { binding } => {
             if record.binding.replace(binding).is_some_and(|before| before != binding) {
                 record.driver_restarted();
-            } else if !record.is_bound() {
+            } else if !record.is_bound() && gpu.has_render_node {
+                // A probe logs its failure while it still has its binding, but by then it has no render node.
                 record.health.has_recovered();
             }
             Presence::Bound

@@ -125,6 +125,26 @@ fn a_probe_that_is_watched_as_it_fails_leaves_no_driver_and_loses_none() {
 }
 
 #[test]
+fn a_probe_that_has_logged_its_failure_is_not_cured_by_the_binding_that_it_still_has() {
+    const GPU: &str = "0000:03:00.0";
+    let machine = Machine::with([]);
+    machine.write("dev/kmsg", "");
+    machine.add_pci_device(GPU, 0x74a1, 0x12_0000, None);
+    let server = machine.serve(&[]);
+    server.scrape();
+    machine.log_with_priority(3, [format!("amdgpu {GPU}: amdgpu: Fatal error during GPU init")]);
+    let problems = || verdict(&server.scrape());
+    eventually("the failure", || problems().contains("init_failed").then_some(()));
+
+    machine.add_pci_device(GPU, 0x74a1, 0x12_0000, Some("amdgpu"));
+    let driver = machine.root().join("sys/bus/pci/drivers/amdgpu");
+    fs::create_dir_all(&driver).unwrap();
+    std::os::unix::fs::symlink(format!("../../devices/{GPU}"), driver.join(GPU)).unwrap();
+    let bound = eventually("the binding", || Some(problems()).filter(|found| found.contains("not_started")));
+    assert!(bound.contains("init_failed"), "{bound}");
+}
+
+#[test]
 fn a_hive_that_resets_as_it_starts_is_not_unresponsive() {
     let machine = node(1);
     machine.set_module_state("coming");
