@@ -89,7 +89,7 @@ impl GpuRecord {
     }
 }
 
-/// Any other problem has its own event, and waiting is no fault.
+/// Another problem, such as a failed reset, may explain the silence. Waiting is no fault.
 fn is_only_silent(verdict: &Verdict) -> bool {
     let is_silent = matches!(&verdict.problems[..], [only] if only.check == EventKind::Unresponsive.name());
     is_silent && verdict.action != Some(Action::Wait)
