@@ -39,6 +39,10 @@ static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 struct Rig {
     node: Node,
     root: TempDir,
+    /// In memory, so that no save waits for a busy disk.
+    _state_folder: TempDir,
+    /// Without a journal, ended accounts would wait in memory.
+    _store: state::Store,
     poller: Poller,
     pages: Templates,
     polls: usize,
@@ -52,13 +56,30 @@ struct Size {
     resident_kb: usize,
 }
 
+impl Size {
+    fn now() -> Self {
+        let count = |folder| fs::read_dir(folder).unwrap().count();
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        let kilobytes = crate::host::file::property(&status, "RssAnon").unwrap().trim_end_matches(" kB");
+        let heap = HEAP.stats();
+        Self {
+            threads: count("/proc/self/task"),
+            descriptors: count("/proc/self/fd"),
+            heap_bytes: heap.bytes_allocated - heap.bytes_deallocated,
+            resident_kb: kilobytes.parse().unwrap(),
+        }
+    }
+}
+
 impl Rig {
     fn new() -> Self {
         let gpus = vec![Gpu { partitions: 2, ..Gpu::new(0, Model::Mi300x) }, Gpu::new(1, Model::Radeon)];
         let node = Node { gpus, sockets: 2, cores_per_socket: 1 };
         let root = TempDir::new().unwrap();
         node.write(root.path()).unwrap();
+        let state_folder = TempDir::new_in("/dev/shm").unwrap();
         let flags = [
+            ("state.folder", state_folder.path().display().to_string()),
             ("path.rootfs", root.path().display().to_string()),
             ("backend", "sysfs".into()),
             ("collect.timeout", "1m".into()),
@@ -67,10 +88,11 @@ impl Rig {
         ];
         let settings = config::load(flags.into(), std::iter::empty()).unwrap();
         let sources = sources(&settings, Lifetime::Server, None, None).unwrap();
-        let mut poller =
-            Poller::new(Arc::new(state::Node::new(settings, Lifetime::Server, Arc::default())), sources).unwrap();
+        let state = Arc::new(state::Node::new(settings, Lifetime::Server, Arc::default()));
+        let store = state::Store::open(&state).unwrap();
+        let mut poller = Poller::new(state, sources).unwrap();
         poller.sharing_window = Duration::ZERO;
-        Self { node, root, poller, pages: Templates::default(), polls: 0 }
+        Self { node, root, _state_folder: state_folder, _store: store, poller, pages: Templates::default(), polls: 0 }
     }
 
     fn file(&self, gpu: usize, name: &str) -> PathBuf {
@@ -117,16 +139,13 @@ impl Rig {
         }
         let readings = self.poll(PATIENT).await;
         assert!(readings.gpus.iter().all(|gpu| gpu.reading.as_ref().is_some_and(|read| read.table_revision.is_some())));
-        let count = |folder| fs::read_dir(folder).unwrap().count();
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let kilobytes = crate::host::file::property(&status, "RssAnon").unwrap().trim_end_matches(" kB");
-        let heap = HEAP.stats();
-        Size {
-            threads: count("/proc/self/task"),
-            descriptors: count("/proc/self/fd"),
-            heap_bytes: heap.bytes_allocated - heap.bytes_deallocated,
-            resident_kb: kilobytes.parse().unwrap(),
+        // A save that is under way holds a copy of the state, and a file.
+        let mut looks = Vec::new();
+        for _ in 0..10 {
+            tokio::time::sleep(5 * IMPATIENT).await;
+            looks.push(Size::now());
         }
+        looks.into_iter().min_by_key(|size| (size.descriptors, size.heap_bytes)).unwrap()
     }
 
     async fn play_fault(&mut self, random: &mut fastrand::Rng) {
