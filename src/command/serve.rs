@@ -25,6 +25,8 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(1);
 /// For the reading that brings the accounts up to date before they are saved.
 const LAST_SETTLEMENT: Duration = Duration::from_millis(500);
+/// After the first poll, the watchers still read their backlog and the state is saved.
+const END_OF_START: Duration = Duration::from_millis(600);
 
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -67,8 +69,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     tokio::spawn(async move {
         // The first poll logs what the machine has, and starts the watchers and timers.
         first.poll(first.groups, first.timeout).await;
-        code_pages::release();
-        tokio::join!(first.poller.run_timers(), first.poller.serve_watchers());
+        tokio::join!(first.poller.run_timers(), first.poller.serve_watchers(), release_code_of_start());
     });
 
     tokio::select! {
@@ -96,6 +97,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         store.close();
     }
     Ok(())
+}
+
+async fn release_code_of_start() {
+    tokio::time::sleep(END_OF_START).await;
+    code_pages::release();
 }
 
 fn host(settings: &Settings) -> Host {

@@ -104,9 +104,11 @@ impl HeldFile {
         trim(str::from_utf8(bytes).ok()?).parse().ok()
     }
 
+    /// sysfs gives an attribute whole in one read.
     pub fn text(&mut self) -> Option<String> {
-        let bytes = self.read_long(ATTRIBUTE_LIMIT).ok()?;
-        Some(trim(&String::from_utf8_lossy(&bytes)).to_owned())
+        let mut bytes = [0; 4096];
+        let bytes = self.read(|file| file.read_at(&mut bytes, 0).map(|length| &bytes[..length])).ok()?;
+        Some(trim(&String::from_utf8_lossy(bytes)).to_owned())
     }
 
     pub fn read_long(&mut self, limit: usize) -> io::Result<Vec<u8>> {

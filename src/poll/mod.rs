@@ -12,7 +12,7 @@ use std::{
 use anyhow::Context;
 use schedule::{Entry, Request, Schedule};
 use tokio::time::{sleep, timeout, timeout_at};
-use workers::Workers;
+use workers::{Workers, wake_one};
 
 use crate::{
     model::{Group, Groups, Lifetime, PciAddress, Readings},
@@ -71,11 +71,11 @@ impl Poller {
             waiting.push(Arc::downgrade(&own_groups));
             let groups = waiting.iter().filter_map(Weak::upgrade).fold(groups, |all, other| all | *other);
             shared.schedule.enqueue(Request { groups, ..request }, When::EachPoll);
-            shared.wake_one();
+            wake_one(shared);
         }
         let reads = |schedule: &Schedule, now| schedule.awaited_until(&request, now);
         if timeout_at(request.slow_from.into(), self.wait_for(reads)).await.is_err() {
-            lock(&self.workers.shared).wake_one();
+            wake_one(lock(&self.workers.shared));
             let _ = timeout_at((request.started + limit).into(), self.wait_for(reads)).await;
         }
         // Watchers start only now, so that they know which GPUs answer.
@@ -109,7 +109,7 @@ impl Poller {
         for entry in shared.schedule.0.iter_mut().filter(is_chosen) {
             entry.enqueue(request);
         }
-        shared.wake_one();
+        wake_one(shared);
     }
 
     /// No scrape is there to wake more workers if such a read hangs, so it counts as slow from the start.
@@ -133,7 +133,7 @@ impl Poller {
                     }
                     next = entry.timer.map_or(next, |(due, _)| due.min(next));
                 }
-                shared.wake_one();
+                wake_one(shared);
             }
             let _ = timeout_at(next.into(), self.workers.timer_shortened.notified()).await;
         }

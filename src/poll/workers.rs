@@ -45,12 +45,19 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn wake_one(&mut self) {
-        if self.schedule.next_request().is_some()
-            && let Some(worker) = self.idle.pop()
-        {
-            worker.unpark();
-        }
+    /// An idle worker, if there is a read for it.
+    fn take_worker(&mut self) -> Option<Thread> {
+        self.schedule.next_request()?;
+        self.idle.pop()
+    }
+}
+
+/// Lets go of the lock first, since a worker that wakes to find it held would go back to sleep.
+pub fn wake_one(mut shared: MutexGuard<Shared>) {
+    let worker = shared.take_worker();
+    drop(shared);
+    if let Some(worker) = worker {
+        worker.unpark();
     }
 }
 
@@ -122,9 +129,10 @@ impl Workers {
             };
             // This read may hang too, so another worker takes the next.
             if shared.schedule.next_request().is_some_and(|next| Instant::now() >= next.slow_from) {
-                shared.wake_one();
+                wake_one(shared);
+            } else {
+                drop(shared);
             }
-            drop(shared);
             let report = self.read(index, &mut *source, request);
             let is_slow = report.ended >= request.slow_from;
             shared = lock(&self.shared);
@@ -132,7 +140,9 @@ impl Workers {
             shared.schedule.finish(index, report);
             // Until a poll is slow, its scrape is woken only at the end.
             if is_slow || shared.schedule.next_request().is_none() {
+                drop(shared);
                 self.progress.send_replace(());
+                shared = lock(&self.shared);
             }
         }
     }

@@ -49,6 +49,8 @@ pub struct DeviceFiles {
     pub location: Arc<Location>,
     identity: Option<Arc<Identity>>,
     device: Folder,
+    /// Of the [`POOLS`]. The driver fixes them as it starts.
+    pool_sizes: [Option<f64>; 2],
     power: Folder,
     hwmon: hwmon::Hwmon,
     ras: Folder,
@@ -73,6 +75,7 @@ impl DeviceFiles {
         Self {
             identity: None,
             device,
+            pool_sizes: [None; 2],
             power: Folder::inner(location.folder.join("power")),
             hwmon,
             ras: Folder::inner(location.folder.join("ras")),
@@ -110,6 +113,7 @@ impl DeviceFiles {
             self.power.expire();
             self.hwmon.folder.expire();
             self.ras.expire();
+            self.pool_sizes = [None; 2];
             self.expect_pools();
         }
         let suspended = self.is_asleep();
@@ -161,8 +165,9 @@ impl DeviceFiles {
 
     /// Safe on a sleeping GPU.
     pub fn fill_memory(&mut self, identity: &Identity, reading: &mut GpuReading) {
-        for (pool, used, size) in POOLS {
-            let size = bytes(&mut self.device, size);
+        for ((pool, used, size), known_size) in POOLS.into_iter().zip(&mut self.pool_sizes) {
+            *known_size = known_size.or_else(|| bytes(&mut self.device, size));
+            let size = *known_size;
             reading.memory_size.fill(pool, || size.filter(|&size| size > 0.0));
             // The driver says 0 for both where it does not manage the pool.
             reading.memory_used.fill(pool, || bytes(&mut self.device, used).filter(|_| size != Some(0.0)));
