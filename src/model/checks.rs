@@ -271,6 +271,14 @@ impl Check {
     pub fn blames_gpu(&self) -> bool {
         matches!(self.name, "ecc_uncorrectable" | "pending_pages" | "bad_page_limit" | "device_lost" | "vanished")
     }
+
+    /// Whether a GPU that fails this check is expected to give no readings.
+    pub fn explains_silence(&self) -> bool {
+        matches!(
+            self.name,
+            "fatal_error" | "reset_failed" | "recovery_disabled" | "init_failed" | "device_lost" | "not_started"
+        )
+    }
 }
 
 fn over(what: &str, count: u64, most: u64) -> Option<Seen> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gpu::{Card, GpuRecord};
-use crate::model::{Bus, BusGpu, Chip, ChipFamily, Driver, PciAddress, Phase, Presence, Text, is_virtual};
+use crate::model::{Bus, BusGpu, Chip, ChipFamily, Driver, EventKind, PciAddress, Phase, Presence, Text, is_virtual};
 
 /// Keeps the state file small on a machine whose GPUs come back at ever new addresses.
 pub const MOST_GPUS: usize = 256;
@@ -78,9 +78,8 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
     record.health.presence = match gpu.driver {
         Driver::Amdgpu { binding } => {
             if record.binding.replace(binding).is_some_and(|before| before != binding) {
-                record.driver_restarted();
+                follow_new_binding(record, gpu);
             } else if !record.is_bound() && gpu.has_render_node {
-                // A probe logs its failure while it still has its binding, but by then it has no render node.
                 record.health.has_recovered();
             }
             Presence::Bound
@@ -96,6 +95,18 @@ fn see(record: &mut GpuRecord, gpu: &BusGpu, bus: &Bus) {
         Driver::Missing { .. } if is_expected(gpu, bus) => Presence::NoDriver,
         Driver::Missing { .. } => Presence::Released,
     };
+}
+
+/// A probe logs its failure while it still has its binding, but by then it has no render node.
+fn follow_new_binding(record: &mut GpuRecord, gpu: &BusGpu) {
+    const FAILURE: EventKind = EventKind::InitFailed;
+    let logged_failure = record.health.standing.remove(&FAILURE).filter(|_| !gpu.has_render_node);
+    let is_without_blame = record.health.without_blame.contains(&FAILURE);
+    record.driver_restarted();
+    if let Some(seen) = logged_failure {
+        record.health.standing.insert(FAILURE, seen);
+        record.health.without_blame.extend(is_without_blame.then_some(FAILURE));
+    }
 }
 
 /// Finds cards by their unique id after they were swapped, or the firmware numbered the buses anew.

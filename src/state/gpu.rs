@@ -79,6 +79,8 @@ pub struct Unsaved {
     pub throttling: Throttling,
     /// As last judged.
     pub verdict: Option<Verdict>,
+    /// By that verdict it has stopped answering, and neither another fault nor its phase says why.
+    pub is_silent: Option<bool>,
     /// As last assigned. Absent if the GPU is not chosen.
     pub workloads: Option<Arc<Workloads>>,
     pub has_no_process: bool,

@@ -1,7 +1,7 @@
 //! Bringing every GPU's verdict up to date.
 
 use super::{gpu::GpuRecord, node_state::NodeState};
-use crate::model::{Action, Check, EventKind, HealthLimits, Moment, Phase, Sighting, Span, Traits, Verdict, Witness};
+use crate::model::{Check, EventKind, HealthLimits, Moment, Phase, Sighting, Span, Traits, Verdict, Witness};
 
 impl NodeState {
     pub(super) fn judge(&mut self, moment: &Moment, limits: &HealthLimits, has_listed_gpus: bool) {
@@ -28,14 +28,15 @@ impl NodeState {
             let elsewhere: Vec<_> = of_others.flat_map(|(_, checks)| checks).map(|(check, _)| *check).collect();
             let verdict = gpu.health.verdict(&failing[index], &elsewhere, limits, moment);
             let verdict = verdict.filter(|verdict| may_be_fit || !verdict.is_fit());
-            let has_become = |is: fn(&Verdict) -> bool| {
-                verdict.as_ref().is_some_and(is) && gpu.unsaved.verdict.as_ref().is_some_and(|before| !is(before))
-            };
-            if has_become(is_only_silent) {
+            let is_waited_for = gpu.health.is_waited_for(limits, now);
+            let is_silent = verdict.as_ref().map(|_| is_silent_without_cause(&failing[index]) && !is_waited_for);
+            let was_silent = std::mem::replace(&mut gpu.unsaved.is_silent, is_silent);
+            if was_silent == Some(false) && is_silent == Some(true) {
                 silences.extend(gpu.sighting_of_silence());
             }
+            let was_alive = gpu.unsaved.verdict.as_ref().is_some_and(|before| !is_dead(before));
             // A fatal interrupt names no GPU, so only now is it known whom it has hit.
-            if has_become(is_dead) {
+            if was_alive && verdict.as_ref().is_some_and(is_dead) {
                 self.recent.add_hits_of_fatal_error(&gpu.ledger.hit_all(EventKind::FatalInterrupt), self.page);
             }
             self.needs_saving |= gpu.set_verdict(verdict);
@@ -89,10 +90,9 @@ impl GpuRecord {
     }
 }
 
-/// Another problem, such as a failed reset, may explain the silence. Waiting is no fault.
-fn is_only_silent(verdict: &Verdict) -> bool {
-    let is_silent = matches!(&verdict.problems[..], [only] if only.check == EventKind::Unresponsive.name());
-    is_silent && verdict.action != Some(Action::Wait)
+fn is_silent_without_cause(failing: &[(&Check, String)]) -> bool {
+    let is_silent = failing.iter().any(|(check, _)| check.name == EventKind::Unresponsive.name());
+    is_silent && !failing.iter().any(|(check, _)| check.explains_silence())
 }
 
 fn is_dead(verdict: &Verdict) -> bool {

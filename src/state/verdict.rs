@@ -89,6 +89,15 @@ impl HealthHistory {
             .collect()
     }
 
+    pub fn is_waited_for(&self, limits: &HealthLimits, now: f64) -> bool {
+        let waited = self.waiting_since.map_or(0.0, |since| now - since);
+        self.may_come_back() && waited < limits.wait_limit.as_secs_f64()
+    }
+
+    fn may_come_back(&self) -> bool {
+        self.phase.is_passing() && !self.has_logged_failure()
+    }
+
     fn symptom(&mut self, check: &Check, seen: Option<Seen>, limits: &HealthLimits, now: f64) -> Option<Symptom> {
         let since = self.since.remove(check.name).unwrap_or(now);
         let (seen, must_last) = match seen? {
@@ -102,9 +111,8 @@ impl HealthHistory {
 
     fn advise(&mut self, advised: &mut Advised, elsewhere: &[&Check], limits: &HealthLimits, moment: &Moment) {
         let check = advised.check;
-        if check.timing == Timing::WaitsForPhase && self.phase.is_passing() && !self.has_logged_failure() {
-            let waited = self.waiting_since.map_or(0.0, |since| moment.seconds_since_boot - since);
-            if waited < limits.wait_limit.as_secs_f64() {
+        if check.timing == Timing::WaitsForPhase && self.may_come_back() {
+            if self.is_waited_for(limits, moment.seconds_since_boot) {
                 advised.action = Action::Wait;
             } else {
                 // Another reset is no cure for one that is stuck.

@@ -177,6 +177,25 @@ fn a_gpu_that_hangs_or_refuses_for_long_is_unresponsive_until_it_answers() {
 }
 
 #[test]
+fn falling_silent_is_an_event_unless_a_logged_failure_explains_it() {
+    let overheat = |machine: &Machine| machine.set(0, &[("temperature_hotspot", 104)]);
+    let fail_reset = |machine: &Machine| machine.log(0, &["GPU reset(1) failed"]);
+    let cases: [(&str, &dyn Fn(&Machine), f64); 2] =
+        [("temperature", &overheat, 1.0), ("reset_failed", &fail_reset, 0.0)];
+    for (problem, cause, expected) in cases {
+        let machine = Machine::one(Model::Mi300x);
+        machine.write("dev/kmsg", "");
+        let server = machine.serve(&["--health.sustain", "300ms"]);
+        cause(&machine);
+        await_problems(&server, problem);
+        let _restore = machine.refuse(0);
+        await_problems(&server, &format!("{problem} unresponsive"));
+        let events: f64 = server.scrape().values(r#"amd_gpu_events_total{kind="unresponsive"}"#).iter().sum();
+        assert_eq!(events, expected, "{problem}");
+    }
+}
+
+#[test]
 fn a_gpu_that_vanishes_is_unhealthy_until_it_returns() {
     let machine = Machine::mi300x(2, (1, 9), 1);
     let server = machine.serve(&[]);

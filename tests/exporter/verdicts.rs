@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use crate::support::{Gpu, Machine, Model, Run, Scrape, Server, State, eventually};
 
-const SUSTAIN: [&str; 2] = ["--health.sustain", "200ms"];
+pub const SUSTAIN: [&str; 2] = ["--health.sustain", "200ms"];
 
 /// GPU 0's problems, its warnings and its action.
 #[track_caller]
@@ -19,6 +19,17 @@ pub fn verdict(scrape: &Scrape) -> String {
 #[track_caller]
 pub fn await_verdict(server: &Server, expected: &str) {
     eventually(expected, || (verdict(&server.scrape()) == expected).then_some(()));
+}
+
+pub fn events(scrape: &Scrape, kind: &str) -> f64 {
+    scrape.values(&format!(r#"amd_gpu_events_total{{kind="{kind}"}}"#)).iter().sum()
+}
+
+/// In the order of the GPUs.
+pub fn actions(scrape: &Scrape) -> String {
+    let each: Vec<_> =
+        scrape.select("amd_gpu_health_action").iter().map(|(labels, _)| labels["action"].as_str()).collect();
+    each.join(" ")
 }
 
 pub fn node(gpus: usize) -> Machine {
