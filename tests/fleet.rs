@@ -418,3 +418,22 @@ fn a_job_that_a_fault_ends_while_prometheus_is_stopped_gets_its_true_bill_with_t
         100_000.0 / 3.6e6,
     );
 }
+
+#[test]
+fn a_gpu_that_falls_silent_is_in_its_jobs_alert_and_report() {
+    let machine = Machine::mi300x(1, (1, 9), 1);
+    machine.allocate(0, 7);
+    let (folder, address, target) = (TempDir::new().unwrap(), free_address(), free_address());
+    let _server = Server::start_at(&mut machine.command(&["--health.sustain", "300ms"]), &target);
+    let quick_rules = include_str!("../alerts/rules.yml").replace("interval: 1m", "interval: 1s");
+    fs::write(folder.path().join("rules.yml"), quick_rules).unwrap();
+    let scraping = json!({"job_name": "amd", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]});
+    let config = json!({"rule_files": ["rules.yml"], "scrape_configs": [scraping]});
+    let _prometheus = start_prometheus(folder.path(), &address, &config);
+    eventually("the job", || query(&address, "amd_gpu_workload_held_seconds_total").pop());
+
+    let _restore = machine.refuse(0);
+    let alert = r#"ALERTS{alertname="AmdGpuWorkloadFault", job_id="7", cause="unknown"}"#;
+    eventually("the alert", || query(&address, alert).pop());
+    assert_eq!(report(&address, &["--job", "7"])["events"], json!({"unresponsive": 1}));
+}

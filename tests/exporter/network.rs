@@ -196,6 +196,18 @@ fn a_port_that_goes_down_slows_or_flaps_warns_on_its_gpu_and_one_that_was_never_
 }
 
 #[test]
+fn the_page_names_a_dead_card_that_serves_no_gpu() {
+    let machine = with_cards(1);
+    let port = card(&machine, "mlx5_0", 0xe1, (0x15b3, 0x1021), &[]);
+    let server = machine.serve(&["--health.sustain", "50ms"]);
+    server.scrape();
+    fs::write(port.join("state"), "1: DOWN").unwrap();
+    let remark = || Some(server.get("/", &[]).text().split_once("Network: ")?.1.split_once("</p>")?.0.to_owned());
+    assert!(eventually("the remark", remark).contains("mlx5_0"));
+    assert!(warnings(&server.scrape()).is_empty());
+}
+
+#[test]
 fn a_card_and_its_gpu_are_forgotten_apart() {
     let (machine, state) = (with_cards(3), State::new());
     machine.log(0, &["Saved bad pages 144 reaches threshold value 128"]);

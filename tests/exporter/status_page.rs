@@ -193,3 +193,27 @@ fn a_gpu_whose_port_was_never_up_stands_out_from_the_others() {
     machine.write(&format!("{}/state", machine.node.gpus[1].nic_port()), "1: DOWN");
     assert_has(&verdict(&machine.serve(&[])), &["All 2 GPUs are fit", "The network of GPU 1 is down."]);
 }
+
+#[test]
+fn slow_gpus_stand_out_even_where_they_are_the_most() {
+    let machine = Machine::mi300x(3, (1, 9), 1);
+    let run_at = |megahertz: [u64; 3]| {
+        for (gpu, clock) in megahertz.into_iter().enumerate() {
+            machine
+                .edit(gpu, |values| _ = values.set_all("current_gfxclk", [clock; 8]).set("average_gfx_activity", 100));
+        }
+        verdict(&machine.serve(&[]))
+    };
+    let mostly_slow = run_at([1200, 2000, 1200]);
+    assert_has(&mostly_slow, &["GPU 0 runs 40 % slower", "GPU 2 runs 40 % slower"]);
+    assert!(!mostly_slow.contains("GPU 1"), "{mostly_slow}");
+    assert!(!run_at([1700, 2000, 1700]).contains("slower"));
+}
+
+#[test]
+fn a_problem_that_has_not_lasted_yet_is_worth_a_look() {
+    let machine = Machine::one(Model::Mi300x);
+    machine.set(0, &[("temperature_hotspot", 104)]);
+    let parts = ["fit for work", "GPU 0 fails the temperature check now, and is unfit if that lasts."];
+    assert_has(&verdict(&machine.serve(&[])), &parts);
+}
