@@ -26,6 +26,8 @@ use crate::{
 const PATIENT: Duration = Duration::from_secs(60);
 const IMPATIENT: Duration = Duration::from_millis(20);
 const EVENTS_KEPT: usize = 500;
+/// Longer than any ended account, event or outage stays on a page that is scraped.
+const SCRAPED_FOR: Duration = Duration::from_secs(600);
 /// A leak of 32 bytes for each fault would be four times this.
 const MOST_HEAP_GROWTH: usize = 16 << 10;
 /// A slow run passes its first minute, in which about 25 kB are set up once. A leak of 32 bytes would be five times this.
@@ -42,7 +44,7 @@ struct Rig {
     /// In memory, so that no save waits for a busy disk.
     _state_folder: TempDir,
     /// Without a journal, ended accounts would wait in memory.
-    _store: state::Store,
+    store: state::Store,
     poller: Poller,
     pages: Templates,
     polls: usize,
@@ -92,7 +94,7 @@ impl Rig {
         let store = state::Store::open(&state).unwrap();
         let mut poller = Poller::new(state, sources).unwrap();
         poller.sharing_window = Duration::ZERO;
-        Self { node, root, _state_folder: state_folder, _store: store, poller, pages: Templates::default(), polls: 0 }
+        Self { node, root, _state_folder: state_folder, store, poller, pages: Templates::default(), polls: 0 }
     }
 
     fn file(&self, gpu: usize, name: &str) -> PathBuf {
@@ -137,6 +139,9 @@ impl Rig {
             }
             self.poll(PATIENT).await;
         }
+        // How much waits on the page depends on the minutes that the run has taken, so all of it is served first.
+        self.poller.node().serve_page_for(SCRAPED_FOR);
+        self.poll(PATIENT).await;
         let readings = self.poll(PATIENT).await;
         assert!(readings.gpus.iter().all(|gpu| gpu.reading.as_ref().is_some_and(|read| read.table_revision.is_some())));
         // A save that is under way holds a copy of the state, and a file.
@@ -218,7 +223,10 @@ async fn nothing_grows_in_100_000_polls_with_faults() {
         sizes.push(rig.size().await);
     }
     println!("{:?}", sizes.iter().map(|size| (size.heap_bytes, size.resident_kb)).collect::<Vec<_>>());
-    expect_flat(&sizes[0], &sizes[10], MOST_HEAP_GROWTH);
+    rig.store.close();
+    // A first size that happens to be large must not hide a steady rise.
+    let smallest = sizes[..10].iter().min_by_key(|size| size.heap_bytes).unwrap();
+    expect_flat(smallest, &sizes[10], MOST_HEAP_GROWTH);
 }
 
 #[tokio::test]
@@ -235,5 +243,6 @@ async fn nothing_grows_in_10_000_set_ups_that_fail_after_open() {
         }
         sizes.push(rig.size().await);
     }
+    rig.store.close();
     expect_flat(&sizes[0], &sizes[1], MOST_HEAP_GROWTH_IN_SET_UPS);
 }

@@ -224,6 +224,12 @@ impl Node {
         state.clone()
     }
 
+    /// As if the page had been scraped for this long.
+    #[cfg(test)]
+    pub fn serve_page_for(&self, time: std::time::Duration) {
+        lock(&self.state).page.seconds += time.as_secs_f64();
+    }
+
     pub(super) fn now(&self) -> Moment {
         Moment {
             boot_id: self.boot_id.clone(),
