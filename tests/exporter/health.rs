@@ -178,11 +178,9 @@ fn a_gpu_that_hangs_or_refuses_for_long_is_unresponsive_until_it_answers() {
 
 #[test]
 fn falling_silent_is_an_event_unless_a_logged_failure_explains_it() {
-    let overheat = |machine: &Machine| machine.set(0, &[("temperature_hotspot", 104)]);
-    let fail_reset = |machine: &Machine| machine.log(0, &["GPU reset(1) failed"]);
-    let cases: [(&str, &dyn Fn(&Machine), f64); 2] =
-        [("temperature", &overheat, 1.0), ("reset_failed", &fail_reset, 0.0)];
-    for (problem, cause, expected) in cases {
+    let overheat: fn(&Machine) = |machine| machine.set(0, &[("temperature_hotspot", 104)]);
+    let fail_reset: fn(&Machine) = |machine| machine.log(0, &["GPU reset(1) failed"]);
+    for (problem, cause, expected) in [("temperature", overheat, 1.0), ("reset_failed", fail_reset, 0.0)] {
         let machine = Machine::one(Model::Mi300x);
         machine.write("dev/kmsg", "");
         let server = machine.serve(&["--health.sustain", "300ms"]);
