@@ -7,7 +7,8 @@ stages=()
 set -m
 clean_up() {
     local group
-    for group in $(jobs -p); do kill -- "-$group"; done
+    # A stage that has ended is still listed, and must not keep the others from being ended.
+    for group in $(jobs -p); do kill -- "-$group" 2>/dev/null || true; done
     wait
     rm -r "$logs"
 }
