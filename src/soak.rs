@@ -6,7 +6,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
@@ -26,6 +26,8 @@ use crate::{
 const PATIENT: Duration = Duration::from_secs(60);
 const IMPATIENT: Duration = Duration::from_millis(20);
 const EVENTS_KEPT: usize = 500;
+/// The main thread and the test's own.
+const THREADS_WITHOUT_RIG: usize = 2;
 /// Longer than any ended account, event or outage stays on a page that is scraped.
 const SCRAPED_FOR: Duration = Duration::from_secs(600);
 /// A leak of 32 bytes for each fault would be four times this.
@@ -75,6 +77,7 @@ impl Size {
 
 impl Rig {
     fn new() -> Self {
+        await_earlier_rig();
         let gpus = vec![Gpu { partitions: 2, ..Gpu::new(0, Model::Mi300x) }, Gpu::new(1, Model::Radeon)];
         let node = Node { gpus, sockets: 2, cores_per_socket: 1 };
         let root = TempDir::new().unwrap();
@@ -141,6 +144,8 @@ impl Rig {
         }
         // How much waits on the page depends on the minutes that the run has taken, so all of it is served first.
         self.poller.node().serve_page_for(SCRAPED_FOR);
+        // The warm-up's events name more jobs than later ones, so their turnover would hide a leak.
+        self.poller.node().drop_events();
         self.poll(PATIENT).await;
         let readings = self.poll(PATIENT).await;
         assert!(readings.gpus.iter().all(|gpu| gpu.reading.as_ref().is_some_and(|read| read.table_revision.is_some())));
@@ -193,10 +198,18 @@ impl Rig {
     }
 }
 
+/// An earlier test's rig lives until its last thread wakes. Its end in mid-run would hide a leak.
+fn await_earlier_rig() {
+    let deadline = Instant::now() + 2 * PATIENT;
+    while Size::now().threads > THREADS_WITHOUT_RIG {
+        assert!(Instant::now() < deadline, "an earlier test has left {:?}", Size::now());
+        std::thread::sleep(IMPATIENT);
+    }
+}
+
 #[track_caller]
 fn expect_flat(before: &Size, after: &Size, most_heap_growth: usize) {
     println!("{before:?} -> {after:?}");
-    // An earlier test's threads may still have been ending at the first measurement.
     assert!(after.threads <= before.threads && after.descriptors <= before.descriptors);
     assert!(after.heap_bytes < before.heap_bytes + most_heap_growth);
     assert!(after.resident_kb < before.resident_kb + MOST_RESIDENT_GROWTH_KB);
@@ -208,7 +221,7 @@ async fn nothing_grows_in_100_000_polls_with_faults() {
     let mut rig = Rig::new();
     let mut random = fastrand::Rng::with_seed(8);
     let mut sizes = Vec::new();
-    // The history of events grows up to its bound, and that is no leak.
+    // Histories grow up to their bounds, and that is no leak. That of events takes longest.
     while rig.poll(PATIENT).await.events.len() < EVENTS_KEPT {
         rig.play_fault(&mut random).await;
     }

@@ -230,6 +230,11 @@ impl Node {
         lock(&self.state).page.seconds += time.as_secs_f64();
     }
 
+    #[cfg(test)]
+    pub fn drop_events(&self) {
+        lock(&self.state).history.events = Arc::default();
+    }
+
     pub(super) fn now(&self) -> Moment {
         Moment {
             boot_id: self.boot_id.clone(),
