@@ -30,8 +30,8 @@ const EVENTS_KEPT: usize = 500;
 const THREADS_WITHOUT_RIG: usize = 2;
 /// Longer than any ended account, event or outage stays on a page that is scraped.
 const SCRAPED_FOR: Duration = Duration::from_secs(600);
-/// A leak of 32 bytes for each fault would be four times this.
-const MOST_HEAP_GROWTH: usize = 16 << 10;
+/// The heap rises by about 25 kB in small steps, and then stays level. A leak of 32 bytes for each fault adds 64 kB.
+const MOST_HEAP_GROWTH: usize = 40 << 10;
 /// A slow run passes its first minute, in which about 25 kB are set up once. A leak of 32 bytes would be five times this.
 const MOST_HEAP_GROWTH_IN_SET_UPS: usize = 64 << 10;
 /// Resident memory also grows a little as each thread meets a larger poll than before.
